@@ -1,0 +1,3 @@
+from trialtop.cli.main import main
+
+main()

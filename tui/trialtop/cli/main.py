@@ -1,0 +1,84 @@
+"""The `trialtop` command. A subcommand's module is imported only when it is used, to keep `status` quick."""
+
+import importlib
+import sys
+from difflib import get_close_matches
+from pathlib import Path
+
+import click
+
+from trialtop.model.errors import Refusal
+from trialtop.sources.text import safe
+
+MODULE_OF_COMMAND = {
+    "cockpit": "cockpit",
+    "demo": "run",
+    "run": "run",
+    "status": "watch",
+    "wait": "watch",
+    "tail": "watch",
+    "cancel": "control",
+    "pause": "control",
+    "limit": "control",
+    "guard": "control",
+    "resume": "resume",
+    "retry": "resume",
+    "report": "report",
+    "compare": "report",
+    "ledger": "report",
+    "clean": "clean",
+    "doctor": "doctor",
+    "settings": "settings",
+    "completion": "completion",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULE_OF_COMMAND)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in MODULE_OF_COMMAND:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"trialtop.cli.{MODULE_OF_COMMAND[cmd_name]}"), cmd_name
+        )
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing or (args and args[0] in (*MODULE_OF_COMMAND, "--help", "-h", "--version")):
+            return super().parse_args(ctx, args)
+        if args and not Path(args[0]).exists() and (near := get_close_matches(args[0], MODULE_OF_COMMAND, 1, 0.75)):
+            ctx.meta["near_command"] = near[0]
+        return super().parse_args(ctx, ["cockpit", *args])
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="trialtop", message="trialtop %(version)s")
+def trialtop() -> None:
+    """Run and watch Harbor benchmarks. With no command, or with a job's path or name, it opens the cockpit.
+
+    \b
+    Examples:
+      trialtop demo
+      trialtop jobs/tb2
+    """
+
+
+def main() -> None:
+    try:
+        sys.exit(trialtop(prog_name="trialtop", standalone_mode=False))
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "trialtop"
+        _fail(f"{error.format_message()}\nSee `{command} --help`.", 2)
+    except click.Abort:
+        sys.exit(1)
+    except Refusal as refusal:
+        _fail(str(refusal), refusal.exit_status)
+    except (OSError, click.ClickException) as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"trialtop: {safe(message)}", err=True)
+    sys.exit(status)

@@ -1,0 +1,107 @@
+"""A job: its trials, and what they add up to."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct
+
+from trialtop.model.launch import Launch
+from trialtop.model.record import LaunchRecord
+from trialtop.model.trial import Trial
+from trialtop.model.usage import NO_USAGE, Usage
+
+
+class JobState(StrEnum):
+    STARTING = "starting"
+    RUNNING = "running"
+    PAUSED = "paused"
+    CANCELLING = "cancelling"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+    DEAD = "dead"
+    UNKNOWN = "unknown"
+
+    @property
+    def live(self) -> bool:
+        return self in (JobState.STARTING, JobState.RUNNING, JobState.PAUSED, JobState.CANCELLING)
+
+
+class Counts(Struct, frozen=True, gc=False):
+    planned: int = 0
+    pending: int = 0
+    running: int = 0
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+    cancelled: int = 0
+    lost: int = 0
+
+    @classmethod
+    def of(cls, trials: Iterable[Trial]) -> "Counts":
+        states = Counter(trial.state for trial in trials)
+        return cls(states.total(), **{state.value: count for state, count in states.items()})
+
+    @property
+    def judged(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def attempted(self) -> int:
+        return self.judged + self.errored + self.lost
+
+    @property
+    def low_rate(self) -> float | None:
+        return self.passed / self.attempted if self.attempted else None
+
+    @property
+    def high_rate(self) -> float | None:
+        return self.passed / self.judged if self.judged else None
+
+    @property
+    def partial(self) -> str:
+        """Stands beside every rate that leaves planned trials out."""
+        return f"partial: {self.attempted:,} of {self.planned:,}" if self.attempted < self.planned else ""
+
+    def rate_range(self, places: int = 1) -> str:
+        if self.low_rate is None:
+            return "unknown"
+        low = f"{self.low_rate * 100:.{places}f}"
+        high = "?" if self.high_rate is None else f"{self.high_rate * 100:.{places}f}"
+        return f"{low}%" if low == high else f"{low}–{high}%"
+
+
+class Presence(Struct, frozen=True):
+    """What processes and the state folder say about a job. Its files may know better: see `Job.state`."""
+
+    state: JobState  # never FINISHED
+    pid: int | None = None  # Harbor's own
+    launch: Launch | None = None  # None if trialtop did not start it on this machine
+
+
+class Job(Struct, frozen=True):
+    name: str
+    path: Path
+    state: JobState
+    trials: tuple[Trial, ...] = ()  # in start order, the planned ones last
+    counts: Counts = Counts()
+    usage: Usage = NO_USAGE  # of `trials`
+    replaced: int = 0  # earlier attempts that a resume or retry ran again
+    replaced_usage: Usage = NO_USAGE
+    unread: int = 0  # folders that a hurried first read has not reached; they are not in `trials` yet
+    pid: int | None = None
+    launch: Launch | None = None
+    record: LaunchRecord | None = None
+    harbor_version: str | None = None
+    harbor_means: tuple[tuple[str, float], ...] = ()  # by arm ID, as Harbor reports them
+    harbor_mean: float | None = None
+    reward_note: str = ""  # says which key is the primary reward, where that is not plain
+    pass_at: float = 1.0
+    sandbox: str = "docker"  # Harbor's environment type or import path
+    concurrency: int | None = None
+    attempts: int | None = None
+    started: float | None = None
+    finished: float | None = None  # for a job that is over but unfinished, its last sign of life
+    harbor_args: tuple[str, ...] = ()  # what would run it again: the record's, else rebuilt from config.json
+    problems: tuple[str, ...] = ()  # job-level files that could not be read

@@ -1,0 +1,79 @@
+"""A launch: what is asked for, what will be started, and how it stands while it runs."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Guards(Struct, frozen=True):
+    max_cost: float | None = None
+    max_time: float | None = None
+    min_free_disk: int | None = None  # None picks a floor that suits the disk; 0 is off
+    max_error_streak: int = 5  # 0 is off
+    reap_images: bool = False
+    auto_retry: int = 0
+    on_event: str | None = None
+
+
+class RunRequest(Struct, frozen=True):
+    """What `run` and the new-run form ask for."""
+
+    harbor_args: tuple[str, ...]
+    jobs_dir: Path
+    guards: Guards = Guards()
+    harbor: str | None = None
+    providers: tuple[str, ...] = ()
+    host_models: tuple[tuple[str, str], ...] = ()
+    reasoning: Literal["on", "off"] | None = None
+    sample: int | None = None  # try this many tasks of the sweep first
+
+
+class PlannedJob(Struct, frozen=True):
+    path: Path  # absolute
+    args: tuple[str, ...]  # everything after `harbor run`, in full
+    pin: str | None = None
+    reasoning: str | None = None
+    # Only names of variables, never values: Harbor's `name` gets the value of our `source`, and `unset` are removed.
+    copy_env: tuple[tuple[str, str], ...] = ()
+    unset_env: tuple[str, ...] = ()
+
+
+class Plan(Struct, frozen=True):
+    request: RunRequest
+    harbor: Path  # the executable
+    cwd: Path
+    jobs: tuple[PlannedJob, ...]
+    notes: tuple[str, ...] = ()
+
+
+class Severity(StrEnum):
+    OK = "ok"
+    NOTE = "note"  # the check could not be made
+    WARNING = "warning"
+    BLOCKER = "blocker"  # sure to fail
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    severity: Severity
+    message: str
+    fix: str = ""
+
+
+class Launch(Struct, frozen=True):
+    """How a launch on this machine stands."""
+
+    id: str
+    jobs: tuple[Path, ...]  # more than one for a grid
+    guards: Guards
+    started: float
+    hold: str = ""  # why no new trial starts: a person's pause, or a guard's reason
+    limit: int | None = None  # how many may run at once, if lowered
+    spent: float | None = None  # as the cost cap counts it
+    spent_from_key: bool = False  # the job's own cost is unknown, so this is the rise in the key's usage
+    disk_floor: int | None = None  # the floor in force
+    asking: tuple[str, ...] = ()  # host variables that Harbor wants consent to hand to tasks
+    cancelled_at: float | None = None
+    failure: str = ""  # Harbor's own words, if it exited without running the job

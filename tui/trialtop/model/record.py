@@ -1,0 +1,84 @@
+"""trialtop's own files at the top of a job folder. They travel with the job, so they may be a stranger's."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from trialtop.model.trial import Phase
+
+FORMAT = 1
+
+
+class Stored(Struct, frozen=True, kw_only=True, gc=False):
+    format: int = FORMAT
+
+
+class LaunchRecord(Stored, frozen=True):
+    """trialtop.json. For display and for filling in a form; nothing in it is ever run unasked."""
+
+    launch: str = ""
+    harbor_args: tuple[str, ...] = ()  # as the user gave them, with secrets masked
+    cwd: str = ""
+    grid: tuple[str, ...] = ()  # the names of every job of its grid
+    pin: str | None = None
+    reasoning: str | None = None
+    sample: int | None = None  # `harbor_args` is the whole sweep, and this job tries so many of its tasks
+    sweep_trials: int | None = None  # for a sample: the trials of the whole sweep, if known
+
+
+class Mark(Stored, frozen=True):
+    """A line of trialtop-trials.jsonl: what the gate or the supervisor saw of one trial."""
+
+    at: float
+    trial: str
+    # "phase" ends a hold; "stopped" is a person stopping this trial alone; "retried" is Harbor's own `-r`.
+    kind: Literal["held", "phase", "stopped", "retried", "task-oom", "host-oom", "disk-full"]
+    phase: Phase | None = None
+    detail: str = ""
+    cost: float | None = None  # for "retried": what the attempt that Harbor deleted had cost
+
+
+class Event(Stored, frozen=True):
+    """A line of trialtop-events.jsonl: something that a person who was away wants to know."""
+
+    at: float
+    kind: str
+    message: str
+
+
+class HostSample(Stored, frozen=True):
+    """A line of trialtop-host.jsonl."""
+
+    at: float
+    cpu: float | None = None  # shares, from 0 to 1
+    memory: float | None = None
+    disk: float | None = None
+    disk_free: int | None = None
+
+
+class Call(Stored, frozen=True):
+    """A line of trialtop-ledger.jsonl: one model call."""
+
+    at: float
+    trial: str | None = None
+    model: str | None = None
+    provider: str | None = None  # the one that served it
+    status: int | None = None  # HTTP; None if no answer came
+    latency: float | None = None
+    input: int | None = None
+    cached: int | None = None
+    output: int | None = None
+    reasoning: int | None = None
+    cost: float | None = None
+
+
+class Replaced(Stored, frozen=True):
+    """A line of trialtop-replaced.jsonl: a trial that a resume or retry moved into the archive."""
+
+    at: float
+    trial: str
+    task: str
+    arm: str  # its ID
+    state: str
+    cause: str | None = None
+    cost: float | None = None

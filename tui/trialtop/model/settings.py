@@ -1,0 +1,32 @@
+"""What the settings file can hold."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from trialtop.model.launch import Guards
+
+
+class Scoring(Struct, frozen=True):
+    reward: str | None = None  # the primary reward's key
+    pass_at: float = 1.0
+    done_tools: tuple[str, ...] = ("task_done", "mark_task_complete")
+
+
+class ModelHost(Struct, frozen=True):
+    """An OpenAI-compatible host outside OpenRouter."""
+
+    base_url: str
+    key_variable: str
+    extra_body: dict[str, Any] = {}
+
+
+class Settings(Struct, frozen=True):
+    jobs_dir: Path = Path("jobs")
+    harbor: str | None = None
+    theme: str | None = None
+    scoring: Scoring = Scoring()
+    guards: Guards = Guards()
+    hosts: dict[str, ModelHost] = {}
+    keys: dict[str, str] = {}  # action ID to keys, with commas between them

@@ -1,0 +1,124 @@
+"""A trial, and the one state that it is in."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from trialtop.model.usage import NO_USAGE, Usage
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+    ERRORED = "errored"
+    CANCELLED = "cancelled"
+    LOST = "lost"
+
+
+GLYPHS = {
+    State.PENDING: "·",
+    State.RUNNING: "●",
+    State.PASSED: "✓",
+    State.FAILED: "✗",
+    State.ERRORED: "!",
+    State.CANCELLED: "⊘",
+    State.LOST: "?",
+}
+
+
+class Phase(StrEnum):
+    ENVIRONMENT = "environment"
+    AGENT_SETUP = "agent setup"
+    AGENT = "agent"
+    VERIFIER = "verifier"
+
+
+class Cause(StrEnum):
+    MODEL = "model"
+    PROVIDER = "provider"
+    HOST = "host"
+    TASK = "task"
+    AGENT = "agent"
+    UNKNOWN = "unknown"
+
+
+class Recovery(StrEnum):
+    """What ends a fault, which decides what the error-streak guard waits for."""
+
+    TIME = "time"
+    DAILY_RESET = "daily reset"
+    USER = "user"
+
+
+class Diagnosis(Struct, frozen=True, gc=False):
+    """Why a trial failed or errored."""
+
+    cause: Cause
+    kind: str  # the rule's stable ID, such as "upstream-429"
+    label: str  # at most 16 cells, such as "upstream 429"
+    evidence: str
+    file: str  # relative to the trial's folder
+    advice: str
+    recovery: Recovery = Recovery.TIME
+
+
+class Arm(Struct, frozen=True, gc=False):
+    """One agent, model, dataset and provider pin in one job. Trials of an arm share the object."""
+
+    job: str
+    agent: str
+    model: str | None = None
+    dataset: str | None = None
+    pin: str | None = None
+    dataset_version: str | None = None
+    reasoning: str | None = None
+    step_budget: int | None = None
+    timeouts: str = ""  # the multipliers and overrides that differ from Harbor's defaults, as words
+
+    @property
+    def id(self) -> str:
+        return "/".join(part for part in (self.job, self.agent, self.model, self.dataset, self.pin) if part)
+
+
+class Trial(Struct, frozen=True, gc=False):
+    name: str | None  # its folder's name; None while it is only planned
+    task: str
+    arm: Arm
+    state: State
+    phase: Phase | None = None
+    phase_started: float | None = None
+    phase_limit: float | None = None  # seconds, where the task's own file can be found
+    held: bool = False  # pending, with a folder: the gate has not let it start
+    diagnosis: Diagnosis | None = None
+    reward: float | None = None  # the primary one
+    exception: str | None = None  # Harbor's exception type
+    usage: Usage = NO_USAGE
+    steps: int | None = None
+    started: float | None = None  # after any hold
+    finished: float | None = None
+    last_output: float | None = None
+    repeats: int = 0  # how many times in a row the newest command gave the same result
+    recent_requests: tuple[float, ...] = ()  # times of its model calls in the last minutes of a live job
+    agent_started: bool = False
+    claimed_done: bool | None = None  # None where its log cannot tell
+    agent_version: str | None = None
+    harness: str | None = None
+    unreadable: str | None = None  # the file that could not be read, and why
+
+    def seconds(self, now: float | None = None) -> float | None:
+        end = now if self.state is State.RUNNING and now is not None else self.finished
+        return None if self.started is None or end is None else max(0.0, end - self.started)
+
+
+class TrialDetail(Struct, frozen=True):
+    """What the trial screen shows beside the steps. Long texts are cut to their ends."""
+
+    instruction: str = ""
+    failing_tests: tuple[tuple[str, str], ...] = ()  # name, message
+    verifier_output: str = ""
+    exception: str = ""
+    log: str = ""
+    phases: tuple[tuple[Phase, float], ...] = ()  # seconds in each
+    rewards: tuple[tuple[str, float], ...] = ()

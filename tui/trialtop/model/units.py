@@ -1,0 +1,84 @@
+"""Sizes, times and money: read as people type them, and written the same way everywhere."""
+
+import re
+
+import humanize
+
+from trialtop.model.errors import BadInput
+
+UNKNOWN = "?"
+_NUMBER = r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})"
+_SECONDS_IN = {
+    name: seconds
+    for names, seconds in [
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86400),
+    ]
+    for name in names.split()
+}
+
+
+def parse_size(text: str) -> int:
+    if text.strip() == "0":
+        return 0
+    found = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(i?)b?|b)", text.strip().lower())
+    if not found:
+        raise BadInput(f"{text!r} is not a size. Write a number and a unit, such as 15GB or 500 MiB.")
+    power = " kmgt".index(found[2] or " ")
+    return round(float(found[1]) * float((1024 if found[3] else 1000) ** power))
+
+
+def parse_duration(text: str) -> float:
+    part = rf"{_NUMBER}\s*([a-z]+)\s*"
+    typed = text.strip().lower()
+    parts = re.findall(part, typed)
+    if not re.fullmatch(f"(?:{part})+", typed) or any(unit not in _SECONDS_IN for _, unit in parts):
+        raise BadInput(f"{text!r} is not a length of time. Write a number and a unit, such as 90m or 1h30m.")
+    return sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
+
+
+def parse_money(text: str) -> float:
+    found = re.fullmatch(rf"(?:\$|usd)?\s*{_NUMBER}\s*(?:\$|usd)?", text.strip().lower())
+    if not found:
+        raise BadInput(f"{text!r} is not an amount of US dollars. Write it with a point and no commas: 2 or $1.50.")
+    return float(found[1])
+
+
+def size(n_bytes: float | None, *, binary: bool = False) -> str:
+    """Disk in decimal units; memory, with `binary`, in binary ones."""
+    return UNKNOWN if n_bytes is None else humanize.naturalsize(n_bytes, binary=binary).replace("Byte", "byte")
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24}d{hours % 24:02}h"
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def money(usd: float | None) -> str:
+    """Small amounts keep four places, so that only what is free reads $0.00."""
+    if usd is None:
+        return UNKNOWN
+    if 0 < usd < 0.0001:
+        return "<$0.0001"
+    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
+
+
+def tokens(count: float | None) -> str:
+    if count is None:
+        return UNKNOWN
+    return str(round(count)) if count < 1000 else humanize.metric(count).replace(" ", "")
+
+
+def percent(share: float | None, places: int = 0) -> str:
+    return UNKNOWN if share is None else f"{share:.{places}%}"
+
+
+def plural(count: int, noun: str, nouns: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"

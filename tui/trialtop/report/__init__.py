@@ -1,0 +1,1 @@
+"""A summary, comparison or ledger as text, Markdown, JSON, CSV or HTML."""

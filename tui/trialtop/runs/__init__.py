@@ -1,0 +1,1 @@
+"""Things that act: launch, checks, supervisor, gate, guards, resume, cleanup."""

@@ -1,0 +1,1 @@
+"""Things that look: job folders, agent logs, the host, Docker, OpenRouter."""

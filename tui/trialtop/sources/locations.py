@@ -1,0 +1,23 @@
+"""Where trialtop keeps a user's files."""
+
+from pathlib import Path
+
+import platformdirs
+
+
+def config_dir() -> Path:
+    return platformdirs.user_config_path("trialtop")
+
+
+def cache_dir() -> Path:
+    return platformdirs.user_cache_path("trialtop")
+
+
+def state_dir() -> Path:
+    """Not created here, since commands that only look must work with a read-only home."""
+    return platformdirs.user_state_path("trialtop")
+
+
+def make_state_dir() -> Path:
+    state_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return state_dir()

@@ -1,0 +1,34 @@
+"""Makes text from a job, a model or a container safe, once, where it enters."""
+
+import os
+import re
+
+MASK = "[masked]"
+SECRET_NAME = re.compile(r"(KEY|SECRET|TOKEN|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
+KEY_SHAPE = re.compile(
+    r"(?<![A-Za-z0-9])(?:sk-or-[\w.-]{3,}|sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_[A-Za-z0-9]{30,}"
+    r"|gsk_\w{20,}|xai-\w{20,}|dtn_\w{20,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?<=Bearer )[\w.~+/=-]{20,})",
+    re.ASCII,
+)
+_UNPRINTABLE = re.compile(
+    r"\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?|\x1b[ -/]*[0-~]?"
+    # Control codes, line and direction overrides, and halves of surrogate pairs.
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_OWN_SECRETS = [value for name, value in os.environ.items() if SECRET_NAME.search(name) and len(value) >= 12]
+
+
+def mask(text: str) -> str:
+    for secret in _OWN_SECRETS:
+        text = text.replace(secret, MASK)
+    return KEY_SHAPE.sub(MASK, text)
+
+
+def safe(text: str) -> str:
+    """No escape sequence, no control character but newline and tab, and no key."""
+    return mask(_UNPRINTABLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n")))
+
+
+def safe_line(text: str, limit: int = 300) -> str:
+    line = " ".join(safe(text[: limit * 10]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
