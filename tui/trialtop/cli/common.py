@@ -1,11 +1,16 @@
 """Options and prompts that several commands share."""
 
+import functools
+import math
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
+from msgspec.structs import replace
 
-from trialtop.model.errors import Refusal
+from trialtop.model.errors import BadInput, Refusal
 from trialtop.sources.settings import load_settings
 
 jobs_dir_option = click.option(
@@ -16,6 +21,23 @@ jobs_dir_option = click.option(
 )
 job_argument = click.argument("job", required=False)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
+
+
+def scoring_options[R](command: Callable[..., R]) -> Callable[..., R]:
+    """Adds --reward and --pass-at, and hands the command `scoring`: the settings, with those on top."""
+
+    @click.option("--reward", metavar="KEY", help="Which of several rewards decides a pass.")
+    @click.option("--pass-at", type=float, metavar="REWARD", help="The least reward that passes.  [default: 1]")
+    @functools.wraps(command)
+    def with_scoring(*args: Any, reward: str | None, pass_at: float | None, **kwargs: Any) -> R:
+        scoring = load_settings().scoring
+        if pass_at is not None:
+            if not math.isfinite(pass_at):
+                raise BadInput(f"--pass-at {pass_at} is not a reward. Write a number, such as 0.5.")
+            scoring = replace(scoring, pass_at=pass_at)
+        return command(*args, scoring=replace(scoring, reward=reward or scoring.reward), **kwargs)
+
+    return with_scoring
 
 
 def has_terminal() -> bool:
