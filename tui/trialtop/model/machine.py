@@ -1,8 +1,26 @@
 """The host and its containers."""
 
+import re
+from collections import Counter
 from enum import StrEnum
 
 from msgspec import Struct
+
+from trialtop.model import units
+
+DISK_HEADROOM = 15 * 10**9  # room for two task images and their containers
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+def _level(share: float | None, warning: float, critical: float) -> Level:
+    if share is None or share < warning:
+        return Level.OK
+    return Level.WARNING if share < critical else Level.CRITICAL
 
 
 class Reading[T](Struct, frozen=True):
@@ -21,6 +39,15 @@ class Disk(Struct, frozen=True):
     used_share: float
     free_inodes_share: float | None = None
 
+    @property
+    def level(self) -> Level:
+        """By the room that is left, since a large disk at 90% still holds many images."""
+        headroom = min(DISK_HEADROOM, self.total / 5)
+        inodes = 1.0 if self.free_inodes_share is None else self.free_inodes_share
+        if self.free < headroom / 3 or inodes < 0.02:
+            return Level.CRITICAL
+        return Level.WARNING if self.free < headroom or inodes < 0.1 else Level.OK
+
 
 class Host(Struct, frozen=True):
     cores: int
@@ -29,7 +56,43 @@ class Host(Struct, frozen=True):
     memory_available: int
     swap_total: int
     swap_used: int
-    disks: tuple[Disk, ...]
+    disks: tuple[Disk, ...]  # Docker's first
+
+    @property
+    def memory_share(self) -> float:
+        return 1 - self.memory_available / self.memory_total
+
+    @property
+    def swap_share(self) -> float | None:
+        return self.swap_used / self.swap_total if self.swap_total else None
+
+    @property
+    def cpu_level(self) -> Level:
+        return _level(self.cpu, 0.85, 0.97)
+
+    @property
+    def memory_level(self) -> Level:
+        return _level(self.memory_share, 0.8, 0.92)
+
+    @property
+    def swap_level(self) -> Level:
+        return _level(self.swap_share, 0.5, 0.85)
+
+    @property
+    def tightest_disk(self) -> Disk | None:
+        return min(self.disks, key=lambda disk: disk.free, default=None)
+
+
+def compose_name(name: str) -> str:
+    """A trial's name as Harbor spells it in its Compose projects."""
+    name = name.lower()
+    return re.sub(r"[^a-z0-9_-]", "-", name if re.match(r"[a-z0-9]", name) else "0" + name)
+
+
+def trial_of_project(project: str) -> str | None:
+    """The `compose_name` of the trial that a project, or an image built for one, is named after."""
+    found = re.fullmatch(r"(.+)__(?:env(?:-.+)?|verifier__.+)", project)
+    return found[1] if found else None
 
 
 class Container(Struct, frozen=True):
@@ -48,6 +111,7 @@ class Container(Struct, frozen=True):
 class Junk(StrEnum):
     CONTAINER = "container"
     NETWORK = "network"
+    VOLUME = "volume"
     IMAGE = "image"
     CACHE = "cache"
 
@@ -67,3 +131,11 @@ class Freed(Struct, frozen=True):
     removed: tuple[Removable, ...]
     kept: tuple[Removable, ...]  # each with `refused`
     size: int
+
+    @property
+    def description(self) -> str:
+        kinds = Counter(item.kind for item in self.removed)
+        listed = ", ".join(
+            "Harbor's cache" if kind is Junk.CACHE else units.plural(count, kind) for kind, count in kinds.items()
+        )
+        return f"Freed {units.size(self.size)}: {listed}." if kinds else "Nothing was removed."

@@ -1,0 +1,58 @@
+"""Samples the host's CPU, memory, swap and disks."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import psutil
+
+from trialtop.model.machine import Disk, Host
+
+
+class HostSampler:
+    def __init__(self, jobs_dir: Path, docker_paths: Callable[[], Sequence[str]]) -> None:
+        self._jobs_dir = jobs_dir.absolute()
+        self._docker_paths = docker_paths
+        self._cpu_times: tuple[float, float] | None = None
+
+    def sample(self) -> Host:
+        memory, swap = psutil.virtual_memory(), psutil.swap_memory()
+        return Host(
+            cores=os.cpu_count() or 1,
+            cpu=self._cpu(),
+            memory_total=memory.total,
+            memory_available=memory.available,
+            swap_total=swap.total,
+            swap_used=swap.used,
+            disks=self._disks(),
+        )
+
+    def _cpu(self) -> float | None:
+        # Not psutil.cpu_percent, which keeps its last sample for each thread and not for each caller.
+        times = psutil.cpu_times()._asdict()
+        total = sum(seconds for name, seconds in times.items() if not name.startswith("guest"))  # guest is in user
+        idle = times["idle"] + times.get("iowait", 0)
+        before, self._cpu_times = self._cpu_times, (total, idle)
+        if before is None or total <= before[0]:
+            return None
+        return min(1.0, max(0.0, 1 - float(idle - before[1]) / float(total - before[0])))
+
+    def _disks(self) -> tuple[Disk, ...]:
+        """One for each filesystem. A jobs folder that is not made yet will be on its nearest parent's."""
+        jobs = next(path for path in (self._jobs_dir, *self._jobs_dir.parents) if os.path.exists(path))
+        places: dict[int, tuple[str, dict[str, None]]] = {}
+        for label, path in [*(("Docker", path) for path in self._docker_paths()), ("jobs", str(jobs))]:
+            try:
+                places.setdefault(os.stat(path).st_dev, (path, {}))[1][label] = None
+            except OSError:
+                continue
+        return tuple(disk for path, labels in places.values() if (disk := _disk(", ".join(labels), path)))
+
+
+def _disk(label: str, path: str) -> Disk | None:
+    try:
+        usage, stats = psutil.disk_usage(path), os.statvfs(path)
+    except OSError:
+        return None
+    inodes = stats.f_favail / stats.f_files if stats.f_files else None
+    return Disk(label, path, usage.total, usage.free, usage.percent / 100, inodes)
