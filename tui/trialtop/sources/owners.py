@@ -1,6 +1,8 @@
 """Tells which job a Docker object belongs to. Harbor labels nothing: only Compose's project names lead back."""
 
 import os
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -30,34 +32,38 @@ def trials_of(job: Path) -> dict[str, str]:
     return {compose_name(name): name for name in names if "__" in name}
 
 
+def own_trials(job: Path) -> dict[str, str]:
+    """`trials_of`, less those of any other live job: a copy of a live job has the same names, and looks dead."""
+    others = {key for live in live_jobs() if live.resolve() != job.resolve() for key in trials_of(live)}
+    return {key: name for key, name in trials_of(job).items() if key not in others}
+
+
 class Owners:
     """One look at the machine's jobs. Make it after listing Docker's objects, so that none is newer than it."""
 
     def __init__(self, jobs_dir: Path) -> None:
         self._jobs_dir = jobs_dir
-        self._live = live_jobs()
         self._trials: dict[Path, dict[str, str]] = {}
-        self._jobs: list[Path] | None = None
 
-    def of_project(self, project: str, hints: tuple[Path, ...] = ()) -> Owner | None:
-        """Live jobs are searched first, since the copy of a live job has the same trial names and looks dead."""
-        key = trial_of_project(project)
-        if key is None:
-            return None
-        if owner := self._search(key, [*self._live, *hints]):
-            return owner
-        if self._jobs is None:
-            self._jobs = list_jobs(self._jobs_dir) if os.path.isdir(self._jobs_dir) else []
-        return self._search(key, self._jobs)
+    @cached_property
+    def jobs(self) -> list[Path]:
+        return list_jobs(self._jobs_dir) if os.path.isdir(self._jobs_dir) else []
+
+    @cached_property
+    def _live(self) -> list[Path]:
+        return live_jobs()
+
+    def of_trial(self, key: str, hints: Iterable[Path] = ()) -> Owner | None:
+        """By its Compose name. Live jobs are searched first, ahead of any copy of them."""
+        return self._search(key, [*self._live, *hints]) or self._search(key, self.jobs)
 
     def of_container(self, listed: Listed) -> Owner | None:
-        project = project_of(listed)
-        key = trial_of_project(project)
+        key = trial_of_project(project_of(listed))
         if key is None:
             return None
         mounted = (Path(mount.get("Source") or "/") for mount in listed.get("Mounts") or ())
         hints = tuple(path.parent.parent for path in mounted if compose_name(path.parent.name) == key)
-        owner = self.of_project(project, tuple(filter(is_job, hints[:1])))
+        owner = self.of_trial(key, filter(is_job, hints[:1]))
         return owner or (Owner(safe_line(key), None) if _started_by_our_harbor(listed) else None)
 
     def has_ended(self, owner: Owner) -> bool:

@@ -1,0 +1,48 @@
+"""After Harbor's death: stops the agents that go on spending inside its containers, and saves their logs."""
+
+import contextlib
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from trialtop.model.errors import Refusal
+from trialtop.model.machine import trial_of_project
+from trialtop.sources.docker import AGENT_LOGS, PATIENT, Engine, container_name, main_container, project_of
+from trialtop.sources.owners import own_trials
+
+LARGEST_RESCUE = 2**30
+
+
+def rescue_logs(job_path: Path) -> None:
+    """Every container is stopped before the first copy, so that a slow copy costs no money."""
+    engine, trials = Engine(PATIENT), own_trials(job_path)
+    try:
+        with engine.api() as api:
+            listed = api.containers(all=True)
+    except Refusal:
+        return
+    containers = [(trials[key], c) for c in listed if (key := trial_of_project(project_of(c)) or "") in trials]
+    for _, container in containers:
+        with contextlib.suppress(Refusal), engine.api() as api:
+            api.kill(container["Id"])
+    for trial, container in containers:
+        mounted = any(mount["Destination"] == AGENT_LOGS for mount in container["Mounts"] or ())
+        unfinished = (job_path / trial).is_dir() and not (job_path / trial / "result.json").exists()
+        if unfinished and not mounted and container_name(container) == main_container(trial):
+            with contextlib.suppress(Refusal, tarfile.TarError), engine.api() as api:
+                _unpack(api.get_archive(container["Id"], AGENT_LOGS)[0], job_path / trial)
+
+
+def _unpack(chunks: Iterable[bytes], trial_dir: Path) -> None:
+    """An agent wrote this archive, so only plain files under agent/ are taken, and none replaces Harbor's own."""
+    with tempfile.TemporaryFile(dir=trial_dir) as spool:
+        for chunk in chunks:
+            if spool.tell() > LARGEST_RESCUE:
+                break
+            spool.write(chunk)
+        spool.seek(0)
+        with tarfile.open(fileobj=spool) as archive:
+            for member in archive:
+                if member.isreg() and member.name.startswith("agent/") and not (trial_dir / member.name).exists():
+                    archive.extract(member, trial_dir, filter="data")

@@ -1,0 +1,99 @@
+"""Which images a job's tasks name, and which of them a registry could give again."""
+
+import glob
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from trialtop.model.errors import Refusal
+from trialtop.sources.docker import Engine, Listed, uses_containerd
+
+PUBLIC_TASK_IMAGES = "alexgshaw/"  # Terminal-Bench's, which Harbor itself treats as a cache
+
+
+class _Task(Struct, frozen=True):
+    name: str
+    type: str = "local"
+    digest: str = ""
+    path: str | None = None
+
+
+class _Planned(Struct):
+    task: _Task
+
+
+class _Lock(Struct):
+    trials: list[_Planned] = []
+
+
+def harbor_cache() -> Path:
+    return Path.home() / ".cache" / "harbor"  # Harbor ignores XDG_CACHE_HOME
+
+
+def task_images(job: Path, cwd: Path) -> dict[str, frozenset[str]]:
+    """By task name, for the tasks whose own files can be found. `cwd` is where Harbor was started."""
+    try:
+        lock = msgspec.json.decode((job / "lock.json").read_bytes(), type=_Lock)
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError):
+        return {}
+    return {task.name: frozenset(_images_of(task, cwd)) for task in {planned.task for planned in lock.trials}}
+
+
+def _images_of(task: _Task, cwd: Path) -> Iterator[str]:
+    tasks = harbor_cache() / "tasks"
+    if task.type == "package":
+        folders = [tasks / "packages" / task.name / task.digest.removeprefix("sha256:")]
+    elif task.type == "git":
+        folders = list(tasks.glob(f"*/{glob.escape(task.name)}"))
+    else:
+        folders = [cwd / (task.path or "")]
+    for folder in folders:
+        try:
+            yield from _named_in(tomllib.loads((folder / "task.toml").read_text("utf-8-sig")))
+        except (OSError, ValueError, RecursionError):
+            continue
+
+
+def _named_in(table: Any) -> Iterator[str]:
+    """A verifier or a step can have an image of its own."""
+    if isinstance(table, dict):
+        if isinstance(name := table.get("docker_image"), str):
+            yield _as_docker_lists(name)
+        table = list(table.values())
+    for inner in table if isinstance(table, list) else ():
+        yield from _named_in(inner)
+
+
+def _as_docker_lists(name: str) -> str:
+    name, _, digest = name.removeprefix("docker.io/").removeprefix("library/").partition("@")
+    if digest:
+        return f"{_repository(name)}@{digest}"
+    return f"{name}:latest" if name == _repository(name) else name
+
+
+def _repository(name: str) -> str:
+    folder, slash, last = name.partition("@")[0].rpartition("/")
+    return folder + slash + last.partition(":")[0]
+
+
+def names_of(image: Listed) -> list[str]:
+    """Its tags, or its digests if it was pulled by digest."""
+    tags, digests = ([n for n in image.get(key) or () if "<none>" not in n] for key in ("RepoTags", "RepoDigests"))
+    return tags or digests
+
+
+def can_pull_again(name: str, image: Listed, engine: Engine) -> bool:
+    if name.startswith(PUBLIC_TASK_IMAGES):
+        return True
+    if _repository(name) not in map(_repository, image.get("RepoDigests") or ()):
+        return False
+    try:
+        with engine.api() as api:
+            # containerd's store gives a digest to local builds too, so there only the registry can tell.
+            return not uses_containerd(api.info()) or bool(api.inspect_distribution(name))
+    except Refusal:
+        return False
