@@ -11,6 +11,7 @@ import click
 from msgspec.structs import replace
 
 from trialtop.model.errors import BadInput, Refusal
+from trialtop.model.guard_fields import GUARD_FIELDS
 from trialtop.sources.settings import load_settings
 
 jobs_dir_option = click.option(
@@ -38,6 +39,23 @@ def scoring_options[R](command: Callable[..., R]) -> Callable[..., R]:
         return command(*args, scoring=replace(scoring, reward=reward or scoring.reward), **kwargs)
 
     return with_scoring
+
+
+def guard_options[R](command: Callable[..., R]) -> Callable[..., R]:
+    """Adds a flag for each guard, and hands the command `guard_texts`: those that were given, for `parse_guards`."""
+
+    @functools.wraps(command)
+    def with_guards(*args: Any, **kwargs: Any) -> R:
+        texts = {field.name: str(value) for field in GUARD_FIELDS if (value := kwargs.pop(field.name)) is not None}
+        for field in GUARD_FIELDS:
+            if not texts.get(field.name, "given").strip():
+                raise BadInput(f"{field.flag} is empty. Write a value such as {field.example}, or off.")
+        return command(*args, guard_texts=texts, **kwargs)
+
+    for field in reversed(GUARD_FIELDS):
+        flags = field.flag if field.metavar else f"{field.flag}/--no-{field.flag[2:]}"
+        click.option(flags, metavar=field.metavar or None, default=None, help=field.help)(with_guards)
+    return with_guards
 
 
 def has_terminal() -> bool:

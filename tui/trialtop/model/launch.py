@@ -46,6 +46,7 @@ class Plan(Struct, frozen=True):
     cwd: Path
     jobs: tuple[PlannedJob, ...]
     notes: tuple[str, ...] = ()
+    sweep_trials: int | None = None  # for a sample: the trials of one job of the whole sweep, if known
 
 
 class Severity(StrEnum):

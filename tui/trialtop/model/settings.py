@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trialtop.model.launch import Guards
 
@@ -20,6 +20,9 @@ class ModelHost(Struct, frozen=True):
     base_url: str
     key_variable: str
     extra_body: dict[str, Any] = {}
+    # What `--reasoning` adds to the body. Hosts spell it differently.
+    reasoning_on: dict[str, Any] = field(default_factory=lambda: {"reasoning_effort": "medium"})
+    reasoning_off: dict[str, Any] = field(default_factory=lambda: {"reasoning_effort": "none"})
 
 
 class Settings(Struct, frozen=True):

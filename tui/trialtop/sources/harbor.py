@@ -1,0 +1,99 @@
+"""Finds a Harbor and looks inside its install, without the seconds that importing it costs."""
+
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+from trialtop.model.errors import Refusal
+
+OLDEST, NEWEST = (0, 20), (0, 26)
+_ASK_SECONDS = 20
+_PACKAGE_FOLDER = "import importlib.util as u; print(u.find_spec('harbor').submodule_search_locations[0])"
+_VERSION = "import importlib.metadata as m; print(m.version('harbor'))"
+_IMPORTABLE = "import importlib.util as u, sys; print(bool(u.find_spec(sys.argv[1])))"
+_MISSING_OF_EXTRA = """
+import importlib.metadata as m, re, sys
+for line in m.requires('harbor'):
+    if found := re.match(rf'''([\\w.-]+)[^;]*; *extra == ['"]{re.escape(sys.argv[1])}['"]$''', line):
+        if not any(m.distributions(name=found[1])):
+            print(found[1])
+"""
+
+
+def find_harbor(chosen: str | None) -> Path:
+    if chosen:
+        found = shutil.which(os.path.expanduser(chosen))
+        if not found:
+            raise Refusal(f"{chosen} is not an executable. Give --harbor, or the setting, the path of a bin/harbor.")
+    else:
+        found = shutil.which("harbor") or shutil.which("harbor", path=sysconfig.get_path("scripts"))
+        if not found:
+            raise Refusal("Harbor is not installed. Run: uv tool install harbor")
+    return Path(found).absolute()
+
+
+def harbor_python(harbor: Path) -> Path | None:
+    """The interpreter of Harbor's own environment; None behind a wrapper script."""
+    try:
+        with harbor.open("rb") as script:
+            head = os.fsdecode(script.read(2000))
+    except OSError:
+        return None
+    # Installers hand over from /bin/sh where the path is too long for a shebang, or has a space in it.
+    found = re.match(r"""#!(/\S*python[\d.]*)\s|#!/bin/sh\n'''exec' ['"]?(/.*python[\d.]*)['"]? """, head)
+    return Path(found[1] or found[2]) if found else None
+
+
+def harbor_version(harbor: Path) -> str | None:
+    answer = _ask(harbor, _VERSION) if harbor_python(harbor) else _output([harbor, "--version"])
+    found = re.search(r"\d+\.\d+[\w.+]*", answer or "")
+    return found[0] if found else None
+
+
+def harbor_agents(harbor: Path) -> list[str]:
+    """Empty if they cannot be told."""
+    return _enum_values(harbor, "models/agent/name.py", "agents/factory.py")
+
+
+def harbor_sandboxes(harbor: Path) -> list[str]:
+    return _enum_values(harbor, "models/environment_type.py", "environments/factory.py")
+
+
+def can_import(harbor: Path, module: str) -> bool | None:
+    """Looks for the top package only, since finding a deeper module would run its parents."""
+    answer = _ask(harbor, _IMPORTABLE, module.partition(".")[0])
+    return None if answer is None else answer == "True"
+
+
+def missing_packages(harbor: Path, extra: str) -> list[str] | None:
+    answer = _ask(harbor, _MISSING_OF_EXTRA, extra)
+    return None if answer is None else answer.split()
+
+
+def _enum_values(harbor: Path, enum_file: str, factory_file: str) -> list[str]:
+    if not (folder := _ask(harbor, _PACKAGE_FOLDER)):
+        return []
+    try:
+        enum, factory = (Path(folder, name).read_text(encoding="utf-8") for name in (enum_file, factory_file))
+    except OSError:
+        return []
+    # The enum keeps names that the factory no longer builds.
+    members = re.findall(r'^ +([A-Z0-9_]+) = "([\w.-]+)"', enum, re.MULTILINE)
+    return sorted(value for member, value in members if re.search(rf"\.{member}\b", factory))
+
+
+def _ask(harbor: Path, code: str, *args: str) -> str | None:
+    python = harbor_python(harbor)
+    # -P leaves the working folder off the path, as it is for Harbor.
+    return _output([python, "-P", "-c", code, *args]) if python else None
+
+
+def _output(command: list[str | Path]) -> str | None:
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_ASK_SECONDS, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return os.fsdecode(done.stdout).strip()

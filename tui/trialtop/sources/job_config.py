@@ -1,0 +1,117 @@
+"""What Harbor will make of its arguments: the config files and variables that they name, and the tasks."""
+
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from trialtop.model.errors import BadInput
+from trialtop.model.harbor_args import HarborArgs, args_of_config, parse_args
+
+MAX_CONFIG_BYTES = 4 * 1024 * 1024
+_SOURCE_FLAGS = ("-p", "-d", "-t", "--repo", "--task-git-url", "--registry-path", "--registry-url", "-i", "-x", "-l")
+
+
+def remote_config(args: HarborArgs) -> str | None:
+    return next((source for source in args.all("-c") if "://" in source), None)
+
+
+def with_config(args: HarborArgs) -> HarborArgs:
+    """The arguments in force: those of each `-c` file, then the flags. To read, never to run."""
+    layers = [_config_args(Path(source)) for source in args.all("-c") if "://" not in source]
+    merged = HarborArgs()
+    for layer in (*layers, args):
+        if layer.has("-a"):
+            merged = merged.without("-a", "-m", "--ak", "--ae")
+        if layer.has("-p", "-d", "-t", "--repo"):
+            merged = merged.without(*_SOURCE_FLAGS)
+        merged = HarborArgs(merged.options + layer.options)
+    return merged
+
+
+def _config_args(path: Path) -> HarborArgs:
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES or not path.is_file():
+            raise BadInput(f"The job config {path} is not a file of at most {MAX_CONFIG_BYTES >> 20} MiB.")
+        decode = msgspec.json.decode if path.suffix == ".json" else msgspec.yaml.decode
+        config = decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+        args = parse_args(args_of_config(config))
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise BadInput(f"The job config {path} cannot be read: {' '.join(str(error).split())}") from None
+    for flag, key in (("--job-name", "job_name"), ("-o", "jobs_dir")):
+        if config.get(key):
+            args = args.plus(flag, str(config[key]))
+    return args
+
+
+def harbor_variables(args: HarborArgs) -> dict[str, str]:
+    """The variables that Harbor will have, once it has loaded its .env files."""
+    from dotenv import dotenv_values
+
+    def values(path: str | None) -> dict[str, str]:
+        found = dotenv_values(path) if path and os.path.isfile(path) else {}
+        return {name: value for name, value in found.items() if value is not None}
+
+    try:
+        return values(".env.local") | dict(os.environ) | values(args.get("--env-file"))
+    except (OSError, ValueError) as error:
+        raise BadInput(f"Harbor's .env file cannot be read: {error}") from None
+
+
+def task_folders(args: HarborArgs) -> list[Path]:
+    """Every task of a local path, before any filter."""
+    if not args.local_path:
+        return []
+    path = Path(args.local_path)
+    if os.path.isfile(path / "task.toml"):
+        return [path]
+    return sorted(file.parent for file in path.glob("*/task.toml"))
+
+
+class _RegistryTask(msgspec.Struct):
+    path: str
+
+
+class _RegistryDataset(msgspec.Struct):
+    name: str
+    version: str
+    tasks: list[_RegistryTask]
+
+
+def task_names(args: HarborArgs) -> list[str] | None:
+    """Every task of the dataset, before any filter; None where only a remote registry knows."""
+    if args.local_path:
+        return [folder.absolute().name for folder in task_folders(args)]
+    if not (registry := args.get("--registry-path")) or args.has("--repo") or not os.path.isfile(registry):
+        return None
+    try:
+        datasets = msgspec.json.decode(Path(registry).read_bytes(), type=list[_RegistryDataset])
+    except (OSError, ValueError, msgspec.DecodeError):
+        return None
+    found = (dataset for dataset in datasets if f"{dataset.name}@{dataset.version}" == args.get("-d"))
+    return next(([Path(task.path).name for task in dataset.tasks] for dataset in found), None)
+
+
+def matching(names: list[str], patterns: list[str]) -> list[str]:
+    return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
+
+
+def chosen_tasks(args: HarborArgs, names: list[str]) -> list[str]:
+    if args.local_path and os.path.isfile(Path(args.local_path, "task.toml")):
+        return names  # Harbor ignores filters on a single task.
+    excluded = set(matching(names, args.all("-x")))
+    return [name for name in matching(names, args.all("-i") or ["*"]) if name not in excluded][: args.number("-l")]
+
+
+def planned_trials(args: HarborArgs) -> int | None:
+    """For a remote dataset it is known only from `-l`, or from tasks that are named one by one."""
+    names = task_names(args)
+    if names is not None:
+        tasks: int | None = len(chosen_tasks(args, names))
+    else:
+        named = {pattern.rpartition("/")[2] for pattern in args.all("-i")}
+        exact = 1 if args.has("-t") else 0 if set("".join(named)) & set("*?[") else len(named)
+        tasks = min(filter(None, (exact, args.number("-l"))), default=None)
+    return None if tasks is None else tasks * args.attempts * max(1, len(args.all("-m")))

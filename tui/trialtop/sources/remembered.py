@@ -1,0 +1,54 @@
+"""What the cockpit keeps from one visit to the next. Losing it costs nothing, so a bad file is no error."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from trialtop.model.launch import RunRequest
+from trialtop.model.record import Stored
+from trialtop.sources.locations import make_state_dir, state_dir
+from trialtop.sources.secrets import hide_secrets, refer_to_secrets
+
+FILE_NAME = "remembered.json"
+MAX_SEEN = 1000
+
+
+class Remembered(Stored, frozen=True):
+    theme: str | None = None
+    last_run: RunRequest | None = None
+    seen: dict[str, float] = {}  # when each job, by its path, was last looked at
+
+
+def recall() -> Remembered:
+    try:
+        content = (state_dir() / FILE_NAME).read_bytes()
+        return msgspec.json.decode(content, type=Remembered, dec_hook=lambda kind, text: kind(text))
+    except (OSError, ValueError, msgspec.DecodeError):
+        return Remembered()
+
+
+def remember(**changes: Any) -> None:
+    kept = replace(recall(), **changes)
+    kept = replace(
+        kept,
+        last_run=kept.last_run and _without_secrets(kept.last_run),
+        seen=dict(sorted(kept.seen.items(), key=lambda item: item[1])[-MAX_SEEN:]),
+    )
+    with contextlib.suppress(OSError, UnicodeEncodeError):
+        draft = make_state_dir() / f"{FILE_NAME}.{os.getpid()}"
+        try:
+            draft.write_bytes(msgspec.json.encode(kept, enc_hook=Path.as_posix))
+            draft.replace(draft.with_name(FILE_NAME))
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _without_secrets(request: RunRequest) -> RunRequest:
+    """A hook that holds a key is forgotten whole, since it would run wrongly with a mask in it."""
+    hook = request.guards.on_event
+    guards = replace(request.guards, on_event=None) if hook and hide_secrets([hook]) != (hook,) else request.guards
+    return replace(request, harbor_args=hide_secrets(refer_to_secrets(request.harbor_args)), guards=guards)
