@@ -1,4 +1,4 @@
-"""After Harbor's death: stops the agents that go on spending inside its containers, and saves their logs."""
+"""Stops the agents that go on spending inside containers after a cancel or Harbor's death, and saves their logs."""
 
 import contextlib
 import tarfile
@@ -7,11 +7,22 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from trialtop.model.errors import Refusal
-from trialtop.model.machine import trial_of_project
+from trialtop.model.machine import compose_name, trial_of_project
 from trialtop.sources.docker import AGENT_LOGS, PATIENT, Engine, container_name, main_container, project_of
 from trialtop.sources.owners import own_trials
 
 LARGEST_RESCUE = 2**30
+
+
+def cut_network(trial_names: Iterable[str]) -> None:
+    """Harbor takes 10 seconds to stop a container. It needs no network for that; the agent inside does, to spend."""
+    engine, trials = Engine(), set(map(compose_name, trial_names))
+    with contextlib.suppress(Refusal), engine.api() as api:
+        for container in api.containers():
+            if trial_of_project(project_of(container)) in trials:
+                for network in container["NetworkSettings"]["Networks"]:
+                    with contextlib.suppress(Refusal), engine.api():
+                        api.disconnect_container_from_network(container["Id"], network)
 
 
 def rescue_logs(job_path: Path) -> None:
