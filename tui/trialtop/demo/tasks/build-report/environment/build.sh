@@ -1,0 +1,1 @@
+sed "s/NAME/March/" templates/report.txt >report.txt
