@@ -1,0 +1,119 @@
+"""Fixtures for every test. docs/testing.md describes them."""
+
+import os
+import shutil
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.lab.account import BIN, CHECKOUT, private_account
+from tests.lab.docker_engine import LabEngine
+from tests.lab.lab import Lab
+from tests.lab.openrouter import OpenRouter
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "lab_engine" in item.fixturenames:
+            item.add_marker("docker")
+            item.add_marker(pytest.mark.xdist_group("docker"))  # there is one engine, so they share one worker
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"In CI a skip is a failure. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _session_home(tmp_path_factory):
+    """For fixtures that outlive one test."""
+    with private_account(tmp_path_factory.mktemp("home")):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def home(request, tmp_path_factory):
+    if "module_lab" in request.fixturenames:
+        yield Path.home()
+        return
+    with private_account(tmp_path_factory.mktemp("home")):
+        yield Path.home()
+
+
+@pytest.fixture(scope="session")
+def recorded():
+    """The folder of recorded jobs. Read only."""
+    return CHECKOUT / "tests/jobs"
+
+
+@pytest.fixture
+def copy_job(recorded, tmp_path):
+    """copy_job("terminus-0.26") gives a copy under tmp_path/jobs, to change at will."""
+    return lambda name, new_name=None: Path(shutil.copytree(recorded / name, tmp_path / "jobs" / (new_name or name)))
+
+
+@contextmanager
+def _openrouter():
+    with closing(OpenRouter()) as stand_in, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENROUTER_API_BASE", stand_in.url)
+        patch.setenv("OPENROUTER_API_KEY", stand_in.key)
+        yield stand_in
+
+
+@pytest.fixture
+def openrouter(home):
+    with _openrouter() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def lab(tmp_path, openrouter, monkeypatch):
+    return Lab(tmp_path, openrouter, monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def module_lab(tmp_path_factory):
+    """A lab, with its home, for a module whose tests all share one job."""
+    with private_account(tmp_path_factory.mktemp("home")) as patch, _openrouter() as stand_in:
+        yield Lab(tmp_path_factory.mktemp("lab"), stand_in, patch)
+
+
+@pytest.fixture(scope="session")
+def old_harbor():
+    """Harbor 0.20, in an environment that does not hold trialtop."""
+    path = CHECKOUT / ".lab/harbor-0.20/bin/harbor"
+    if not path.exists():
+        pytest.skip("Harbor 0.20 is not installed: run `make old-harbor`")
+    return path
+
+
+@pytest.fixture(params=["0.26", "0.20"])
+def any_harbor(request):
+    return request.getfixturevalue("old_harbor") if request.param == "0.20" else BIN / "harbor"
+
+
+@pytest.fixture(scope="session")
+def lab_engine():
+    engine = LabEngine()
+    if not engine.installed:
+        pytest.skip("There is no private Docker engine: as root, run `make lab`")
+    was_running = engine.running
+    yield engine
+    engine.script("up" if was_running else "down")
+
+
+@pytest.fixture
+def engine(lab_engine, home, monkeypatch):
+    """The private engine: running, empty, and the one that DOCKER_HOST names."""
+    lab_engine.script("up")
+    lab_engine.empty()
+    for name, value in lab_engine.variables.items():
+        monkeypatch.setenv(name, value)
+    yield lab_engine
+    if lab_engine.running:
+        lab_engine.empty()

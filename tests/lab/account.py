@@ -1,0 +1,64 @@
+"""A user account of a test's own: no key, settings or Docker of the person who runs the tests can be reached."""
+
+import os
+import socket
+import sys
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+REAL_ENVIRONMENT = dict(os.environ)
+CHECKOUT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+MARK = "LAB_TEST_ID"
+
+
+@contextmanager
+def private_account(home):
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))  # ours, and never listening
+        for name in list(os.environ):
+            if name.startswith(("OPENROUTER_", "DOCKER_", "XDG_", "TEXTUAL")) or name.upper().endswith(
+                ("_API_KEY", "_PROXY")
+            ):
+                patch.delenv(name)
+        patch.delenv("NO_COLOR", raising=False)
+        (home / "tmp").mkdir()
+        mark = uuid.uuid4().hex
+        for name, value in {
+            MARK: mark,
+            "HOME": home,
+            "TMPDIR": home / "tmp",
+            "XDG_CONFIG_HOME": home / ".config",
+            "XDG_STATE_HOME": home / ".local/state",
+            "XDG_CACHE_HOME": home / ".cache",
+            "PATH": f"{BIN}:{REAL_ENVIRONMENT['PATH']}",
+            "DOCKER_HOST": f"unix://{home}/none.sock",
+            "OPENROUTER_API_BASE": f"http://127.0.0.1:{closed_port.getsockname()[1]}/api/v1",
+            "HARBOR_TELEMETRY": "0",
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        }.items():
+            patch.setenv(name, str(value))
+        older = set(psutil.pids())
+        try:
+            yield patch
+        finally:
+            # Again until none is left, since the gate replaces a killed supervisor.
+            while processes := own_processes(mark, older):
+                for process in processes:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+
+
+def own_processes(mark=None, older=()):
+    """The processes that this test started, detached ones too: they alone inherit its mark."""
+    found = []
+    for pid in set(psutil.pids()).difference(older):
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if process.environ().get(MARK) == (mark or os.environ[MARK]):
+                found.append(process)
+    return found

@@ -1,0 +1,250 @@
+"""A stand-in for OpenRouter: a scripted model, the account and model endpoints, and faults on demand."""
+
+import json
+import re
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from tests.lab import server
+from tests.lab.tasks import COMMANDS, HOSTILE
+
+KEY = "sk-or-v1-" + "1ab0" * 16
+MODEL = "openrouter/lab/scripted"
+
+
+def _error(code, message, **metadata):
+    return {"code": code, "message": message, "metadata": metadata}
+
+
+# Each is a fault for `fail`, and a behaviour: a task of that name gets it on every call.
+ERRORS = {
+    "ratelimit": _error(
+        429, "Provider returned error", raw="lab/scripted is temporarily rate-limited upstream.", provider_name="Lab"
+    ),
+    "daily": _error(429, "Rate limit exceeded: free-models-per-day", limit_source="openrouter_free_tier_daily"),
+    "broke": _error(402, "Insufficient credits.", limit_source="openrouter_credits"),
+    "badkey": _error(401, "No auth credentials found"),
+    "forbidden": _error(403, "Only management keys can perform this operation"),
+    "missing": _error(404, "Not found"),
+    "down": _error(503, "Service unavailable"),
+}
+
+
+def _model(slug, prompt, completion, tools=True):
+    return {
+        "id": slug,
+        "name": slug.replace("/", ": ").title(),
+        "context_length": 131072,
+        "supported_parameters": ["reasoning", "max_tokens", *["tools"] * tools],
+        "pricing": {"prompt": prompt, "completion": completion},
+        "reasoning": {"mandatory": False, "default_enabled": True},
+    }
+
+
+def _endpoint(tag, provider):
+    return {
+        "tag": tag,
+        "provider_name": provider,
+        "context_length": 131072,
+        "status": 0,
+        "pricing": {"prompt": "0.000001", "completion": "0.000004"},
+        "supported_parameters": ["tools", "max_tokens"],
+        "uptime_last_30m": 99.2,
+    }
+
+
+@dataclass
+class Request:
+    route: str  # chat, key, credits, models or endpoints
+    key: str
+    body: dict  # less its messages and tools
+    task: str | None = None
+    status: int | None = None  # None until it is answered
+    cost: float = 0
+
+
+@dataclass
+class Fault:
+    error: str
+    after: int
+    times: float
+
+
+class OpenRouter:
+    def __init__(self):
+        self.key = KEY
+        self.delay = 0.0  # seconds that each reply of the model takes
+        self.price = None  # of each call; None charges by the token
+        self.served_by = None  # a provider's name, to serve calls whatever their pin
+        self.key_data = {
+            "label": "sk-or-v1-1ab...ab0",
+            "limit": 10,
+            "is_free_tier": False,
+            "free_model_daily_requests": {"used": 140, "limit": 1000, "remaining": 860},
+        }
+        self.credits = None  # {"total_credits": …, "total_usage": …}; None refuses, as for an ordinary key
+        self.models = [
+            _model("lab/scripted", "0.000001", "0.000004"),
+            _model("lab/scripted:free", "0", "0"),
+            _model("lab/no-tools", "0.0000002", "0.0000008", tools=False),
+            _model("openrouter/auto", "-1", "-1"),
+        ]
+        self.endpoints = [
+            _endpoint("lab", "Lab"),
+            _endpoint("deepinfra/fp8", "DeepInfra"),
+            _endpoint("doubleword", "Doubleword"),
+        ]
+        self.requests = []
+        self._faults = {}
+        self._released = set()
+        self._changed = threading.Condition()
+        self._servers = []
+        self.url = self.listen()
+
+    def listen(self, host="127.0.0.1"):
+        self._servers.append(server.serve(_Handler, self, host))
+        return f"http://{host}:{self._servers[-1].server_port}/api/v1"
+
+    def close(self):
+        self.heal()
+        self.release()
+        for each in self._servers:
+            server.stop(each)
+
+    @property
+    def calls(self):
+        return [request for request in self.requests if request.route == "chat"]
+
+    @property
+    def spent(self):
+        return sum(call.cost for call in self.calls)
+
+    @property
+    def waiting(self):
+        """The tasks whose call is not answered yet."""
+        return {call.task for call in self.calls if call.status is None}
+
+    def fail(self, route, error, after=0, times=float("inf")):
+        """Let `after` requests through, then answer with a key of ERRORS, "garbage" or "hang"."""
+        self._faults[route] = Fault(error, after, times)
+
+    def heal(self):
+        with self._changed:
+            self._faults.clear()
+            self._changed.notify_all()
+
+    def release(self, task="*"):
+        """Let one `block` task, or all of them, go on: now and from now on."""
+        with self._changed:
+            self._released.add(task)
+            self._changed.notify_all()
+
+    def answer(self, path, key, body):
+        """The status, and the payload or None for garbage."""
+        route = path.rsplit("/", 1)[-1].replace("completions", "chat")
+        found = re.search(r"\(task=([\w-]+)\)", json.dumps(body))
+        rest = {name: value for name, value in body.items() if name not in ("messages", "tools")}
+        request = Request(route, key, rest, found and found[1])
+        self.requests.append(request)
+        request.status, payload = self._answer(request, path, body)
+        return request.status, payload
+
+    def _answer(self, request, path, body):
+        error = self._fault(request.route)
+        if error == "garbage":
+            return 200, None
+        if request.key != self.key and request.route not in ("models", "endpoints"):
+            error = "badkey"
+        result = error or self._route(request, path, body)
+        return (ERRORS[result]["code"], {"error": ERRORS[result]}) if isinstance(result, str) else (200, result)
+
+    def _fault(self, route):
+        with self._changed:
+            fault = self._faults.get(route)
+            if not fault or fault.times < 1:
+                return None
+            if fault.after:
+                fault.after -= 1
+                return None
+            fault.times -= 1
+            if fault.error == "hang":
+                self._changed.wait_for(lambda: route not in self._faults)
+                return None
+            return fault.error
+
+    def _route(self, request, path, body):
+        slug = path.removeprefix("/api/v1/models/").removesuffix("/endpoints")
+        match request.route:
+            case "chat":
+                return self._complete(request, body)
+            case "key":
+                left = self.key_data["limit"] and self.key_data["limit"] - self.spent
+                return {
+                    "data": {"usage": self.spent, "usage_daily": self.spent, "limit_remaining": left, **self.key_data}
+                }
+            case "credits":
+                return {"data": self.credits} if self.credits else "forbidden"
+            case "models":
+                return {"data": self.models, "total_count": len(self.models)}
+            case "endpoints" if any(model["id"] == slug for model in self.models):
+                return {"data": {"id": slug, "endpoints": self.endpoints}}
+        return "missing"
+
+    def _complete(self, request, body):
+        behaviour = (request.task or "solve-1").rpartition("-")[0]
+        turn = sum(message["role"] == "assistant" for message in body["messages"])
+        time.sleep(self.delay)
+        if behaviour in ERRORS:
+            return behaviour
+        if behaviour == "block" and turn == 1:
+            with self._changed:
+                self._changed.wait_for(lambda: self._released & {"*", request.task})
+        prompt, completion = len(json.dumps(body)) // 4, 120
+        if not body["model"].endswith(":free"):
+            request.cost = prompt * 1e-6 + completion * 4e-6 if self.price is None else self.price
+        providers = defaultdict(lambda: "Lab", {each["tag"]: each["provider_name"] for each in self.endpoints})
+        pin = body.get("provider", {})
+        return {
+            "id": f"gen-{time.time_ns()}",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": body["model"],
+            "provider": self.served_by or providers[(pin.get("only") or pin.get("order") or ["lab"])[0]],
+            "choices": [{"index": 0, "finish_reason": "stop", "message": _reply(behaviour, turn, "tools" in body)}],
+            "usage": {
+                "prompt_tokens": prompt,
+                "completion_tokens": completion,
+                "total_tokens": prompt + completion,
+                "prompt_tokens_details": {"cached_tokens": prompt // 2},
+                "completion_tokens_details": {"reasoning_tokens": 40},
+                "cost": request.cost,
+            },
+        }
+
+
+def _reply(behaviour, turn, with_tools):
+    """A tool call for mini-swe-agent, or JSON in the text for terminus-2."""
+    command = next(iter(COMMANDS[behaviour][turn:]), None)
+    thought = HOSTILE if behaviour == "hostile" else f"Turn {turn + 1}." if command else "All done."
+    message = {"role": "assistant", "reasoning": f"Thinking about turn {turn + 1}."}
+    if with_tools:
+        arguments = json.dumps({"command": command or "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
+        call = {"id": f"call_{turn}", "type": "function", "function": {"name": "bash", "arguments": arguments}}
+        return message | {"content": thought, "tool_calls": [call]}
+    commands = [{"keystrokes": f"{command}\n", "duration": 0.1}] if command else []
+    content = {"analysis": thought, "plan": "Go on.", "commands": commands, "task_complete": not command}
+    return message | {"content": json.dumps(content)}
+
+
+class _Handler(server.Handler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        key = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        status, payload = self.server.owner.answer(urlsplit(self.path).path, key, body)
+        data = b"<html>Bad gateway" if payload is None else json.dumps(payload).encode()
+        self.send(status, data, {"Content-Type": "application/json"})
+
+    do_GET = do_POST

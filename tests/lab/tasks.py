@@ -1,0 +1,42 @@
+"""Lab tasks. Each asks for 42 in a file, and its name tells the scripted model how to behave."""
+
+import json
+
+IMAGE = "lab/base:2"
+MINI_IMAGE = "lab/mini:2"  # with mini-swe-agent installed
+
+ANSWER = "echo 42 >/app/answer.txt"
+HOSTILE = "[/bold] [@click=app.quit]x[/] \x1b]0;title\x07 \x1b]52;c;aGk=\x07 \x1b[2J 日本語 🚀"
+COMMANDS = {
+    "fast": [ANSWER],
+    "solve": ["ls -la /app", "cat /etc/os-release", ANSWER],
+    "block": ["ls /app", ANSWER],  # the second reply waits for OpenRouter.release
+    "long": [*(f"seq {n} {n + 30}" for n in range(40)), ANSWER],
+    "overclaim": ["ls /app", "echo 41 >/app/answer.txt"],
+    "loop": ["python solve.py"] * 10_000,
+    "hostile": [r"printf '[/red] \033]0;title\007 \033[2J \377\n'", ANSWER],
+}
+
+
+def write_tasks(folder, *specs, timeout=240, image=IMAGE, memory_mb=None):
+    """Write "solve:2" as the tasks solve-1 and solve-2. Call it again to add tasks with other limits."""
+    memory = f"memory_mb = {memory_mb}\n" if memory_mb else ""
+    for spec in specs:
+        behaviour, _, count = spec.partition(":")
+        for number in range(1, int(count or 1) + 1):
+            name = f"{behaviour}-{number}"
+            files = {
+                "task.toml": f'version = "1.0"\n[agent]\ntimeout_sec = {timeout}\n[verifier]\ntimeout_sec = 60\n'
+                f"[environment]\ndocker_image = {json.dumps(image.format(task=name))}\n{memory}",
+                "instruction.md": f"Write 42 to /app/answer.txt. (task={name})\n",
+                "environment/Dockerfile": f"FROM {image.format(task=name)}\n",
+                "solution/solve.sh": f"#!/bin/sh\n{ANSWER}\n",
+                "tests/test.sh": "#!/bin/sh\nif grep -qx 42 /app/answer.txt; then echo 1; else echo 0; fi"
+                " >/logs/verifier/reward.txt\n",
+            }
+            for file, text in files.items():
+                path = folder / name / file
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text)
+                path.chmod(0o755 if file.endswith(".sh") else 0o644)
+    return folder
