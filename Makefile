@@ -1,0 +1,41 @@
+BIN := .venv/bin
+VENV := .venv/installed
+OLD_HARBOR := .lab/harbor-0.20
+
+.PHONY: demo test lint bench sweep-bench screenshots lab old-harbor
+
+demo: $(VENV)
+	$(BIN)/trialtop demo
+
+# Two workers: the Docker tests stay together on one. For a few tests: make test ARGS='-k cancel'
+test: $(VENV)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+lint: $(VENV)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+sweep-bench: $(VENV)
+	$(BIN)/python -m tests.benchmarks.sweep
+
+screenshots: $(VENV)
+	$(BIN)/python -m tests.ui.screenshots
+
+# The private Docker engine and its images. It needs root.
+lab: $(VENV)
+	PATH="$$PATH:$(abspath $(BIN))" tests/lab/engine install
+
+old-harbor: $(OLD_HARBOR)/bin/harbor
+
+$(OLD_HARBOR)/bin/harbor: | $(VENV)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLD_HARBOR)
+	$(BIN)/uv pip install --quiet --python $(OLD_HARBOR) --compile-bytecode 'harbor==0.20.*'
+
+$(VENV): pyproject.toml
+	@scripts/make-venv
+	@touch $@
