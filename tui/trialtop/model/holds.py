@@ -1,0 +1,90 @@
+"""When guards hold new trials back, as pure rules."""
+
+import time
+
+from msgspec import Struct, structs
+
+from trialtop.model import units
+from trialtop.model.machine import DISK_HEADROOM, Disk, Host
+from trialtop.model.trial import Cause, Recovery, Trial
+
+FIRST_WAIT = 15.0
+LONGEST_WAIT = 900.0
+DAY = 86400
+SPOILERS = (Cause.PROVIDER, Cause.HOST)
+
+
+class Hold(Struct, frozen=True):
+    kind: str  # "errors", "disk", "memory" or "cost"
+    reason: str
+    allow: int = 0  # how many trials may run all the same
+
+
+def spoilt(trial: Trial) -> bool:
+    return trial.diagnosis is not None and trial.diagnosis.cause in SPOILERS
+
+
+class Streak(Struct, frozen=True):
+    """Provider and host errors in a row."""
+
+    length: int = 0
+    label: str = ""
+    recovery: Recovery = Recovery.TIME
+    tripped: float | None = None  # when the guard last began to wait
+    waits: int = 0
+
+    def after(self, trial: Trial, limit: int, now: float) -> "Streak":
+        """Counts in a trial that has ended."""
+        # A trial that was under way before the wait began says little about whether the fault has passed.
+        earlier = self.tripped is not None and (trial.started or 0) < self.tripped
+        if trial.diagnosis is None or not spoilt(trial):
+            return self if earlier and self.recovery is not Recovery.TIME else Streak()
+        if earlier:
+            return structs.replace(self, length=self.length + 1)
+        longer = Streak(self.length + 1, trial.diagnosis.label, trial.diagnosis.recovery, None, self.waits)
+        return longer.trip(now) if self.tripped is not None or 0 < limit <= longer.length else longer
+
+    def trip(self, now: float) -> "Streak":
+        return structs.replace(self, tripped=now, waits=self.waits + 1)
+
+    def hold(self, now: float) -> Hold | None:
+        if self.tripped is None:
+            return None
+        cause = f"{units.plural(self.length, 'error')} in a row ({self.label})"
+        if self.recovery is Recovery.USER:
+            return Hold("errors", f"{cause}: put that right, then resume")
+        if self.recovery is Recovery.DAILY_RESET:
+            due = (self.tripped // DAY + 1) * DAY + 60
+        else:
+            due = self.tripped + min(FIRST_WAIT * 2 ** min(self.waits - 1, 10), LONGEST_WAIT)
+        if now < due:
+            return Hold("errors", f"{cause}: one trial will try at {time.strftime('%H:%M:%S', time.gmtime(due))} UTC")
+        return Hold("errors", f"{cause}: trying one trial", allow=1)
+
+
+def default_floor(disk: Disk, *, docker: bool) -> int:
+    """Room for task images where they are pulled, and else only for logs."""
+    return min(DISK_HEADROOM, disk.total // 5) if docker else min(5 * 10**8, disk.total // 20)
+
+
+def disk_hold(disk: Disk, floor: int, *, chosen: bool) -> Hold | None:
+    """A floor that the user chose is strict. Ours lets one trial run until the disk is really short."""
+    if disk.free >= floor:
+        return None
+    short = f"{units.size(disk.free)} of disk is free, under the floor of {units.size(floor)}"
+    if chosen or disk.free < floor / 5:
+        return Hold("disk", f"{short}: make room, or lower --min-free-disk")
+    return Hold("disk", f"{short}: one trial at a time", allow=1)
+
+
+def memory_hold(host: Host, *, holding: bool) -> Hold | None:
+    """One trial may always run, since nothing of ours would free the memory. Leaving the hold takes twice the room."""
+    least = min(host.memory_total // 16, 2**30) * (2 if holding else 1)
+    if host.memory_available >= least:
+        return None
+    left = units.size(host.memory_available, binary=True)
+    return Hold("memory", f"memory is nearly gone ({left} left): one trial at a time", allow=1)
+
+
+def strictest(*holds: Hold | None) -> Hold | None:
+    return min((hold for hold in holds if hold), key=lambda hold: hold.allow, default=None)

@@ -1,0 +1,113 @@
+"""What a launch keeps in the state folder. The gate reads these as plain JSON, so their field names are a contract."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from trialtop.model.holds import Hold, Streak
+from trialtop.model.launch import Guards
+from trialtop.model.record import LaunchRecord, Stored
+from trialtop.model.settings import Scoring
+
+
+class ProcessId(Struct, frozen=True):
+    """A PID alone may have been given to another process since."""
+
+    pid: int
+    start_ticks: int
+    boot: str
+
+
+class Member(Struct, frozen=True):
+    """One job of a launch."""
+
+    path: str
+    cwd: str
+    record: LaunchRecord
+    docker: bool = True  # its trials run in this machine's Docker
+    concurrency: int | None = None
+    copy_env: tuple[tuple[str, str], ...] = ()
+    unset_env: tuple[str, ...] = ()
+    # Harbor saves neither of these, and a resume needs them again.
+    env_files: tuple[str, ...] = ()
+    plugin_args: tuple[str, ...] = ()
+
+
+class Begin(Struct, frozen=True):
+    """How one job begins. Arguments can hold a secret, so this reaches the supervisor through a pipe."""
+
+    how: Literal["run", "resume", "leave"]  # "leave" is an arm with nothing to run, whose cost still counts
+    args: tuple[str, ...] = ()
+    replace: tuple[str, ...] = ()  # the folders that a resume archives
+
+
+class Spec(Stored, frozen=True):
+    """spec.json, written once."""
+
+    harbor: str
+    members: tuple[Member, ...]
+    started: float
+    scoring: Scoring
+    supervisor: tuple[str, ...]  # the command with which the gate starts another
+    spent_before: float = 0.0  # what earlier launches of these jobs had counted
+
+
+class Control(Stored, frozen=True):
+    """control.json: what the user has asked for."""
+
+    guards: Guards
+    paused: bool = False
+    went_on: float = 0.0
+    limit: int | None = None
+    stop: tuple[str, ...] = ()  # names of trials
+    consent: bool | None = None
+    cancelled_at: float | None = None
+    cancel_reason: str = ""
+
+
+class RunStatus(Struct):
+    """How one job of a launch stands."""
+
+    harbor: ProcessId | None = None
+    loaded: bool = False  # the gate is in place
+    began: bool = False  # Harbor has accepted the job, so a resume is no longer undone
+    archive: str | None = None  # of the resume under way
+    asking: tuple[str, ...] = ()
+    hold: Hold | None = None
+    limit: int | None = None  # lowered for a retry
+    retries: int = 0
+    streak: Streak = Streak()
+    counted_until: float = 0.0  # trials that ended by then are in `streak`
+    ended: float | None = None
+    cancelled: bool = False
+    failure: str = ""
+
+
+class Status(Stored, frozen=True):
+    """status.json, written by the supervisor."""
+
+    supervisor: ProcessId | None
+    runs: tuple[RunStatus, ...]
+    looked_at: float = 0.0  # the guards have seen all that happened before this
+    spent: float | None = None
+    spent_from_key: bool = False
+    key_offset: float | None = None  # the key's usage, less this, is what the launch has spent
+    disk_floor: int | None = None
+    images_before: frozenset[str] | None = None
+    announced: str = ""  # the kind of hold that --on-event was last told of
+
+
+class GateReport(Stored, frozen=True):
+    """gate-N.json, written by the gate."""
+
+    pid: int
+    concurrency: int
+    asked_at: float = 0.0  # when a trial last came to the gate
+    finished: bool = False
+
+
+class Interrupt(Stored, frozen=True):
+    """The one SIGINT that a job's Harbor was sent."""
+
+    harbor: ProcessId
+    at: float

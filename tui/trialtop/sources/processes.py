@@ -1,0 +1,83 @@
+"""Harbor's processes, read from /proc: psutil takes too long to import for `status`."""
+
+import contextlib
+import functools
+import os
+import re
+import signal
+import stat
+from pathlib import Path
+
+from msgspec import Struct
+
+from trialtop.model.supervision import ProcessId
+
+_RUNS_TRIALS = re.compile(
+    rb"(run|exec|analyze|check|sweeps?|(jobs?|trials?|tasks?) (start|resume|regrade|debug)\S*)( |$)"
+)
+
+
+class HarborProcess(Struct, frozen=True):
+    id: ProcessId
+    owner: int
+    job: Path | None  # None if it has made no folder yet, runs no job, or is another user's
+
+
+@functools.cache
+def _boot() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def identify(pid: int) -> ProcessId | None:
+    """None if no such process runs."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        return None if fields[0] in (b"Z", b"X") else ProcessId(pid, int(fields[19]), _boot())
+    except (OSError, IndexError):
+        return None
+
+
+def alive(process: ProcessId | None) -> bool:
+    return process is not None and identify(process.pid) == process
+
+
+def ignores_sigint(pid: int) -> bool:
+    """True of whatever a script started with `&`."""
+    ignored = Path(f"/proc/{pid}/status").read_bytes().partition(b"SigIgn:")[2].split()[0]
+    return bool(int(ignored, 16) >> (signal.SIGINT - 1) & 1)
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+
+
+def harbor_processes() -> list[HarborProcess]:
+    """Those that run trials, oldest first."""
+    found = []
+    for entry in os.listdir("/proc") if os.path.isdir("/proc") else ():
+        with contextlib.suppress(OSError):
+            if entry.isdigit() and _is_harbor(entry) and (process := identify(int(entry))):
+                found.append(HarborProcess(process, os.stat(f"/proc/{entry}").st_uid, _job_written_by(entry)))
+    return sorted(found, key=lambda harbor: harbor.id.start_ticks)
+
+
+def _is_harbor(pid: str) -> bool:
+    with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+        words = file.read(4096).split(b"\0")
+    if os.path.basename(words[0]).lower().startswith(b"python"):
+        words = [word for word in words[1:] if not word.startswith(b"-")]
+    if not words or os.path.basename(words[0]) not in (b"harbor", b"hb", b"hr", b"harbor.cli.main"):
+        return False
+    return _RUNS_TRIALS.match(b" ".join(words[1:3])) is not None
+
+
+def _job_written_by(pid: str) -> Path | None:
+    with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
+        for descriptor in descriptors:
+            with contextlib.suppress(OSError):
+                target = os.readlink(descriptor)
+                # The link's own permission bits tell how the file was opened.
+                if target.endswith("/job.log") and descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
+                    return Path(target).parent
+    return None
