@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from trialtop.model.launch import Launch
 from trialtop.model.record import LaunchRecord
@@ -105,3 +106,25 @@ class Job(Struct, frozen=True):
     finished: float | None = None  # for a job that is over but unfinished, its last sign of life
     harbor_args: tuple[str, ...] = ()  # what would run it again: the record's, else rebuilt from config.json
     problems: tuple[str, ...] = ()  # job-level files that could not be read
+
+    @property
+    def message(self) -> str:
+        """Why it did not start, or why no new trial does."""
+        if not self.launch or not self.state.live:
+            return self.launch.failure if self.launch else ""
+        if self.launch.asking:
+            return f"Harbor asks whether tasks may read {', '.join(self.launch.asking)}. Answer in the cockpit."
+        return self.launch.hold
+
+
+def job_status(job: Job) -> dict[str, object]:
+    """One job in `status --json` and in the facts that `--on-event` gets."""
+    return {
+        "name": job.name,
+        "path": str(job.path),
+        "state": job.state.value,
+        "pid": job.pid,
+        "counts": asdict(job.counts),
+        "cost_usd": job.usage.cost,
+        "message": job.message or None,
+    }

@@ -27,3 +27,4 @@ class Steps(Struct, frozen=True):
     steps: tuple[Step, ...] = ()
     skipped: int = 0  # how many came before steps[0], so that `skipped + index` identifies a step as the log grows
     note: str = ""  # why there are no steps, or why some are missing
+    log: str = ""  # the kind of log that they come from; when it changes, the steps are counted afresh

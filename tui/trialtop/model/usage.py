@@ -51,3 +51,42 @@ def total_usage(usages: Iterable[Usage]) -> Usage:
         sum_known([part.cost for part in parts]),
         max([part.basis for part in parts], default=CostBasis.CHARGED),
     )
+
+
+def amount(value: object) -> float | None:
+    """A figure from a stranger's file, if it is one that can be added up."""
+    return value if isinstance(value, int | float) and value is not True and 0 <= value < 1e15 else None
+
+
+def count(value: object) -> int | None:
+    return None if (found := amount(value)) is None else int(found)
+
+
+def usage_of(
+    input: object = None,
+    cached: object = None,
+    output: object = None,
+    reasoning: object = None,
+    cost: object = None,
+    basis: CostBasis = CostBasis.CHARGED,
+) -> Usage:
+    return Usage(count(input), count(cached), count(output), count(reasoning), amount(cost), basis)
+
+
+def _larger[N: (int, float)](a: N | None, b: N | None) -> N | None:
+    return a if b is None or (a is not None and a >= b) else b
+
+
+def fuller_usage(a: Usage, b: Usage) -> Usage:
+    """Two accounts of the same calls, either of which may have missed some."""
+    if a is NO_USAGE or b is NO_USAGE:
+        return b if a is NO_USAGE else a
+    cost = _larger(a.cost, b.cost)
+    return Usage(
+        _larger(a.input, b.input),
+        _larger(a.cached, b.cached),
+        _larger(a.output, b.output),
+        _larger(a.reasoning, b.reasoning),
+        cost,
+        a.basis if cost == a.cost else b.basis,
+    )

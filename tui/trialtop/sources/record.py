@@ -1,10 +1,11 @@
 """Reads trialtop's own files at the top of a job folder."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from trialtop.model.record import Call, Event, HostSample, LaunchRecord, Mark, Replaced, Stored
+from trialtop.sources.files import Unreadable, decode, stamp, whole_lines
 
 FILE_OF: dict[type[Stored], str] = {
     LaunchRecord: "trialtop.json",
@@ -20,26 +21,25 @@ class RecordTail[R: Stored]:
     """Follows one file of records from where it was left. Text in them is not yet safe to show."""
 
     def __init__(self, job_path: Path, kind: type[R]) -> None:
-        self._path = job_path / FILE_OF[kind]
-        self._decoder = msgspec.json.Decoder(kind)
+        self._path = f"{job_path}/{FILE_OF[kind]}"
+        self._kind = kind
         self._offset = 0
 
+    def backlog(self) -> int:
+        """Bytes not yet read."""
+        return found[1] - self._offset if (found := stamp(self._path)) else 0
+
+    def __iter__(self) -> Iterator[R]:
+        with suppress(Unreadable):
+            for line, offset in whole_lines(self._path, self._offset):
+                self._offset = offset
+                try:
+                    yield decode(line, self._kind)
+                except Unreadable:
+                    continue
+
     def new(self) -> list[R]:
-        records = []
-        try:
-            with self._path.open("rb") as file:
-                file.seek(self._offset)
-                for line in file:
-                    if not line.endswith(b"\n"):
-                        break
-                    self._offset += len(line)
-                    try:
-                        records.append(self._decoder.decode(line))
-                    except (msgspec.DecodeError, UnicodeDecodeError):
-                        continue
-        except OSError:
-            pass
-        return records
+        return list(self)
 
 
 def read_records[R: Stored](job_path: Path, kind: type[R]) -> list[R]:

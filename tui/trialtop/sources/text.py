@@ -15,6 +15,7 @@ _UNPRINTABLE = re.compile(
     # Control codes, line and direction overrides, and halves of surrogate pairs.
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+_PLAIN_NAME = re.compile(r"[!-~]{1,300}")
 _OWN_SECRETS = [value for name, value in os.environ.items() if SECRET_NAME.search(name) and len(value) >= 12]
 
 
@@ -32,3 +33,8 @@ def safe(text: str) -> str:
 def safe_line(text: str, limit: int = 300) -> str:
     line = " ".join(safe(text[: limit * 10]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def safe_name(text: str) -> str:
+    """For a name. Nearly all are plain, and at 10,000 trials the full treatment shows."""
+    return text if _PLAIN_NAME.fullmatch(text) and mask(text) == text else safe_line(text)

@@ -1,0 +1,164 @@
+"""Commands that only look: status, wait and tail."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from trialtop.cli.common import job_argument, jobs_dir_option, note, scoring_options
+from trialtop.model.errors import Refusal
+from trialtop.model.flags import job_flag
+from trialtop.model.job import Job, JobState, job_status
+from trialtop.model.settings import Scoring
+from trialtop.model.step import Step
+from trialtop.model.trial import State
+from trialtop.model.units import money, tokens
+from trialtop.model.usage import CostBasis
+from trialtop.sources.folders import find_job, find_trial, is_job, is_trial, list_jobs
+from trialtop.sources.job import JobReader, read_job
+from trialtop.sources.presence import presence
+from trialtop.sources.settings import load_settings
+from trialtop.sources.text import safe_line
+
+POLL = 0.25
+_COST_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "about ", CostBasis.FLOOR: "at least "}
+
+
+@click.command()
+@click.argument("path", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@jobs_dir_option
+@scoring_options
+def status(path: str | None, as_json: bool, jobs_dir: Path, scoring: Scoring) -> None:
+    """Print a line for each job. PATH is a job or a folder of jobs.
+
+    \b
+    Examples:
+      trialtop status
+      trialtop status jobs/tb2 --json
+    """
+    if as_json:
+        jobs = [job_status(job) for job in _jobs_at(path, jobs_dir, scoring)]
+        click.echo(json.dumps({"schema": 1, "jobs": jobs}, indent=2))
+    else:
+        click.echo("\n".join(status_lines(path, jobs_dir, scoring)))
+
+
+def status_lines(path: str | Path | None, jobs_dir: Path, scoring: Scoring | None = None) -> list[str]:
+    jobs = _jobs_at(path, jobs_dir, scoring or load_settings().scoring)
+    if not jobs:
+        return [f"There is no job in {safe_line(str(path or jobs_dir))}. Try `trialtop demo`."]
+    width = max(len(job.name) for job in jobs)
+    return [f"{job.name:{width}}  {job.state:10}  {_progress(job)}" for job in jobs]
+
+
+def _jobs_at(path: str | Path | None, jobs_dir: Path, scoring: Scoring) -> list[Job]:
+    if not path:
+        paths = list_jobs(jobs_dir)
+    elif os.access(path, os.R_OK) and os.path.isdir(path) and not is_job(Path(path)) and not is_trial(path):
+        paths = [job for job in list_jobs(Path(path)) if job.parent == Path(path).resolve()]
+    else:
+        paths = [find_job(str(path), jobs_dir)]
+    return [read_job(each, scoring, steps=False) for each in paths]
+
+
+def _progress(job: Job) -> str:
+    counts = job.counts
+    parts = [", ".join(f"{n:,} {state}" for state in _STATE_ORDER if (n := getattr(counts, state))) or "no trials"]
+    if counts.attempted:
+        parts.append(f"pass {counts.rate_range()}" + (f" ({counts.partial})" if counts.partial else ""))
+    if job.usage.cost is not None:
+        parts.append(_COST_SIGN[job.usage.basis] + money(job.usage.cost))
+    parts += [safe_line(job.message), job_flag(job, time.time()), *job.problems]
+    return " · ".join(part for part in parts if part)
+
+
+_STATE_ORDER = (State.PASSED, State.FAILED, State.ERRORED, State.CANCELLED, State.LOST, State.RUNNING, State.PENDING)
+
+
+@click.command()
+@job_argument
+@click.option("--timeout", type=click.FloatRange(min=0), metavar="SECONDS", help="Give up after this long.")
+@jobs_dir_option
+def wait(job: str | None, timeout: float | None, jobs_dir: Path) -> None:
+    """Return when JOB has ended. The exit status is 0 only if it finished.
+
+    \b
+    Example:
+      trialtop wait tb2 --timeout 3600 && trialtop report tb2
+    """
+    reader = JobReader(find_job(job, jobs_dir), load_settings().scoring, steps=False)
+    began, said = time.monotonic(), ""
+    while (now := reader.refresh()).state.live or now.state is JobState.UNKNOWN:
+        waited = time.monotonic() - began
+        if timeout is not None and waited >= timeout:
+            raise Refusal(f"{now.name} is still {now.state} after {timeout:g} seconds. It was left alone.")
+        message = now.message or ("Its process cannot be seen from here." if not now.state.live else "")
+        if message and message != said:
+            note(f"{now.name}: {safe_line(message)}")
+        said = message
+        time.sleep(POLL if waited < 60 else 1)
+    if now.state is not JobState.FINISHED:
+        advice = f" `trialtop resume {now.name}` goes on with it." if now.trials else ""
+        raise Refusal(f"{now.name} did not finish: it is {now.state} ({_progress(now)}).{advice}")
+    click.echo(f"{now.name} finished: {_progress(now)}")
+
+
+@click.command()
+@click.argument("trial")
+@click.option("--follow/--no-follow", default=True, help="Go on until the trial ends.  [default: follow]")
+@jobs_dir_option
+def tail(trial: str, follow: bool, jobs_dir: Path) -> None:
+    """Print a trial's steps as plain text. TRIAL is its folder, its name or its task's name.
+
+    \b
+    Examples:
+      trialtop tail regex-log
+      trialtop tail jobs/tb2/regex-log__a1B2c3D --no-follow
+    """
+    from trialtop.sources.docker import Engine
+    from trialtop.sources.steps import StepFeed, agent_of
+
+    folder = find_trial(trial, jobs_dir)
+
+    def running() -> bool:
+        state = presence(folder.parent).state
+        return (state.live or state is JobState.UNKNOWN) and folder.exists() and not (folder / "result.json").exists()
+
+    feed = StepFeed(folder, agent_of(folder), load_settings().scoring, Engine() if running() else None, keep=100_000)
+    printed: dict[int, int] = {}
+    log = said = ""
+    while True:
+        more = follow and running()
+        steps = feed.poll()
+        if steps.note and steps.note != said:
+            note(steps.note)
+        # Harbor's own log, or an agent's plain one, gives way to a better one.
+        printed = printed if steps.log == log else {}
+        log, said = steps.log, steps.note
+        start = max(0, max(printed, default=0) - steps.skipped - 5)
+        for index, step in enumerate(steps.steps[start:], steps.skipped + start):
+            # A step may grow after it is first seen: its command comes before that command's output.
+            lines = list(_step_lines(step))
+            shown = printed.get(index, 0)
+            if len(lines) > shown:
+                click.echo("\n".join(lines[shown:]))
+            printed[index] = max(shown, len(lines))
+        if not more:
+            return
+        time.sleep(POLL)
+
+
+def _step_lines(step: Step) -> Iterator[str]:
+    if step.source != "log":
+        used = step.usage
+        heading = [step.part, f"step {step.number}" if step.number else step.source]
+        heading += [f"{tokens(used.input)} in, {tokens(used.output)} out"] if used.input else []
+        yield f"--- {' · '.join(filter(None, heading))}"
+    yield from (f"~ {line}" for line in step.reasoning.splitlines())
+    yield from step.message.splitlines()
+    yield from (f"$ {command}" for command in step.commands)
+    yield from (f"  {line}" for line in step.output.splitlines())

@@ -1,0 +1,208 @@
+"""Why a trial failed or errored: one table of rules, of which the first that matches wins.
+
+A rule looks in one place only. That is what keeps "rate limit" in a task's output from blaming the provider.
+"""
+
+import re
+from collections.abc import Mapping
+from enum import IntEnum, auto
+from functools import cache
+
+from msgspec import Struct
+
+from trialtop.model.trial import Cause, Diagnosis, Recovery
+
+
+class Place(IntEnum):
+    SUPERVISOR = auto()  # what trialtop saw happen to the trial
+    MODEL_CALL = auto()  # the failure of a model call that the agent ended on
+    ENVIRONMENT = auto()  # an exception while the sandbox was pulled, built or started
+    SETUP = auto()  # one while the agent was installed
+    AGENT = auto()  # one while it ran, without the output of its commands
+    VERIFIER = auto()  # one while the tests ran
+    NO_TESTS = auto()  # the end of the verifier's output, where it shows no test's result
+    VERDICT = auto()  # the reward, and how the agent ended
+
+
+class Clue(Struct, frozen=True, gc=False):
+    text: str
+    file: str
+
+
+class Rule(Struct, frozen=True):
+    kind: str
+    cause: Cause
+    label: str
+    places: tuple[Place, ...]
+    pattern: str  # searched for without regard to case; its line becomes the evidence
+    advice: str
+    recovery: Recovery = Recovery.TIME
+
+
+MODEL, PROVIDER, HOST, TASK = Cause.MODEL, Cause.PROVIDER, Cause.HOST, Cause.TASK
+SEEN, CALL, VERDICT = (Place.SUPERVISOR,), (Place.MODEL_CALL,), (Place.VERDICT,)
+ENVIRONMENT, SETUP, AGENT, VERIFIER = (Place.ENVIRONMENT,), (Place.SETUP,), (Place.AGENT,), (Place.VERIFIER,)
+NO_TESTS = (Place.NO_TESTS,)
+STARTING = ENVIRONMENT + SETUP
+ANY_EXCEPTION = STARTING + AGENT + VERIFIER
+USER = Recovery.USER
+
+# A missing module is the task's fault only if it is a well-known library. Any other may be the model's own work.
+_LIBRARIES = (
+    "yaml|numpy|pandas|scipy|requests|httpx|PIL|cv2|sklearn|torch|matplotlib|bs4|lxml|psutil|pyarrow|toml|tomli"
+    r"|jsonschema|dateutil|pytz|cryptography|selenium|playwright|openpyxl|hypothesis|pytest_\w+"
+)
+
+
+def _status(codes: str) -> str:
+    """An HTTP status, and not just those digits in a count of tokens or an ID."""
+    return rf"(?:http|status|code|error)\W{{0,4}}(?:{codes})\b"
+
+
+# fmt: off
+RULES = (
+    Rule("stopped", MODEL, "stopped by hand", SEEN, r"^stopped",
+         "None. It counts as a miss, so that stopping hopeless trials cannot raise the score."),
+    Rule("task-oom", MODEL, "task's memory", SEEN, r"^task-oom",
+         "None: the agent went past the task's own memory limit."),
+    Rule("out-of-memory", HOST, "out of memory", SEEN + STARTING + VERIFIER,
+         r"^host-oom|cannot allocate memory|out of memory|OOMKilled|^MemoryError|\bexit(?:ed| code:?)? \(?137\b",
+         "Run fewer trials at once or add swap, then retry."),
+    Rule("disk-full", HOST, "disk full", SEEN + ANY_EXCEPTION + NO_TESTS,
+         r"^disk-full|no space left on device|\bENOSPC\b|curl: \(23\)|disk quota exceeded|enough free space in",
+         "Free some disk with `trialtop clean`, then retry with --reap-images."),
+
+    Rule("context-overflow", MODEL, "context overflow", CALL + AGENT,
+         r"Context(?:Window|Length)Exceeded|context_length_exceeded|maximum context length|prompt is too long"
+         r"|exceeds the (?:context window|maximum number of tokens)",
+         "None: it is a fair miss. A larger context, or an agent that summarises, may do better."),
+    Rule("output-limit", MODEL, "output limit", CALL + AGENT, r"Output(?:Token|Length)Exceeded|output token maximum",
+         "None: it is a fair miss. The reply was longer than the model may write."),
+    Rule("refusal", MODEL, "refused", CALL + AGENT, r"AgentSafetyRefusalError|ContentPolicyViolationError",
+         "None: the model would not do the task."),
+
+    Rule("free-daily-limit", PROVIDER, "free daily limit", CALL, r"free-models-per-day|openrouter_free_tier_daily",
+         "Wait for 00:00 UTC, or buy $10 of credit once, which raises OpenRouter's daily limit.", Recovery.DAILY_RESET),
+    Rule("free-minute-limit", PROVIDER, "free rate limit", CALL, r"free-models-per-min",
+         "OpenRouter allows 20 free requests a minute. Run fewer trials at once, then retry."),
+    Rule("account-limit", PROVIDER, "account limit", CALL, r"limit_rpm/|new.account(?:-rpm)?\b|in_flight_budget",
+         "OpenRouter limits this account's requests at once. Run fewer trials at once, then retry."),
+    Rule("no-credit", PROVIDER, "no credit", CALL,
+         _status("402") + r"|insufficient.(?:credit|quota|balance|funds)|more credits|payment required|no credits"
+         r"|key limit exceeded|credit balance is too low|ApiUsageLimitError|usage limit|budget has been exceeded",
+         "Add credit or raise the key's limit, then retry.", USER),
+    Rule("upstream-429", PROVIDER, "upstream 429", CALL,
+         r"rate-limited upstream|upstream_provider|capacity_exhausted|RateLimit.{0,200}Provider returned error",
+         "The serving provider is overloaded. Retry later, or choose another provider or model."),
+    Rule("rate-limit", PROVIDER, "provider 429", CALL, _status("429") + r"|rate.?limit|too many requests",
+         "Run fewer trials at once, or wait, then retry."),
+    Rule("missing-prefix", PROVIDER, "model name", CALL + SETUP + AGENT,
+         r"(?:Unknown model:? |LLM Provider NOT provided|Unable to determine API key for model )(?!openrouter/)",
+         "Put openrouter/ before the model's name, and start a new job.", USER),
+    Rule("data-policy", PROVIDER, "data policy", CALL, r"data policy|privacy_restricted",
+         "Your OpenRouter privacy settings leave no provider for this model. Change them, or the model.", USER),
+    Rule("bad-key", PROVIDER, "bad key", CALL,
+         _status("401") + r"|AuthenticationError|unauthorized|no auth credentials|user not found|not logged in"
+         r"|(?:invalid|incorrect|missing|no).api.key|api.key.{0,40}(?:invalid|not set|not found|missing)",
+         "Set a valid key, check that the model's name starts with its provider (openrouter/), then retry.", USER),
+    Rule("unknown-model", PROVIDER, "unknown model", CALL,
+         _status("404") + r"|NotFoundError|not a valid model|no endpoints found|no allowed providers|unknown model"
+         r"|model_not_found",
+         "No provider serves this model as asked. Check its name, its tool support and any provider pin.", USER),
+    Rule("model-unreachable", HOST, "no network", CALL,
+         r"name resolution|name or service not known|network is unreachable|ENOTFOUND|EAI_AGAIN|certificate.verify",
+         "This machine could not reach the model. Check its network, proxy and CA variables, then retry."),
+    Rule("provider-down", PROVIDER, "provider down", CALL,
+         _status(r"5\d\d|408") + r"|InternalServer|ServiceUnavailable|BadGateway|overloaded|timeout|timed out"
+         r"|connection|stalled|disconnected",
+         "Retry later, or choose another provider."),
+    Rule("provider-error", PROVIDER, "provider error", CALL, r"\S",
+         "Read the provider's answer. If it was a passing fault, retry."),
+
+    Rule("no-address-pool", HOST, "no address pool", ANY_EXCEPTION,
+         r"address pools have been fully subnetted|non-overlapping IPv4 address pool",
+         "Docker has no room for another network. Remove leftovers with `trialtop clean`, then retry."),
+    Rule("docker-down", HOST, "Docker stopped", ANY_EXCEPTION,
+         r"connect to the docker (?:daemon|API)|docker daemon is not running|no such container|docker\.sock"
+         r"|(?:service \S{1,80}|container \S{1,200}) is not running|no container found",
+         "Docker or the trial's container stopped. Check it with `trialtop doctor`, then retry."),
+    Rule("environment-timeout", HOST, "start timeout", ENVIRONMENT, r"^EnvironmentStartTimeoutError",
+         "Run fewer trials at once, or raise --environment-build-timeout-multiplier."),
+    Rule("registry-limit", HOST, "registry 429", ENVIRONMENT, r"toomanyrequests|too many requests|pull rate limit",
+         "The image registry limits this machine's pulls. Run `docker login` or wait, then retry."),
+    Rule("pull-failed", HOST, "pull failed", ENVIRONMENT,
+         r"pull access denied|manifest (?:unknown|for)|no matching manifest|failed to (?:pull|resolve (?:ref|source))"
+         r"|error pulling|\bImage \S{1,300} Error|Get \"https?://",
+         "Try `docker pull` on the task's image, and check the network and the registry's login. Then retry."),
+    Rule("no-network", HOST, "no network", STARTING,
+         r"could not resolve|temporary failure (?:in name|resolving)|network is unreachable|i/o timeout|EAI_AGAIN",
+         "Check the network, proxy and CA variables of this machine and of Docker, then retry."),
+    Rule("build-failed", TASK, "build failed", ENVIRONMENT,
+         r"failed to (?:solve|build)|returned a non-zero code|did not complete successfully|dockerfile parse error"
+         r"|COPY failed|^\w*BuildFailed",
+         "The task's image does not build. Fix its Dockerfile, or leave the task out."),
+    Rule("unhealthy", TASK, "unhealthy", STARTING, r"^HealthcheckError|is unhealthy",
+         "The task's own health check failed. Start its environment by hand to see why."),
+    Rule("environment-failed", HOST, "sandbox failed", ENVIRONMENT, r"\S",
+         "Check the machine with `trialtop doctor`, then retry."),
+    Rule("setup-timeout", HOST, "install timeout", SETUP, r"^AgentSetupTimeoutError",
+         "Run fewer trials at once, or raise --agent-setup-timeout-multiplier."),
+    Rule("setup-crash", Cause.AGENT, "agent crashed", SETUP, r"^(?:Type|Attribute|Key|Name|Import|Value)Error",
+         "The agent's own code failed. Read exception.txt."),
+    Rule("install-failed", HOST, "install failed", SETUP, r"\S",
+         "The agent could not be installed in the sandbox. Check that containers reach the network, then retry."),
+
+    Rule("verifier-timeout", TASK, "verifier timeout", VERIFIER, r"^VerifierTimeoutError",
+         "Run fewer trials at once, or raise --verifier-timeout-multiplier."),
+    Rule("no-reward-file", TASK, "no reward file", VERIFIER, r"^RewardFile|^VerifierOutputParseError",
+         "The tests wrote no usable reward. Read verifier/test-stdout.txt."),
+    Rule("verifier-transfer", HOST, "sandbox failed", VERIFIER, r"^AddTestsDirError|^DownloadVerifierDirError",
+         "Files could not be copied to or from the sandbox. Check it with `trialtop doctor`, then retry."),
+    Rule("verifier-crash", TASK, "verifier crashed", VERIFIER, r"\S",
+         "Read exception.txt and verifier/test-stdout.txt."),
+    Rule("tests-never-ran", TASK, "no test ran", NO_TESTS,
+         r"\b(?:uvx?|pytest|bats): (?:command )?not found|No module named '?pytest\b"
+         r"|^ERROR: file or directory not found"
+         r"|^=* ?no tests ran|^\W{0,4}(?:error: )?Failed to (?:download|fetch|spawn: `pytest)"
+         rf"|(?:tests/|test_|conftest)\S{{0,100}}: in <module>\n.*\nE +"
+         rf"(?P<evidence>\w+: No module named '(?:{_LIBRARIES})')",
+         "The test script failed before any test. Fix the task, or the network that it installs from, then retry."),
+
+    Rule("agent-timeout", MODEL, "timed out", AGENT, r"^AgentTimeoutError",
+         "None: it is a fair miss. --agent-timeout-multiplier gives more time, but changes the benchmark."),
+    Rule("agent-exit", MODEL, "agent exited", VERDICT, r"^the agent exited",
+         "Nothing points at the provider or the host, so it counts as a miss. Read the end of its steps."),
+    Rule("agent-crash", Cause.AGENT, "agent crashed", AGENT, r"\S",
+         "The agent's own code failed. Read exception.txt."),
+    Rule("no-reward", Cause.UNKNOWN, "no reward", VERDICT, r"^no reward",
+         "Check that the verifier is on, and that --reward names one of the trial's keys."),
+    Rule("false-claim", MODEL, "said done", VERDICT, r"^the agent said it was done",
+         "None: it is a fair miss. Compare its last steps with the failing tests."),
+    Rule("step-budget", MODEL, "out of steps", VERDICT, r"^the agent used all",
+         "None: it is a fair miss. See how many steps passing trials took before you raise the budget."),
+    Rule("wrong-answer", MODEL, "wrong answer", VERDICT, r"\S",
+         "None: it is a fair miss. Read the failing tests."),
+)
+# fmt: on
+
+
+def diagnose(clues: Mapping[Place, Clue]) -> Diagnosis:
+    """`clues` must have a verdict, which the last rule always matches."""
+    for rule in _rules_for(frozenset(clues)):
+        for place in rule.places:
+            if (clue := clues.get(place)) and (found := re.search(rule.pattern, clue.text, re.I | re.M)):
+                line = found.groupdict().get("evidence") or _line_around(clue.text, found.start())
+                return Diagnosis(rule.cause, rule.kind, rule.label, line, clue.file, rule.advice, rule.recovery)
+    raise ValueError("no verdict among the clues")
+
+
+@cache
+def _rules_for(places: frozenset[Place]) -> list[Rule]:
+    return [rule for rule in RULES if places.intersection(rule.places)]
+
+
+def _line_around(text: str, position: int) -> str:
+    start = text.rfind("\n", 0, position) + 1
+    if position - start > 200:
+        start = text.find(" ", position - 100, position) + 1 or position
+    return text[start:].partition("\n")[0]

@@ -1,0 +1,32 @@
+"""Agents' logs. To support another agent, write a module for its log and add a line to the table."""
+
+from msgspec import Struct
+
+from trialtop.sources.agents.atif import ATIF
+from trialtop.sources.agents.claude_code import ClaudeCode
+from trialtop.sources.agents.codex import Codex
+from trialtop.sources.agents.gemini_cli import GeminiCli
+from trialtop.sources.agents.mini_swe_agent import MINI_SWE_AGENT
+from trialtop.sources.agents.opencode import OpenCode
+from trialtop.sources.agents.plain import Plain
+from trialtop.sources.agents.transcript import Document, Stream
+
+
+class Log(Struct, frozen=True):
+    file: str  # in the trial's agent/ folder
+    format: Document | type[Stream]
+    agent: str = ""  # who writes it from inside the container
+    estimates_cost: bool = False  # from a price list, not from what was charged
+
+
+# The best first. Files are recognised by name, so a custom agent that wraps one of these is read too.
+LOGS = (
+    Log("mini-swe-agent.trajectory.json", MINI_SWE_AGENT, "mini-swe-agent"),
+    Log("trajectory.json", ATIF),
+    Log("claude-code.txt", ClaudeCode, "claude-code", estimates_cost=True),
+    Log("codex.txt", Codex, "codex", estimates_cost=True),
+    Log("opencode.txt", OpenCode, "opencode", estimates_cost=True),
+    Log("gemini-cli.trajectory.jsonl", GeminiCli),
+    Log("gemini-cli.txt", Plain, "gemini-cli", estimates_cost=True),
+)
+LOG_OF_AGENT = {log.agent: log for log in LOGS if log.agent}

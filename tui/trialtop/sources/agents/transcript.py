@@ -1,0 +1,178 @@
+"""What every agent's log is turned into, and the two ways in which logs are written."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trialtop.model.step import Step
+from trialtop.model.usage import NO_USAGE, Usage, fuller_usage, total_usage
+from trialtop.sources.files import MAX_LINE, Unreadable, decode
+
+MAX_TEXT = 20_000
+_COMMAND_KEYS = ("keystrokes", "command", "cmd")
+
+
+class Transcript(Struct, frozen=True):
+    """Its text is not yet safe to show."""
+
+    steps: Sequence[Step] = ()  # the newest
+    total: int = 0  # of all steps, prompts and notes included
+    turns: int | None = None  # the agent's own steps
+    usage: Usage = NO_USAGE
+    claimed_done: bool | None = None
+    error: str = ""  # the model call's failure that the log ends in
+    from_end: bool = False  # too large to read whole
+    file: str = ""
+    problem: str = ""
+    modified: float | None = None
+
+
+EMPTY = Transcript()
+
+
+class Wanted(Struct, frozen=True):
+    keep: int  # how many of the newest steps
+    done_tools: tuple[str, ...] = ()
+
+
+class Document(Struct, frozen=True):
+    """A log that is one JSON value, rewritten at each step. `parse` also gets a reader of the files beside it."""
+
+    parse: Callable[[bytes, Wanted, Callable[[str], bytes | None]], Transcript]
+    # The end of a huge one becomes a whole document: `opening`, then everything from the first `item`.
+    opening: bytes
+    item: bytes
+
+
+class Stream:
+    """A log that only grows, a JSON event on each line. A subclass names the event's shape and takes each one."""
+
+    shape: ClassVar[type[Any]]
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+        self.steps: dict[object, Step] = {}
+        self.total = 0
+        self.turns = 0
+        self.error = ""
+        self.reported = NO_USAGE  # the agent's own totals
+        self._dropped = NO_USAGE
+
+    def take(self, event: Any) -> None:
+        raise NotImplementedError
+
+    def feed(self, data: bytes) -> int:
+        """Returns how many bytes were used. A last line that is still being written is left for the next time."""
+        *lines, rest = data.split(b"\n")
+        for line in lines:
+            if len(line) > MAX_LINE:
+                self.skip_long_line()
+            elif not self._take_line(line) and not self.turns and line.strip():
+                # An agent that fails to start says why in plain text.
+                self.add(Step(None, "log", message=clip(line.decode(errors="replace"))))
+        if len(rest) > MAX_LINE:
+            self.skip_long_line()
+        elif not self._take_line(rest):
+            return len(data) - len(rest)
+        return len(data)
+
+    def skip_long_line(self) -> None:
+        self.add(Step(None, "system", message=f"Skipped a line longer than the limit of {MAX_LINE >> 20} MiB."))
+
+    def _take_line(self, line: bytes) -> bool:
+        if not line.rstrip().endswith(b"}"):
+            return False
+        try:
+            event = decode(line, self.shape)
+        except Unreadable:
+            return False
+        self.take(event)
+        return True
+
+    def add(self, step: Step, key: object = None) -> None:
+        self.total += 1
+        self.steps[self.total if key is None else key] = step
+        # A few more than asked for, since events amend steps that came just before.
+        if len(self.steps) > self.wanted.keep + 20:
+            oldest = self.steps.pop(next(iter(self.steps)))
+            if oldest.usage is not NO_USAGE:
+                self._dropped = total_usage((self._dropped, oldest.usage))
+
+    def turn(self, key: object, at: float | None = None, part: str = "") -> Step:
+        """The agent's step of this key, begun if it is new. Progress clears an earlier error."""
+        if key not in self.steps:
+            self.turns += not part
+            self.error = ""
+            self.add(Step(None if part else self.turns, at=at, part=part), key)
+        return self.steps[key]
+
+    def extend(self, key: object, *, reasoning: str = "", message: str = "", output: str = "") -> None:
+        if step := self.steps.get(key):
+            self.steps[key] = replace(
+                step,
+                reasoning=join(step.reasoning, reasoning),
+                message=join(step.message, message),
+                output=join(step.output, output),
+            )
+
+    def call(self, key: object, tool: str, arguments: object) -> None:
+        step = self.steps[key]
+        done = step.claims_done or tool in self.wanted.done_tools
+        self.steps[key] = replace(
+            step, commands=(*step.commands[-99:], command_text(tool, arguments)), claims_done=done
+        )
+
+    def charge(self, key: object, usage: Usage) -> None:
+        self.steps[key] = replace(self.steps[key], usage=usage)
+
+    def fail(self, error: str) -> None:
+        self.error = clip(error)
+        self.add(Step(None, "system", message=self.error))
+
+    def transcript(self) -> Transcript:
+        steps = list(self.steps.values())
+        usage = fuller_usage(self.reported, total_usage([self._dropped, *(step.usage for step in steps)]))
+        claimed = next((step.claims_done for step in reversed(steps) if step.number), False)
+        return Transcript(newest(steps, self.wanted.keep), self.total, self.turns, usage, claimed or None, self.error)
+
+
+def newest[T](items: list[T], keep: int) -> list[T]:
+    return items[max(0, len(items) - keep) :]
+
+
+def clip(text: str) -> str:
+    """Keeps both ends of a long text. A word at a cut goes too, since it may be half of a key."""
+    if len(text) <= MAX_TEXT:
+        return text
+    half = MAX_TEXT // 2 - 50
+    start = text[:half][::-1]
+    start, end = (re.sub(r"^[\w-]{1,200}", "", piece) for piece in (start, text[-half:]))
+    return f"{start[::-1]}\n… {len(text) - len(start) - len(end):,} characters left out …\n{end}"
+
+
+def join(*texts: str) -> str:
+    return clip("\n".join(text for text in texts if text))
+
+
+def content_text(content: object) -> str:
+    """A message's content: a string, or a list of text and media parts."""
+    if isinstance(content, list):
+        parts = [part.get("text") or f"[{part.get('type')}]" if isinstance(part, dict) else part for part in content]
+        return join(*(part for part in parts if isinstance(part, str)))
+    return clip(content) if isinstance(content, str) else ""
+
+
+def command_text(tool: str, arguments: object) -> str:
+    """A shell command as it was typed; any other tool with its arguments."""
+    if isinstance(arguments, dict):
+        for key in _COMMAND_KEYS:
+            if isinstance(command := arguments.get(key), str) and "path" not in arguments:
+                return clip(command.removesuffix("\n"))
+    try:
+        return clip(f"{tool} {json.dumps(arguments, ensure_ascii=False)}") if arguments else tool
+    except RecursionError:
+        return tool

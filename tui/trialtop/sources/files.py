@@ -1,0 +1,152 @@
+"""Reads files that another program is writing, within the limits that docs/limits.md states."""
+
+import json
+import os
+import stat
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+import msgspec
+
+MIB = 1024 * 1024
+MAX_JSON = 32 * MIB
+MAX_LOCK = 256 * MIB
+MAX_LINE = 4 * MIB
+LOG_WINDOW = 8 * MIB
+MAX_TRIALS = 100_000
+
+# Paths are strings here: at 10,000 trials, pathlib costs more than the reading.
+type Stamp = tuple[int, int]
+
+
+class Unreadable(Exception):
+    """Says why. The caller knows which file."""
+
+
+def stamp(path: str) -> Stamp | None:
+    """Changes when the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def modified(path: str) -> float | None:
+    return found[0] / 1e9 if (found := stamp(path)) else None
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def read_bytes(path: str, limit: int, start: int | None = None) -> bytes | None:
+    """All of a file, or `limit` bytes from `start`, which counts from the end if negative. None if it is missing."""
+    try:
+        # Without O_NONBLOCK a pipe in place of a file would hang us.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise Unreadable("not a regular file")
+            if start is None and status.st_size > limit:
+                raise Unreadable(f"larger than the limit of {limit // MIB} MiB")
+            offset = max(0, status.st_size + start) if start and start < 0 else start or 0
+            return os.pread(descriptor, max(0, min(limit, status.st_size - offset)), offset)
+        finally:
+            os.close(descriptor)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError) as error:
+        raise Unreadable(getattr(error, "strerror", None) or str(error)) from None
+
+
+def read_text(path: str, limit: int, *, end: bool = False) -> str:
+    """The start or the end of a file, not yet safe to show. Empty if it cannot be read."""
+    try:
+        data = read_bytes(path, limit, -limit if end else 0) or b""
+    except Unreadable:
+        return ""
+    if end and len(data) == limit:
+        data = data.partition(b"\n")[2] or data
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+@cache
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape, strict=False)
+
+
+def decode[T](data: bytes | msgspec.Raw, shape: type[T]) -> T:
+    try:
+        try:
+            value: T = _decoder(shape).decode(data)  # type: ignore[arg-type]
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            if isinstance(error, msgspec.ValidationError):
+                raise
+            # Python agents write NaN and halves of surrogate pairs, and editors add a BOM. Only `json` takes those.
+            loose = json.loads(bytes(data).decode("utf-8-sig", "replace"), parse_constant=lambda _: None)
+            strict = json.dumps(loose, ensure_ascii=False).encode(errors="replace")
+            value = _decoder(shape).decode(strict)  # type: ignore[arg-type]
+    except RecursionError:
+        raise Unreadable("nested deeper than the limit") from None
+    except msgspec.ValidationError as error:
+        raise Unreadable(f"not in the expected form: {error}") from None
+    except (ValueError, msgspec.DecodeError):
+        raise Unreadable("cut short, or not JSON") from None
+    return value
+
+
+def read_json[T](path: str, shape: type[T], limit: int = MAX_JSON) -> T | None:
+    data = read_bytes(path, limit)
+    return None if data is None else decode(data, shape)
+
+
+class JsonFile[T]:
+    """A file that is rewritten in place: parsed when it changes, and its last good value kept while it is torn."""
+
+    def __init__(self, path: str, shape: type[T], limit: int = MAX_JSON) -> None:
+        self.value: T | None = None
+        self.problem = ""
+        self._path, self._shape, self._limit = path, shape, limit
+        self._stamp: Stamp | None = None
+
+    def refresh(self) -> bool:
+        now = stamp(self._path)
+        if now == self._stamp:
+            return False
+        self._stamp = now
+        try:
+            self.value = read_json(self._path, self._shape, self._limit) or self.value
+            self.problem = ""
+        except Unreadable as error:
+            self.problem = "" if self.value else f"{os.path.basename(self._path)}: {error}"
+        return True
+
+
+def whole_lines(path: str, offset: int) -> Iterator[tuple[bytes, int]]:
+    """Each finished line from `offset`, with the offset after it. A line past the limit comes in useless pieces."""
+    while data := read_bytes(path, MAX_LINE, offset):
+        lines = data.split(b"\n")[:-1] or ([data[:-1]] if len(data) == MAX_LINE else [])
+        for line in lines:
+            offset += len(line) + 1
+            yield line, offset
+        if len(data) < MAX_LINE:
+            return
+
+
+def moment(text: str | None) -> float | None:
+    """A time without a zone is taken as local."""
+    try:
+        return plausible_time(datetime.fromisoformat(text).timestamp()) if text else None
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+def plausible_time(at: float | None) -> float | None:
+    return at if at is not None and 0 < at < 1e10 else None

@@ -1,0 +1,141 @@
+"""Follows one agent log as it is written, on disk or inside its container."""
+
+import os
+import re
+import time
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from trialtop.model.usage import CostBasis
+from trialtop.sources.agents.replies import Replies, reply_files
+from trialtop.sources.agents.transcript import EMPTY, Document, Stream, Transcript, Wanted
+from trialtop.sources.files import LOG_WINDOW, MAX_JSON, Unreadable, read_bytes, read_json, stamp
+
+CONTAINER_POLL = 1.0
+CONTAINER_RETRY = 4.0
+
+
+class LogSource(Protocol):
+    """The part of `docker.Engine` that is needed here."""
+
+    def read_log(self, trial_name: str, file_name: str, offset: int) -> bytes | None: ...
+
+
+class Follower:
+    """`read` returns the same object until the log changes, and the last good one while the log is torn."""
+
+    def __init__(
+        self, folder: str, file: str, format: Document | type[Stream], wanted: Wanted, window: int = LOG_WINDOW
+    ) -> None:
+        self.folder, self.file, self.format, self.wanted = folder, file, format, wanted
+        self._window = window
+        self.transcript = EMPTY
+        self._seen: object = None
+        self._stream: Stream | None = None
+        self._offset = 0
+        self._from_end = False
+
+    def read(self, names: list[str]) -> Transcript:
+        # A document may go on in files that are named after it.
+        stem = self.file.removesuffix("json")
+        stamps = [found for name in names if name.startswith(stem) and (found := stamp(f"{self.folder}/{name}"))]
+        if stamps and stamps != self._seen:
+            self._seen = stamps
+            try:
+                self._settle(self._read_file(stamps), max(stamps)[0] / 1e9)
+            except Unreadable as error:
+                if not self.transcript.file:
+                    self.transcript = Transcript(problem=f"{self.file}: {error}", modified=max(stamps)[0] / 1e9)
+        return self.transcript
+
+    def _read_file(self, stamps: list[tuple[int, int]]) -> Transcript:
+        path = f"{self.folder}/{self.file}"
+        size = (stamps[0] if len(stamps) == 1 else stamp(path) or (0, 0))[1]
+        if isinstance(self.format, Document):
+            self._from_end = size > MAX_JSON
+            if not self._from_end:
+                return self._parse(self.format, read_bytes(path, MAX_JSON) or b"")
+            end = read_bytes(path, LOG_WINDOW, -LOG_WINDOW) or b""
+            if not (first := re.search(self.format.item, end)):
+                raise Unreadable(f"larger than the limit of {MAX_JSON >> 20} MiB, with no whole step at its end")
+            return self._parse(self.format, self.format.opening + end[first.start() :])
+        if size < self._offset:
+            self._stream, self._offset, self._from_end = None, 0, False
+        if size - self._offset > self._window:
+            self._offset, self._from_end = size - self._window, True
+            data = read_bytes(path, LOG_WINDOW, self._offset) or b""
+            whole = data.partition(b"\n")[2] or data
+            self._offset += len(data) - len(whole)
+            return self._feed(self.format, whole)
+        return self._feed(self.format, read_bytes(path, LOG_WINDOW, self._offset) or b"")
+
+    def _parse(self, format: Document, data: bytes) -> Transcript:
+        opened = {self.file}
+
+        def beside(reference: str) -> bytes | None:
+            """Only this folder's files, and each once, whatever a stranger's trajectory points at."""
+            name = os.path.basename(reference)
+            if name in opened:
+                return None
+            opened.add(name)
+            return read_bytes(f"{self.folder}/{name}", MAX_JSON)
+
+        return format.parse(data, self.wanted, beside)
+
+    def _feed(self, format: type[Stream], data: bytes) -> Transcript:
+        self._stream = self._stream or format(self.wanted)
+        self._offset += self._stream.feed(data)
+        return self._stream.transcript()
+
+    def _settle(self, transcript: Transcript, modified: float) -> None:
+        if self._from_end:
+            steps = [replace(step, number=None) for step in transcript.steps]
+            usage = replace(transcript.usage, basis=CostBasis.FLOOR)
+            transcript = replace(transcript, steps=steps, turns=None, usage=usage, from_end=True)
+        self.transcript = replace(transcript, file=self.file, modified=modified)
+
+
+class ContainerFollower(Follower):
+    """For a log that Harbor has not mounted. Asking Docker is dear, so it is done seldom."""
+
+    _next_poll = 0.0
+
+    def fetch(self, engine: LogSource, trial_name: str) -> Transcript:
+        if time.monotonic() < self._next_poll:
+            return self.transcript
+        data = engine.read_log(trial_name, self.file, self._offset)
+        self._next_poll = time.monotonic() + (CONTAINER_RETRY if data is None else CONTAINER_POLL)
+        if data and (seen := (self._offset, hash(data))) != self._seen:
+            self._seen = seen
+            try:
+                if isinstance(self.format, Document):
+                    self._settle(self._parse(self.format, data), time.time())
+                else:
+                    self._settle(self._feed(self.format, data), time.time())
+            except Unreadable:
+                pass  # caught in mid-write
+        return self.transcript
+
+
+class RepliesFollower(Follower):
+    """For a folder with a file for each of the model's replies."""
+
+    def __init__(self, folder: str, wanted: Wanted) -> None:
+        super().__init__(folder, "response.json", Replies, wanted)
+        self._replies = Replies(wanted)
+        self._taken: set[str] = set()
+
+    def read(self, names: list[str]) -> Transcript:
+        before = len(self._taken)
+        for name in reply_files(self.folder):
+            try:
+                if name not in self._taken and (reply := read_json(f"{self.folder}/{name}", Replies.shape)):
+                    self._replies.take(reply)
+                    self._taken.add(name)
+                    self._seen = stamp(f"{self.folder}/{name}")
+            except Unreadable:
+                continue
+        if len(self._taken) > before:
+            self._settle(self._replies.transcript(), self._seen[0] / 1e9 if isinstance(self._seen, tuple) else 0)
+        return self.transcript

@@ -1,0 +1,203 @@
+"""A job folder as one snapshot, kept up to date at the least cost."""
+
+import os
+import time
+from collections import Counter
+from math import inf
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trialtop.model.job import Counts, Job, JobState, Presence
+from trialtop.model.record import LaunchRecord
+from trialtop.model.settings import Scoring
+from trialtop.model.trial import Trial
+from trialtop.model.usage import CostBasis, Usage, total_usage
+from trialtop.sources.files import MAX_LOCK, MAX_TRIALS, JsonFile, moment, names_in
+from trialtop.sources.follow import LogSource
+from trialtop.sources.notes import JobNotes
+from trialtop.sources.presence import presence
+from trialtop.sources.record import FILE_OF
+from trialtop.sources.rerun import rerun_args
+from trialtop.sources.roster import Roster
+from trialtop.sources.schema import JobConfig, JobLock, JobResult
+from trialtop.sources.text import safe, safe_line, safe_name
+from trialtop.sources.trial_folders import TrialFolders
+
+
+def read_job(path: Path, scoring: Scoring, steps: bool = True) -> Job:
+    return JobReader(path, scoring, steps=steps).refresh()
+
+
+class JobReader:
+    """Without `steps`, logs that would only add steps and claims of success are skipped."""
+
+    def __init__(self, path: Path, scoring: Scoring, engine: LogSource | None = None, steps: bool = True) -> None:
+        self._path, self._scoring, self._engine, self._steps = path, scoring, engine, steps
+        self._name = safe_name(path.name)
+        self._config = JsonFile(f"{path}/config.json", JobConfig)
+        self._record = JsonFile(f"{path}/{FILE_OF[LaunchRecord]}", LaunchRecord)
+        self._lock = JsonFile(f"{path}/lock.json", JobLock, MAX_LOCK)
+        self._result = JsonFile(f"{path}/result.json", JobResult)
+        self._notes = JobNotes(path)
+        self._basis: object = None
+        self._presence: Presence | None = None
+        self._job: Job | None = None
+
+    def refresh(self, budget: float | None = None) -> Job:
+        """The same object if nothing changed. With `budget` seconds it may stop early and set `Job.unread`."""
+        deadline = None if budget is None else time.monotonic() + budget
+        # Before the files: a Harbor that ends between the two looks must not seem to have died.
+        now = presence(self._path)
+        changed = self._read_job_files() or now != self._presence
+        self._presence = now
+        noted = self._notes.refresh(hurry=deadline is not None and self._job is None)
+        finished = self._result.value is not None and self._result.value.finished_at is not None
+        live = now.state.live or (now.state is JobState.UNKNOWN and not finished)
+        changed |= self._folders.refresh(noted, live=live, deadline=deadline)
+        if self._job is None or changed or noted:
+            job = self._assemble(now)
+            self._job = self._job if job == self._job else job
+        return self._job or job
+
+    def _read_job_files(self) -> bool:
+        if self._job is None and (renamed := _renamed_result(self._path)):
+            self._result = JsonFile(f"{self._path}/{renamed}", JobResult)
+        changed = [file.refresh() for file in (self._config, self._record, self._result)]
+        # Arms take their versions and pins from these two files, which may come after the first trials.
+        if (basis := (self._config.value, self._record.value)) != self._basis:
+            self._basis = basis
+            whole_config = JsonFile(f"{self._path}/config.json", object)
+            whole_config.refresh()
+            self._args = rerun_args(whole_config.value)
+            self._lock = JsonFile(f"{self._path}/lock.json", JobLock, MAX_LOCK)
+            self._roster = Roster(self._name, *basis)
+            cwd = self._record.value.cwd if self._record.value else ""
+            self._folders = TrialFolders(
+                str(self._path), self._roster, self._notes, self._scoring, self._engine, self._steps, cwd
+            )
+        if not self._lock.refresh():
+            return any(changed)
+        if (lock := self._lock.value) and lock.trials:
+            self._roster.plan(lock.trials if len(lock.trials) <= MAX_TRIALS else ())
+            lock.trials = []  # megabytes, in a large job
+        return True
+
+    def _assemble(self, now: Presence) -> Job:
+        config, lock, result = self._config.value, self._lock.value, self._result.value
+        entries, unread = list(self._folders.entries.values()), len(self._folders.unread)
+        problems = [
+            file.problem for file in (self._config, self._lock, self._result, self._record) if not now.state.live
+        ]
+        planned = result.n_total_trials if result else 0
+        if planned > MAX_TRIALS:
+            planned = 0
+            problems.append(f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials")
+        begun = _with_missing_claims(
+            sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.name))
+        )
+        trials = (*begun, *self._roster.pending([entry.slot for entry in entries], unread, planned))
+        counts = Counts.of(trials)
+        state = _state(now.state, result, counts, unread)
+        started = moment(lock.created_at if lock else None) or (begun[0].started if begun else None)
+        started = (
+            started or moment(result.started_at if result else None) or (now.launch.started if now.launch else None)
+        )
+        means = self._roster.harbor_means(result, self._scoring.reward)
+        record = self._record.value and _safe_record(self._record.value)
+        version = lock.harbor.version if lock and lock.harbor else None
+        return Job(
+            self._name,
+            self._path,
+            state,
+            trials,
+            counts,
+            _usage(begun),
+            self._notes.replaced,
+            self._notes.replaced_usage,
+            unread,
+            now.pid if state.live else None,
+            now.launch,
+            record,
+            version and safe_name(version),
+            means,
+            means[0][1] if len(means) == 1 else None,
+            _reward_note(Counter(entry.reward_keys for entry in entries), self._scoring),
+            self._scoring.pass_at,
+            safe_name(config.environment.import_path or config.environment.type or "docker") if config else "docker",
+            (config.orchestrator or config).n_concurrent_trials if config else None,
+            config.n_attempts if config else None,
+            started,
+            None if state.live else _finished(started, result, begun),
+            record.harbor_args if record and record.harbor_args else self._args,
+            tuple(safe_line(problem) for problem in (*problems, self._folders.problem) if problem),
+        )
+
+
+def _renamed_result(path: Path) -> str | None:
+    """People who publish a job sometimes rename its result, to tell it from the trials'."""
+    if os.path.lexists(path / "result.json"):
+        return None
+    return min((name for name in names_in(str(path)) if name.endswith(("_result.json", "-result.json"))), default=None)
+
+
+def _state(seen: JobState, result: JobResult | None, counts: Counts, unread: int) -> JobState:
+    if seen.live:
+        return seen
+    if result and result.finished_at:
+        return JobState.FINISHED
+    if counts.planned and counts.planned == counts.judged + counts.errored and not unread:
+        return JobState.FINISHED
+    # Only a cancel leaves results for the trials that were running.
+    return JobState.CANCELLED if counts.cancelled and not counts.lost and not counts.running else seen
+
+
+def _finished(started: float | None, result: JobResult | None, trials: list[Trial]) -> float | None:
+    # Harbor writes the job's own times without a zone, so only their difference can be trusted.
+    if started and result and (first := moment(result.started_at)) and (last := moment(result.finished_at)):
+        return started + max(0, last - first)
+    return max((trial.finished for trial in trials if trial.finished), default=None)
+
+
+def _usage(trials: list[Trial]) -> Usage:
+    usage = total_usage(trial.usage for trial in trials)
+    if not any(trial.agent_started and trial.usage.cost is None and trial.steps != 0 for trial in trials):
+        return usage
+    # Trials that never reached their agent cost nothing, which says nothing of the rest.
+    priced = any(trial.agent_started and trial.usage.cost is not None for trial in trials)
+    return replace(usage, basis=CostBasis.FLOOR) if priced else replace(usage, cost=None)
+
+
+def _with_missing_claims(trials: list[Trial]) -> list[Trial]:
+    """Once one trial shows that an agent has a done tool, a log without it means that no claim was made."""
+    agents = {trial.arm.agent for trial in trials if trial.claimed_done}
+    return [
+        replace(trial, claimed_done=False)
+        if trial.claimed_done is None and trial.steps is not None and trial.finished and trial.arm.agent in agents
+        else trial
+        for trial in trials
+    ]
+
+
+def _reward_note(key_lists: Counter[str], scoring: Scoring) -> str:
+    keys = next((keys for keys, _ in key_lists.most_common() if keys), "")
+    names = keys.split(", ")
+    if scoring.reward:
+        note = f'The reward is the key "{scoring.reward}".'
+    elif len(names) > 1 and "reward" not in names:
+        note = f"The reward is the lowest of each trial's keys ({keys}); --reward KEY picks one."
+    else:
+        note = f'The reward is the key "{"reward" if len(names) > 1 else keys}".' if keys else ""
+    return safe_line(note)
+
+
+def _safe_record(record: LaunchRecord) -> LaunchRecord:
+    return replace(
+        record,
+        launch=safe_name(record.launch),
+        harbor_args=tuple(map(safe, record.harbor_args)),
+        cwd=safe(record.cwd),
+        grid=tuple(map(safe_name, record.grid)),
+        pin=record.pin and safe_name(record.pin),
+        reasoning=record.reasoning and safe_name(record.reasoning),
+    )

@@ -1,0 +1,114 @@
+"""What the gate and the supervisor noted about each trial of a job: its marks, and its calls in the ledger."""
+
+from heapq import merge
+from pathlib import Path
+
+from msgspec import Struct
+
+from trialtop.model.record import Call, Mark, Replaced
+from trialtop.model.trial import Phase
+from trialtop.model.usage import NO_USAGE, Usage, amount, fuller_usage, sum_known, total_usage, usage_of
+from trialtop.sources.files import MIB, plausible_time
+from trialtop.sources.record import RecordTail
+
+RECENT_CALLS = 100
+_WORDS_FOR = {
+    "stopped": "a person stopped this trial",
+    "task-oom": "killed at the task's own memory limit",
+    "host-oom": "killed when the machine ran out of memory",
+    "disk-full": "the disk was full during this trial",
+}
+
+
+class Notes(Struct, gc=False):
+    held: bool = False
+    released: float | None = None
+    phase: Phase | None = None
+    phase_started: float | None = None
+    agent_started: bool = False
+    incidents: str = ""  # a line for each, starting with its kind
+    usage: Usage = NO_USAGE
+    calls: tuple[float, ...] = ()  # the times of the newest
+    failing: int = 0  # how many of the last calls failed
+    failed_status: int | None = None
+
+    @property
+    def stopped(self) -> bool:
+        return any(line.startswith("stopped") for line in self.incidents.splitlines())
+
+
+NO_NOTES = Notes()
+
+
+class JobNotes:
+    def __init__(self, job_path: Path) -> None:
+        self.of: dict[str, Notes] = {}
+        self.replaced = 0
+        self.replaced_usage = NO_USAGE
+        self._marks = RecordTail(job_path, Mark)
+        self._calls = RecordTail(job_path, Call)
+        self._archived = RecordTail(job_path, Replaced)
+        self._archived_names: set[str] = set()
+
+    def refresh(self, *, hurry: bool) -> set[str]:
+        """The trials with something new. In a hurry, long records are left for the next time."""
+        if hurry and self._marks.backlog() + self._calls.backlog() > MIB:
+            return set()
+        touched = set()
+        calls: dict[str, list[Call]] = {}
+        for record in merge(self._calls, self._marks, key=lambda record: record.at):
+            if not (name := record.trial) or not plausible_time(record.at):
+                continue
+            touched.add(name)
+            notes = self.of.get(name) or self.of.setdefault(name, Notes())
+            if isinstance(record, Call):
+                calls.setdefault(name, []).append(record)
+            elif record.kind == "retried":
+                # Harbor's own retry deletes the folder and reuses its name.
+                _add_calls(notes, calls.pop(name, []))
+                self._replace(amount(record.cost), self.of.pop(name))
+            else:
+                _add_mark(notes, record)
+            if len(calls) > 200:
+                self._add_all(calls)
+        self._add_all(calls)
+        for archived in self._archived:
+            if archived.trial not in self._archived_names:
+                self._archived_names.add(archived.trial)
+                self._replace(amount(archived.cost), self.of.get(archived.trial, NO_NOTES))
+                touched.add(archived.trial)
+        return touched
+
+    def _add_all(self, calls: dict[str, list[Call]]) -> None:
+        while calls:
+            name, batch = calls.popitem()
+            _add_calls(self.of[name], batch)
+
+    def _replace(self, cost: float | None, notes: Notes) -> None:
+        self.replaced += 1
+        self.replaced_usage = total_usage((self.replaced_usage, fuller_usage(Usage(cost=cost), notes.usage)))
+
+
+def _add_mark(notes: Notes, mark: Mark) -> None:
+    if mark.kind == "held":
+        notes.held = notes.phase is None
+    elif mark.kind == "phase":
+        notes.held, notes.released = False, notes.released or mark.at
+        notes.phase, notes.phase_started = mark.phase, mark.at
+        notes.agent_started |= mark.phase is Phase.AGENT
+    elif mark.kind not in notes.incidents:
+        notes.incidents += f"{mark.kind}: {' '.join(mark.detail[:500].split()) or _WORDS_FOR[mark.kind]}\n"
+
+
+def _add_calls(notes: Notes, calls: list[Call]) -> None:
+    if not calls:
+        return
+    sums = [sum_known([getattr(call, name) for call in calls]) for name in ("input", "cached", "output", "reasoning")]
+    cost = sum_known([amount(call.cost) for call in calls])
+    notes.usage = total_usage((notes.usage, usage_of(*sums, cost=cost)))  # type: ignore[misc]
+    notes.calls = (*notes.calls, *(call.at for call in calls))[-RECENT_CALLS:]
+    for call in calls:
+        if call.status and call.status >= 400:
+            notes.failing, notes.failed_status = notes.failing + 1, call.status
+        elif call.status:
+            notes.failing = 0

@@ -1,0 +1,139 @@
+"""A job's arms, and the planned trials that have no folder yet."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from trialtop.model.record import LaunchRecord
+from trialtop.model.trial import Arm, State, Trial
+from trialtop.model.units import UNKNOWN
+from trialtop.model.usage import count
+from trialtop.sources.schema import AgentConfig, JobConfig, JobResult, TrialConfig, TrialResult
+from trialtop.sources.text import safe_name
+
+type ArmKey = tuple[str, str | None, str | None, str | None]  # agent, model, dataset, pin
+type Slot = tuple[str, ArmKey]  # a task of an arm; each attempt fills it once
+
+_BUDGET_KEYS = ("max_turns", "max_episodes", "episodes", "max_steps", "max_iterations", "step_limit")
+
+
+class Roster:
+    def __init__(self, job: str, config: JobConfig | None, record: LaunchRecord | None) -> None:
+        self._job, self._config, self._record = job, config or JobConfig(), record or LaunchRecord()
+        self._arms: dict[ArmKey, Arm] = {}
+        self._evaluations: dict[ArmKey, str] = {}
+        self._slots: dict[Slot, Slot] = {}
+        self._waiting: dict[Slot, Trial] = {}
+        self._plan: list[Slot] = []
+
+    def slot(self, config: TrialConfig, result: TrialResult | None = None) -> Slot:
+        agent, source = config.agent, config.task.source or (result.source if result else None)
+        key = (agent.import_path or agent.label, agent.model_name, source, _pin(agent))
+        if key not in self._arms:
+            self._arms[key] = self._new_arm(key, config)
+        if result and key not in self._evaluations:
+            info = result.agent_info
+            model = info.model_info.name if info.model_info else None
+            self._evaluations[key] = "__".join(part for part in (info.name, model, source or "adhoc") if part)
+            # A custom agent is known by its import path until a result gives its name.
+            arm = self._arms[key]
+            self._arms[key] = replace(arm, agent=_name(info.name) or arm.agent, model=arm.model or _name(model))
+        slot = (config.task.label, key)
+        return self._slots.setdefault(slot, slot)
+
+    def arm(self, slot: Slot | None) -> Arm:
+        """A trial whose files cannot say is put with the job's first arm."""
+        if slot is None and not self._arms:
+            agent = self._config.agents[0] if self._config.agents else AgentConfig(UNKNOWN)
+            return self._new_arm((agent.label, agent.model_name, None, _pin(agent)), TrialConfig(agent=agent))
+        return self._arms[slot[1]] if slot else next(iter(self._arms.values()))
+
+    def plan(self, entries: Iterable[TrialConfig]) -> None:
+        self._plan = [self.slot(entry) for entry in entries]
+
+    def pending(self, filled: list[Slot | None], unread: int, planned: int) -> list[Trial]:
+        """`planned` is Harbor's count, which is all there is where a job has no lock file."""
+        left = Counter(filled)
+        if not self._plan:
+            arms = Counter(self.arm(slot) for slot in filled) or Counter([self.arm(None)])
+            missing = max(0, planned - len(filled) - unread)
+            shares = {arm: max(0, -(-planned // len(arms)) - had) for arm, had in arms.items()}
+            trials = [Trial(None, UNKNOWN, arm, State.PENDING) for arm, n in shares.items() for _ in range(n)]
+            return (trials + trials[-1:] * missing)[:missing]
+        waiting = []
+        for slot in self._plan:
+            if left[slot] > 0:
+                left[slot] -= 1
+            else:
+                waiting.append(slot)
+        # Folders that match no entry, or are not read yet, are taken for the first of those that wait.
+        known = set(self._plan) if left.total() else set()
+        strangers = unread + sum(n for slot, n in left.items() if slot not in known)
+        return [self._waiting_trial(slot) for slot in waiting[strangers:]]
+
+    def _waiting_trial(self, slot: Slot) -> Trial:
+        trial, arm = self._waiting.get(slot), self._arms[slot[1]]
+        if trial is None or trial.arm is not arm:
+            trial = self._waiting[slot] = Trial(None, safe_name(slot[0]), arm, State.PENDING)
+        return trial
+
+    def harbor_means(self, result: JobResult | None, reward: str | None) -> tuple[tuple[str, float], ...]:
+        means = []
+        for key, name in self._evaluations.items():
+            evaluation = result.stats.evals.get(name) if result else None
+            metrics = {
+                key: value for metric in (evaluation.metrics if evaluation else ()) for key, value in metric.items()
+            }
+            mean = metrics.get(reward or "reward", metrics.get("mean"))
+            if isinstance(mean, int | float) and abs(mean) < 1e100:
+                means.append((self._arms[key].id, float(mean)))
+        return tuple(means)
+
+    def _new_arm(self, key: ArmKey, config: TrialConfig) -> Arm:
+        agent, (_, model, dataset, pin) = config.agent, key
+        kwargs = agent.kwargs or {}
+        versions = (
+            each.version or each.ref
+            for each in self._config.datasets
+            if dataset in (each.name, (each.name or "").rpartition("/")[2])
+        )
+        # A lock's entries leave some of these out, so the job's own come first.
+        timeouts: dict[str, float | None] = {**config.changed_multipliers(), **self._config.changed_multipliers()}
+        timeouts |= {"agent-timeout": agent.override_timeout_sec, "max-agent-timeout": agent.max_timeout_sec}
+        return Arm(
+            self._job,
+            safe_name(agent.label),
+            _name(model),
+            _name(dataset),
+            _name(self._record.pin or pin),
+            _name(next(versions, None)),
+            _name(self._record.reasoning or _reasoning(agent)),
+            next((budget for name in _BUDGET_KEYS if (budget := count(kwargs.get(name)))), None),
+            ", ".join(f"{name} {value:g}" for name, value in timeouts.items() if value),
+        )
+
+
+def _name(text: str | None) -> str | None:
+    return safe_name(text) if text else None
+
+
+def _request_body(agent: AgentConfig, field: str) -> dict[str, Any]:
+    value: Any = agent.kwargs
+    for name in ("llm_call_kwargs", "extra_body", field):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def _pin(agent: AgentConfig) -> str | None:
+    only = _request_body(agent, "provider").get("only") if agent.kwargs else None
+    return ",".join(host for host in only if isinstance(host, str)) if isinstance(only, list) else None
+
+
+def _reasoning(agent: AgentConfig) -> str | None:
+    asked = _request_body(agent, "reasoning")
+    effort = asked.get("effort") or (agent.kwargs or {}).get("reasoning_effort")
+    if effort == "none" or asked.get("enabled") is False:
+        return "off"
+    return effort if isinstance(effort, str) else "on" if asked else None

@@ -1,0 +1,185 @@
+"""The parts of Harbor's files that trialtop reads, for every version. Defaults are Harbor's, which 0.20 omits."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Shape(Struct, gc=False):
+    pass
+
+
+class TaskConfig(Shape):
+    path: str | None = None
+    name: str | None = None
+    source: str | None = None  # its dataset
+    git_url: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The name that Harbor's task filters match. Unlike the name in task.toml, it is known before the result."""
+        folder = (self.path or "").replace("\\", "/").rstrip("/.").rpartition("/")[2]
+        return folder or self.name or ""
+
+
+class AgentConfig(Shape):
+    name: str | None = None
+    import_path: str | None = None
+    model_name: str | None = None
+    override_timeout_sec: float | None = None
+    override_setup_timeout_sec: float | None = None
+    max_timeout_sec: float | None = None
+    kwargs: dict[str, Any] | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or self.import_path or "oracle"
+
+
+class EnvironmentConfig(Shape):
+    type: str | None = None
+    import_path: str | None = None
+
+
+class VerifierConfig(Shape):
+    override_timeout_sec: float | None = None
+    max_timeout_sec: float | None = None
+
+
+class Multipliers(Shape):
+    timeout_multiplier: float = 1.0
+    agent_timeout_multiplier: float | None = None
+    verifier_timeout_multiplier: float | None = None
+    agent_setup_timeout_multiplier: float | None = None
+    environment_build_timeout_multiplier: float | None = None
+
+    def changed_multipliers(self) -> dict[str, float]:
+        """By the name of Harbor's flag."""
+        values = {name.replace("_", "-"): getattr(self, name) for name in Multipliers.__struct_fields__}
+        return {name: value for name, value in values.items() if value not in (None, 1)}
+
+
+class TrialConfig(Multipliers):
+    """A trial's config.json, and also an entry of a lock file."""
+
+    task: TaskConfig = field(default_factory=TaskConfig)
+    agent: AgentConfig = field(default_factory=AgentConfig)
+    verifier: VerifierConfig = field(default_factory=VerifierConfig)
+
+
+class DatasetConfig(Shape):
+    name: str | None = None
+    version: str | None = None
+    ref: str | None = None
+
+
+class Orchestrator(Shape):
+    n_concurrent_trials: int = 4
+
+
+class JobConfig(Multipliers):
+    n_attempts: int = 1
+    n_concurrent_trials: int = 4
+    orchestrator: Orchestrator | None = None  # where early versions keep the field above
+    environment: EnvironmentConfig = field(default_factory=EnvironmentConfig)
+    agents: list[AgentConfig] = []
+    datasets: list[DatasetConfig] = []
+
+
+class HarborInfo(Shape):
+    version: str | None = None
+
+
+class JobLock(Shape):
+    created_at: str | None = None
+    harbor: HarborInfo | None = None
+    trials: list[TrialConfig] = []
+
+
+class Evaluation(Shape):
+    metrics: list[dict[str, Any]] = []
+
+
+class JobStats(Shape):
+    evals: dict[str, Evaluation] = {}
+
+
+class JobResult(Shape):
+    n_total_trials: int
+    started_at: str | None = None
+    finished_at: str | None = None
+    stats: JobStats = field(default_factory=JobStats)
+
+
+class Span(Shape):
+    started_at: str | None = None
+    finished_at: str | None = None
+
+
+class AgentResult(Shape):
+    n_input_tokens: float | None = None
+    n_cache_tokens: float | None = None
+    n_output_tokens: float | None = None
+    cost_usd: float | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class VerifierResult(Shape):
+    rewards: dict[str, Any] | None = None
+
+
+class ExceptionInfo(Shape):
+    exception_type: str = ""
+    exception_message: str = ""
+    exception_traceback: str = ""
+
+
+class StepResult(Shape):
+    """One step of a multi-step task. A plain trial has the same fields at its top level."""
+
+    step_name: str = ""
+    agent_result: AgentResult | None = None
+    verifier_result: VerifierResult | None = None
+    exception_info: ExceptionInfo | None = None
+    agent_execution: Span | None = None
+    verifier: Span | None = None
+
+    @property
+    def rewards(self) -> dict[str, float]:
+        given = self.verifier_result.rewards if self.verifier_result else None
+        return {key: float(n) for key, n in (given or {}).items() if isinstance(n, int | float) and abs(n) < 1e100}
+
+
+class ModelInfo(Shape):
+    name: str | None = None
+
+
+class AgentInfo(Shape):
+    name: str | None = None
+    version: str | None = None
+    model_info: ModelInfo | None = None
+
+
+class TrialResult(StepResult, kw_only=True):
+    task_name: str
+    source: str | None = None
+    config: TrialConfig = field(default_factory=TrialConfig)
+    agent_info: AgentInfo = field(default_factory=AgentInfo)
+    started_at: str | None = None
+    finished_at: str | None = None
+    environment_setup: Span | None = None
+    agent_setup: Span | None = None
+    step_results: list[StepResult] | None = None
+
+    @property
+    def parts(self) -> list[StepResult]:
+        return self.step_results or [self]
+
+    @property
+    def failed_part(self) -> StepResult | None:
+        """A step's error leaves the trial's own `exception_info` null."""
+        return next((part for part in (self, *self.parts) if part.exception_info), None)
+
+    @property
+    def agent_started(self) -> bool:
+        return any(part.agent_execution or part.agent_result for part in self.parts)

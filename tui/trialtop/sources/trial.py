@@ -1,0 +1,134 @@
+"""A finished trial: its state, cause and cost, from its result and its logs."""
+
+from sys import intern
+from typing import Any
+
+from msgspec.structs import replace
+
+from trialtop.model.causes import diagnose
+from trialtop.model.settings import Scoring
+from trialtop.model.trial import Arm, Cause, State, Trial
+from trialtop.model.usage import (
+    NO_USAGE,
+    CostBasis,
+    Usage,
+    amount,
+    count,
+    fuller_usage,
+    sum_known,
+    total_usage,
+    usage_of,
+)
+from trialtop.sources.agents import LOG_OF_AGENT
+from trialtop.sources.agents.transcript import EMPTY, Transcript, Wanted
+from trialtop.sources.clues import gather_clues
+from trialtop.sources.files import moment
+from trialtop.sources.logs import TrialLog
+from trialtop.sources.notes import Notes
+from trialtop.sources.schema import AgentResult, TrialResult
+from trialtop.sources.text import safe_line, safe_name
+
+# What custom agents call these in their metadata.
+_STEP_KEYS = ("steps", "n_steps", "num_steps", "n_episodes", "episodes", "turns", "n_turns", "num_turns")
+_USAGE_KEYS = (
+    ("input_tokens", "n_input_tokens", "prompt_tokens", "tokens_in", "input"),
+    ("cached_tokens", "n_cache_tokens", "cache_read_tokens", "cached"),
+    ("output_tokens", "n_output_tokens", "completion_tokens", "tokens_out", "output"),
+    ("reasoning_tokens", "reasoning"),
+    ("cost_usd", "total_cost_usd", "cost"),
+)
+
+
+def primary_key(rewards: dict[str, float], scoring: Scoring) -> str | None:
+    if scoring.reward or "reward" in rewards:
+        return scoring.reward or "reward"
+    return min(rewards, key=rewards.__getitem__, default=None)
+
+
+def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, scoring: Scoring, steps: bool) -> Trial:
+    """Without `steps`, logs are read only where the state or the cost depends on them."""
+    accounts = [part.agent_result for part in result.parts if part.agent_result]
+    reported = total_usage(map(_reported, accounts)) if len(accounts) != 1 else _reported(accounts[0])
+    failed = result.failed_part
+    exception = failed.exception_info.exception_type if failed and failed.exception_info else None
+    log = EMPTY
+    if steps or exception or not reported.cost:
+        prefixes = None if result.step_results else []
+        log = TrialLog(folder, arm.agent, Wanted(0, scoring.done_tools)).read(prefixes)
+    metadata = (accounts[-1].metadata if accounts else None) or {}
+    turns = sum_known([_first(account.metadata, _STEP_KEYS) for account in accounts if account.metadata])
+    rewards = result.rewards
+    reward = rewards.get(primary_key(rewards, scoring) or "")
+    # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
+    cut_short = exception == "CancelledError" or (exception == "AgentTimeoutError" and arm.agent in LOG_OF_AGENT)
+    agent_started = result.agent_started or notes.agent_started
+    harness = metadata.get("harness")
+    trial = Trial(
+        safe_name(folder.rpartition("/")[2]),
+        intern(safe_name(result.config.task.label or result.task_name)),
+        arm,
+        State.PASSED,
+        reward=reward,
+        exception=exception and intern(safe_name(exception)),
+        usage=trial_usage(arm, reported, log, notes, cut_short) if agent_started else Usage(cost=0.0),
+        steps=count(turns) if log.turns is None else log.turns,
+        started=notes.released or moment(result.started_at),
+        finished=moment(result.finished_at),
+        recent_requests=notes.calls,
+        agent_started=agent_started,
+        claimed_done=_claimed_in(metadata, scoring) if log.claimed_done is None else log.claimed_done,
+        agent_version=result.agent_info.version and intern(safe_name(result.agent_info.version)),
+        harness=intern(safe_name(harness)) if isinstance(harness, str) else None,
+        unreadable=safe_line(log.problem) if log.problem else None,
+    )
+    if reward is not None and reward >= scoring.pass_at:
+        return trial
+    # A cancel during the teardown does not undo a verdict.
+    graded = reward is not None and not result.step_results
+    if exception == "CancelledError" and not (notes.stopped and agent_started):
+        if notes.held:
+            return replace(trial, state=State.PENDING, held=True, started=None, finished=None, usage=NO_USAGE)
+        if not graded:
+            return replace(trial, state=State.CANCELLED)
+        result = replace(result, exception_info=None)
+    found = diagnose(gather_clues(folder, result, trial, log, notes))
+    found = replace(found, evidence=safe_line(found.evidence), file=intern(safe_name(found.file)))
+    return replace(trial, state=State.FAILED if found.cause is Cause.MODEL else State.ERRORED, diagnosis=found)
+
+
+def trial_usage(arm: Arm, reported: Usage, log: Transcript, notes: Notes, cut_short: bool) -> Usage:
+    """The fullest account of Harbor's, the agent's and the ledger's."""
+    usage = fuller_usage(reported, log.usage) if not log.from_end or not reported.cost else reported
+    if log.usage.cost is not None and log.usage.basis is CostBasis.CHARGED and arm.agent == "mini-swe-agent":
+        # Harbor's figure for it comes from a price list.
+        usage = replace(usage, cost=log.usage.cost)
+    elif usage.cost and (native := LOG_OF_AGENT.get(arm.agent)) and native.estimates_cost:
+        usage = replace(usage, basis=max(usage.basis, CostBasis.ESTIMATE))
+    usage = fuller_usage(usage, notes.usage)
+    if not usage.cost and (arm.model or "").endswith(":free"):
+        return replace(usage, cost=0.0, basis=CostBasis.CHARGED)
+    return replace(usage, basis=CostBasis.FLOOR) if cut_short and usage.cost else usage
+
+
+def _reported(account: AgentResult) -> Usage:
+    # Harbor writes a cost of 0.0 for a model that it cannot price.
+    cost = account.cost_usd or None
+    usage = usage_of(account.n_input_tokens, account.n_cache_tokens, account.n_output_tokens, None, cost)
+    if not (metadata := account.metadata) or "api_request_times_msec" in metadata:
+        return usage
+    for nested in ("tokens", "usage"):
+        metadata = {**metadata[nested], **metadata} if isinstance(metadata.get(nested), dict) else metadata
+    return fuller_usage(usage, usage_of(*(_first(metadata, keys) for keys in _USAGE_KEYS)))  # type: ignore[arg-type]
+
+
+def _first(metadata: dict[str, Any], keys: tuple[str, ...]) -> float | None:
+    for key in keys:
+        if key in metadata and (value := amount(metadata[key])) is not None:
+            return value
+    return None
+
+
+def _claimed_in(metadata: dict[str, Any], scoring: Scoring) -> bool | None:
+    """A done tool's name as a flag, or as the reason for stopping."""
+    flags = [metadata[tool] for tool in scoring.done_tools if isinstance(metadata.get(tool), bool)]
+    return any(flags) if flags else any(value in scoring.done_tools for value in metadata.values()) or None
