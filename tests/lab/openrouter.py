@@ -194,7 +194,7 @@ class OpenRouter:
         return "missing"
 
     def _complete(self, request, body):
-        behaviour = (request.task or "solve-1").rpartition("-")[0]
+        behaviour = (request.task or "solve-1").split("-")[-2]
         turn = sum(message["role"] == "assistant" for message in body["messages"])
         time.sleep(self.delay)
         if behaviour in ERRORS:

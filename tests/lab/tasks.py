@@ -13,18 +13,19 @@ COMMANDS = {
     "block": ["ls /app", ANSWER],  # the second reply waits for OpenRouter.release
     "long": [*(f"seq {n} {n + 30}" for n in range(40)), ANSWER],
     "overclaim": ["ls /app", "echo 41 >/app/answer.txt"],
+    "hog": [f"head -c 300M /dev/zero | tail >/dev/null && {ANSWER}"],  # holds 300 MiB; give it less
     "loop": ["python solve.py"] * 10_000,
     "hostile": [r"printf '[/red] \033]0;title\007 \033[2J \377\n'", ANSWER],
 }
 
 
-def write_tasks(folder, *specs, timeout=240, image=IMAGE, memory_mb=None):
-    """Write "solve:2" as the tasks solve-1 and solve-2. Call it again to add tasks with other limits."""
+def write_tasks(folder, *specs, timeout=240, image=IMAGE, memory_mb=None, ordered=False):
+    """Write "solve:2" as the tasks solve-1 and solve-2. Harbor starts them by name, or as given if `ordered`."""
     memory = f"memory_mb = {memory_mb}\n" if memory_mb else ""
-    for spec in specs:
+    for place, spec in enumerate(specs):
         behaviour, _, count = spec.partition(":")
         for number in range(1, int(count or 1) + 1):
-            name = f"{behaviour}-{number}"
+            name = f"{place}-{behaviour}-{number}" if ordered else f"{behaviour}-{number}"
             files = {
                 "task.toml": f'version = "1.0"\n[agent]\ntimeout_sec = {timeout}\n[verifier]\ntimeout_sec = 60\n'
                 f"[environment]\ndocker_image = {json.dumps(image.format(task=name))}\n{memory}",
