@@ -125,7 +125,7 @@ def _credits(timeout: float) -> float | None:
     """A key that may not read the balance gets a 403, or two zeros."""
     try:
         credits = _get("/credits", _Credits, timeout)
-    except (NotListed, BadKey):
+    except Refusal:
         return None
     bought, used = credits.total_credits, credits.total_usage
     return None if bought is None or used is None or not (bought or used) else bought - used
@@ -143,7 +143,12 @@ class AccountWatcher:
         if time.monotonic() < self._due:
             return self._reading
         try:
-            self._reading = Reading(read_account(), time.time())
+            account, last = read_account(), self._reading.value
+            if account.credits is None and last and last.credits is not None:
+                kept = msgspec.structs.replace(account, credits=last.credits)
+                self._reading = Reading(kept, self._reading.at, "The balance could not be refreshed.")
+            else:
+                self._reading = Reading(account, time.time())
             self._wait = POLL_SECONDS
         except Refusal as refusal:
             self._reading = msgspec.structs.replace(self._reading, problem=str(refusal))

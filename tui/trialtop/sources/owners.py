@@ -47,11 +47,15 @@ class Owners:
 
     @cached_property
     def jobs(self) -> list[Path]:
-        return list_jobs(self._jobs_dir) if os.path.isdir(self._jobs_dir) else []
+        return list_jobs(self._jobs_dir)
 
     @cached_property
     def _live(self) -> list[Path]:
         return live_jobs()
+
+    @cached_property
+    def _unseen(self) -> list[int]:
+        return unseen_harbors()
 
     def of_trial(self, key: str, hints: Iterable[Path] = ()) -> Owner | None:
         """By its Compose name. Live jobs are searched first, ahead of any copy of them."""
@@ -69,7 +73,7 @@ class Owners:
     def has_ended(self, owner: Owner) -> bool:
         """Only when that is sure: a Harbor whose job cannot be seen may own anything."""
         if owner.job is None:
-            return not unseen_harbors()
+            return not self._unseen
         state = presence(owner.job).state
         return not state.live and state is not JobState.UNKNOWN
 
