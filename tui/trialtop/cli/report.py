@@ -1,0 +1,111 @@
+"""report, compare and ledger."""
+
+import math
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from trialtop.cli.common import job_argument, jobs_dir_option, note, scoring_options
+from trialtop.model.errors import BadInput
+from trialtop.model.job import Job
+from trialtop.model.settings import Scoring
+from trialtop.report.comparison import comparison
+from trialtop.report.document import Report
+from trialtop.report.formats import FORMATS, SUFFIX_OF, render, write
+from trialtop.report.ledger import ledger as ledger_report
+from trialtop.report.summary import summary
+from trialtop.sources.folders import find_job, is_job
+from trialtop.sources.job import read_job
+from trialtop.sources.leaks import QUICK_SEARCH
+
+jobs_argument = click.argument("jobs", nargs=-1, metavar="JOB...")
+
+
+def output_options[F: Callable[..., None]](command: F) -> F:
+    format_help = "How to write it.  [default: what the file's ending says, else text]"
+    command = click.option("--format", type=click.Choice(FORMATS), help=format_help)(command)
+    file_type = click.Path(dir_okay=False, path_type=Path)
+    return click.option("--output", "-o", type=file_type, help="Write to this file.")(command)
+
+
+@click.command()
+@job_argument
+@output_options
+@click.option("--search-all", is_flag=True, help="Search every file for API keys, however large the job.")
+@jobs_dir_option
+@scoring_options
+def report(
+    job: str | None, format: str | None, output: Path | None, search_all: bool, jobs_dir: Path, scoring: Scoring
+) -> None:
+    """Summarise a job: its pass rate, why trials were lost, and what it cost.
+
+    \b
+    Examples:
+      trialtop report
+      trialtop report jobs/tb2 -o tb2.html
+    """
+    read = read_job(find_job(job, jobs_dir), scoring)
+    _deliver(summary(read, key_search=math.inf if search_all else QUICK_SEARCH), format, output)
+
+
+@click.command()
+@jobs_argument
+@output_options
+@jobs_dir_option
+@scoring_options
+def compare(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_dir: Path, scoring: Scoring) -> None:
+    """Put arms side by side, and test whether they differ. One job of a provider grid stands for the whole grid.
+
+    \b
+    Example:
+      trialtop compare jobs/ours jobs/terminus --format md
+    """
+    read = _read(jobs, jobs_dir, scoring)
+    if len(read) == 1:
+        read = _whole_grid(read[0], scoring)
+    if len(read) == 1 and len({trial.arm for trial in read[0].trials}) < 2:
+        raise BadInput(f"{read[0].name} has one arm, so there is nothing to compare. Name two jobs or more.")
+    _deliver(comparison(read), format, output)
+
+
+@click.command()
+@jobs_argument
+@output_options
+@jobs_dir_option
+def ledger(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_dir: Path) -> None:
+    """Show model calls by the provider that served them: errors, latency, speed and cost.
+
+    \b
+    Example:
+      trialtop ledger jobs/tb2 --format csv
+    """
+    _deliver(ledger_report(_read(jobs, jobs_dir, Scoring(), steps=False)), format, output)
+
+
+def _read(names: tuple[str, ...], jobs_dir: Path, scoring: Scoring, steps: bool = True) -> list[Job]:
+    paths = [find_job(name, jobs_dir) for name in names or (None,)]
+    return [read_job(path, scoring, steps=steps) for path in paths]
+
+
+def _whole_grid(job: Job, scoring: Scoring) -> list[Job]:
+    names = job.record.grid if job.record else ()
+    others = sorted(path for path in job.path.parent.iterdir() if path.name in names and path != job.path)
+    return [job, *(read_job(path, scoring) for path in others if is_job(path))]
+
+
+def _deliver(document: Report, format: str | None, output: Path | None) -> None:
+    if output and str(output) != "-":
+        named = (name for name, suffix in SUFFIX_OF.items() if suffix == output.suffix.lower())
+        write(document, format or next(named, "text"), output)
+    elif format in (None, "text"):
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 100
+        click.echo(render(document, "text", width), nl=False)
+        return
+    else:
+        # As bytes, because these formats are UTF-8 whatever the terminal is.
+        click.echo(render(document, format).encode(), nl=False)
+    for warning in document.warnings:
+        note(f"warning: {warning}")

@@ -1,0 +1,62 @@
+"""When a job will end and what it will have cost, as likely ranges."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from trialtop.model.job import Job, JobState
+from trialtop.model.statistics import Interval, mean_and_deviation, t_quantile
+from trialtop.model.trial import State, Trial
+
+LEAST_TRIALS = 5
+_RAN_TO_ITS_END = (State.PASSED, State.FAILED, State.ERRORED)
+
+
+class Forecast(Struct, frozen=True):
+    seconds_left: Interval | None = None
+    cost: Interval | None = None  # of the whole job, at its end
+    overdue: bool = False  # the running trials have outlasted the estimate, so `seconds_left` is None
+
+
+def typical(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials that say something about those to come."""
+    return [trial for trial in trials if trial.agent_started and trial.state in _RAN_TO_ITS_END]
+
+
+def likely_total(seen: Sequence[float], count: int) -> tuple[float, float, float]:
+    """The low, middle and high sum of `count` more values like the two or more seen. It is longer upward."""
+    mean, deviation = mean_and_deviation(seen)
+    middle = count * mean
+    if not 0 < middle < math.inf:
+        return 0.0, 0.0, 0.0
+    half = t_quantile(0.95, len(seen) - 1) * deviation * math.sqrt(count + count**2 / len(seen))
+    factor = math.exp(min(50.0, half / middle))
+    return middle / factor, middle, middle * factor
+
+
+def forecast(job: Job, now: float) -> Forecast:
+    unfinished = job.counts.pending + job.counts.running
+    if job.state not in (JobState.RUNNING, JobState.PAUSED) or job.unread or not unfinished:
+        return Forecast()
+    seen = typical(job.trials)
+    running = [trial for trial in job.trials if trial.state is State.RUNNING]
+    cost = _final_cost(job, seen, running, unfinished)
+    times = [seconds for trial in seen if (seconds := trial.seconds()) is not None]
+    if len(times) < LEAST_TRIALS or job.state is JobState.PAUSED:
+        return Forecast(cost=cost)
+    used = sum(trial.seconds(now) or 0.0 for trial in running)
+    at_once = (job.launch.limit if job.launch else None) or job.concurrency or len(running)
+    slots = max(1, min(at_once, unfinished))
+    low, middle, high = ((total - used) / slots for total in likely_total(times, unfinished))
+    return Forecast((max(0.0, low), high), cost) if middle > 0 else Forecast(None, cost, overdue=True)
+
+
+def _final_cost(job: Job, seen: list[Trial], running: list[Trial], unfinished: int) -> Interval | None:
+    costs = [trial.usage.cost for trial in seen if trial.usage.cost is not None]
+    if len(costs) < LEAST_TRIALS:
+        return None
+    in_progress = sum(trial.usage.cost or 0.0 for trial in running)
+    settled = (job.usage.cost or 0.0) - in_progress + (job.replaced_usage.cost or 0.0)
+    low, _, high = likely_total(costs, unfinished)
+    return settled + max(low, in_progress), settled + max(high, in_progress)

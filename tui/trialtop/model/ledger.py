@@ -1,0 +1,77 @@
+"""A job's model calls, added up for each provider that served them."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from trialtop.model.record import Call
+from trialtop.model.statistics import quantile
+from trialtop.model.summary import grouped
+from trialtop.model.usage import sum_known
+
+
+class Served(Struct, frozen=True):
+    """The field names are JSON keys."""
+
+    job: str
+    provider: str | None
+    calls: int
+    errors: int
+    error_rate: float
+    cost_usd: float | None
+    latency_p50: float | None  # of the calls that succeeded
+    latency_p95: float | None
+    tokens_per_second: float | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    reasoning_tokens: int | None
+    pin: str | None
+    off_pin: bool  # a host other than the pinned one
+
+
+def by_provider(job: str, pin: str | None, calls: Sequence[Call]) -> list[Served]:
+    """A failed call names no provider. Under a pin it can only have gone to the pinned host."""
+    pinned = None if pin is None or _slug(pin) == "auto" else pin
+    names = dict.fromkeys(call.provider for call in calls if call.provider)
+    host = next((name for name in names if pinned and _is_host(name, pinned)), pinned)
+    rows = [
+        _served(job, provider, pin, bool(provider and pinned and not _is_host(provider, pinned)), served)
+        for provider, served in grouped(calls, lambda call: call.provider or host).items()
+    ]
+    return sorted(rows, key=lambda row: -row.calls)
+
+
+def _slug(host: str) -> str:
+    return "".join(filter(str.isalnum, host.lower().removeprefix("openrouter/").partition("/")[0]))
+
+
+def _is_host(provider: str, pin: str) -> bool:
+    """A reply has the display name ("DeepInfra") and a pin the tag ("deepinfra/fp8"). Either may be the longer."""
+    shorter, longer = sorted((_slug(provider), _slug(pin)), key=len)
+    return shorter == longer or (len(shorter) > 2 and longer.startswith(shorter))
+
+
+def _served(job: str, provider: str | None, pin: str | None, off_pin: bool, calls: list[Call]) -> Served:
+    good = [call for call in calls if call.status is not None and 200 <= call.status < 300]
+    latencies = [call.latency for call in good if call.latency is not None]
+    timed = [(call.output, call.latency) for call in good if call.output is not None and call.latency]
+    seconds = sum(latency for _, latency in timed)
+    errors = len(calls) - len(good)
+    return Served(
+        job,
+        provider,
+        len(calls),
+        errors,
+        errors / len(calls),
+        sum_known(call.cost for call in calls),
+        quantile(latencies, 0.5),
+        quantile(latencies, 0.95),
+        sum(output for output, _ in timed) / seconds if seconds > 0 else None,
+        sum_known(call.input for call in calls),
+        sum_known(call.cached for call in calls),
+        sum_known(call.output for call in calls),
+        sum_known(call.reasoning for call in calls),
+        pin,
+        off_pin,
+    )

@@ -1,0 +1,187 @@
+"""Arms side by side."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations
+from string import ascii_letters
+
+from trialtop.model.comparison import CONDITIONS, ByTask, Pair, pair, ran_apart, trials_by_task
+from trialtop.model.errors import BadInput
+from trialtop.model.job import Job
+from trialtop.model.statistics import SIGNIFICANCE
+from trialtop.model.summary import ArmSummary, arms_of, time_span
+from trialtop.model.trial import GLYPHS, Trial
+from trialtop.model.units import duration, money, percent, plural
+from trialtop.report import wording
+from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
+from trialtop.report.document import Block, Column, Heading, Report, Sheet, Span, Table, Text, say, warn
+from trialtop.report.ledger import ledger_blocks, off_pin_warnings, served
+from trialtop.report.plots import folder_of
+from trialtop.sources.leaks import QUICK_SEARCH, find_leaks
+
+type Lettered = Mapping[str, ArmSummary]
+
+_LETTERS = ascii_letters.swapcase()
+_LEAST_TO_TELL = 6  # with fewer differing tasks, no exact test gets under 5%
+_ROWS: dict[str, Callable[[ArmSummary], str | None]] = {
+    "agent": wording.agent,
+    "model": lambda arm: arm.arm.model,
+    "dataset": wording.dataset,
+    "provider pin": lambda arm: arm.arm.pin,
+    "result": lambda arm: wording.headline(arm.figures),
+    "95% interval": lambda arm: wording.interval(arm.figures),
+    "mean reward": lambda arm: None if (mean := arm.figures.pass_rate.mean_reward) is None else f"{mean:.3f}",
+    "false claims": lambda arm: wording.overclaim(arm.figures) if arm.figures.counts.failed else None,
+    "median steps": lambda arm: wording.count(arm.figures.steps.median),
+    "output tokens": lambda arm: wording.count(arm.figures.tokens.output),
+    "reasoning share": lambda arm: percent(arm.figures.tokens.reasoning_share),
+    "input tokens": lambda arm: wording.count(arm.figures.tokens.input),
+    "cache share": lambda arm: percent(arm.figures.tokens.cache_share),
+    "median time": lambda arm: duration(arm.figures.seconds.median),
+    "time in all": lambda arm: duration(arm.figures.seconds.wall),
+    "cost": lambda arm: wording.total_cost(arm.figures.cost),
+    "cost of a trial": lambda arm: money(arm.figures.cost.per_trial_usd),
+    "cost of a pass": lambda arm: wording.cost_of_a_pass(arm.figures.cost),
+    "retries in job": lambda arm: f"{arm.job.replaced:,}" if arm.job.replaced else None,
+}
+
+
+def comparison(jobs: Sequence[Job]) -> Report:
+    every_arm = arms_of(jobs)
+    if len(every_arm) > len(_LETTERS):
+        raise BadInput(f"These jobs have {len(every_arm)} arms, and the limit is {len(_LETTERS)}. Compare fewer.")
+    arms = dict(zip(_LETTERS, every_arm, strict=False))
+    tasks = dict(zip(arms, trials_by_task(every_arm), strict=True))
+    pairs = {(a, b): pair(arms[a].id, tasks[a], arms[b].id, tasks[b]) for a, b in combinations(arms, 2)}
+    providers = served(jobs)
+    warnings = [*_unfairness(arms, tasks), *off_pin_warnings(providers)]
+    for job in jobs:
+        warnings += wording.leak_warnings(job.name, find_leaks(job.path, QUICK_SEARCH / len(jobs)))
+    blocks: list[Block] = [_side_by_side(arms), *warn(warnings), Heading("Do they differ?"), *_verdicts(arms, pairs)]
+    if providers:
+        blocks += [Heading("Model calls"), *ledger_blocks(providers)]
+    legend = "  ".join(f"{glyph} {state}" for state, glyph in GLYPHS.items())
+    blocks += [Heading("Tasks"), say(legend, "muted"), _grid(arms, tasks)]
+    data = {
+        "schema": SCHEMA,
+        "arms": [arm_data(arm) for arm in every_arm],
+        "pairs": list(pairs.values()),
+        "warnings": warnings,
+        "providers": providers,
+        "tasks": [{"task": task, "states": _states(task, arms, tasks)} for task in _all_tasks(tasks)],
+    }
+    sheet = Sheet(TRIAL_KEYS, [trial_data(trial, arm.id) for arm in every_arm for trial in arm.trials])
+    names = [job.name for job in jobs]
+    return Report(
+        f"{'-vs-'.join(names)}-comparison", f"Comparison of {wording.some(names)}", blocks, data, sheet, warnings
+    )
+
+
+def _side_by_side(arms: Lettered) -> Table:
+    rows = [[Span("job", "muted"), *(Span(arm.job.name) for arm in arms.values())]]
+    for label, value_of in _ROWS.items():
+        values = [value_of(arm) for arm in arms.values()]
+        role = "strong" if label == "result" else ""
+        if any(values):
+            rows.append([Span(label, "muted"), *(Span(value or "–", role) for value in values)])
+    return Table([Column("arm"), *map(Column, arms)], rows, wrap=True)
+
+
+def _unfairness(arms: Lettered, tasks: Mapping[str, ByTask]) -> Iterator[str]:
+    for condition, value_of in CONDITIONS.items():
+        values = {letter: value_of(arm) for letter, arm in arms.items()}
+        if len(set(values.values())) > 1:
+            yield f"The arms differ in {condition}: {_listed(values)}."
+    everywhere = sum(all(task in own for own in tasks.values()) for task in _all_tasks(tasks))
+    if any(len(own) > everywhere for own in tasks.values()):
+        sizes = _listed({letter: len(own) for letter, own in tasks.items()})
+        yield f"The arms differ in tasks: {sizes}; {everywhere:,} in common. Go by the paired tests."
+    if ran_apart(list(arms.values())):
+        starts = {letter: wording.moment(span[0]) for letter, arm in arms.items() if (span := time_span(arm.trials))}
+        yield f"The arms ran at different hours, and a provider's load moves by the hour: {_listed(starts)}."
+
+
+def _listed(values: Mapping[str, object]) -> str:
+    return "; ".join(f"{letter} {value}" for letter, value in values.items())
+
+
+def _verdicts(arms: Lettered, pairs: Mapping[tuple[str, str], Pair]) -> Iterator[Block]:
+    for (a, b), tested in pairs.items():
+        details = (_evidence(a, b, tested), _cost(a, b, tested))
+        yield Text([Span(f"{a} against {b}: {_verdict(a, b, tested)}", "strong"), *map(Span, filter(None, details))])
+    if len(arms) < 2:
+        yield say("There is nothing to compare yet: that takes two arms with trials.")
+    elif len(pairs) > 1 and any(tested.verdict != "noise" for tested in pairs.values()):
+        yield say(
+            f"These are {len(pairs)} tests. Of pairs that are really alike, up to 1 in 20 seem to differ.", "muted"
+        )
+
+
+def _verdict(a: str, b: str, tested: Pair) -> str:
+    if not tested.paired:
+        return "cannot tell, since no task has a verdict on both sides."
+    score = f"{tested.only_a:,} against {tested.only_b:,}"
+    if tested.verdict != "noise":
+        p = "p < 0.001" if tested.p < 0.001 else f"p = {tested.p:.3f}"
+        return f"{a if tested.verdict == 'a' else b} is better ({score}, {p})."
+    return f"{score} is noise (p = {tested.p:.2f}). These runs cannot tell them apart."
+
+
+def _evidence(a: str, b: str, tested: Pair) -> str:
+    sentences = []
+    if tested.paired:
+        ahead, level = (
+            ("only {} passed", "both passed") if tested.test == "mcnemar" else ("{} did better on", "they tied on")
+        )
+        sentences.append(
+            f"Of {plural(tested.paired, 'paired task')}, {ahead.format(a)} {tested.only_a:,}, "
+            f"{ahead.format(b)} {tested.only_b:,}, {level} {tested.both:,} and neither passed {tested.neither:,}."
+        )
+    if tested.difference is not None and tested.difference_ci95:
+        low, high = (f"{bound * 100:+.1f}" for bound in tested.difference_ci95)
+        sentences.append(f"{b} less {a} is {tested.difference * 100:+.1f} points (95% interval {low} to {high}).")
+    if tested.left_out:
+        sentences.append(f"Left out for want of a verdict: {plural(tested.left_out, 'task')}.")
+    if tested.paired and tested.only_a + tested.only_b < _LEAST_TO_TELL:
+        sentences.append(f"It takes at least {_LEAST_TO_TELL} differing tasks to tell.")
+    return " ".join(sentences)
+
+
+def _cost(a: str, b: str, tested: Pair) -> str:
+    if tested.cost_p is None:
+        return "The cost ratio is unknown." if tested.paired else ""
+    costs = f"On those tasks a trial cost {money(tested.cost_a_usd)} with {a} and {money(tested.cost_b_usd)} with {b}"
+    if not tested.cost_ratio:
+        return f"{costs}."
+    dearer, ratio = (b, tested.cost_ratio) if tested.cost_ratio >= 1 else (a, 1 / tested.cost_ratio)
+    sure = "not noise" if tested.cost_p < SIGNIFICANCE else "which may be noise"
+    return f"{costs}: " + ("about the same (1.0×)." if ratio < 1.05 else f"{dearer} costs {ratio:.1f}×, {sure}.")
+
+
+def _all_tasks(tasks: Mapping[str, ByTask]) -> list[str]:
+    return sorted({task for own in tasks.values() for task in own})
+
+
+def _states(task: str, arms: Lettered, tasks: Mapping[str, ByTask]) -> dict[str, list[str]]:
+    return {arm.id: [trial.state for trial in tasks[letter].get(task, ())] for letter, arm in arms.items()}
+
+
+def _grid(arms: Lettered, tasks: Mapping[str, ByTask]) -> Table:
+    """The tasks on which the arms disagree come first."""
+
+    def agreed(task: str) -> bool:
+        return len({frozenset(states) for states in _states(task, arms, tasks).values()}) == 1
+
+    def cell(job: Job, attempts: Sequence[Trial]) -> tuple[Span, ...]:
+        spelt_out = len(attempts) == 1 and len(arms) <= 3
+        return tuple(_mark(job, trial, spelt_out) for trial in attempts)
+
+    rows = [
+        (Span(task), *(cell(arm.job, tasks[letter].get(task, ())) for letter, arm in arms.items()))
+        for task in sorted(_all_tasks(tasks), key=agreed)
+    ]
+    return Table([Column("task"), *map(Column, arms)], rows)
+
+
+def _mark(job: Job, trial: Trial, spelt_out: bool) -> Span:
+    words = f" {trial.diagnosis.label if trial.diagnosis else trial.state}" if spelt_out else ""
+    return Span(GLYPHS[trial.state] + words, trial.state, folder_of(job, trial.name))

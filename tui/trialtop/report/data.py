@@ -1,0 +1,72 @@
+"""The JSON and CSV of jobs, arms and trials. docs/json.md lists every key, and none is ever renamed."""
+
+from msgspec.structs import asdict
+
+from trialtop.model.job import Job
+from trialtop.model.summary import ArmSummary
+from trialtop.model.trial import Trial
+from trialtop.report import wording
+from trialtop.sources.text import safe
+
+SCHEMA = 1
+TRIAL_KEYS = (
+    *("name", "task", "state", "cause", "evidence", "reward", "steps", "seconds", "cost_usd", "cost_basis"),
+    *("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "claimed_done", "kind", "evidence_file"),
+    *("advice", "exception", "unreadable", "harness", "arm"),
+)
+
+
+def job_data(job: Job) -> dict[str, object]:
+    return {
+        "name": job.name,
+        "path": safe(str(job.path)),
+        "state": job.state,
+        "harbor_version": job.harbor_version,
+        "started": job.started,
+        "finished": job.finished,
+        "pass_at": job.pass_at,
+        "command": harbor_command(job) or None,
+    }
+
+
+def harbor_command(job: Job) -> list[str]:
+    return ["harbor", "run", *map(safe, job.harbor_args)] if job.harbor_args else []
+
+
+def arm_data(arm: ArmSummary) -> dict[str, object]:
+    return {
+        "id": arm.id,
+        **asdict(arm.arm),
+        "agent_version": ", ".join(arm.agent_versions) or None,
+        "harness": ", ".join(arm.harnesses) or None,
+        "headline": wording.headline(arm.figures),
+        **asdict(arm.figures),
+    }
+
+
+def trial_data(trial: Trial, arm_id: str) -> dict[str, object]:
+    usage, why = trial.usage, trial.diagnosis
+    return {
+        "name": trial.name,
+        "task": trial.task,
+        "state": trial.state,
+        "cause": why and why.cause,
+        "evidence": why and why.evidence,
+        "reward": trial.reward,
+        "steps": trial.steps,
+        "seconds": trial.seconds(),
+        "cost_usd": usage.cost,
+        "cost_basis": None if usage.cost is None else usage.basis.name.lower(),
+        "input_tokens": usage.input,
+        "cached_tokens": usage.cached,
+        "output_tokens": usage.output,
+        "reasoning_tokens": usage.reasoning,
+        "claimed_done": trial.claimed_done,
+        "kind": why and why.kind,
+        "evidence_file": why and why.file,
+        "advice": why and why.advice,
+        "exception": trial.exception,
+        "unreadable": trial.unreadable,
+        "harness": trial.harness,
+        "arm": arm_id,
+    }

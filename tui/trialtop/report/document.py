@@ -1,0 +1,129 @@
+"""What a report is made of. Every format, and the cockpit, draws these few blocks."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from trialtop.model.trial import State
+
+
+class Span(Struct, frozen=True, gc=False):
+    text: str
+    role: str = ""  # "", "title", "heading", "strong", "muted", "warning" or a trial's state
+    link: Path | None = None  # a trial's folder
+
+
+type Line = list[Span]
+type Cell = Span | tuple[Span, ...]
+
+
+class Heading(Struct, frozen=True):
+    text: str
+
+
+class Text(Struct, frozen=True):
+    spans: Sequence[Span]  # each starts a line
+
+
+class Command(Struct, frozen=True):
+    words: Sequence[str]
+
+
+class Column(Struct, frozen=True):
+    name: str = ""
+    right: bool = False
+    optional: bool = False  # a narrow screen drops these, the last first
+
+
+class Table(Struct, frozen=True):
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    wrap: bool = False  # long cells go on in the next line, where they would otherwise be cut
+
+    @property
+    def has_header(self) -> bool:
+        return any(column.name for column in self.columns)
+
+
+class Bar(Struct, frozen=True):
+    label: str
+    parts: Mapping[State, int]
+
+    @property
+    def total(self) -> int:
+        return sum(self.parts.values())
+
+
+class Chart(Struct, frozen=True):
+    title: str
+    bars: Sequence[Bar]
+
+    @property
+    def longest(self) -> int:
+        return max(bar.total for bar in self.bars)
+
+
+class Charts(Struct, frozen=True):
+    charts: Sequence[Chart]
+
+
+class Stretch(Struct, frozen=True, gc=False):
+    """One trial on a timeline. Its times are shares of the whole."""
+
+    start: float
+    end: float
+    state: State
+    task: str
+    link: Path | None
+
+
+class Gauge(Struct, frozen=True):
+    name: str
+    samples: Sequence[tuple[float, float]]  # the time as a share of the whole, and how full it was
+
+    @property
+    def peak(self) -> float:
+        return max(level for _, level in self.samples)
+
+
+class Timeline(Struct, frozen=True):
+    start: str
+    end: str
+    lanes: Sequence[Sequence[Stretch]]
+    gauges: Sequence[Gauge]
+
+
+type Block = Heading | Text | Command | Table | Charts | Timeline
+
+
+class Sheet(Struct, frozen=True):
+    columns: Sequence[str]
+    rows: Sequence[Mapping[str, object]]
+
+
+class Report(Struct, frozen=True):
+    name: str  # for its files
+    title: str
+    blocks: Sequence[Block]
+    data: Mapping[str, object]  # its JSON
+    sheet: Sheet  # its CSV
+    warnings: Sequence[str] = ()  # also among the blocks and in the data
+
+
+def spans_of(cell: Cell) -> tuple[Span, ...]:
+    return cell if isinstance(cell, tuple) else (cell,)
+
+
+def say(text: str, role: str = "") -> Text:
+    return Text([Span(text, role)])
+
+
+def warn(warnings: Sequence[str]) -> list[Block]:
+    return [Text([Span(f"! {warning}", "warning") for warning in warnings])] if warnings else []
+
+
+def facts(values: Mapping[str, str | None]) -> Table:
+    """Labels and their values, leaving out the empty ones."""
+    rows = [(Span(label, "muted"), Span(value)) for label, value in values.items() if value]
+    return Table((Column(), Column()), rows, wrap=True)

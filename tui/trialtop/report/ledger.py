@@ -1,0 +1,79 @@
+"""Model calls, by the provider that served them."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from msgspec.structs import asdict, replace
+
+from trialtop.model.job import Job
+from trialtop.model.ledger import Served, by_provider
+from trialtop.model.record import Call
+from trialtop.model.units import UNKNOWN, money, percent, plural
+from trialtop.report import wording
+from trialtop.report.data import SCHEMA
+from trialtop.report.document import Block, Column, Report, Sheet, Span, Table, say, warn
+from trialtop.sources.record import read_records
+from trialtop.sources.text import safe_line
+
+_COLUMNS = (
+    Column("job"),
+    Column("provider"),
+    *(Column(name, right=True) for name in ("calls", "errors", "p50", "p95", "tokens/s", "cost")),
+)
+
+
+def ledger(jobs: Sequence[Job]) -> Report:
+    rows = served(jobs)
+    warnings = off_pin_warnings(rows)
+    blocks = [*warn(warnings), *ledger_blocks(rows)]
+    if silent := [job.name for job in jobs if not any(row.job == job.name for row in rows)]:
+        blocks.append(
+            say(
+                f"No calls are recorded for {wording.some(silent)}. A ledger is kept when trialtop starts the job "
+                "and its agent runs inside Harbor's process, as terminus-2 does."
+            )
+        )
+    names = [job.name for job in jobs]
+    data = {"schema": SCHEMA, "providers": rows, "warnings": warnings}
+    sheet = Sheet(Served.__struct_fields__, [asdict(row) for row in rows])
+    return Report(f"{'-'.join(names)}-ledger", f"Model calls of {wording.some(names)}", blocks, data, sheet, warnings)
+
+
+def served(jobs: Sequence[Job]) -> list[Served]:
+    safe_name = cache(safe_line)
+    rows = []
+    for job in jobs:
+        calls = [replace(call, provider=safe_name(call.provider or "")) for call in read_records(job.path, Call)]
+        pin = next((trial.arm.pin for trial in job.trials), None)
+        rows += by_provider(job.name, pin, calls)
+    return rows
+
+
+def off_pin_warnings(rows: Sequence[Served]) -> list[str]:
+    return [
+        f"{row.job} is pinned to {row.pin}, but {row.provider} served {plural(row.calls, 'call')}."
+        for row in rows
+        if row.off_pin
+    ]
+
+
+def ledger_blocks(rows: Sequence[Served]) -> list[Block]:
+    if not rows:
+        return []
+    note = "Latency (p50, p95) and output tokens a second are those of the calls that succeeded."
+    if any(row.provider is None and row.errors for row in rows):
+        note += " A failed call does not name its provider."
+    return [Table(_COLUMNS, [_row(row) for row in rows]), say(note, "muted")]
+
+
+def _row(row: Served) -> list[Span]:
+    latencies = (UNKNOWN if seconds is None else f"{seconds:.2f}s" for seconds in (row.latency_p50, row.latency_p95))
+    return [
+        Span(row.job),
+        Span(f"! {row.provider}", "warning") if row.off_pin else Span(row.provider or "not named"),
+        Span(f"{row.calls:,}"),
+        Span(f"{row.errors:,} ({percent(row.error_rate, 1 if row.error_rate < 0.01 and row.errors else 0)})"),
+        *map(Span, latencies),
+        Span(wording.count(row.tokens_per_second)),
+        Span(money(row.cost_usd)),
+    ]

@@ -1,0 +1,99 @@
+"""What a sweep is likely to cost and take, from the trials that its arm has already run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trialtop.model.forecast import LEAST_TRIALS, likely_total, typical
+from trialtop.model.job import Job
+from trialtop.model.openrouter import FREE_REQUESTS_A_MINUTE
+from trialtop.model.settings import Scoring
+from trialtop.model.statistics import Interval
+from trialtop.model.summary import grouped
+from trialtop.model.trial import Arm, State, Trial
+from trialtop.model.units import duration, money, plural
+from trialtop.report.wording import between
+from trialtop.sources.files import MIB, read_text
+from trialtop.sources.folders import list_jobs
+from trialtop.sources.job import read_job
+
+_ENOUGH_TRIALS = 500
+
+
+def projection(
+    agent: str, model: str | None, dataset: str | None, trials: int | None, concurrency: int | None, jobs_dir: Path
+) -> str:
+    """It reads earlier jobs, so the cockpit calls it from a thread. Where `trials` is unknown, it is for 100."""
+    return _projected(_earlier(Arm("", agent, model or None, dataset or None), jobs_dir), trials, concurrency)
+
+
+def sweep_projection(job: Job, jobs_dir: Path) -> str | None:
+    """For a job that tries a few tasks of a sweep."""
+    if not job.record or not job.record.sample:
+        return None
+    own = grouped(job.trials, lambda trial: trial.arm)
+    total = job.record.sweep_trials
+    sentences = [
+        (f"{arm.model or arm.agent}: " if len(own) > 1 else "")
+        + _projected([*trials, *_earlier(arm, jobs_dir, job.path)], total and total // len(own), job.concurrency)
+        for arm, trials in own.items()
+    ]
+    return " ".join(sentences) or None
+
+
+def _earlier(arm: Arm, jobs_dir: Path, leaving_out: Path | None = None) -> list[Trial]:
+    # A folder can hold hundreds of jobs, and only those whose config names the model are worth reading.
+    word = arm.model or _bare(arm.agent)
+    paths = (
+        path
+        for path in list_jobs(jobs_dir)
+        if path != leaving_out and word in read_text(f"{path}/config.json", MIB, end=True)
+    )
+    found: list[Trial] = []
+    for path in paths:
+        found += [trial for trial in read_job(path, Scoring()).trials if _same(trial.arm, arm)]
+        if len(found) >= _ENOUGH_TRIALS:
+            break
+    return found
+
+
+def _same(seen: Arm, wanted: Arm) -> bool:
+    names = zip((seen.agent, seen.dataset), (wanted.agent, wanted.dataset), strict=True)
+    return (
+        seen.model == wanted.model
+        and wanted.pin in (None, seen.pin)
+        and all(_bare(ours) == _bare(theirs) for ours, theirs in names)
+    )
+
+
+def _bare(name: str | None) -> str:
+    """Harbor records a dataset's name without its version, and a local one's without its path."""
+    return Path(name or "").name.partition("@")[0]
+
+
+def _projected(earlier: Sequence[Trial], trials: int | None, concurrency: int | None) -> str:
+    # A trial that the provider cut short is cheap and quick, and would flatter the projection.
+    seen = [trial for trial in typical(earlier) if trial.state is not State.ERRORED]
+    if len(seen) < 2:
+        return (
+            f"No data to project from: it takes 2 trials with a verdict for this agent, model and dataset, "
+            f"and there {'is 1' if seen else 'are none'}."
+        )
+    count = trials or 100
+    slots = max(1, min(concurrency or 1, count))
+    cost = _range([trial.usage.cost for trial in seen], count)
+    seconds = _range([trial.seconds() for trial in seen], count)
+    parts = [between(money, cost) if cost else "an unknown cost"]
+    if seconds:
+        parts.append(f"{between(lambda total: duration(total / slots), seconds)} at {slots} at once")
+    notes = [" That is few trials, so take it as rough."] if len(seen) < LEAST_TRIALS else []
+    if (seen[0].arm.model or "").endswith(":free"):
+        requests = _range([trial.steps for trial in seen], count)
+        parts.append(f"{between('{:,.0f}'.format, requests) if requests else 'an unknown number of'} free requests")
+        notes.append(f" OpenRouter allows {FREE_REQUESTS_A_MINUTE} free requests a minute, and 50 or 1,000 a day.")
+    subject = plural(count, "trial") if trials else "every 100 trials"
+    return f"Likely for {subject}, going by {len(seen):,} so far: {', '.join(parts)}.{''.join(notes)}"
+
+
+def _range(values: Sequence[float | None], count: int) -> Interval | None:
+    known = [value for value in values if value is not None]
+    return likely_total(known, count)[::2] if len(known) > 1 else None

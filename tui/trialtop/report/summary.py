@@ -1,0 +1,240 @@
+"""The summary of one job."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from trialtop.model.forecast import LEAST_TRIALS, forecast
+from trialtop.model.job import Job
+from trialtop.model.record import Event, HostSample
+from trialtop.model.summary import ArmSummary, CauseCount, Figures, arms_of, figures
+from trialtop.model.trial import GLYPHS, State, Trial
+from trialtop.model.units import duration, money, percent, plural, tokens
+from trialtop.report import wording
+from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, harbor_command, job_data, trial_data
+from trialtop.report.document import (
+    Block,
+    Cell,
+    Column,
+    Command,
+    Heading,
+    Report,
+    Sheet,
+    Span,
+    Table,
+    Text,
+    facts,
+    say,
+    warn,
+)
+from trialtop.report.plots import charts, folder_of, timeline
+from trialtop.report.projection import sweep_projection
+from trialtop.sources.leaks import QUICK_SEARCH, find_leaks
+from trialtop.sources.record import read_records
+from trialtop.sources.text import safe_line
+
+_EVENTS_SHOWN = 12
+_WORST_FIRST = (State.ERRORED, State.LOST, State.FAILED, State.RUNNING, State.CANCELLED, State.PASSED, State.PENDING)
+_TRIAL_COLUMNS = (
+    Column("state"),
+    Column("task"),
+    Column("cause"),
+    Column("steps", right=True),
+    Column("time", right=True),
+    Column("cost", right=True, optional=True),
+    Column("reward", right=True, optional=True),
+    Column("tokens", right=True, optional=True),
+    Column("evidence", optional=True),
+)
+
+
+def summary(job: Job, jobs_dir: Path | None = None, key_search: float = QUICK_SEARCH) -> Report:
+    """It reads files, so the cockpit calls it from a thread. A sample's projection also uses the jobs in `jobs_dir`."""
+    now, arms = time.time(), arms_of([job])
+    whole = arms[0].figures if len(arms) == 1 else figures(job.trials, job.harbor_mean)
+    leaks = find_leaks(job.path, key_search)
+    warnings = [*wording.leak_warnings(job.name, leaks), *_warnings(job)]
+    projected = sweep_projection(job, jobs_dir or job.path.parent)
+    blocks: list[Block] = [_lead(job, whole, arms, now), *warn(warnings)]
+    if projected:
+        blocks += [Heading("The whole sweep"), say(projected)]
+    for number, arm in enumerate(arms, 1):
+        blocks += _arm(arm, "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}")
+    blocks += [*_over_time(job, now), *_reproduction(job, arms), *_trials(job, arms)]
+    if not leaks.searched_all:
+        blocks.append(say("Only part of this job was searched for API keys. --search-all searches it all.", "muted"))
+    ids = {arm.arm: arm.id for arm in arms}
+    trials = [trial_data(trial, ids[trial.arm]) for trial in job.trials]
+    data = {
+        "schema": SCHEMA,
+        "job": job_data(job),
+        "headline": wording.headline(whole),
+        **asdict(whole),
+        "retries": {"trials": job.replaced, "cost_usd": job.replaced_usage.cost if job.replaced else 0.0},
+        "reward_note": job.reward_note or None,
+        "projection": projected,
+        "warnings": warnings,
+        "leaks": leaks,
+        "arms": [arm_data(arm) for arm in arms],
+        "trials": trials,
+    }
+    return Report(f"{job.name}-summary", f"{job.name} · {job.state}", blocks, data, Sheet(TRIAL_KEYS, trials), warnings)
+
+
+def _warnings(job: Job) -> Iterator[str]:
+    if job.launch and job.launch.failure:
+        yield f"Harbor did not run the job: {safe_line(job.launch.failure)}"
+    for problem in job.problems:
+        yield f"Could not read {problem}"
+    if unreadable := [f"{trial.name}/{trial.unreadable}" for trial in job.trials if trial.unreadable]:
+        yield f"Could not read {wording.some(unreadable)}"
+    if job.unread:
+        yield f"{plural(job.unread, 'trial folder')} not read yet."
+
+
+def _lead(job: Job, whole: Figures, arms: list[ArmSummary], now: float) -> Text:
+    subject = wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms else ""
+    notes = [subject, job.reward_note, "" if job.pass_at == 1 else f"A reward of {job.pass_at:g} or more passes."]
+    if job.replaced:
+        ran_again = plural(job.replaced, "retry", "retries")
+        notes.append(f"{ran_again}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")
+    if job.state.live:
+        notes.append(_forecast(job, now))
+    return Text([Span(wording.headline(whole), "strong"), *(Span(note) for note in notes if note)])
+
+
+def _forecast(job: Job, now: float) -> str:
+    ahead = forecast(job, now)
+    parts = ["overdue"] if ahead.overdue else []
+    if ahead.seconds_left:
+        parts.append(f"{wording.between(duration, ahead.seconds_left)} left")
+    if ahead.cost:
+        parts.append(f"{wording.between(money, ahead.cost)} at the end")
+    if not parts and job.counts.attempted < LEAST_TRIALS:
+        return f"Too early for a forecast, which needs {LEAST_TRIALS} finished trials."
+    return f"Likely: {', '.join(parts)}." if parts else ""
+
+
+def _arm(arm: ArmSummary, heading: str) -> Iterator[Block]:
+    seen, cost, times = arm.figures, arm.figures.cost, arm.figures.seconds
+    mean_reward = seen.pass_rate.mean_reward
+    each = [f"{money(cost.per_trial_usd)} a trial"] if cost.per_trial_usd is not None else []
+    each += [f"{wording.cost_of_a_pass(cost)} a pass"] if cost.per_pass_usd is not None else []
+    typical = f"; a trial with a verdict: median {duration(times.median)}, longest {duration(times.max)}"
+    said_done = f"{wording.overclaim(seen)} failures claimed success" if seen.overclaim else "its logs cannot tell"
+    yield Heading(heading)
+    yield facts(
+        {
+            "Pass rate": wording.headline(seen) if len(arm.trials) < len(arm.job.trials) else None,
+            "95% interval": wording.interval(seen) + (", with the task as the unit" if seen.at_k else ""),
+            "Mean reward": None if mean_reward is None else f"{mean_reward:.3f}, over the trials with a verdict",
+            "Harbor's mean": wording.harbor_mean(arm),
+            "Said done": said_done if seen.counts.failed else None,
+            "Steps": _steps(arm),
+            "Input tokens": wording.input_tokens(seen.tokens),
+            "Output tokens": wording.output_tokens(seen.tokens),
+            "Cost": "; ".join([wording.total_cost(cost), *each]),
+            "Time": None if times.wall is None else f"{duration(times.wall)} in all" + (typical if times.max else ""),
+        }
+    )
+    yield from _attempts(seen)
+    yield charts(arm)
+    if seen.causes:
+        columns = (Column("trials", right=True), Column("cause"), Column("one trial's evidence, and what to do"))
+        yield Table(columns, [_cause_row(arm.job, cause) for cause in seen.causes], wrap=True)
+
+
+def _steps(arm: ArmSummary) -> str:
+    steps, budget = arm.figures.steps, arm.arm.step_budget
+    parts = []
+    if steps.passing_max is not None:
+        parts.append(f"passes took a median of {wording.count(steps.passing_median)} and at most {steps.passing_max:,}")
+    if budget:
+        parts.append(f"the budget is {budget:,}")
+    if steps.failures_at_budget is not None and arm.figures.counts.failed:
+        parts.append(f"{steps.failures_at_budget:,} of {plural(arm.figures.counts.failed, 'failure')} hit it")
+    return "; ".join(parts)
+
+
+def _attempts(seen: Figures) -> Iterator[Block]:
+    if not seen.at_k:
+        return
+    names = ("k", "pass@k", "pass^k", "tasks", "with under k verdicts")
+    rows = [
+        (str(row.k), percent(row.pass_at_k, 1), percent(row.pass_all_k, 1), f"{row.tasks:,}", f"{row.left_out:,}")
+        for row in seen.at_k
+    ]
+    yield Table([Column(name, right=True) for name in names], [[Span(text) for text in row] for row in rows])
+    flaky = [f"{task.task} ({task.passed} of {task.of})" for task in seen.flaky]
+    yield say(f"Flaky tasks: {wording.some(flaky, 30) or 'none'}.")
+
+
+def _cause_row(job: Job, cause: CauseCount) -> tuple[Cell, ...]:
+    source = f" ({cause.file})" if cause.file else ""
+    return (
+        Span(f"{cause.trials:,}"),
+        (Span(f"{GLYPHS[cause.state]} {cause.label}", cause.state), Span(f"  {cause.cause}", "muted")),
+        (Span(cause.evidence + source, link=folder_of(job, cause.example)), Span(cause.advice, "muted")),
+    )
+
+
+def _over_time(job: Job, now: float) -> Iterator[Block]:
+    drawn = timeline(job, read_records(job.path, HostSample), now)
+    events = read_records(job.path, Event)
+    if drawn or events:
+        yield Heading("Over time")
+    if drawn:
+        yield drawn
+    rows = [
+        (Span(wording.moment(event.at), "muted"), Span(safe_line(event.message))) for event in events[-_EVENTS_SHOWN:]
+    ]
+    if len(events) > len(rows):
+        rows.insert(0, (Span(""), Span(plural(len(events) - len(rows), "earlier event"), "muted")))
+    if rows:
+        yield Table((Column(), Column()), rows, wrap=True)
+
+
+def _reproduction(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
+    def each(values: Iterator[str | None]) -> str:
+        return ", ".join(dict.fromkeys(filter(None, values)))
+
+    unversioned = ", version not recorded"
+    yield Heading("To reproduce")
+    yield facts(
+        {
+            "Dataset": each(
+                arm.arm.dataset and wording.dataset(arm) + unversioned * (not arm.arm.dataset_version) for arm in arms
+            ),
+            "Harbor": job.harbor_version or "version not recorded",
+            "Agent": each(map(wording.agent, arms)),
+            "Model": each(arm.arm.model for arm in arms),
+            "Provider pin": each(arm.arm.pin for arm in arms),
+            "Reasoning": each(arm.arm.reasoning for arm in arms),
+            "Timeouts": each(arm.arm.timeouts for arm in arms),
+        }
+    )
+    if command := harbor_command(job):
+        yield Command(command)
+
+
+def _trials(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
+    for number, arm in enumerate(arms, 1):
+        ordered = sorted(arm.trials, key=lambda trial: (_WORST_FIRST.index(trial.state), trial.task))
+        yield Heading("Trials" if len(arms) == 1 else f"Trials of arm {number}")
+        yield Table(_TRIAL_COLUMNS, [_trial_row(job, trial) for trial in ordered])
+
+
+def _trial_row(job: Job, trial: Trial) -> tuple[Span, ...]:
+    usage, why = trial.usage, trial.diagnosis
+    total = None if usage.input is None and usage.output is None else (usage.input or 0) + (usage.output or 0)
+    reward = "" if trial.reward is None else f"{trial.reward:.3g}"
+    numbers = (wording.count(trial.steps), duration(trial.seconds()), money(usage.cost), reward, tokens(total))
+    return (
+        Span(f"{GLYPHS[trial.state]} {trial.state}", trial.state),
+        Span(trial.task, link=folder_of(job, trial.name)),
+        Span(why.label if why else trial.phase or ""),
+        *(Span("" if trial.state is State.PENDING else number) for number in numbers),
+        Span(trial.unreadable or (why.evidence if why else ""), "muted"),
+    )

@@ -1,0 +1,94 @@
+"""Draws charts and timelines in characters. A state has its own mark, so none depends on colour."""
+
+from collections.abc import Sequence
+from itertools import batched, groupby, pairwise, zip_longest
+
+from trialtop.model.trial import GLYPHS, State
+from trialtop.model.units import percent
+from trialtop.report.document import Chart, Gauge, Line, Span, Stretch, Timeline
+
+_FILL = {State.PASSED: "█", State.FAILED: "▒"}
+_LEVELS = "▁▂▃▄▅▆▇█"
+_LEAST_CHART, _MOST_CHART, _GAP = 36, 56, 4
+# Where several trials end in one cell, the one that most needs a look shows.
+_URGENCY = (State.PENDING, State.PASSED, State.FAILED, State.CANCELLED, State.RUNNING, State.LOST, State.ERRORED)
+
+
+def chart_lines(charts: Sequence[Chart], width: int) -> list[Line]:
+    across = max(1, min(len(charts), (width + _GAP) // (_LEAST_CHART + _GAP)))
+    room = min(_MOST_CHART, (width + _GAP) // across - _GAP)
+    drawn: list[Line] = []
+    for row in batched(charts, across):
+        drawn.append([])
+        for pieces in zip_longest(*(_chart(chart, room) for chart in row), fillvalue=list[Span]()):
+            line: Line = []
+            for piece in pieces[:-1]:
+                line += [*piece, Span(" " * (room + _GAP - _length(piece)))]
+            drawn.append(line + pieces[-1])
+    return drawn[1:]
+
+
+def timeline_lines(timeline: Timeline, width: int) -> list[Line]:
+    margin = len("memory ")
+    room = width - margin - (len(" max 100%") if timeline.gauges else 0)
+    drawn = [
+        [Span(("" if index else "trials").ljust(margin), "muted"), *_lane(lane, room)]
+        for index, lane in enumerate(timeline.lanes)
+    ]
+    drawn += [
+        [
+            Span(gauge.name.ljust(margin), "muted"),
+            Span(_spark(gauge, room)),
+            Span(f" max {percent(gauge.peak)}", "muted"),
+        ]
+        for gauge in timeline.gauges
+    ]
+    axis = timeline.start + timeline.end.rjust(room - len(timeline.start))
+    return [*drawn, [Span(" " * margin + axis[:room], "muted")]]
+
+
+def _length(line: Line) -> int:
+    return sum(len(span.text) for span in line)
+
+
+def _chart(chart: Chart, width: int) -> list[Line]:
+    margin = max(len(bar.label) for bar in chart.bars) + 1
+    tallies = [[Span(f" {GLYPHS[state]}{count}", state) for state, count in bar.parts.items()] for bar in chart.bars]
+    room = max(1, width - margin - max(map(_length, tallies)) - 1)
+    drawn = [[Span(chart.title, "strong")]]
+    for bar, tally in zip(chart.bars, tallies, strict=True):
+        fills = [
+            Span(_FILL.get(state, "░") * max(1, room * count // chart.longest), state)
+            for state, count in bar.parts.items()
+        ]
+        drawn.append([Span(bar.label.ljust(margin), "muted"), *fills, *tally])
+    return drawn
+
+
+def _cell(share: float, room: int) -> int:
+    return min(room - 1, int(share * room))
+
+
+def _lane(stretches: Sequence[Stretch], room: int) -> Line:
+    cells = [Span(" ")] * room
+    ends: dict[int, Stretch] = {}
+    for stretch in stretches:
+        first, last = _cell(stretch.start, room), _cell(stretch.end, room)
+        cells[first:last] = [Span("─", stretch.state, stretch.link)] * (last - first)
+        if last not in ends or _URGENCY.index(stretch.state) > _URGENCY.index(ends[last].state):
+            ends[last] = stretch
+    for last, stretch in ends.items():
+        cells[last] = Span(GLYPHS[stretch.state], stretch.state, stretch.link)
+    return [Span(span.text * len(list(run)), span.role, span.link) for span, run in groupby(cells)]
+
+
+def _spark(gauge: Gauge, room: int) -> str:
+    """Each cell shows its peak. A sample holds until the next is due, and a longer gap stays blank."""
+    moments = [at for at, _ in gauge.samples]
+    gaps = sorted(later - at for at, later in pairwise(moments)) or [0.0]
+    peaks: dict[int, float] = {}
+    for (at, level), later in zip(gauge.samples, [*moments[1:], 1.0], strict=True):
+        until = min(later, at + 2 * gaps[len(gaps) // 2])
+        for cell in range(_cell(at, room), max(_cell(at, room) + 1, int(until * room))):
+            peaks[cell] = max(level, peaks.get(cell, 0.0))
+    return "".join(_LEVELS[_cell(peaks[cell], len(_LEVELS))] if cell in peaks else " " for cell in range(room))

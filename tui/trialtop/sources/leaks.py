@@ -1,0 +1,64 @@
+"""Finds API keys in a job's own files, since people publish those folders."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from trialtop.sources.files import MIB, Unreadable, read_bytes
+from trialtop.sources.text import mask, safe_line
+
+QUICK_SEARCH = 128 * MIB
+_COST_OF_OPENING = 16 * 1024
+_CHUNK, _OVERLAP = 4 * MIB, 256
+# Masking is slow, so only long words get it. They are quick to find once every word character is the same one.
+_FLATTEN = bytes(ord("w" if re.match(rb"[\w-]", bytes([byte])) else " ") for byte in range(256))
+_LONG_WORD = re.compile(b"w" * 20 + b"+")
+_OPENROUTER_KEY = re.compile(rb"sk-or-\S{3}")
+
+
+class Leaks(Struct, frozen=True):
+    """The field names are JSON keys."""
+
+    files: tuple[str, ...]  # relative to the job's folder
+    searched_all: bool
+
+
+def find_leaks(job_path: Path, budget: float = QUICK_SEARCH) -> Leaks:
+    """Searches about `budget` bytes, the job's own files before its trials'."""
+    found, searched_all = [], True
+    for path, size in _files(job_path):
+        budget -= _COST_OF_OPENING
+        if budget < 0:
+            return Leaks(tuple(found), searched_all=False)
+        if size > budget:
+            searched_all = False
+            continue
+        budget -= size
+        with suppress(Unreadable):
+            if any(_holds_key(read_bytes(path, _CHUNK + _OVERLAP, start) or b"") for start in range(0, size, _CHUNK)):
+                found.append(safe_line(os.path.relpath(path, job_path)))
+    return Leaks(tuple(found), searched_all)
+
+
+def _files(job_path: Path) -> Iterator[tuple[str, int]]:
+    """Links are not followed: what they lead to is not published with the folder."""
+    folders = [str(job_path)]
+    while folders:
+        with suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                elif entry.is_file(follow_symlinks=False):
+                    yield entry.path, entry.stat().st_size
+
+
+def _holds_key(data: bytes) -> bool:
+    words = (*_LONG_WORD.finditer(data.translate(_FLATTEN)), *_OPENROUTER_KEY.finditer(data))
+    in_context = {data[max(0, word.start() - len("Bearer ")) : word.end()] for word in words}
+    # In JSON, a key at the start of a line follows the n of an escaped newline.
+    text = re.sub(r"\\[nrt]", " ", b" ".join(in_context).decode("latin-1"))
+    return mask(text) != text
