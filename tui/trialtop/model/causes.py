@@ -63,8 +63,6 @@ def _status(codes: str) -> str:
 RULES = (
     Rule("stopped", MODEL, "stopped by hand", SEEN, r"^stopped",
          "None. It counts as a miss, so that stopping hopeless trials cannot raise the score."),
-    Rule("task-oom", MODEL, "task's memory", SEEN, r"^task-oom",
-         "None: the agent went past the task's own memory limit."),
     Rule("out-of-memory", HOST, "out of memory", SEEN + STARTING + VERIFIER,
          r"^host-oom|cannot allocate memory|out of memory|OOMKilled|^MemoryError|\bexit(?:ed| code:?)? \(?137\b",
          "Run fewer trials at once or add swap, then retry."),
@@ -74,9 +72,9 @@ RULES = (
 
     Rule("context-overflow", MODEL, "context overflow", CALL + AGENT,
          r"Context(?:Window|Length)Exceeded|context_length_exceeded|maximum context length|prompt is too long"
-         r"|exceeds the (?:context window|maximum number of tokens)",
+         r"|ContextOverflow|(?:exceeds the|model's) context window|exceeds the maximum number of tokens",
          "None: it is a fair miss. A larger context, or an agent that summarises, may do better."),
-    Rule("output-limit", MODEL, "output limit", CALL + AGENT, r"Output(?:Token|Length)Exceeded|output token maximum",
+    Rule("output-limit", MODEL, "output limit", CALL + AGENT, r"OutputTokenExceeded|OutputLength|output token maximum",
          "None: it is a fair miss. The reply was longer than the model may write."),
     Rule("refusal", MODEL, "refused", CALL + AGENT, r"AgentSafetyRefusalError|ContentPolicyViolationError",
          "None: the model would not do the task."),
@@ -102,7 +100,7 @@ RULES = (
     Rule("data-policy", PROVIDER, "data policy", CALL, r"data policy|privacy_restricted",
          "Your OpenRouter privacy settings leave no provider for this model. Change them, or the model.", USER),
     Rule("bad-key", PROVIDER, "bad key", CALL,
-         _status("401") + r"|AuthenticationError|unauthorized|no auth credentials|user not found|not logged in"
+         _status("401") + r"|Auth(?:entication)?Error|unauthorized|no auth credentials|user not found|not logged in"
          r"|(?:invalid|incorrect|missing|no).api.key|api.key.{0,40}(?:invalid|not set|not found|missing)",
          "Set a valid key, check that the model's name starts with its provider (openrouter/), then retry.", USER),
     Rule("unknown-model", PROVIDER, "unknown model", CALL,
@@ -119,6 +117,8 @@ RULES = (
     Rule("provider-error", PROVIDER, "provider error", CALL, r"\S",
          "Read the provider's answer. If it was a passing fault, retry."),
 
+    Rule("task-oom", MODEL, "task's memory", SEEN, r"^task-oom",
+         "None: the agent went past the task's own memory limit."),
     Rule("no-address-pool", HOST, "no address pool", ANY_EXCEPTION,
          r"address pools have been fully subnetted|non-overlapping IPv4 address pool",
          "Docker has no room for another network. Remove leftovers with `trialtop clean`, then retry."),

@@ -31,6 +31,11 @@ _API_WORDS = re.compile(
     r"|insufficient credits|your data policy|Unknown model|\w+_API_KEY\b|No API key",
     re.IGNORECASE,
 )
+_REFUSED = re.compile(r"\b429\b|rate.?limit.(?:exceeded|reached|error)|too many requests", re.IGNORECASE)
+_OTHER_HOSTS = re.compile(
+    r"docker|registry|toomanyrequests|pypi|\bpip\b|npm|hugging|github|curl|wget|assert|test", re.I
+)
+_ERROR_EVENT = re.compile(r'"type": ?"(?:error|turn\.failed|\w+_error)"|litellm\.\w+Error|"result":"API Error')
 _RETRYING = re.compile(
     r"Retrying \S+ in [\d.]+ seconds as it raised(?:(?!Retrying)[\s\S]){0,400}|Attempt \d+ failed with status .*"
 )
@@ -104,7 +109,7 @@ def _place_of(error: ExceptionInfo, part: StepResult, result: TrialResult) -> Pl
         not result.agent_started and "Docker compose" in error.exception_message
     ):
         return Place.ENVIRONMENT
-    if kind == "AgentTimeoutError" or (_API_TYPES.fullmatch(kind) and not _exit_status(error)):
+    if kind == "AgentTimeoutError" or error.exception_message.startswith("litellm."):
         return Place.AGENT
     if kind == "AgentSetupTimeoutError" or not result.agent_started:
         return Place.SETUP if result.agent_setup or kind == "AgentSetupTimeoutError" else Place.ENVIRONMENT
@@ -128,7 +133,8 @@ def _exception_text(error: ExceptionInfo, place: Place) -> str:
 
 
 def _is_event(line: str) -> bool:
-    return line.startswith("{") or "\\n" in line or "truncated]" in line or ('"type":' in line and "rror" not in line)
+    """A JSON event, or a piece of one, may quote anything that the task printed."""
+    return any(sign in line for sign in ('"type":', "\\n", "truncated]")) and not _ERROR_EVENT.search(line)
 
 
 def _failed_call(
@@ -155,15 +161,18 @@ def _failed_call(
     if not _exit_status(error) and error.exception_type not in _GUESSED_TYPES:
         from_client = "/litellm/" in error.exception_traceback[-1500:] or _API_WORDS.search(text)
         return Clue(text, "result.json") if from_client or _API_TYPES.fullmatch(error.exception_type) else None
-    if native and (own.turns or own.from_end) and native.file.endswith(".txt"):
+    if native and (own.turns or own.from_end) and (native.file.endswith(".txt") or own.claimed_done):
         return None  # its events would have named a failed call
     output = text.partition("\n")[2] or text
     if found := _API_WORDS.search(output):
         return Clue(f"{output[output.rfind('\n', 0, found.start()) + 1 :]}\n{error.exception_type}", "result.json")
-    no_reply = not trial.steps and not trial.usage.output
-    if _API_TYPES.fullmatch(error.exception_type) or (no_reply and error.exception_type in _GUESSED_TYPES):
-        return Clue(text, "result.json")
-    return None
+    if error.exception_type not in _GUESSED_TYPES:
+        return Clue(text, "result.json") if _API_TYPES.fullmatch(error.exception_type) else None
+    last_words = _last_lines(output, 2)
+    died_of_it = (
+        _exit_status(error) in (None, "1") and _REFUSED.search(last_words) and not _OTHER_HOSTS.search(last_words)
+    )
+    return Clue(text, "result.json") if died_of_it or (trial.steps == 0 and not trial.usage.output) else None
 
 
 def _spent_retrying(folder: str, agent_dir: str, names: list[str], part: StepResult, notes: Notes) -> Clue | None:

@@ -78,10 +78,10 @@ def find_job(name: str | None, jobs_dir: Path) -> Path:
         raise Refusal(f"You may not read {name}. Ask its owner for access.")
     if inside := [path for path in list_jobs(given) if path.parent == given]:
         raise Refusal(f"{name} is a folder of jobs. Name one of them, such as {Path(name) / inside[0].name}.")
-    jobs = {path.name: path for path in list_jobs(jobs_dir)}
-    if name in jobs:
-        return jobs[name]
-    raise Refusal(f"There is no job {name!r}, as a folder or in {jobs_dir}.{_near(Path(name).name, list(jobs))}")
+    known = {path.name: path for path in list_jobs(jobs_dir)}
+    if name in known:
+        return known[name]
+    raise Refusal(f"There is no job {name!r}, as a folder or in {jobs_dir}.{_near(Path(name).name, list(known))}")
 
 
 def find_trial(name: str, jobs_dir: Path) -> Path:
@@ -104,5 +104,5 @@ def _absolute(path: Path) -> Path:
 
 
 def _near(name: str, names: list[str]) -> str:
-    near = get_close_matches(name, set(names))  # type: ignore[call-overload]
+    near = get_close_matches(name, set(names))
     return f" Did you mean {' or '.join(near)}?" if near else " `trialtop status` lists the jobs."

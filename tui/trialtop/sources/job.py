@@ -121,7 +121,7 @@ class JobReader:
             record,
             version and safe_name(version),
             means,
-            means[0][1] if len(means) == 1 else None,
+            means[0][1] if means and self._roster.arms == 1 else None,
             _reward_note(Counter(entry.reward_keys for entry in entries), self._scoring),
             self._scoring.pass_at,
             safe_name(config.environment.import_path or config.environment.type or "docker") if config else "docker",

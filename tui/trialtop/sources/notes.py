@@ -1,5 +1,7 @@
 """What the gate and the supervisor noted about each trial of a job: its marks, and its calls in the ledger."""
 
+import time
+from collections.abc import Iterator
 from heapq import merge
 from pathlib import Path
 
@@ -7,11 +9,11 @@ from msgspec import Struct
 
 from trialtop.model.record import Call, Mark, Replaced
 from trialtop.model.trial import Phase
-from trialtop.model.usage import NO_USAGE, Usage, amount, fuller_usage, sum_known, total_usage, usage_of
+from trialtop.model.usage import NO_USAGE, Usage, amount, fuller_usage, total_usage, usage_of
 from trialtop.sources.files import MIB, plausible_time
 from trialtop.sources.record import RecordTail
 
-RECENT_CALLS = 100
+RECENT = 600.0  # seconds for which the times of calls are kept
 _WORDS_FOR = {
     "stopped": "a person stopped this trial",
     "task-oom": "killed at the task's own memory limit",
@@ -56,7 +58,8 @@ class JobNotes:
             return set()
         touched = set()
         calls: dict[str, list[Call]] = {}
-        for record in merge(self._calls, self._marks, key=lambda record: record.at):
+        streams: list[Iterator[Call | Mark]] = [iter(self._calls), iter(self._marks)]
+        for record in merge(*streams, key=lambda record: record.at):
             if not (name := record.trial) or not plausible_time(record.at):
                 continue
             touched.add(name)
@@ -103,10 +106,11 @@ def _add_mark(notes: Notes, mark: Mark) -> None:
 def _add_calls(notes: Notes, calls: list[Call]) -> None:
     if not calls:
         return
-    sums = [sum_known([getattr(call, name) for call in calls]) for name in ("input", "cached", "output", "reasoning")]
-    cost = sum_known([amount(call.cost) for call in calls])
-    notes.usage = total_usage((notes.usage, usage_of(*sums, cost=cost)))  # type: ignore[misc]
-    notes.calls = (*notes.calls, *(call.at for call in calls))[-RECENT_CALLS:]
+    used = [Usage(call.input, call.cached, call.output, call.reasoning, amount(call.cost)) for call in calls]
+    total = total_usage((notes.usage, *used))
+    notes.usage = usage_of(total.input, total.cached, total.output, total.reasoning, total.cost)
+    since = time.time() - RECENT
+    notes.calls = tuple(at for at in (*notes.calls, *(call.at for call in calls)) if at > since)
     for call in calls:
         if call.status and call.status >= 400:
             notes.failing, notes.failed_status = notes.failing + 1, call.status

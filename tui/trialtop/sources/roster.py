@@ -28,6 +28,10 @@ class Roster:
         self._waiting: dict[Slot, Trial] = {}
         self._plan: list[Slot] = []
 
+    @property
+    def arms(self) -> int:
+        return len(self._arms)
+
     def slot(self, config: TrialConfig, result: TrialResult | None = None) -> Slot:
         agent, source = config.agent, config.task.source or (result.source if result else None)
         key = (agent.import_path or agent.label, agent.model_name, source, _pin(agent))
@@ -82,7 +86,9 @@ class Roster:
     def harbor_means(self, result: JobResult | None, reward: str | None) -> tuple[tuple[str, float], ...]:
         means = []
         for key, name in self._evaluations.items():
-            evaluation = result.stats.evals.get(name) if result else None
+            evaluations = result.stats.evals if result else {}
+            only = len(evaluations) == self.arms == 1
+            evaluation = next(iter(evaluations.values())) if only else evaluations.get(name)
             metrics = {
                 key: value for metric in (evaluation.metrics if evaluation else ()) for key, value in metric.items()
             }

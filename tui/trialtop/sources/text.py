@@ -6,7 +6,7 @@ import re
 MASK = "[masked]"
 SECRET_NAME = re.compile(r"(KEY|SECRET|TOKEN|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
 KEY_SHAPE = re.compile(
-    r"(?<![A-Za-z0-9])(?:sk-or-[\w.-]{3,}|sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_[A-Za-z0-9]{30,}"
+    r"(?<![A-Za-z0-9])(?:sk-or-[\w.-]{3,}|sk-(?!learn)[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_[A-Za-z0-9]{30,}"
     r"|gsk_\w{20,}|xai-\w{20,}|dtn_\w{20,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?<=Bearer )[\w.~+/=-]{20,})",
     re.ASCII,
 )
@@ -15,7 +15,7 @@ _UNPRINTABLE = re.compile(
     # Control codes, line and direction overrides, and halves of surrogate pairs.
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_PLAIN_NAME = re.compile(r"[!-~]{1,300}")
+_PLAIN_NAME = re.compile(r"[ -~]{1,300}")
 _OWN_SECRETS = [value for name, value in os.environ.items() if SECRET_NAME.search(name) and len(value) >= 12]
 
 

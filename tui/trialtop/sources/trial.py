@@ -53,8 +53,7 @@ def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, sco
     exception = failed.exception_info.exception_type if failed and failed.exception_info else None
     log = EMPTY
     if steps or exception or not reported.cost:
-        prefixes = None if result.step_results else []
-        log = TrialLog(folder, arm.agent, Wanted(0, scoring.done_tools)).read(prefixes)
+        log = TrialLog(folder, arm.agent, Wanted(0, scoring.done_tools)).read(None if result.step_results else [])
     metadata = (accounts[-1].metadata if accounts else None) or {}
     turns = sum_known([_first(account.metadata, _STEP_KEYS) for account in accounts if account.metadata])
     rewards = result.rewards
@@ -85,8 +84,9 @@ def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, sco
         return trial
     # A cancel during the teardown does not undo a verdict.
     graded = reward is not None and not result.step_results
-    if exception == "CancelledError" and not (notes.stopped and agent_started):
-        if notes.held:
+    cancelled = not agent_started if notes.stopped else exception == "CancelledError"
+    if cancelled:
+        if notes.held and not notes.stopped:
             return replace(trial, state=State.PENDING, held=True, started=None, finished=None, usage=NO_USAGE)
         if not graded:
             return replace(trial, state=State.CANCELLED)
@@ -118,7 +118,8 @@ def _reported(account: AgentResult) -> Usage:
         return usage
     for nested in ("tokens", "usage"):
         metadata = {**metadata[nested], **metadata} if isinstance(metadata.get(nested), dict) else metadata
-    return fuller_usage(usage, usage_of(*(_first(metadata, keys) for keys in _USAGE_KEYS)))  # type: ignore[arg-type]
+    sent, cached, output, reasoning, cost = (_first(metadata, keys) for keys in _USAGE_KEYS)
+    return fuller_usage(usage, usage_of(sent, cached, output, reasoning, cost or None))
 
 
 def _first(metadata: dict[str, Any], keys: tuple[str, ...]) -> float | None:

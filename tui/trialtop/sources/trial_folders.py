@@ -14,7 +14,7 @@ from trialtop.model.trial import Trial
 from trialtop.sources.files import MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
 from trialtop.sources.folders import is_trial
 from trialtop.sources.follow import LogSource
-from trialtop.sources.notes import NO_NOTES, JobNotes
+from trialtop.sources.notes import NO_NOTES, RECENT, JobNotes
 from trialtop.sources.roster import Roster, Slot
 from trialtop.sources.schema import TrialResult
 from trialtop.sources.trial import finished_trial
@@ -50,13 +50,17 @@ class TrialFolders:
         self._unfinished: dict[str, UnfinishedTrial] = {}
         self._bad_results: dict[str, tuple[Stamp | None, str]] = {}
         self._listed: Stamp | None = None
-        self._others: list[str] = []
+        self._others: set[str] = set()
         self._live: bool | None = None
 
     def refresh(self, noted: set[str], *, live: bool, deadline: float | None) -> bool:
         """Whether anything changed. `noted` are the trials with new marks or calls."""
         changed = self._list(hurry=deadline is not None)
         again = {name for name in noted if name in self.entries}
+        if live:
+            # A folder is made a moment before its first file.
+            again |= self._others
+            self._others = set()
         for name in self._unfinished:
             bad = self._bad_results.get(name, (None, ""))[0]
             if live or live != self._live or stamp(f"{self._path}/{name}/result.json") != bad:
@@ -69,24 +73,30 @@ class TrialFolders:
             if deadline is not None and time.monotonic() > deadline:
                 break
         if changed:
-            for entry in self.entries.values():
-                if entry.trial.arm is not (arm := self._roster.arm(entry.slot)):
-                    entry.trial = replace(entry.trial, arm=arm)
+            self._tidy()
         return changed
+
+    def _tidy(self) -> None:
+        """Gives trials their arm's newest name, and forgets the times of old calls."""
+        since = time.time() - RECENT
+        for name, entry in self.entries.items():
+            trial = entry.trial
+            if trial.arm is not (arm := self._roster.arm(entry.slot)):
+                entry.trial = trial = replace(trial, arm=arm)
+            if trial.recent_requests and trial.finished and trial.recent_requests[-1] < since:
+                entry.trial = replace(trial, recent_requests=())
+                self._notes.of.get(name, NO_NOTES).calls = ()
 
     def _list(self, *, hurry: bool) -> bool:
         now = stamp(self._path)
         if now == self._listed and not (now and abs(time.time() - now[0] / 1e9) < CLOCK_GRAIN):
-            # A folder is made a moment before its first file.
-            self.unread += [name for name in self._others[:20] if name not in self.unread]
-            del self._others[:20]
             return False
-        self._listed, self._others, problem = now, [], ""
+        self._listed, self._others, problem = now, set(), ""
         try:
             with os.scandir(self._path) as found:
                 names = {entry.name for entry in islice(found, MAX_TRIALS + 100) if _is_folder(entry)}
         except FileNotFoundError:
-            names = set()
+            names, problem = set(), "The job's folder is gone." if self.entries or self.problem else ""
         except OSError as error:
             names, problem = set(self.entries), f"The job's folder cannot be listed: {error.strerror}."
         if len(names) > MAX_TRIALS:
@@ -110,7 +120,7 @@ class TrialFolders:
     def _read(self, name: str, live: bool) -> bool:
         entry = self._finished(name) or self._not_finished(name, live)
         if entry is None:
-            self._others.append(name)
+            self._others.add(name)
         if entry is None or entry == self.entries.get(name):
             return False
         self.entries[name] = entry
@@ -134,6 +144,8 @@ class TrialFolders:
         slot = self._roster.slot(result.config, result)
         notes = self._notes.of.get(name, NO_NOTES)
         trial = finished_trial(folder, result, self._roster.arm(slot), notes, self._scoring, self._steps)
+        if not trial.recent_requests and (before := self.entries.get(name)):
+            trial = replace(trial, recent_requests=before.trial.recent_requests)
         keys = "" if list(rewards := result.rewards) == ["reward"] else intern(", ".join(rewards))
         return Entry(trial, slot, keys, written if trial.exception else None)
 

@@ -21,6 +21,7 @@ from trialtop.sources.text import safe_line, safe_name
 from trialtop.sources.trial import trial_usage
 
 RECENT_STEPS = 50
+DAY = 86400
 
 
 class UnfinishedTrial:
@@ -72,13 +73,14 @@ class UnfinishedTrial:
         )
         if not live:
             self._log = None
-            times = [step.at for step in log.steps if step.at]
-            # A copy's modification times mean nothing, so the log's own times come first.
-            first = times[0] if times and len(log.steps) == log.total else None
-            ended = times[-1] if times else log.modified or modified(f"{self._folder}/trial.log")
-            started = min(filter(None, (began, first, ended)), default=None)
-            never_began = not agent_started and not unreadable
-            return replace(trial, started=started, finished=ended, usage=Usage(cost=0.0) if never_began else usage)
+            # A copy's modification times mean nothing, so only written times count.
+            times = [at for at in (notes.released, notes.phase_started, *(step.at for step in log.steps)) if at]
+            first = min(times, default=None)
+            started = began if began and first and 0 <= first - began < DAY else first
+            free = not agent_started and not unreadable
+            return replace(
+                trial, started=started, finished=max(times, default=None), usage=Usage(cost=0.0) if free else usage
+            )
         if self._limits is None and self._config.value:
             self._limits = phase_limits(config, task_folder(config.task, self._folder, self._cwd))
         # terminus-2 writes nothing before its first reply, and that silence counts too.

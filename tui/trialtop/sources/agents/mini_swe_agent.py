@@ -1,5 +1,6 @@
 """mini-swe-agent's own trajectory. Unlike Harbor's copy, it has what OpenRouter really charged."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from trialtop.sources.files import decode, plausible_time
 from trialtop.sources.schema import Shape
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+_CALL_FAILED = re.compile(r"^(?!Submitted)\w+ .{0,40}litellm\.|^(?:OpenRouter|API|RateLimit|Authentication)\w*Error")
 
 
 class Action(Shape):
@@ -64,15 +66,16 @@ def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) ->
             steps.append(Step(turns, "agent", at, reasoning, text, commands, "", _usage(extra), done))
         elif message.role == "exit":
             steps.append(Step(None, "system", at, message=join(status, text if text != status else "")))
-            error = f"{status}: {text}" if status.endswith(("Error", "Exception", "Timeout")) else ""
+            error = f"{status}: {text}" if _CALL_FAILED.search(f"{status} {text}") else ""
         elif steps and steps[-1].number:
             output = text if extra.raw_output is None else extra.raw_output
             # A reply that could not be parsed is charged on the complaint about it.
             usage = total_usage((steps[-1].usage, _usage(extra))) if extra.response else steps[-1].usage
             steps[-1] = replace(steps[-1], output=join(steps[-1].output, output), usage=usage)
         else:
-            source = "user" if message.role == "user" else "system"
-            steps.append(Step(None, source, at, message=text, usage=_usage(extra)))  # type: ignore[arg-type]
+            steps.append(
+                Step(None, "user" if message.role == "user" else "system", at, message=text, usage=_usage(extra))
+            )
     usage = total_usage(step.usage for step in steps)
     return Transcript(newest(steps, wanted.keep), len(steps), turns, usage, status == "Submitted", error)
 

@@ -57,7 +57,7 @@ class OpenCode(Stream):
     shape = Event
 
     def take(self, event: Event) -> None:
-        if event.error:
+        if event.error and event.error.name != "MessageAbortedError":
             self.fail(f"{event.error.name} {event.error.data.status_code or ''}: {event.error.data.message}")
             return
         part, key = event.part, ("turn", self.turns)
