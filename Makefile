@@ -21,7 +21,7 @@ bench: $(VENV)
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 sweep-bench: $(VENV)
-	$(BIN)/python -m tests.benchmarks.sweep
+	$(BIN)/python -m tests.benchmarks.sweep $(ARGS)
 
 screenshots: $(VENV)
 	$(BIN)/python -m tests.ui.screenshots

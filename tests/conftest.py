@@ -60,8 +60,8 @@ def copy_job(recorded, tmp_path):
 @contextmanager
 def _openrouter():
     with closing(OpenRouter()) as stand_in, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPENROUTER_API_BASE", stand_in.url)
-        patch.setenv("OPENROUTER_API_KEY", stand_in.key)
+        for name, value in stand_in.variables.items():
+            patch.setenv(name, value)
         yield stand_in
 
 

@@ -62,6 +62,7 @@ class Request:
     key: str
     body: dict  # less its messages and tools
     task: str | None = None
+    turn: int = 0
     status: int | None = None  # None until it is answered
     cost: float = 0
 
@@ -103,6 +104,7 @@ class OpenRouter:
         self._changed = threading.Condition()
         self._servers = []
         self.url = self.listen()
+        self.variables = {"OPENROUTER_API_BASE": self.url, "OPENROUTER_API_KEY": self.key}
 
     def listen(self, host="127.0.0.1"):
         self._servers.append(server.serve(_Handler, self, host))
@@ -147,7 +149,8 @@ class OpenRouter:
         route = path.rsplit("/", 1)[-1].replace("completions", "chat")
         found = re.search(r"\(task=([\w-]+)\)", json.dumps(body))
         rest = {name: value for name, value in body.items() if name not in ("messages", "tools")}
-        request = Request(route, key, rest, found and found[1])
+        turn = sum(message["role"] == "assistant" for message in body.get("messages", ()))
+        request = Request(route, key, rest, found and found[1], turn)
         self.requests.append(request)
         request.status, payload = self._answer(request, path, body)
         return request.status, payload
@@ -195,11 +198,10 @@ class OpenRouter:
 
     def _complete(self, request, body):
         behaviour = (request.task or "solve-1").split("-")[-2]
-        turn = sum(message["role"] == "assistant" for message in body["messages"])
         time.sleep(self.delay)
         if behaviour in ERRORS:
             return behaviour
-        if behaviour == "block" and turn == 1:
+        if behaviour == "block" and request.turn == 1:
             with self._changed:
                 self._changed.wait_for(lambda: self._released & {"*", request.task})
         prompt, completion = len(json.dumps(body)) // 4, 120
@@ -213,7 +215,7 @@ class OpenRouter:
             "created": int(time.time()),
             "model": body["model"],
             "provider": self.served_by or providers[(pin.get("only") or pin.get("order") or ["lab"])[0]],
-            "choices": [{"index": 0, "finish_reason": "stop", "message": _reply(behaviour, turn, "tools" in body)}],
+            "choices": [{"index": 0, "finish_reason": "stop", "message": _reply(behaviour, request.turn, "tools" in body)}],
             "usage": {
                 "prompt_tokens": prompt,
                 "completion_tokens": completion,

@@ -11,6 +11,7 @@ COMMANDS = {
     "fast": [ANSWER],
     "solve": ["ls -la /app", "cat /etc/os-release", ANSWER],
     "block": ["ls /app", ANSWER],  # the second reply waits for OpenRouter.release
+    "steady": [*(f"echo {n}" for n in range(14)), ANSWER],
     "long": [*(f"seq {n} {n + 30}" for n in range(40)), ANSWER],
     "overclaim": ["ls /app", "echo 41 >/app/answer.txt"],
     "hog": [f"head -c 300M /dev/zero | tail >/dev/null && {ANSWER}"],  # holds 300 MiB; give it less
