@@ -1,0 +1,49 @@
+"""Opens the cockpit."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from trialtop.cli.common import has_terminal, jobs_dir_option, note, scoring_options
+from trialtop.model.settings import Scoring
+from trialtop.sources.folders import find_job, is_job
+from trialtop.sources.settings import load_settings
+from trialtop.sources.text import safe_line
+
+
+@click.command()
+@click.argument("path", required=False)
+@jobs_dir_option
+@scoring_options
+def cockpit(path: str | None, jobs_dir: Path, scoring: Scoring) -> None:
+    """Open the cockpit on a job, or on the latest of a folder of jobs. The word `cockpit` may be left out.
+
+    \b
+    Examples:
+      trialtop
+      trialtop jobs/tb2
+    """
+    if not has_terminal():
+        from trialtop.cli.watch import status_lines
+
+        click.echo("\n".join(status_lines(path, jobs_dir)))
+        note("The cockpit needs a terminal. Over SSH, ask for one: ssh -t HOST trialtop")
+    elif path and Path(path).is_dir() and not is_job(Path(path)):
+        open_cockpit(Path(path), None, scoring)
+    else:
+        job = find_job(path, jobs_dir) if path else None
+        open_cockpit(job.parent if job else jobs_dir, job, scoring)
+
+
+def open_cockpit(jobs_dir: Path, job: Path | None, scoring: Scoring | None = None) -> None:
+    from trialtop.ui.terminal import run_cockpit
+
+    settings = load_settings()
+    app = run_cockpit(jobs_dir.absolute(), job, replace(settings, scoring=scoring or settings.scoring))
+    for watched in app.cockpit.jobs:
+        if watched.state.live:
+            note(f"{watched.name} goes on. To come back: {shlex.join(['trialtop', safe_line(str(watched.path))])}")
+    sys.exit(app.return_code)

@@ -1,0 +1,84 @@
+"""The one table of actions. Keys, footers, help, the palette and the manual's key table all come from it."""
+
+from typing import NamedTuple
+
+
+class Action(NamedTuple):
+    id: str  # stable, since settings name it; the method `do_<id>` carries it out
+    keys: str
+    label: str
+    help: str
+    screens: tuple[str, ...]
+
+
+_JOB = ("cockpit", "jobs", "report")
+_PAGES = (*_JOB, "trial", "text", "clean")
+_LISTS = (*_PAGES, "dialog", "picker")
+_ALL = (*_LISTS, "form")
+
+SECTIONS: dict[str, tuple[Action, ...]] = {
+    "Runs": (
+        Action("new-run", "n", "new run", "Start a new run", _JOB),
+        Action("cancel", "c", "cancel", "Cancel the job; again, to force it to stop", _JOB),
+        Action("pause", "p", "pause", "Hold new trials, or go on", _JOB),
+        Action("fewer", "-", "fewer", "Run one trial fewer at once", _JOB),
+        Action("more", "+,=", "more", "Run one trial more at once", _JOB),
+        Action("guards", "b", "guards", "Change the budget and the other guards", _JOB),
+        Action("stop-trial", "K", "stop trial", "Stop the chosen trial alone", ("cockpit", "trial")),
+        Action("resume", "r", "resume", "Resume a cancelled or dead job", _JOB),
+        Action("retry", "R", "retry", "Run errored, lost and cancelled trials again", _JOB),
+        Action("run-again", "a", "run again", "Run the job again, with changes", _JOB),
+        Action("start-sweep", "A", "start the sweep", "Start the whole sweep of a sample", _JOB),
+        Action("clean", "x", "clean", "Free what ended jobs left behind", _JOB),
+    ),
+    "Screens": (
+        Action("summary", "s", "summary", "Show the job's summary", _JOB),
+        Action("jobs", "o", "jobs", "List every job", ("cockpit", "report")),
+        Action("compare", "C", "compare", "Compare the marked jobs, or a job's arms", _JOB),
+        Action("ledger", "L", "ledger", "Show model calls by provider", _JOB),
+        Action("events", "e", "events", "Show what happened to the job", _JOB),
+        Action("doctor", "d", "doctor", "Check that this machine can run a sweep", _JOB),
+        Action("help", "?,f1", "help", "List the keys", (*_PAGES, "form")),
+        Action("palette", ":,ctrl+p", "commands", "Find any action by name", _PAGES),
+        Action("theme", "T", "theme", "Switch to the next theme", _PAGES),
+        Action("back", "escape", "back", "Go back, or clear the filter", _ALL),
+        Action("quit", "q,ctrl+c", "leave", "Leave; runs go on", _ALL),
+    ),
+    "Panels": (
+        Action("panel-trials", "1", "trials", "Go to Trials", ("cockpit",)),
+        Action("panel-steps", "2", "steps", "Go to Steps", ("cockpit",)),
+        Action("panel-openrouter", "3", "OpenRouter", "Go to OpenRouter", ("cockpit",)),
+        Action("panel-host", "4", "host", "Go to Host", ("cockpit",)),
+        Action("panel-containers", "5", "containers", "Go to Containers", ("cockpit",)),
+        Action("zoom", "z", "zoom", "Give one panel the whole screen, or undo that", ("cockpit",)),
+        Action("filter", "/", "filter", "Filter the rows", ("cockpit", "jobs")),
+        Action("sort", "S", "sort", "Sort the trials by the next column", ("cockpit",)),
+        Action("follow", "f", "follow", "Follow a running trial's newest step again", ("cockpit",)),
+        Action("unfold", "u", "unfold", "Show long steps whole, or fold them", ("cockpit", "trial")),
+        Action("search", "/", "search", "Search the trial's text", ("trial",)),
+        Action("next-match", "n", "next", "Go to the next match", ("trial",)),
+        Action("previous-match", "N", "previous", "Go to the previous match", ("trial",)),
+        Action("mark", "space", "mark", "Mark a job to compare, or a thing to clean", ("jobs", "clean")),
+        Action("save", "w", "save", "Save the report in every format", ("report",)),
+        Action("copy", "y", "copy", "Copy the report as Markdown", ("report",)),
+    ),
+    "Moving": (
+        Action("up", "up,k", "up", "Move up", _ALL),
+        Action("down", "down,j", "down", "Move down", _ALL),
+        Action("page-up", "pageup,ctrl+b", "page up", "Move a page up", _ALL),
+        Action("page-down", "pagedown,ctrl+f", "page down", "Move a page down", _ALL),
+        Action("top", "home,g", "top", "Go to the top", (*_PAGES, "dialog")),
+        Action("bottom", "end,G", "bottom", "Go to the end", (*_PAGES, "dialog")),
+        Action("next", "tab,right,l", "next", "Go to the next panel, tab or link", _PAGES),
+        Action("previous", "shift+tab,left,h", "previous", "Go to the previous panel, tab or link", _PAGES),
+        Action("open", "enter", "open", "Open or take what is chosen", (*_JOB, "clean", "picker", "form")),
+    ),
+    "Forms and questions": (
+        Action("pick", "ctrl+l", "list", "Pick an agent, model or provider from a list", ("form",)),
+        Action("sample", "ctrl+t", "try 3 tasks first", "Try 3 tasks before the whole sweep", ("form",)),
+        Action("free-only", "ctrl+t", "free only", "List only free models, or all", ("picker",)),
+        Action("yes", "y", "yes", "Answer yes", ("dialog",)),
+        Action("no", "n", "no", "Answer no", ("dialog",)),
+    ),
+}
+ACTIONS = {action.id: action for section in SECTIONS.values() for action in section}

@@ -1,0 +1,81 @@
+"""Blocking work on threads, with results handed to a screen. A hung source holds up only its own thread."""
+
+from collections.abc import Callable
+from threading import Event, Thread
+
+from textual.message_pump import MessagePump
+
+from trialtop.model.errors import Refusal
+from trialtop.ui.crash import describe_fault
+
+
+def once[T](
+    owner: MessagePump,
+    work: Callable[[], T],
+    then: Callable[[T], object],
+    failed: Callable[[str], object],
+    *,
+    must_finish: bool = False,
+) -> None:
+    """With `must_finish`, leaving the cockpit waits for the work."""
+
+    def run() -> None:
+        try:
+            owner.call_later(then, work())
+        except Exception as error:
+            owner.call_later(failed, _explain(error))
+
+    Thread(target=run, daemon=not must_finish).start()
+
+
+class Poller[T]:
+    """Reads again and again, and hands over each new value. It waits for a frozen screen, so nothing piles up."""
+
+    def __init__(
+        self,
+        owner: MessagePump,
+        read: Callable[[], T],
+        then: Callable[[T], object],
+        failed: Callable[[str], object],
+        seconds: float,
+    ) -> None:
+        self._owner, self._read, self._then, self._failed, self._seconds = owner, read, then, failed, seconds
+        self._woken, self._taken = Event(), Event()
+        self._stopped = False
+        Thread(target=self._run, daemon=True).start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._woken.set()
+        self._taken.set()
+
+    def _run(self) -> None:
+        last: object = self
+        last_error = ""
+        while not self._stopped:
+            self._woken.clear()
+            try:
+                value = self._read()
+            except Exception as error:
+                if repr(error) != last_error:
+                    last_error = repr(error)
+                    self._owner.call_later(self._failed, _explain(error))
+            else:
+                if value != last:
+                    last = value
+                    self._taken.clear()
+                    if self._owner.call_later(self._hand_over, value) and not self._stopped:
+                        self._taken.wait()
+            self._woken.wait(self._seconds)
+
+    def _hand_over(self, value: T) -> None:
+        if not self._stopped:
+            self._then(value)
+        self._taken.set()
+
+
+def _explain(error: Exception) -> str:
+    return str(error) if isinstance(error, Refusal | OSError) else describe_fault(error)

@@ -1,0 +1,16 @@
+"""A fault in trialtop itself: one line for the screen, and a traceback with no values in a file."""
+
+import traceback
+
+from trialtop.sources.locations import make_state_dir
+from trialtop.sources.text import safe, safe_line
+
+
+def describe_fault(error: BaseException) -> str:
+    summary = safe_line(f"trialtop hit a fault of its own ({type(error).__name__}: {error}).")
+    try:
+        log = make_state_dir() / "crash.log"
+        log.write_text(safe("".join(traceback.format_exception(error))), encoding="utf-8")
+    except OSError:
+        return f"{summary} Runs go on."
+    return f"{summary} Runs go on. The details are in {log}"

@@ -1,0 +1,85 @@
+"""Lines of styled text. A span is text and the role that the theme colours it by, so nothing is ever markup."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+type Span = tuple[str, str]
+type Line = list[Span]
+
+DOT: Span = (" · ", "muted")
+_SPARKS = "▁▂▃▄▅▆▇█"
+
+
+def width_of(line: Line) -> int:
+    return sum(cell_len(text) for text, _ in line)
+
+
+def clip(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…" if width > 0 else ""
+
+
+def cut(line: Line, width: int) -> Line:
+    if width_of(line) <= width:
+        return line
+    kept: Line = []
+    for text, role in line:
+        if cell_len(text) >= width:
+            return [*kept, (clip(text + "…", width), role)]
+        kept.append((text, role))
+        width -= cell_len(text)
+    return kept
+
+
+def fit(line: Line, width: int) -> Line:
+    line = cut(line, width)
+    return [*line, (" " * (width - width_of(line)), "")]
+
+
+def joined(parts: Iterable[Span], separator: Span = DOT) -> Line:
+    return [span for part in parts if part[0] for span in (separator, part)][1:]
+
+
+def wrap(text: str, width: int, role: str = "", label: str = "") -> list[Line]:
+    """Prose, broken between words. Later lines are indented past the label."""
+    room = max(1, width - len(label))
+    rows = [row for paragraph in text.split("\n") for row in textwrap.wrap(paragraph, room, break_on_hyphens=False) or [""]]
+    return _labelled([part for row in rows for part in chop_cells(row, room) or [""]], role, label)
+
+
+def chop(text: str, width: int, role: str = "", label: str = "") -> list[Line]:
+    """Commands and output, with every space kept."""
+    room = max(1, width - len(label))
+    rows = [part for row in text.expandtabs(4).split("\n") for part in chop_cells(row.rstrip(), room) or [""]]
+    return _labelled(rows, role, label)
+
+
+def _labelled(rows: list[str], role: str, label: str) -> list[Line]:
+    return [[(" " * len(label) if n else label, "muted"), (row, role)] for n, row in enumerate(rows)]
+
+
+def plain(line: Line) -> str:
+    return "".join(text for text, _ in line)
+
+
+def highlighted(line: Line, needle: str) -> Line:
+    return [
+        (part, "match" if n % 2 else role)
+        for text, role in line
+        for n, part in enumerate(re.split(f"({re.escape(needle)})", text, flags=re.IGNORECASE))
+    ]
+
+
+def bar(share: float, width: int, role: str) -> Line:
+    filled = round(min(1, max(0, share)) * width)
+    return [("█" * filled, role), ("░" * (width - filled), "border")]
+
+
+def sparkline(shares: Sequence[float], width: int) -> str:
+    return "".join(_SPARKS[min(7, max(0, int(share * 8)))] for share in shares[max(0, len(shares) - width) :])
+
+
+def matches(search: str, text: str) -> bool:
+    return all(word in text.lower() for word in search.lower().split())

@@ -1,0 +1,50 @@
+"""Help and the command palette: two views of the table of actions."""
+
+from typing import TYPE_CHECKING
+
+from trialtop.model.trial import GLYPHS
+from trialtop.ui.actions import ACTIONS, SECTIONS, Action
+from trialtop.ui.keys import Keys, shown
+from trialtop.ui.lines import Line, joined
+from trialtop.ui.screens.picker import Picker
+from trialtop.ui.screens.text import TextPage
+from trialtop.ui.widgets.table import Column
+
+if TYPE_CHECKING:
+    from trialtop.ui.app import Trialtop
+
+_COLUMN = 76
+
+
+class Help(TextPage[Keys]):
+    def __init__(self) -> None:
+        super().__init__("Keys", lambda: self.app.keys, _help_lines)
+
+
+def palette(app: "Trialtop") -> Picker[Action]:
+    here = [a for a in ACTIONS.values() if app.page.KIND in a.screens and app.handler_of(a.id) and a.id != "palette"]
+    columns: list[Column[Action]] = [
+        Column("command", 17, lambda action: (action.id, "strong")),
+        Column("", 30, lambda action: (action.help, ""), grows_to=64),
+        Column("key", 9, lambda action: (app.key_for(action.id), "accent")),
+    ]
+    picker = Picker("Commands", columns, lambda a: f"{a.id} {a.help}", lambda: here, lambda a: app.perform(a.id))
+    picker.table.items = picker.all = here  # before any key that is typed ahead
+    return picker
+
+
+def _help_lines(keys: Keys, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for title, actions in SECTIONS.items():
+        lines.append([(f"{title:<59}", "heading"), (f"{'ID':<17}", "muted")])
+        for action in actions:
+            bound = " ".join(shown(key) for key in keys[action.id])
+            lines.append([(f"{bound:<15} ", "title"), (f"{action.help:<43}", ""), (f"{action.id:<17}", "muted")])
+        lines.append([])
+    if width >= 2 * _COLUMN:
+        middle = next(n for n in range(len(lines) // 3, len(lines)) if not lines[n]) + 1
+        left = [line or [(" " * _COLUMN, "")] for line in lines[:middle]]
+        left += [[(" " * _COLUMN, "")]] * (len(lines) - 2 * middle)
+        lines = [a + b for a, b in zip(left, lines[middle:] + [[]] * middle, strict=False)]
+    states = joined(((f"{glyph} {state}", state) for state, glyph in GLYPHS.items()), ("  ", ""))
+    return [states, [], *lines]

@@ -1,0 +1,121 @@
+"""The keys that act on a job. Each asks where it must, then calls what the matching command calls."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trialtop.model import units
+from trialtop.model.errors import Refusal
+from trialtop.model.job import Job, JobState
+from trialtop.model.trial import State, Trial
+from trialtop.runs import control
+from trialtop.runs.cancel import cancel, force_stop
+from trialtop.runs.resume import ResumePlan, plan_resume, resume
+from trialtop.sources.presence import presence
+from trialtop.ui.screens.question import Question
+
+if TYPE_CHECKING:
+    from trialtop.ui.screens.job_page import JobPage
+
+
+class JobActions:
+    def __init__(self, page: "JobPage") -> None:
+        self._page, self._app = page, page.app
+
+    def do_cancel(self) -> None:
+        job = self._live_job()
+        if job.state is JobState.CANCELLING:
+            text = (
+                "Harbor is still stopping its trials. A forced stop kills it, and removes this job's containers and "
+                "networks. Trials that have no result yet will be lost; finished ones are kept."
+            )
+            self._ask(f"Force {job.name} to stop?", text, "force it", lambda: force_stop(job.path).description)
+            return
+        arms = len(job.launch.jobs) if job.launch else 1
+        what = f"all {arms} jobs of this grid" if arms > 1 else job.name
+        text = (
+            f"Running trials stop and count as cancelled, which can take a minute. Finished trials are kept, "
+            f"and {self._app.hint('resume')} runs the rest later."
+        )
+        self._ask(f"Cancel {what}?", text, "cancel it", lambda: cancel(job.path))
+
+    def do_pause(self) -> None:
+        job = self._live_job()
+        change = control.go_on if job.state is JobState.PAUSED else control.pause
+        self._do(lambda: change(job.path))
+
+    def do_fewer(self) -> None:
+        self._change_limit(-1)
+
+    def do_more(self) -> None:
+        self._change_limit(1)
+
+    def do_resume(self) -> None:
+        job = self._page.chosen_job()
+        if job.state.live and job.launch and job.launch.asking:
+            self.ask_consent(job, job.launch.asking)
+        elif job.state is JobState.PAUSED:
+            self._do(lambda: control.go_on(job.path))
+        else:
+            self._run_the_rest(job.path, "Resume")
+
+    def do_retry(self) -> None:
+        self._run_the_rest(self._page.chosen_job().path, "Retry")
+
+    def stop_trial(self, job: Job, trial: Trial | None) -> None:
+        if trial is None or trial.state is not State.RUNNING or not (name := trial.name):
+            raise Refusal("Choose a running trial to stop.")
+        text = "The other trials go on."
+        if trial.agent_started:
+            text += " This one counts as failed, so that stopping the hopeless ones cannot raise the score."
+        self._ask(f"Stop {name}?", text, "stop it", lambda: control.stop_trial(job.path, name))
+
+    def ask_consent(self, job: Job, variables: tuple[str, ...]) -> None:
+        text = f"The tasks of {job.name} ask for these variables of yours, and can read their values:\n\n"
+        self._app.open(
+            Question(
+                "Hand host variables to the tasks?",
+                text + "\n".join(variables),
+                ("hand them over", lambda: self._do(lambda: control.answer(job.path, True))),
+                ("refuse, which ends the job", lambda: self._do(lambda: control.answer(job.path, False))),
+            )
+        )
+
+    def _change_limit(self, change: int) -> None:
+        job = self._live_job()
+
+        def work() -> str:
+            # The snapshot can be a second old, and keys come faster than that.
+            launch = presence(job.path).launch
+            limit = ((launch and launch.limit) or job.concurrency or 1) + change
+            control.set_limit(job.path, limit)
+            return f"{units.plural(limit, 'trial')} at once."
+
+        self._app.clear_notifications()
+        self._done(work())
+
+    def _run_the_rest(self, path: Path, verb: str) -> None:
+        def ask(plan: ResumePlan) -> None:
+            def start() -> None:
+                self._page.act(lambda: resume(plan), lambda _: self._app.show_job(path))
+
+            self._app.open(Question(f"{verb} {path.name}?", plan.description, (verb.lower(), start)))
+
+        self._page.fetch(lambda: plan_resume(path, self._app.settings, retry=verb == "Retry"), ask)
+
+    def _live_job(self) -> Job:
+        job = self._page.chosen_job()
+        if not job.state.live:
+            raise Refusal(f"{job.name} is not running: it is {job.state}.")
+        return job
+
+    def _ask(self, title: str, text: str, yes: str, work: Callable[[], object]) -> None:
+        self._app.open(Question(title, text, (yes, lambda: self._do(work))))
+
+    def _do(self, work: Callable[[], object]) -> None:
+        self._page.act(work, self._done)
+
+    def _done(self, outcome: object) -> None:
+        if isinstance(outcome, str):
+            self._app.tell(outcome)
+        self._app.cockpit.read_now()

@@ -1,0 +1,88 @@
+"""What every screen has: a key bar, a notice for a small window, and work in the background."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.screen import Screen
+from textual.widget import Widget
+
+from trialtop.ui import background
+from trialtop.ui.actions import ACTIONS
+from trialtop.ui.lines import Line, wrap
+from trialtop.ui.widgets.bars import KeyBar
+from trialtop.ui.widgets.canvas import Canvas
+
+if TYPE_CHECKING:
+    from trialtop.ui.app import Trialtop
+
+SMALLEST = 70, 20
+
+
+class TooSmall(Canvas):
+    def draw(self, width: int, height: int) -> list[Line]:
+        need = f"This window is too small: {width}x{height}. trialtop needs {SMALLEST[0]}x{SMALLEST[1]}."
+        return wrap(f"{need} Runs go on, and `trialtop status` fits anywhere.", width, "warning")
+
+
+class Page(Screen[None]):
+    app: "Trialtop"
+    KIND: ClassVar[str]  # as the table of actions names it
+    AUTO_FOCUS = ""
+
+    def __init__(self, classes: str | None = None) -> None:
+        super().__init__(classes=classes)
+        self.key_bar = KeyBar(self.offered)
+        self._stops: list[Callable[[], None]] = []
+
+    def content(self) -> Iterable[Widget]:
+        raise NotImplementedError
+
+    def offered(self) -> dict[str, str]:
+        """The key bar's actions and their labels."""
+        return labels("help", "back")
+
+    def doers(self) -> Iterable[object]:
+        """Where the `do_` method of an action is looked for."""
+        return self, self.focused
+
+    def compose(self) -> ComposeResult:
+        yield from self.content()
+        yield self.key_bar
+        yield TooSmall()
+
+    def on_mount(self) -> None:
+        self.set_focus(self.focused or next(widget for widget in self.walk_children(Widget) if widget.can_focus))
+
+    def on_unmount(self) -> None:
+        for stop in self._stops:
+            stop()
+
+    def poll[T](self, read: Callable[[], T], then: Callable[[T], object], seconds: float) -> background.Poller[T]:
+        poller = background.Poller(self, read, then, self.app.warn, seconds)
+        self._stops.append(poller.stop)
+        return poller
+
+    def fetch[T](
+        self, read: Callable[[], T], then: Callable[[T], object], failed: Callable[[str], object] | None = None
+    ) -> None:
+        background.once(self, read, then, failed or self.app.warn)
+
+    def act[T](self, work: Callable[[], T], then: Callable[[T], object]) -> None:
+        """Like `fetch`, for work that changes something: it outlives this screen, and leaving waits for it."""
+        background.once(self.app, work, then, self.app.warn, must_finish=True)
+
+    def redraw(self) -> None:
+        for canvas in self.walk_children(Canvas):
+            canvas.redraw()
+
+    def close(self) -> None:
+        if self.app.screen is self:
+            self.app.pop_screen()
+
+    def do_back(self) -> None:
+        self.close()
+
+
+def labels(*action_ids: str) -> dict[str, str]:
+    return {action_id: ACTIONS[action_id].label for action_id in action_ids}

@@ -1,0 +1,27 @@
+"""A screen that is one long text."""
+
+from collections.abc import Callable, Iterable
+
+from textual.widget import Widget
+
+from trialtop.ui.lines import Line
+from trialtop.ui.screens.page import Page
+from trialtop.ui.widgets.panel import TextPanel
+
+
+class TextPage[T](Page):
+    KIND = "text"
+
+    def __init__(self, title: str, read: Callable[[], T], layout: Callable[[T, int], list[Line]]) -> None:
+        super().__init__()
+        self._panel = TextPanel(title, "Looking…")
+        self._read, self._lay_out = read, layout
+
+    def content(self) -> Iterable[Widget]:
+        yield self._panel
+
+    def on_mount(self) -> None:
+        self.fetch(self._read, self._show, lambda problem: self._panel.say(problem, "warning"))
+
+    def _show(self, value: T) -> None:
+        self._panel.show(lambda width: self._lay_out(value, width))

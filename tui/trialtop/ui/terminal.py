@@ -1,0 +1,38 @@
+"""Runs the app on a real terminal, which may hang up, be told to stop, or not speak UTF-8."""
+
+import codecs
+import locale
+import os
+import signal
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from threading import Thread
+
+from textual.drivers import linux_driver
+
+from trialtop.model.settings import Settings
+from trialtop.ui.app import Trialtop
+
+
+def run_cockpit(jobs_dir: Path, job: Path | None, settings: Settings) -> Trialtop:
+    encoding = codecs.lookup(locale.getencoding())
+    app = Trialtop(jobs_dir, job, settings, ascii_only=encoding.name != "utf-8")
+    # Textual reads keys as strict UTF-8, and dies of any other byte.
+    linux_driver.getincrementaldecoder = lambda _: partial(encoding.incrementaldecoder, "replace")  # type: ignore[attr-defined,assignment]
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: app.call_later(app.exit))
+    Thread(target=_end_with_the_terminal, daemon=True).start()
+    # A key then waits less for a thread that is reading a large job.
+    sys.setswitchinterval(0.001)
+    app.run()
+    return app
+
+
+def _end_with_the_terminal() -> None:
+    """Textual spins on a closed terminal, and SIGHUP comes only if that was the controlling one."""
+    while os.isatty(0):
+        time.sleep(1)
+    os.kill(os.getpid(), signal.SIGHUP)

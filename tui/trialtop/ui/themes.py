@@ -1,0 +1,98 @@
+"""Theme files, and the style that each role of text takes from one."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rich.style import Style
+from textual.color import Color, ColorParseError
+from textual.theme import Theme
+
+from trialtop.model.errors import BadInput, Refusal
+from trialtop.sources.locations import config_dir
+from trialtop.sources.settings import nearest, read_toml
+
+DEFAULT_THEME = "dark"
+_FORMAT = 1
+_BOLD_ROLES = {"title": "accent", "heading": "accent", "strong": "foreground", "critical": "critical"}
+
+
+class Colors(NamedTuple):
+    """A theme's colours by role, as `#rrggbb`."""
+
+    of: dict[str, str]
+
+    def textual_theme(self, name: str) -> Theme:
+        of = self.of
+        return Theme(
+            name,
+            primary=of["accent"],
+            warning=of["warning"],
+            error=of["critical"],
+            success=of["ok"],
+            foreground=of["foreground"],
+            background=of["background"],
+            surface=of["selection"],
+            panel=of["selection"],
+            dark=Color.parse(of["background"]).brightness < 0.5,
+            variables={"text-muted": of["muted"]},
+        )
+
+    def style(self, role: str) -> Style:
+        if role == "selected":
+            return Style(bgcolor=self.of["selection"], bold=True)
+        if role == "match":
+            return Style(color=self.of["warning"], reverse=True)
+        return Style(color=self.of[_BOLD_ROLES.get(role, role or "foreground")], bold=role in _BOLD_ROLES or None)
+
+
+def theme_files() -> dict[str, Path]:
+    return _built_in() | _files_in(config_dir() / "themes")
+
+
+def load_theme(name: str) -> Colors:
+    files = theme_files()
+    if name not in files:
+        raise BadInput(f"No theme is called {name!r}.{nearest(name, files)} The themes are {', '.join(files)}.")
+    theme = read_toml(files[name])
+    try:
+        return _colors(theme)
+    except Refusal as refusal:
+        raise BadInput(f"{files[name]}: {refusal}") from None
+
+
+def _colors(theme: dict[str, Any]) -> Colors:
+    _refuse_unknown(theme, ["format", "base", "colors"], "key")
+    if theme.get("format", _FORMAT) != _FORMAT:
+        raise BadInput(f"this trialtop reads themes of format {_FORMAT}, not {theme['format']!r}.")
+    base, chosen = str(theme.get("base", DEFAULT_THEME)), theme.get("colors")
+    _refuse_unknown({base: None}, list(_built_in()), "base")
+    if not isinstance(chosen, dict):
+        raise BadInput("it has no [colors] table.")
+    colors: dict[str, Any] = read_toml(_built_in()[base])["colors"]
+    _refuse_unknown(chosen, list(colors), "colour")
+    return Colors({role: _hex(role, value) for role, value in (colors | chosen).items()})
+
+
+def _refuse_unknown(table: dict[str, Any], known: list[str], what: str) -> None:
+    for name in table:
+        if name not in known:
+            raise BadInput(f"no {what} is called {name!r}." + (nearest(name, known) or f" Use {', '.join(known)}."))
+
+
+def _hex(role: str, value: object) -> str:
+    try:
+        return Color.parse(str(value).strip().lower()).hex6
+    except (ColorParseError, ValueError):
+        raise BadInput(f'{role} = {value!r} is not a colour. Write "#rrggbb" or a CSS name such as "teal".') from None
+
+
+@cache
+def _built_in() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    # A wheel carries the folder inside the package; a checkout has it at the top.
+    return _files_in(package / "themes") or _files_in(package.parents[1] / "themes")
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(folder.glob("[!.]*.toml"))}

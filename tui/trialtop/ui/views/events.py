@@ -1,0 +1,32 @@
+"""What happened to a job: all of it, or what the user missed."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from trialtop.model import units
+from trialtop.model.job import Job
+from trialtop.model.record import Event
+from trialtop.sources.text import safe_line
+from trialtop.ui.lines import Line, wrap
+
+
+def event_lines(events: Sequence[Event], width: int) -> list[Line]:
+    lines = [
+        line
+        for event in reversed(events)
+        for line in wrap(safe_line(event.message, 1000), width, "", time.strftime("%a %H:%M:%S  ", _local(event.at)))
+    ]
+    return lines or wrap("No events. They are recorded for jobs that trialtop starts or resumes.", width, "muted")
+
+
+def while_away(jobs: Sequence[Job], events: Sequence[Event], since: float, now: float) -> str:
+    ended = Counter(trial.state for job in jobs for trial in job.trials if (trial.finished or 0) > since)
+    missed = [event for event in events if event.at > since]
+    news = [", ".join(f"{count:,} {state}" for state, count in ended.most_common())]
+    news += [safe_line(event.message).rstrip(".") for event in missed[-2:]]
+    return f"In the {units.duration(now - since)} you were away: {'. '.join(filter(None, news))}." if any(news) else ""
+
+
+def _local(at: float) -> time.struct_time:
+    return time.localtime(min(max(at, 0), 2**33))  # the file may be a stranger's

@@ -1,0 +1,153 @@
+"""The cockpit's header: which job, how far, how it will end, and what needs the user."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+
+from trialtop.model import units
+from trialtop.model.flags import job_flag
+from trialtop.model.forecast import forecast
+from trialtop.model.job import Counts, Job, JobState
+from trialtop.model.launch import Launch
+from trialtop.model.trial import GLYPHS, State
+from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
+
+ROLE_OF = {
+    JobState.STARTING: "running",
+    JobState.RUNNING: "running",
+    JobState.PAUSED: "warning",
+    JobState.CANCELLING: "warning",
+    JobState.FINISHED: "passed",
+    JobState.CANCELLED: "cancelled",
+    JobState.DEAD: "critical",
+    JobState.UNKNOWN: "warning",
+}
+_FILL = {
+    State.PASSED: "█",
+    State.FAILED: "▓",
+    State.ERRORED: "▒",
+    State.LOST: "▒",
+    State.CANCELLED: "▒",
+    State.RUNNING: "░",
+    State.PENDING: "░",
+}
+
+
+def title_line(jobs: Sequence[Job], now: float) -> Line:
+    job = next((job for job in jobs if job.state.live), jobs[0])
+    arm = job.trials[0].arm if job.trials else None
+    described = (arm.agent, (arm.model or "").removeprefix("openrouter/"), arm.dataset or "") if arm else ()
+    took = elapsed(job, now)
+    return joined(
+        [
+            (job.name if len(jobs) == 1 else f"grid of {len(jobs)}", "title"),
+            (job.state + ("" if took is None else f" {units.duration(took)}"), ROLE_OF[job.state]),
+            *((part, "") for part in described),
+        ]
+    )
+
+
+def progress_lines(jobs: Sequence[Job], width: int) -> list[Line]:
+    figures = [_figures(job) for job in jobs]
+    names = [[((job.record and job.record.pin) or job.name, "strong")] for job in jobs] if len(jobs) > 1 else [[]]
+    name_width = min(width // 5, max(map(width_of, names)))
+    bar_width = max(8, min(width // 3, width - name_width - max(map(width_of, figures)) - 2))
+    return [
+        [*(fit(name, name_width) + [(" ", "")] if name else []), *progress_bar(job.counts, bar_width), (" ", ""), *rest]
+        for job, name, rest in zip(jobs, names, figures, strict=True)
+    ]
+
+
+def progress_bar(counts: Counts, width: int) -> Line:
+    totals = accumulate((getattr(counts, state) for state in _FILL), initial=0)
+    edges = [round(width * total / counts.planned) if counts.planned else 0 for total in totals]
+    edges[-1] = width
+    return [
+        (fill * (end - start), "border" if state is State.PENDING else state)
+        for (state, fill), (start, end) in zip(_FILL.items(), pairwise(edges), strict=True)
+    ]
+
+
+def outlook_line(jobs: Sequence[Job], now: float) -> Line:
+    """The forecast and the guards of a live launch."""
+    live = [job for job in jobs if job.state.live]
+    if not live:
+        return []
+    forecasts = [forecast(job, now) for job in live]
+    times = [f.seconds_left for f in forecasts if f.seconds_left]
+    costs = [f.cost for f in forecasts if f.cost]
+    parts: list[Span] = []
+    if len(times) == len(live):
+        parts.append((_span(max(t[0] for t in times), max(t[1] for t in times), _rough) + " left", ""))
+    if len(costs) == len(live):
+        settled = sum(job.usage.cost or 0 for job in jobs if not job.state.live)
+        low, high = (settled + sum(ends) for ends in zip(*costs, strict=True))
+        parts.append((_span(low, high, units.money) + " at the end", ""))
+    guards = _guards(live[0].launch, live[0].concurrency) if live[0].launch else ["started elsewhere: no guards"]
+    return joined([*parts, *((guard, "muted") for guard in guards)])
+
+
+def notice_lines(jobs: Sequence[Job], now: float, hint: Callable[[str], str], width: int) -> list[Line]:
+    notices = dict.fromkeys(notice for job in jobs for notice in (_notice(job, now, hint), *job.problems) if notice)
+    return [line for notice in notices for line in wrap(notice, width, "warning")[:2]][:4]
+
+
+def elapsed(job: Job, now: float) -> float | None:
+    start = job.started or (job.launch and job.launch.started)
+    end = now if job.state.live else job.finished
+    return end - start if start and end else None
+
+
+def _figures(job: Job) -> Line:
+    counts = job.counts
+    if job.unread:
+        return [(f"reading: {job.unread:,} trials to go", "muted")]
+    if not counts.planned:
+        return [("no trials yet" if job.state.live else "no trials", "muted")]
+    shown = [(f"{GLYPHS[s]} {getattr(counts, s):,}", s) for s in _FILL if getattr(counts, s) and s is not State.PENDING]
+    done = counts.planned - counts.pending - counts.running
+    line = joined([(f"{done:,}/{counts.planned:,}", "strong"), *shown], ("  ", ""))
+    if counts.attempted:
+        line += [("  pass ", ""), (counts.rate_range(0), "strong"), (counts.partial and f" {counts.partial}", "muted")]
+    return line
+
+
+def _guards(launch: Launch, concurrency: int | None) -> list[str]:
+    guards = launch.guards
+    limit = launch.limit and launch.limit != concurrency and f"{launch.limit} of "
+    return [
+        f"{limit or ''}{concurrency} at once" if concurrency else "",
+        f"cap {units.money(guards.max_cost)}" if guards.max_cost else "no cost cap",
+        f"stops at {units.duration(guards.max_time)}" if guards.max_time else "",
+        f"disk ≥ {units.size(launch.disk_floor)}" if launch.disk_floor else "",
+        f"holds at {guards.max_error_streak} errors" if guards.max_error_streak else "",
+        f"retries ×{guards.auto_retry}" if guards.auto_retry else "",
+        "reaps images" if guards.reap_images else "",
+        "on-event" if guards.on_event else "",
+    ]
+
+
+def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
+    launch = job.launch
+    if job.state is JobState.CANCELLING:
+        waited = f" for {units.duration(now - launch.cancelled_at)}" if launch and launch.cancelled_at else ""
+        return f"Cancelling{waited}; Harbor can take a minute. {hint('cancel')} forces it."
+    if job.state.live and launch and launch.asking:
+        return f"Harbor waits to be allowed to hand {', '.join(launch.asking)} to tasks. {hint('resume')} answers."
+    if job.state.live and launch and launch.hold:
+        return f"{launch.hold.rstrip('.')}. {hint('pause')} goes on." if job.state is JobState.PAUSED else launch.hold
+    if launch and launch.failure and not job.state.live:
+        return f"Harbor exited: {launch.failure.splitlines()[-1]}"
+    if job.state is JobState.DEAD:
+        return f"No process works on this job. {hint('resume')} resumes it; {hint('clean')} clears what it left."
+    if job.state is JobState.UNKNOWN:
+        return "This job is unfinished, and its process cannot be seen from this account."
+    return job_flag(job, now)
+
+
+def _span(low: float, high: float, written: Callable[[float], str]) -> str:
+    return "–".join(dict.fromkeys((written(low), written(high))))
+
+
+def _rough(seconds: float) -> str:
+    """A forecast is not good to the second, and a figure that holds still costs the link nothing."""
+    return f"{max(1, round(seconds / 60))}m" if seconds < 3570 else units.duration(round(seconds / 60) * 60)

@@ -1,0 +1,85 @@
+"""The Host and Containers panels."""
+
+import time
+from collections.abc import Sequence
+
+from trialtop.model import units
+from trialtop.model.machine import Container, Host, Level, Reading
+from trialtop.ui.lines import Line, Span, bar, sparkline
+from trialtop.ui.widgets.table import Column
+
+_SIGN = {Level.OK: " ", Level.WARNING: "!", Level.CRITICAL: "‼"}
+_GIB = 2**30
+
+CONTAINER_COLUMNS: list[Column[Container]] = [
+    Column("trial", 9, lambda c: ((c.trial or c.name).rsplit("__", 1)[0], _role(c)), grows_to=32),
+    Column("name", 30, lambda c: (c.name, "muted"), grows_to=60, drop=4),
+    Column("state", 8, lambda c: ("leftover" if c.leftover else c.state, _role(c)), drop=3),
+    Column("cpu", 4, lambda c: (_cpu(c), _role(c)), right=True),
+    Column("memory", 8, lambda c: _memory(c), right=True),
+    Column("age", 6, lambda c: (_age(c), "muted"), right=True, drop=2),
+]
+
+
+def host_lines(history: Sequence[Host], width: int) -> list[Line]:
+    host = history[-1]
+
+    def gauge(label: str, shares: Sequence[float | None], figure: str, level: Level) -> Line:
+        room = width - 6 - 12
+        bar_width = max(0, room) if room < 10 else min(30, (room + 1) // 2)
+        past = sparkline([share for share in shares if share is not None], max(0, room - bar_width - 1))
+        role = "" if level is Level.OK else level
+        return [
+            (f"{label:<4}{_SIGN[level]}", role),
+            *bar(shares[-1] or 0, bar_width, level),
+            (f" {figure:>12}", role),
+            (past and f" {past}", "muted"),
+        ]
+
+    used = host.memory_total - host.memory_available
+    cpu = f"{units.percent(host.cpu)} of {host.cores}"
+    lines = [
+        gauge("CPU", [h.cpu for h in history], cpu, host.cpu_level),
+        gauge("RAM", [h.memory_share for h in history], _of(used, host.memory_total), host.memory_level),
+        gauge("Swap", [h.swap_share for h in history], _of(host.swap_used, host.swap_total), host.swap_level)
+        if host.swap_total
+        else [("Swap ", ""), ("no swap", "muted")],
+    ]
+    for n, disk in enumerate(host.disks):
+        shares = [d.used_share for h in history for d in h.disks if d.path == disk.path]
+        label = "Jobs" if n and disk.label == "jobs" else "Disk"
+        lines.append(gauge(label, shares, f"{units.size(disk.free)} free", disk.level))
+    return lines
+
+
+def staleness[T](reading: Reading[T]) -> str:
+    """Names the age of a value that could not be refreshed."""
+    if not reading.problem or reading.value is None or reading.at is None:
+        return ""
+    return f"{units.duration(time.time() - reading.at)} old"
+
+
+def _of(used: int, total: int) -> str:
+    places = 0 if total >= 99.95 * _GIB else 1
+    return f"{used / _GIB:.{places}f}/{total / _GIB:.{0 if total >= 9.95 * _GIB else 1}f} GiB"
+
+
+def _role(container: Container) -> str:
+    return "warning" if container.leftover else "" if container.trial else "muted"
+
+
+def _cpu(container: Container) -> str:
+    return "" if container.cpu is None else units.percent(container.cpu)
+
+
+def _memory(container: Container) -> Span:
+    if container.leftover or container.state != "running":
+        return "leftover" if container.leftover else container.state, _role(container)
+    mebibytes = (container.memory or 0) / 2**20
+    size = f"{mebibytes:.0f} MiB" if mebibytes < 1000 else f"{mebibytes / 1024:.1f} GiB"
+    return units.UNKNOWN if container.memory is None else size, _role(container)
+
+
+def _age(container: Container) -> str:
+    minutes = int(time.time() - container.created) // 60
+    return f"{minutes}m" if minutes < 60 else units.duration(minutes * 60)

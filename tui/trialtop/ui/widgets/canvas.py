@@ -1,0 +1,56 @@
+"""The base of every widget here: it draws lines, and repaints only what differs from the last drawing."""
+
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+from rich.segment import Segment
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from trialtop.ui.lines import Line, fit, width_of
+
+if TYPE_CHECKING:
+    from trialtop.ui.app import Trialtop
+
+
+class Canvas(Widget):
+    app: "Trialtop"
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._drawn: list[Line] = []
+        self._drawn_size = self.size
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        if not self.size:
+            return
+        before, self._drawn = self._drawn, self._drawing()
+        for y, (old, new) in enumerate(zip_longest(before, self._drawn, fillvalue=[])):
+            if old != new:
+                self.refresh(Region(0, y, self.size.width - _same_end(old, new), 1))
+
+    def render_line(self, y: int) -> Strip:
+        if self._drawn_size != self.size:
+            self._drawn = self._drawing()
+        segments = [Segment(text, self.app.style_of(role)) for text, role in self._drawn[y] if text]
+        return Strip(segments, self.size.width).simplify()
+
+    def _drawing(self) -> list[Line]:
+        width, height = self._drawn_size = self.size
+        lines = self.draw(width, height)[:height]
+        return [fit(line, width) for line in lines + [[]] * (height - len(lines))]
+
+
+def _same_end(old: Line, new: Line) -> int:
+    """How many cells at the right end need no repaint."""
+    same = 0
+    for (old_text, old_role), (new_text, new_role) in zip(reversed(old), reversed(new), strict=False):
+        if (old_text, old_role) != (new_text, new_role):
+            blank = old_role == new_role and (old_text + new_text).isspace()
+            return same + (min(len(old_text), len(new_text)) if blank else 0)
+        same += width_of([(new_text, new_role)])
+    return same

@@ -1,0 +1,22 @@
+"""A label and a line to type in."""
+
+from textual.widget import Widget
+from textual.widgets import Input, Static
+
+LONGEST_VALUE = 20_000
+
+
+class Field(Widget):
+    def __init__(self, label: str, value: str = "", example: str = "", help: str = "") -> None:
+        self.input = Input(value, example, compact=True, select_on_focus=False, max_length=LONGEST_VALUE)
+        self.input.cursor_blink = False
+        self.help = help
+        super().__init__(Static(label, markup=False), self.input)
+
+    @property
+    def value(self) -> str:
+        return self.input.value.strip()
+
+    def fill(self, value: str) -> None:
+        self.input.value = value
+        self.input.cursor_position = len(value)

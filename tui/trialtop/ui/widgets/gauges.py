@@ -1,0 +1,64 @@
+"""The three small panels: OpenRouter, Host and Containers."""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from trialtop.model.job import Job
+from trialtop.model.machine import Container, Host, Reading
+from trialtop.model.openrouter import Account
+from trialtop.ui.lines import Line, wrap
+from trialtop.ui.views.machine import CONTAINER_COLUMNS, host_lines, staleness
+from trialtop.ui.views.openrouter import openrouter_lines
+from trialtop.ui.widgets.panel import TextPanel
+from trialtop.ui.widgets.table import Table
+
+
+class OpenRouterPanel(TextPanel):
+    account: Reading[Account] = Reading()
+
+    def show_jobs(self, jobs: Sequence[Job]) -> None:
+        self.note = staleness(self.account)
+        self.show(lambda width: openrouter_lines(jobs, self.account, time.time(), width))
+
+
+class HostPanel(TextPanel):
+    def __init__(self, title: str, id: str) -> None:
+        super().__init__(title, "", id)
+        self._history: deque[Host] = deque(maxlen=200)
+
+    def add(self, host: Host) -> None:
+        self._history.append(host)
+        self.show(lambda width: host_lines(self._history, width))
+
+
+class ContainersPanel(Table[Container]):
+    """Without the focus, its cursor marks the chosen trial's container."""
+
+    def __init__(self, title: str, id: str) -> None:
+        super().__init__(title, CONTAINER_COLUMNS, lambda container: container.id, id)
+        self.trial: str | None = None
+        self.sandbox = "docker"
+        self._reading: Reading[tuple[Container, ...]] = Reading()
+
+    def show_reading(self, reading: Reading[tuple[Container, ...]]) -> None:
+        self._reading = reading
+        self.show(reading.value or ())
+
+    def notes(self) -> list[str]:
+        leftovers = sum(container.leftover for container in self.items)
+        return [staleness(self._reading), f"{leftovers} left over" if leftovers else ""]
+
+    def body(self, width: int, height: int) -> list[Line]:
+        problem = self._reading.problem
+        if self.sandbox != "docker":
+            self.empty = f"None here: this job's sandbox is {self.sandbox.rpartition(':')[2]}."
+        else:
+            self.empty = problem or ("Asking Docker…" if self._reading.at is None else "None.")
+        if not self.has_focus:
+            self.cursor = next((n for n, container in enumerate(self.items) if container.trial == self.trial), 0)
+        trouble = wrap(problem, width, "warning")[:2] if problem and self.items else []
+        return super().body(width, height - len(trouble)) + trouble
+
+    def shows_cursor(self) -> bool:
+        return self.has_focus or bool(self.trial and self.chosen and self.chosen.trial == self.trial)

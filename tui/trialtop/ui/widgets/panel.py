@@ -1,0 +1,132 @@
+"""A framed, scrolling panel. It draws its own frame, since a change to Textual's repaints the whole widget."""
+
+from collections.abc import Callable, Sequence
+
+from textual import events
+
+from trialtop.ui.lines import Line, cut, fit, highlighted, joined, plain, width_of, wrap
+from trialtop.ui.widgets.canvas import Canvas
+
+FAR = 10**9
+
+
+class Panel(Canvas, can_focus=True):
+    def __init__(self, title: str, id: str | None = None) -> None:
+        super().__init__(id)
+        self.title = title
+        self.needle = ""
+        self.pointer: int | None = None  # the row of the body that the frame points at
+
+    def body(self, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+    def move(self, rows: int) -> None:
+        raise NotImplementedError
+
+    def notes(self) -> list[str]:
+        return []
+
+    def position(self) -> float | None:
+        """How far it is scrolled, from 0 to 1; None if everything is in view."""
+        return None
+
+    @property
+    def room(self) -> tuple[int, int]:
+        return max(1, self.size.width - 4), max(1, self.size.height - 2)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        inner, rows = self.room
+        edge = "accent" if self.has_focus else "border"
+        body = self.body(inner, rows)[:rows]
+        position = self.position()
+        thumb = None if position is None else round(position * (rows - 1))
+        title = cut(joined([(self.title, "title" if self.has_focus else "strong"), *((n, "muted") for n in self.notes())]), inner)
+        lines = [[("╭ ", edge), *title, (" " + "─" * (inner - width_of(title)) + "╮", edge)]]
+        for y, line in enumerate(body + [[]] * (rows - len(body))):
+            left = ("▸ ", "accent") if y == self.pointer else ("│ ", edge)
+            marked = highlighted(line, self.needle) if self.needle else line
+            lines.append([left, *fit(marked, inner), (" ┃", "foreground") if y == thumb else (" │", edge)])
+        return [*lines, [("╰" + "─" * (width - 2) + "╯", edge)]]
+
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        self.redraw()
+
+    def do_up(self) -> None:
+        self.move(-1)
+
+    def do_down(self) -> None:
+        self.move(1)
+
+    def do_page_up(self) -> None:
+        self.move(-max(1, self.room[1] - 1))
+
+    def do_page_down(self) -> None:
+        self.move(max(1, self.room[1] - 1))
+
+    def do_top(self) -> None:
+        self.move(-FAR)
+
+    def do_bottom(self) -> None:
+        self.move(FAR)
+
+    def on_mouse_scroll_up(self, _event: events.MouseScrollUp) -> None:
+        self.move(-3)
+
+    def on_mouse_scroll_down(self, _event: events.MouseScrollDown) -> None:
+        self.move(3)
+
+
+class TextPanel(Panel):
+    """Shows what a function lays out for its width."""
+
+    def __init__(self, title: str, text: str = "", id: str | None = None) -> None:
+        super().__init__(title, id)
+        self.top = 0
+        self.note = ""
+        self._layout: Callable[[int], Sequence[Line]] = lambda width: wrap(text, width, "muted")
+        self._laid_out: tuple[int, Sequence[Line]] | None = None
+
+    def show(self, layout: Callable[[int], Sequence[Line]]) -> None:
+        self._layout, self._laid_out = layout, None
+        self.redraw()
+
+    def say(self, text: str, role: str = "muted") -> None:
+        self.show(lambda width: wrap(text, width, role))
+
+    @property
+    def lines(self) -> Sequence[Line]:
+        width = self.room[0]
+        if self._laid_out is None or self._laid_out[0] != width:
+            self._laid_out = width, self._layout(width)
+        return self._laid_out[1]
+
+    def notes(self) -> list[str]:
+        return [self.note]
+
+    def body(self, width: int, height: int) -> list[Line]:
+        self.top = max(0, min(self.top, len(self.lines) - height))
+        return list(self.lines[self.top : self.top + height])
+
+    def position(self) -> float | None:
+        hidden = len(self.lines) - self.room[1]
+        return self.top / hidden if hidden > 0 else None
+
+    def move(self, rows: int) -> None:
+        self.top += rows
+        self.redraw()
+
+    def find(self, direction: int) -> bool:
+        """Goes to the next line that holds the needle, round the end."""
+        found = [n for n, line in enumerate(self.lines) if self.needle.lower() in plain(line).lower()]
+        if found:
+            self._match = next_of(found, self._match, direction)
+            self.move(self._match - self.top)
+        return bool(found)
+
+    _match = -1
+
+
+def next_of[T: (int, tuple[int, int])](ascending: list[T], current: T, direction: int) -> T:
+    if direction > 0:
+        return next((place for place in ascending if place > current), ascending[0])
+    return next((place for place in reversed(ascending) if place < current), ascending[-1])

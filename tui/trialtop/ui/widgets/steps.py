@@ -1,0 +1,105 @@
+"""A trial's steps. Only those in view are laid out, so its place is a step and a line within it."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import islice
+
+from trialtop.model.step import Steps
+from trialtop.ui.lines import Line, plain, wrap
+from trialtop.ui.views.steps import step_lines, step_text
+from trialtop.ui.widgets.panel import FAR, Panel, next_of
+
+type Place = tuple[int, int]
+
+_laid_out = lru_cache(maxsize=64)(step_lines)
+
+
+class StepsPanel(Panel):
+    def __init__(self, title: str, closing: Callable[[int], list[Line]], id: str | None = None) -> None:
+        """`closing` lays out what stands after the last step: the wait, or the verdict."""
+        super().__init__(title, id)
+        self.subject = ""
+        self.live = False
+        self._closing = closing
+        self._steps = Steps()
+        self._folded = True
+        self._place: Place | None = None  # None follows the end
+        self._match: Place = (-1, 0)
+
+    def show(self, steps: Steps) -> None:
+        self._steps = steps
+        self.redraw()
+
+    def notes(self) -> list[str]:
+        following = "" if not self.live else "following" if self._place is None else "scrolled"
+        return [self.subject, following, f"/{self.needle}" if self.needle else ""]
+
+    def body(self, width: int, height: int) -> list[Line]:
+        step, skip = self._top()
+        lines = (line for number in range(step, self._end + 1) for line in self._lines(number))
+        return list(islice(lines, skip, skip + height))
+
+    def position(self) -> float | None:
+        first, last = (self._steps.skipped, 0), self._last_top()
+        if last == first:
+            return None
+        return 1 if self._place is None else min(1, (self._top()[0] - first[0]) / (last[0] - first[0] + 1))
+
+    def move(self, rows: int) -> None:
+        if abs(rows) == FAR:
+            self._place = None if rows > 0 else (self._steps.skipped, 0)
+        else:
+            place = self._moved(self._top(), rows)
+            self._place = None if place >= self._last_top() else place
+        self.redraw()
+
+    def do_unfold(self) -> None:
+        if self._place:
+            self._place = self._top()[0], 0
+        self._folded = not self._folded
+        self.redraw()
+
+    def find(self, direction: int) -> bool:
+        needle = self.needle.lower()
+        steps = enumerate(self._steps.steps, self._steps.skipped)
+        holders = [number for number, step in steps if needle in step_text(step).lower()]
+        if not holders:
+            return False
+        self._folded = False
+        nearby = {self._match[0], next_of(holders, self._match[0], direction)}.intersection(holders)
+        places = [(number, row) for number in sorted(nearby) for row in self._rows_with(needle, number)]
+        self._match = next_of(places, self._match, direction)
+        self._place = min(self._moved(self._match, -2), self._last_top())
+        self.redraw()
+        return True
+
+    def _rows_with(self, needle: str, number: int) -> list[int]:
+        # A match that wrapping split is in no one row.
+        return [row for row, line in enumerate(self._lines(number)) if needle in plain(line).lower()] or [0]
+
+    @property
+    def _end(self) -> int:
+        return self._steps.skipped + len(self._steps.steps)
+
+    def _lines(self, number: int) -> list[Line]:
+        width, steps, index = self.room[0], self._steps.steps, number - self._steps.skipped
+        if number == self._end:
+            return (wrap(self._steps.note, width, "muted") if self._steps.note else []) + self._closing(width)
+        return _laid_out(steps[index], steps[index - 1] if index else None, width, folded=self._folded)
+
+    def _top(self) -> Place:
+        last = self._last_top()
+        return last if self._place is None else min(last, max(self._place, (self._steps.skipped, 0)))
+
+    def _last_top(self) -> Place:
+        return self._moved((self._end, len(self._lines(self._end))), -self.room[1])
+
+    def _moved(self, place: Place, rows: int) -> Place:
+        step, row = place[0], place[1] + rows
+        while row < 0 and step > self._steps.skipped:
+            step -= 1
+            row += len(self._lines(step))
+        while step < self._end and row >= len(self._lines(step)):
+            row -= len(self._lines(step))
+            step += 1
+        return step, max(0, row)
