@@ -5,13 +5,15 @@ import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from trialtop.model.errors import Refusal
 from trialtop.model.machine import Freed, Junk, Removable, compose_name
 from trialtop.sources.docker import PATIENT, DockerRefused, Engine
+from trialtop.sources.files import Unreadable, read_json
 from trialtop.sources.images import PUBLIC_TASK_IMAGES, can_pull_again, harbor_cache, names_of, task_images
 from trialtop.sources.leftovers import Inventory, left_by, removable_image, take_inventory
 from trialtop.sources.owners import Owners, own_trials
@@ -19,6 +21,15 @@ from trialtop.sources.presence import live_jobs, unseen_harbors
 from trialtop.sources.text import safe_line
 
 CACHED_IMAGES = (PUBLIC_TASK_IMAGES, "hb__", "sb__")  # as `harbor cache clean` has them
+
+
+class _Sandbox(Struct):
+    delete: bool = True
+    kwargs: dict[str, Any] = {}
+
+
+class _Config(Struct):
+    environment: _Sandbox
 
 
 def survey(jobs_dir: Path) -> list[Removable]:
@@ -55,10 +66,10 @@ def remove_leftovers(job_path: Path) -> Freed:
 
 def _keeps_sandboxes(job_path: Path) -> bool:
     try:
-        sandbox = msgspec.json.decode((job_path / "config.json").read_bytes())["environment"]
-        return sandbox.get("delete") is False or bool(sandbox["kwargs"]["keep_containers"])
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, msgspec.DecodeError):
+        sandbox = (read_json(f"{job_path}/config.json", _Config) or _Config(_Sandbox())).environment
+    except Unreadable:
         return False
+    return not sandbox.delete or bool(sandbox.kwargs.get("keep_containers"))
 
 
 def _survey(jobs_dir: Path, *, sizes: bool) -> list[Removable]:
@@ -101,13 +112,7 @@ def _leftovers(inventory: Inventory, owners: Owners) -> list[Removable]:
 
 def _cached_images(inventory: Inventory, owners: Owners, going: list[Removable], engine: Engine) -> list[Removable]:
     """Harbor's own list, and the pulled images of this folder's jobs."""
-    pulled_for = {
-        name: job
-        for job in owners.jobs
-        for cwd in {Path.cwd(), job.parent.parent}  # Harbor does not record where it was started
-        for names in task_images(job, cwd).values()
-        for name in names
-    }
+    pulled_for = {name: job for job in owners.jobs for names in task_images(job).values() for name in names}
     items = []
     for image in inventory.images:
         for name in names_of(image):

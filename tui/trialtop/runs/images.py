@@ -25,7 +25,7 @@ class ImageKeeper:
     def __init__(self, before: frozenset[str] | None, cwd: Path) -> None:
         """`before` is `images_present()` from before the launch: what is there now, and was not then, it pulled."""
         self._before = before
-        self._cwd = cwd
+        self._cwd = str(cwd)
         self._engine = Engine(PATIENT)
         self._task_images: dict[Path, dict[str, frozenset[str]]] = {}
         self._dealt_with: set[str] = set()
@@ -47,7 +47,7 @@ class ImageKeeper:
         return next(self._remove(idle, "the disk is short of room"), None)
 
     def _images(self, job: Job) -> dict[str, frozenset[str]]:
-        if not self._task_images.get(job.path):
+        if not self._task_images.get(job.path):  # Harbor writes its lock file a moment after the job begins
             self._task_images[job.path] = task_images(job.path, self._cwd)
         return self._task_images[job.path]
 

@@ -1,61 +1,39 @@
 """Which images a job's tasks name, and which of them a registry could give again."""
 
-import glob
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from msgspec import Struct
-
 from trialtop.model.errors import Refusal
 from trialtop.sources.docker import Engine, Listed, uses_containerd
+from trialtop.sources.files import MIB, Unreadable, read_json, read_text
+from trialtop.sources.schema import JobLock
+from trialtop.sources.tasks import task_folder
 
 PUBLIC_TASK_IMAGES = "alexgshaw/"  # Terminal-Bench's, which Harbor itself treats as a cache
-
-
-class _Task(Struct, frozen=True):
-    name: str
-    type: str = "local"
-    digest: str = ""
-    path: str | None = None
-
-
-class _Planned(Struct):
-    task: _Task
-
-
-class _Lock(Struct):
-    trials: list[_Planned] = []
 
 
 def harbor_cache() -> Path:
     return Path.home() / ".cache" / "harbor"  # Harbor ignores XDG_CACHE_HOME
 
 
-def task_images(job: Path, cwd: Path) -> dict[str, frozenset[str]]:
+def task_images(job: Path, cwd: str = "") -> dict[str, frozenset[str]]:
     """By task name, for the tasks whose own files can be found. `cwd` is where Harbor was started."""
     try:
-        lock = msgspec.json.decode((job / "lock.json").read_bytes(), type=_Lock)
-    except (OSError, ValueError, RecursionError, msgspec.DecodeError):
+        lock = read_json(f"{job}/lock.json", JobLock) or JobLock()
+    except Unreadable:
         return {}
-    return {task.name: frozenset(_images_of(task, cwd)) for task in {planned.task for planned in lock.trials}}
+    tasks = {planned.task.label: planned.task for planned in lock.trials}
+    folders = {name: task_folder(task, str(job), cwd) for name, task in tasks.items()}
+    return {name: _images_in(folder) for name, folder in folders.items() if folder}
 
 
-def _images_of(task: _Task, cwd: Path) -> Iterator[str]:
-    tasks = harbor_cache() / "tasks"
-    if task.type == "package":
-        folders = [tasks / "packages" / task.name / task.digest.removeprefix("sha256:")]
-    elif task.type == "git":
-        folders = list(tasks.glob(f"*/{glob.escape(task.name)}"))
-    else:
-        folders = [cwd / (task.path or "")]
-    for folder in folders:
-        try:
-            yield from _named_in(tomllib.loads((folder / "task.toml").read_text("utf-8-sig")))
-        except (OSError, ValueError, RecursionError):
-            continue
+def _images_in(folder: str) -> frozenset[str]:
+    try:
+        return frozenset(_named_in(tomllib.loads(read_text(f"{folder}/task.toml", MIB))))
+    except (ValueError, RecursionError):
+        return frozenset()
 
 
 def _named_in(table: Any) -> Iterator[str]:

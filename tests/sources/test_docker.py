@@ -1,0 +1,75 @@
+import socket
+
+import pytest
+
+from tests.lab.compose import start_project
+from tests.lab.tasks import IMAGE
+from tests.lab.waiting import wait_until
+from trialtop.model.machine import Reading
+from trialtop.sources.containers import ContainerWatcher, memory_used
+from trialtop.sources.docker import Engine
+from trialtop.sources.oom import OomWatcher
+
+TRIAL, PROJECT = "long-1__j4gMrqS", "long-1__j4gmrqs__env"  # in the recorded job killed-0.26
+
+
+def test_no_docker_is_one_line(tmp_path):
+    problem = "Docker is not reachable: start it, or check DOCKER_HOST."
+    assert ContainerWatcher(Engine(), tmp_path).poll() == Reading(problem=problem)
+    assert (Engine().data_paths(), Engine().read_log(TRIAL, "codex.txt", 0)) == ((), None)
+
+
+def test_a_docker_that_hangs_is_given_up_on(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+        assert ContainerWatcher(Engine(0.1), tmp_path).poll().problem == "Docker is not answering."
+
+
+@pytest.mark.parametrize(("details", "used"), [({"inactive_file": 30}, 70), ({"total_inactive_file": 130}, 100)])
+def test_memory_leaves_out_the_page_cache(details, used):
+    assert memory_used({"usage": 100, "stats": details}) == used
+
+
+def test_containers_are_measured_and_outlast_dockers_stop(engine, copy_job):
+    job = copy_job("killed-0.26")
+    engine.docker("create", "--name=someone-elses", IMAGE)
+    start_project(engine, PROJECT, command=("sh", "-c", "while sleep 0.05; do :; done"))
+    client = Engine(30)
+    watcher = ContainerWatcher(client, job.parent)
+    assert watcher.poll().value[0].cpu is None
+    wait_until(lambda: watcher.poll().value[0].cpu)
+    good = watcher.poll()
+    ours, theirs = good.value
+    assert (ours.trial, ours.leftover, ours.state) == (TRIAL, True, "running")
+    assert 0 < ours.memory < 100 * 2**20
+    assert (theirs.name, theirs.trial, theirs.leftover, theirs.memory) == ("someone-elses", None, False, None)
+    assert client.data_paths() == (str(engine.folder / "data"),)
+
+    engine.script("down")
+    stale = watcher.poll()
+    assert (stale.value, stale.at) == (good.value, good.at)
+    assert "not reachable" in stale.problem
+    engine.script("up")
+    assert watcher.poll().problem == ""
+
+
+def test_a_log_is_read_from_inside_its_container(engine):
+    name = start_project(engine, PROJECT)
+    client = Engine(30)
+    assert client.read_log(TRIAL, "codex.txt", 0) is None
+    engine.docker("exec", name, "sh", "-c", "mkdir -p /logs/agent; cd /logs/agent; echo one >codex.txt; mkfifo pipe")
+    assert client.read_log(TRIAL, "codex.txt", 0) == b"one\n"
+    assert client.read_log(TRIAL, "codex.txt", 4) == b""
+    engine.docker("exec", name, "sh", "-c", r"printf 'two\377' >>/logs/agent/codex.txt")
+    assert (client.read_log(TRIAL, "codex.txt", 4), client.log_size(TRIAL, "codex.txt")) == (b"two\xff", 8)
+    assert client.read_log(TRIAL, "pipe", 0) is None
+
+
+def test_a_kill_at_the_containers_own_limit_is_the_tasks(engine, copy_job):
+    job = copy_job("killed-0.26")
+    watcher = OomWatcher(Engine(30))
+    hog = "head -c 200M /dev/zero | tail >/dev/null; sleep infinity"
+    start_project(engine, PROJECT, "--memory=32m", "--memory-swap=32m", command=("sh", "-c", hog))
+    path, mark = wait_until(lambda: watcher.new([job]))[0]
+    assert (path, mark.trial, mark.kind) == (job, TRIAL, "task-oom")
+    assert "32.0 MiB" in mark.detail
