@@ -2,17 +2,32 @@
 
 import functools
 import math
+import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 from msgspec.structs import replace
 
 from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.guard_fields import GUARD_FIELDS
 from trialtop.sources.settings import load_settings
+
+
+def complete_job(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Names in the jobs folder; folders, once the text looks like a path or fits no name."""
+    try:
+        jobs_dir: Path = ctx.params.get("jobs_dir") or load_settings().jobs_dir
+    except Refusal:
+        return []
+    names = sorted(folder.name for folder in jobs_dir.glob("*/") if folder.name.startswith(typed))
+    # A shell would run what is in an odd name, and the folder may be a stranger's.
+    plain = [CompletionItem(name) for name in names if shlex.quote(name) == name]
+    return plain or [CompletionItem(typed, type="dir")]
+
 
 jobs_dir_option = click.option(
     "--jobs-dir",
@@ -20,7 +35,7 @@ jobs_dir_option = click.option(
     default=lambda: load_settings().jobs_dir,
     help="The folder of jobs.  [default: ./jobs]",
 )
-job_argument = click.argument("job", required=False)
+job_argument = click.argument("job", required=False, shell_complete=complete_job)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 
 

@@ -1,6 +1,7 @@
 """The `trialtop` command. A subcommand's module is imported only when it is used, to keep `status` quick."""
 
 import importlib
+import io
 import sys
 from difflib import get_close_matches
 from pathlib import Path
@@ -46,6 +47,8 @@ class Commands(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[:1] == ["help"]:
+            args = [*args[1:2], "--help"]
         if ctx.resilient_parsing or (args and args[0] in (*MODULE_OF_COMMAND, "--help", "-h", "--version")):
             return super().parse_args(ctx, args)
         if args and not Path(args[0]).exists() and (near := get_close_matches(args[0], MODULE_OF_COMMAND, 1, 0.75)):
@@ -66,6 +69,9 @@ def trialtop() -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a locale that is not UTF-8 lacks some of our glyphs
     try:
         sys.exit(trialtop(prog_name="trialtop", standalone_mode=False))
     except click.UsageError as error:
@@ -77,6 +83,11 @@ def main() -> None:
         _fail(str(refusal), refusal.exit_status)
     except (OSError, click.ClickException) as error:
         _fail(str(error), 1)
+    except Exception:
+        import traceback
+
+        # Through `_fail`, since an exception's text can quote a key.
+        _fail(f"This is a bug in trialtop. Runs go on without this command.\n{traceback.format_exc()}", 1)
 
 
 def _fail(message: str, status: int) -> None:

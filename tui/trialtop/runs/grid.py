@@ -39,7 +39,7 @@ def plan_grid(request: RunRequest, args: HarborArgs, path: Path, hosts: dict[str
         _require_separate_keys(args)
     keys = {host.key_variable for host in hosts.values()}
 
-    jobs = []
+    jobs: list[PlannedJob] = []
     for name in request.providers:
         pin = pins[name]
         own_name = host_models.get(pin)

@@ -11,7 +11,7 @@ from trialtop.model.errors import Refusal
 
 OLDEST, NEWEST = (0, 20), (0, 26)
 _ASK_SECONDS = 20
-_PACKAGE_FOLDER = "import importlib.util as u; print(u.find_spec('harbor').submodule_search_locations[0])"
+_PACKAGE_FOLDER = "import importlib.util as u, sys; print(u.find_spec(sys.argv[1]).submodule_search_locations[0])"
 _VERSION = "import importlib.metadata as m; print(m.version('harbor'))"
 _IMPORTABLE = "import importlib.util as u, sys; print(bool(u.find_spec(sys.argv[1])))"
 _MISSING_OF_EXTRA = """
@@ -62,6 +62,13 @@ def harbor_sandboxes(harbor: Path) -> list[str]:
     return _enum_values(harbor, "models/environment_type.py", "environments/factory.py")
 
 
+def model_providers(harbor: Path) -> set[str]:
+    """The prefixes that Harbor's LiteLLM knows a model name by; empty if they cannot be told."""
+    enums, more = _sources(harbor, "litellm", "types/utils.py", "llms/openai_like/providers.json")
+    enum = enums.partition("class LlmProviders(")[2].partition("\nclass ")[0]
+    return set(re.findall(r'"([\w.-]+)"', enum) + re.findall(r'"([\w.-]+)": *\{', more)) if enum else set()
+
+
 def can_import(harbor: Path, module: str) -> bool | None:
     """Looks for the top package only, since finding a deeper module would run its parents."""
     answer = _ask(harbor, _IMPORTABLE, module.partition(".")[0])
@@ -74,15 +81,17 @@ def missing_packages(harbor: Path, extra: str) -> list[str] | None:
 
 
 def _enum_values(harbor: Path, enum_file: str, factory_file: str) -> list[str]:
-    if not (folder := _ask(harbor, _PACKAGE_FOLDER)):
-        return []
-    try:
-        enum, factory = (Path(folder, name).read_text(encoding="utf-8") for name in (enum_file, factory_file))
-    except OSError:
-        return []
+    enum, factory = _sources(harbor, "harbor", enum_file, factory_file)
     # The enum keeps names that the factory no longer builds.
     members = re.findall(r'^ +([A-Z0-9_]+) = "([\w.-]+)"', enum, re.MULTILINE)
     return sorted(value for member, value in members if re.search(rf"\.{member}\b", factory))
+
+
+def _sources(harbor: Path, package: str, *files: str) -> list[str]:
+    """The text of files in one of Harbor's packages; empty for one that cannot be read."""
+    folder = _ask(harbor, _PACKAGE_FOLDER, package)
+    paths = [Path(folder or os.devnull, name) for name in files]
+    return [path.read_text(encoding="utf-8") if os.access(path, os.R_OK) else "" for path in paths]
 
 
 def _ask(harbor: Path, code: str, *args: str) -> str | None:

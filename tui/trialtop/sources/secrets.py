@@ -19,7 +19,7 @@ def hide_secrets(args: Iterable[str]) -> tuple[str, ...]:
 
 
 def refer_to_secrets(args: Iterable[str]) -> tuple[str, ...]:
-    """Undoes the shell's expansion in `--ae K=$K`. Harbor reads `${K}` itself, and the key stays off its command line."""
+    """Undoes the shell's expansion in `--ae K=$K`: Harbor reads `${K}` itself, so no key is on its command line."""
     names = {value: name for name, value in os.environ.items() if value and SECRET_NAME.search(name)}
 
     def referring(option: Option) -> Option:

@@ -1,0 +1,47 @@
+"""`trialtop doctor`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+import msgspec
+
+from trialtop.cli.common import jobs_dir_option
+from trialtop.model.errors import Refusal
+from trialtop.model.launch import Finding, Severity
+from trialtop.model.units import plural
+from trialtop.runs import checks
+from trialtop.sources.settings import load_settings
+
+
+def finding_lines(findings: Iterable[Finding]) -> list[str]:
+    lines = []
+    for finding in findings:
+        lines.append(f"{finding.severity:8} {finding.check:9} {finding.message}")
+        if finding.fix:
+            lines.append(f"{'':18} fix: {finding.fix}")
+    return lines
+
+
+@click.command()
+@jobs_dir_option
+@click.option("--harbor", metavar="PATH", help="The Harbor executable to check.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def doctor(jobs_dir: Path, harbor: str | None, as_json: bool) -> None:
+    """Check that this machine is fit to run a sweep.
+
+    It changes nothing: each finding comes with its fix. It exits with 1 if a sweep in local Docker is sure to fail.
+
+    \b
+    Example:
+      trialtop doctor --json
+    """
+    settings = load_settings()
+    findings = checks.doctor(msgspec.structs.replace(settings, harbor=harbor or settings.harbor), jobs_dir)
+    blockers = sum(finding.severity is Severity.BLOCKER for finding in findings)
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode({"schema": 1, "ok": not blockers, "findings": findings})))
+    else:
+        click.echo("\n".join(finding_lines(findings)))
+    if blockers:
+        raise Refusal(f"{plural(blockers, 'finding')} would stop a sweep.")

@@ -1,0 +1,113 @@
+"""The OpenRouter key: is it valid, and has it the credit or the free requests?"""
+
+import os
+from collections.abc import Mapping
+
+from trialtop.model.harbor_args import HarborArgs
+from trialtop.model.launch import Finding
+from trialtop.model.openrouter import Account
+from trialtop.model.units import money, plural
+from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
+from trialtop.runs.grid import OPENROUTER
+from trialtop.sources.job_config import planned_trials
+from trialtop.sources.openrouter import BadKey, api_key, read_account
+
+EXPORT_KEY = "read -rs OPENROUTER_API_KEY && export OPENROUTER_API_KEY"
+BUY_CREDIT = "Add credit at https://openrouter.ai/settings/credits"
+RAISE_LIMIT = "Raise the key's limit at https://openrouter.ai/settings/keys"
+USUAL_REQUESTS = 20  # of a trial, where no step budget says
+LOW_CREDIT = 1.0
+_OWN_VARIABLES = ("OPENROUTER_API_KEY", "OPENROUTER_API_BASE")
+
+
+def has_own_route(args: HarborArgs) -> bool:
+    """Whether the arguments say where the calls go, so that the model's name alone does not."""
+    flags = ("--base-url", "--api-key-name", "--sm", "--skip-model-parsing-and-provider-mapping")
+    return args.has(*flags) or not args.pairs("--ak").keys().isdisjoint(("api_base", "llm_backend", "llm_kwargs"))
+
+
+def openrouter_models(args: HarborArgs) -> list[str]:
+    return [model for model in args.all("-m") if model.startswith(OPENROUTER)] if args.has("-a") else []
+
+
+def check_key() -> Findings:
+    if not api_key():
+        yield problem("key", "OPENROUTER_API_KEY is not set. Only OpenRouter's models need it.", EXPORT_KEY)
+        return
+    try:
+        account = read_account()
+    except BadKey:
+        yield blocker("key", "OpenRouter refuses the key in OPENROUTER_API_KEY.", EXPORT_KEY)
+        return
+    yield _valid(account)
+    yield from _check_credit(account, None, sure_to_fail=False)
+    yield from _check_free_requests(account, None, sure_to_fail=False)
+
+
+def check_key_for(arms: list[HarborArgs], variables: Mapping[str, str], cap: float | None) -> Findings:
+    arms = [arm for arm in arms if openrouter_models(arm)]
+    if not arms:
+        return
+    given = {name: value for name, value in arms[0].pairs("--ae").items() if value != f"${{{name}}}"}
+    if has_own_route(arms[0]) or any({**variables, **given}.get(n) != os.environ.get(n) for n in _OWN_VARIABLES):
+        yield note("key", "Not checked: Harbor gets its key or its URL from an argument or a file.")
+        return
+    built_in = ":" not in arms[0].agent  # a custom agent may have a key of its own
+    if not api_key():
+        yield problem("key", "OPENROUTER_API_KEY is not set.", EXPORT_KEY, sure_to_fail=built_in)
+        return
+    try:
+        account = read_account()
+    except BadKey:
+        yield problem("key", "OpenRouter refuses the key in OPENROUTER_API_KEY.", EXPORT_KEY, sure_to_fail=built_in)
+        return
+    yield _valid(account)
+    if any(not _is_free(model) for arm in arms for model in openrouter_models(arm)):
+        yield from _check_credit(account, cap, sure_to_fail=built_in)
+    if free := [arm for arm in arms if any(map(_is_free, openrouter_models(arm)))]:
+        budget = free[0].pairs("--ak").get("max_turns")
+        each = min(budget, USUAL_REQUESTS) if isinstance(budget, int) else USUAL_REQUESTS
+        trials = planned_trials(free[0])
+        yield from _check_free_requests(account, (trials and trials * len(free), each), sure_to_fail=built_in)
+
+
+def _is_free(model: str) -> bool:
+    return model.endswith((":free", "/free"))
+
+
+def _valid(account: Account) -> Finding:
+    facts = [
+        account.limit_left is not None and f"{money(account.limit_left)} left of its limit",
+        account.credits is not None and f"{money(account.credits)} of credit",
+        account.free_requests_left is not None and f"{plural(account.free_requests_left, 'free request')} left today",
+    ]
+    return ok("key", ", ".join(["The key is valid", *(fact for fact in facts if fact)]))
+
+
+def _check_credit(account: Account, cap: float | None, *, sure_to_fail: bool) -> Findings:
+    purses = (("The key's limit", account.limit_left, RAISE_LIMIT), ("The account", account.credits, BUY_CREDIT))
+    for purse, left, fix in purses:
+        if left is not None and left <= 0:
+            yield problem("credit", f"{purse} has no credit left for paid models.", fix, sure_to_fail=sure_to_fail)
+        elif left is not None and left < (cap or LOW_CREDIT):
+            against = f", less than the cap of {money(cap)}" if cap else ""
+            yield problem("credit", f"{purse} has only {money(left)} left{against}.", fix)
+
+
+def _check_free_requests(account: Account, need: tuple[int | None, int] | None, *, sure_to_fail: bool) -> Findings:
+    left, allowance = account.free_requests_left, account.free_requests_limit
+    if left is None:
+        return
+    fix = f"{BUY_CREDIT}: $10, once, allows 1,000 a day" if allowance and allowance < 1000 else "Use a paid model"
+    if left <= 0:
+        message = "No free requests are left today. They come back at 00:00 UTC."
+        yield problem("credit", message, fix, sure_to_fail=sure_to_fail)
+    elif need:
+        trials, each = need
+        # A dataset of unknown size has more tasks than the small allowance covers.
+        if left < (trials or 10) * each:
+            message = (
+                f"{plural(left, 'free request')} left today would cover about {left // max(each, 1)} of "
+                f"{trials or 'the'} trials, at {each} requests each."
+            )
+            yield problem("credit", message, fix)

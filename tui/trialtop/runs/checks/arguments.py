@@ -1,0 +1,95 @@
+"""Mistakes that Harbor's arguments show by themselves."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from trialtop.model.harbor_args import HarborArgs
+from trialtop.model.launch import Plan
+from trialtop.runs.checks.findings import Findings, blocker, note, problem
+from trialtop.sources.job_config import chosen_tasks, matching, task_names
+from trialtop.sources.secrets import hide_secrets
+from trialtop.sources.settings import nearest
+from trialtop.sources.text import MASK
+
+NEEDS_MODEL = ("terminus-2", "mini-swe-agent", "codex", "gemini-cli", "opencode")
+STEP_BUDGETS = ("max_turns", "max_episodes", "episodes")
+
+
+def check_arguments(args: HarborArgs, variables: Mapping[str, str]) -> Findings:
+    if args.has("-m") and not args.has("-a"):
+        yield blocker("agent", "Harbor ignores -m without -a, and runs the oracle's solutions.", "-a terminus-2")
+    if args.agent in NEEDS_MODEL and not args.has("-m"):
+        yield blocker("model", f"{args.agent} needs a model.", "-m openrouter/AUTHOR/MODEL")
+    if name := args.unpinned_dataset:
+        message = f"{name} has no pinned version, so a later run may get other tasks."
+        yield problem("dataset", message, f"{'-d' if args.has('-d') else '-t'} {name.partition('@')[0]}@VERSION")
+    if (multiplier := args.get("--timeout-multiplier")) and not args.has("--agent-timeout-multiplier"):
+        message = "--timeout-multiplier also scales the build and the verifier, and a small one can kill them."
+        yield problem("timeouts", message, f"--agent-timeout-multiplier {multiplier}")
+    if (env_file := args.get("--env-file")) and not os.path.exists(env_file):
+        yield blocker("variables", f"The --env-file {env_file} does not exist.", f"ls -l {shlex.quote(env_file)}")
+    yield from _check_secrets(args, variables)
+    yield from _check_tasks(args)
+
+
+def _check_secrets(args: HarborArgs, variables: Mapping[str, str]) -> Findings:
+    for flag, value, words in args.options:
+        name = re.match(r"(\w+)=", value or "")
+        fix = f"--ae '{name[1]}=${{{name[1]}}}'" if name and flag == "--ae" else "--ae 'NAME=${NAME}'"
+        if any(MASK in word or "****" in word for word in words):
+            yield blocker("secret", f"{shlex.join(words)} holds a mask where a secret was.", fix)
+        elif (hidden := hide_secrets(words)) != words:
+            message = f"{shlex.join(hidden)} holds a secret, which `ps` shows and Harbor may save in the job's folder."
+            yield problem("secret", f"{message} Export it as a variable.", fix)
+        read = re.fullmatch(r"\w+=\$\{(\w+)\}", value or "")
+        if flag in ("--ae", "--ve") and read and read[1] not in variables:
+            yield blocker("variables", f"{flag} reads {read[1]}, which is not set.", f"export {read[1]}=…")
+
+
+def _check_tasks(args: HarborArgs) -> Findings:
+    names, path = task_names(args), args.local_path
+    if names is None:
+        if args.has("-i"):
+            yield note("tasks", "Not checked: the task filter, since only Harbor can list a remote dataset.")
+    elif path and not os.path.exists(path):
+        near = nearest(Path(path).name, (folder.name for folder in Path(path).parent.glob("*/")))
+        yield blocker("tasks", f"{path} does not exist.{near}", "-p PATH_OF_A_TASK_OR_OF_A_FOLDER_OF_TASKS")
+    elif not names:
+        fix = f"find {shlex.quote(path or '.')} -name task.toml"
+        yield blocker("tasks", f"{args.dataset} holds no task: no task.toml is in it or one folder down.", fix)
+    elif not (path and os.path.isfile(Path(path, "task.toml"))):
+        yield from _check_filters(args, names)
+
+
+def _check_filters(args: HarborArgs, names: list[str]) -> Findings:
+    nothing_left = not chosen_tasks(args, names)
+    for flag in ("-i", "-x"):
+        patterns = args.all(flag)
+        for pattern in patterns:
+            widened = pattern.removeprefix("*/") in set(patterns) - {pattern}
+            if not widened and not matching(names, [pattern]):
+                near = nearest(pattern.rpartition("/")[2], names)
+                example = near.removeprefix(" Did you mean ").removesuffix("?") or names[0]
+                message = f"{flag} {pattern} matches none of the {len(names):,} tasks.{near}"
+                yield problem("tasks", message, f"{flag} {example}", sure_to_fail=nothing_left and flag == "-i")
+    if nothing_left and matching(names, args.all("-i") or ["*"]):
+        yield blocker("tasks", "-x leaves no task to run.", f"Leave out -x {shlex.join(args.all('-x'))}")
+
+
+def check_grid(plan: Plan, args: HarborArgs) -> Findings:
+    for job in plan.jobs:
+        for _, source in job.copy_env:
+            if not os.environ.get(source):
+                yield blocker("key", f"The host {job.pin} needs its key in {source}.", f"export {source}=…")
+    if (plan.request.providers or plan.request.reasoning) and ":" in args.agent:
+        message = f"{args.agent} is pinned only if it hands its llm_call_kwargs option on to LiteLLM."
+        yield note("grid", message, "trialtop ledger JOB")
+    if len(plan.jobs) > 1:
+        if args.pairs("--ak").keys().isdisjoint(STEP_BUDGETS):
+            message = "The arms have no equal step budget, so a faster host gets more turns in the same time."
+            yield problem("grid", message, "--ak max_turns=40")
+        if not plan.request.reasoning:
+            yield problem("grid", "Hosts disagree on whether reasoning is on by default.", "--reasoning on")
