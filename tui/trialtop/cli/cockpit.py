@@ -29,7 +29,7 @@ def cockpit(path: str | None, jobs_dir: Path, scoring: Scoring) -> None:
     if not has_terminal():
         from trialtop.cli.watch import status_lines
 
-        click.echo("\n".join(status_lines(path, jobs_dir)))
+        click.echo("\n".join(status_lines(path, jobs_dir, scoring)))
         note("The cockpit needs a terminal. Over SSH, ask for one: ssh -t HOST trialtop")
     elif path and Path(path).is_dir() and not is_job(Path(path)):
         open_cockpit(Path(path), None, scoring)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 from trialtop.model.job import Job
 from trialtop.model.record import Event
@@ -11,7 +10,6 @@ from trialtop.sources.remembered import recall, remember
 from trialtop.ui.views.events import while_away
 
 _SAVED_EVERY = 30  # seconds; a hang-up gives no chance to save on the way out
-_JOBS_REMEMBERED = 200
 
 
 class Absence:
@@ -36,6 +34,4 @@ class Absence:
     def leave(self) -> None:
         if self._path:
             self._saved = time.time()
-            seen = sorted((recall().seen | {self._path: self._saved}).items(), key=lambda item: item[1])
-            with suppress(OSError):
-                remember(seen=dict(seen[-_JOBS_REMEMBERED:]))
+            remember(seen=recall().seen | {self._path: self._saved})

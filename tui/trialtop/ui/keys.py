@@ -12,7 +12,12 @@ type Keys = dict[str, tuple[str, ...]]
 _NAMED = {
     **{name: name for name in "enter escape tab space backspace delete insert home end pageup pagedown".split()},  # noqa: SIM905
     **{name: name for name in ("up", "down", "left", "right", *(f"f{n}" for n in range(1, 13)))},
-    **{"esc": "escape", "return": "enter", "del": "delete", "pgup": "pageup", "pgdn": "pagedown", "comma": ","},
+    "esc": "escape",
+    "return": "enter",
+    "del": "delete",
+    "pgup": "pageup",
+    "pgdn": "pagedown",
+    "comma": ",",
 }
 # A terminal sends the same byte for both.
 _SAME_AS = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace"}

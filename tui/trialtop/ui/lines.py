@@ -45,7 +45,9 @@ def joined(parts: Iterable[Span], separator: Span = DOT) -> Line:
 def wrap(text: str, width: int, role: str = "", label: str = "") -> list[Line]:
     """Prose, broken between words. Later lines are indented past the label."""
     room = max(1, width - len(label))
-    rows = [row for paragraph in text.split("\n") for row in textwrap.wrap(paragraph, room, break_on_hyphens=False) or [""]]
+    rows = [
+        row for paragraph in text.split("\n") for row in textwrap.wrap(paragraph, room, break_on_hyphens=False) or [""]
+    ]
     return _labelled([part for row in rows for part in chop_cells(row, room) or [""]], role, label)
 
 

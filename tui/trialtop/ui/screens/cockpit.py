@@ -85,7 +85,9 @@ class Cockpit(JobPage):
         self.path, self.jobs, self._absence = path, (), Absence()
         self.trials.search, self.trials.following, self.trials.empty = "", True, "Reading…"
         self.trials.show_jobs(())
-        self._job_poller = self.poll(GridFeed(path, self.app.settings.scoring, self.app.engine).poll, self._show_jobs, 1)
+        self._job_poller = self.poll(
+            GridFeed(path, self.app.settings.scoring, self.app.engine).poll, self._show_jobs, 1
+        )
 
     def read_now(self) -> None:
         if self._job_poller:

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 from trialtop.model.errors import Refusal
 from trialtop.model.job import Job, JobState
+from trialtop.model.launch import RunRequest
 from trialtop.model.record import Event
 from trialtop.sources.record import read_records
+from trialtop.sources.remembered import recall
 from trialtop.ui.screens.page import Page, labels
 
 if TYPE_CHECKING:
@@ -55,15 +57,19 @@ class JobPage(Page):
     def do_new_run(self) -> None:
         from trialtop.ui.screens.new_run import NewRun
 
-        self.app.open(NewRun(None))
+        blank = RunRequest((), self.app.jobs_dir, self.app.settings.guards)
+        self.app.open(NewRun("New run", recall().last_run or blank))
 
     def do_run_again(self) -> None:
+        from trialtop.runs.again import request_like
         from trialtop.ui.screens.new_run import NewRun
 
-        self.app.open(NewRun(self.chosen_job()))
+        job = self.chosen_job()
+        self.app.open(NewRun(f"New run, like {job.name}", request_like(job, self.app.settings)))
 
     def do_start_sweep(self) -> None:
-        from trialtop.ui.screens.launching import review, sweep_of
+        from trialtop.runs.again import sweep_of
+        from trialtop.ui.screens.launching import review
 
         review(self, sweep_of(self.chosen_job(), self.app.settings))
 

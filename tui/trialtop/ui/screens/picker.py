@@ -58,7 +58,10 @@ class Picker[T](Page):
         found = sorted(filter(self.listed, self.all or ()), key=lambda item: not self._words(item).startswith(search))
         if found != self.table.items:
             self.table.items, self.table.cursor = found, 0
-        self.table.redraw()
+        self.redraw()
+
+    def on_table_moved(self) -> None:
+        self.redraw()
 
     def do_open(self) -> None:
         self.narrow()

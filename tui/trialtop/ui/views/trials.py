@@ -69,7 +69,9 @@ def cost(usage: Usage) -> str:
 def standing(trial: Trial) -> Span:
     if trial.state is State.RUNNING:
         flag = trial_flag(trial, time.time())
-        return (flag, "warning") if flag else (_DOING.get(trial.phase, "agent") if trial.phase else "running", "running")
+        return (
+            (flag, "warning") if flag else (_DOING.get(trial.phase, "agent") if trial.phase else "running", "running")
+        )
     if trial.diagnosis:
         return trial.diagnosis.label, trial.state
     return "unreadable" if trial.unreadable else "held" if trial.held else trial.state, trial.state
@@ -81,7 +83,9 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
         text, role = standing(trial)
         since = max(trial.last_output or 0, trial.phase_started or 0) or trial.started
         doing = "waiting for the next step" if text == "agent" else text
-        return [[(f"{GLYPHS[trial.state]} {doing}", role), (f" · {units.duration(since and time.time() - since)}", "muted")]]
+        return [
+            [(f"{GLYPHS[trial.state]} {doing}", role), (f" · {units.duration(since and time.time() - since)}", "muted")]
+        ]
     headline = f"{GLYPHS[trial.state]} {trial.state}"
     if trial.diagnosis:
         headline += f" · {trial.diagnosis.cause}: {trial.diagnosis.label}"

@@ -15,6 +15,7 @@ class Panel(Canvas, can_focus=True):
         super().__init__(id)
         self.title = title
         self.needle = ""
+        self.found = True
         self.pointer: int | None = None  # the row of the body that the frame points at
 
     def body(self, width: int, height: int) -> list[Line]:
@@ -24,7 +25,7 @@ class Panel(Canvas, can_focus=True):
         raise NotImplementedError
 
     def notes(self) -> list[str]:
-        return []
+        return [f"/{self.needle}", "" if self.found else "no match"] if self.needle else []
 
     def position(self) -> float | None:
         """How far it is scrolled, from 0 to 1; None if everything is in view."""
@@ -32,7 +33,8 @@ class Panel(Canvas, can_focus=True):
 
     @property
     def room(self) -> tuple[int, int]:
-        return max(1, self.size.width - 4), max(1, self.size.height - 2)
+        width, height = self.size or self.app.size  # a hidden panel has none, and may yet be searched
+        return max(1, width - 4), max(1, height - 2)
 
     def draw(self, width: int, height: int) -> list[Line]:
         inner, rows = self.room
@@ -40,7 +42,10 @@ class Panel(Canvas, can_focus=True):
         body = self.body(inner, rows)[:rows]
         position = self.position()
         thumb = None if position is None else round(position * (rows - 1))
-        title = cut(joined([(self.title, "title" if self.has_focus else "strong"), *((n, "muted") for n in self.notes())]), inner)
+        title = cut(
+            joined([(self.title, "title" if self.has_focus else "strong"), *((n, "muted") for n in self.notes())]),
+            inner,
+        )
         lines = [[("╭ ", edge), *title, (" " + "─" * (inner - width_of(title)) + "╮", edge)]]
         for y, line in enumerate(body + [[]] * (rows - len(body))):
             left = ("▸ ", "accent") if y == self.pointer else ("│ ", edge)
@@ -82,6 +87,7 @@ class TextPanel(Panel):
     def __init__(self, title: str, text: str = "", id: str | None = None) -> None:
         super().__init__(title, id)
         self.top = 0
+        self._match = -1
         self.note = ""
         self._layout: Callable[[int], Sequence[Line]] = lambda width: wrap(text, width, "muted")
         self._laid_out: tuple[int, Sequence[Line]] | None = None
@@ -101,7 +107,7 @@ class TextPanel(Panel):
         return self._laid_out[1]
 
     def notes(self) -> list[str]:
-        return [self.note]
+        return [self.note, *super().notes()]
 
     def body(self, width: int, height: int) -> list[Line]:
         self.top = max(0, min(self.top, len(self.lines) - height))
@@ -115,15 +121,18 @@ class TextPanel(Panel):
         self.top += rows
         self.redraw()
 
-    def find(self, direction: int) -> bool:
-        """Goes to the next line that holds the needle, round the end."""
-        found = [n for n, line in enumerate(self.lines) if self.needle.lower() in plain(line).lower()]
-        if found:
-            self._match = next_of(found, self._match, direction)
-            self.move(self._match - self.top)
-        return bool(found)
+    def seek(self, needle: str) -> None:
+        self.needle, self._match = needle, -1
+        if needle:
+            self.find(1)
 
-    _match = -1
+    def find(self, direction: int) -> None:
+        """Goes to the next line that holds the needle, round the end."""
+        holders = [n for n, line in enumerate(self.lines) if self.needle.lower() in plain(line).lower()]
+        self.found = bool(holders)
+        if holders:
+            self._match = next_of(holders, self._match, direction)
+            self.move(self._match - 2 - self.top)
 
 
 def next_of[T: (int, tuple[int, int])](ascending: list[T], current: T, direction: int) -> T:

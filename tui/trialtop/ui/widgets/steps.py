@@ -27,12 +27,14 @@ class StepsPanel(Panel):
         self._match: Place = (-1, 0)
 
     def show(self, steps: Steps) -> None:
+        if self._steps.log and steps.log != self._steps.log:
+            self._place = None
         self._steps = steps
         self.redraw()
 
     def notes(self) -> list[str]:
         following = "" if not self.live else "following" if self._place is None else "scrolled"
-        return [self.subject, following, f"/{self.needle}" if self.needle else ""]
+        return [self.subject, following, *super().notes()]
 
     def body(self, width: int, height: int) -> list[Line]:
         step, skip = self._top()
@@ -59,19 +61,24 @@ class StepsPanel(Panel):
         self._folded = not self._folded
         self.redraw()
 
-    def find(self, direction: int) -> bool:
+    def seek(self, needle: str) -> None:
+        self.needle, self._match = needle, (-1, 0)
+        if needle:
+            self.find(1)
+
+    def find(self, direction: int) -> None:
         needle = self.needle.lower()
         steps = enumerate(self._steps.steps, self._steps.skipped)
         holders = [number for number, step in steps if needle in step_text(step).lower()]
+        self.found = bool(holders)
         if not holders:
-            return False
+            return
         self._folded = False
         nearby = {self._match[0], next_of(holders, self._match[0], direction)}.intersection(holders)
         places = [(number, row) for number in sorted(nearby) for row in self._rows_with(needle, number)]
         self._match = next_of(places, self._match, direction)
         self._place = min(self._moved(self._match, -2), self._last_top())
         self.redraw()
-        return True
 
     def _rows_with(self, needle: str, number: int) -> list[int]:
         # A match that wrapping split is in no one row.

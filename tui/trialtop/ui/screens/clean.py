@@ -1,0 +1,98 @@
+"""Lists what Harbor left behind, and removes what the user confirms."""
+
+from collections.abc import Iterable, Sequence
+
+from textual.widget import Widget
+
+from trialtop.model import units
+from trialtop.model.errors import Refusal
+from trialtop.model.machine import Freed, Removable
+from trialtop.runs.cleanup import remove, survey
+from trialtop.ui.lines import Line, Span, wrap
+from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.screens.question import Question
+from trialtop.ui.widgets.bars import Banner
+from trialtop.ui.widgets.table import Column, Table
+
+
+class Clean(Page):
+    KIND = "clean"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._spared: set[Removable] = set()
+        self._outcome = ""
+        columns: list[Column[Removable]] = [
+            Column("", 1, lambda item: ("■" if item in self._marked else "", "accent")),
+            Column("kind", 9, lambda item: (item.kind, "")),
+            Column("name", 24, lambda item: (item.name, ""), grows_to=60),
+            Column("size", 9, lambda item: ("" if item.size is None else units.size(item.size), ""), right=True),
+            Column("why", 16, _why, grows_to=100),
+        ]
+        self._table = Table("Clean", columns, lambda item: item.id)
+
+    def content(self) -> Iterable[Widget]:
+        return self._table, Banner(self._foot_lines)
+
+    def offered(self) -> dict[str, str]:
+        acting = {"open": "remove what is marked", **labels("mark")} if self._table.items else {}
+        return acting | super().offered()
+
+    def on_mount(self) -> None:
+        self._survey()
+
+    def on_table_moved(self) -> None:
+        self.redraw()
+
+    def do_mark(self) -> None:
+        if self._table.chosen:
+            self._spared ^= {self._table.chosen}
+            self._table.move(1)
+
+    def do_open(self) -> None:
+        if not (marked := self._marked):
+            raise Refusal("Nothing is marked.")
+        listed = "\n".join(f"{item.kind} {item.name}" for item in marked)
+        self.app.open(Question(f"Remove {_total(marked)}?", listed, ("remove", lambda: self._remove(marked))))
+
+    @property
+    def _marked(self) -> list[Removable]:
+        return [item for item in self._table.items if not item.refused and item not in self._spared]
+
+    def _survey(self) -> None:
+        self._wait("Measuring what Harbor left…")
+        jobs_dir = self.app.jobs_dir
+        self.fetch(lambda: survey(jobs_dir), self._show, self._wait)
+
+    def _show(self, items: Sequence[Removable]) -> None:
+        self._table.empty = "Nothing to clean. Job folders are never touched."
+        self._table.show(items)
+        self.redraw()
+
+    def _wait(self, text: str) -> None:
+        self._table.empty, self._table.items = text, ()
+        self.redraw()
+
+    def _remove(self, marked: list[Removable]) -> None:
+        self._wait("Removing…")
+        jobs_dir = self.app.jobs_dir
+        self.act(lambda: remove(marked, jobs_dir), self._removed)
+
+    def _removed(self, freed: Freed) -> None:
+        kept = "".join(f" Kept {item.name}: {item.refused}" for item in freed.kept[:3])
+        self._outcome = freed.description + kept
+        self._survey() if self.is_attached else self.app.tell(self._outcome)
+
+    def _foot_lines(self, width: int) -> list[Line]:
+        chosen = self._table.chosen
+        lines = wrap(_why(chosen)[0], width, _why(chosen)[1]) if chosen else []
+        lines += wrap(self._outcome, width, "ok") if self._outcome else []
+        return lines + (wrap(f"Marked: {_total(self._marked)}.", width, "strong") if chosen else [])
+
+
+def _why(item: Removable) -> Span:
+    return (f"stays: {item.refused}", "warning") if item.refused else (item.reason, "muted")
+
+
+def _total(items: Sequence[Removable]) -> str:
+    return f"{units.plural(len(items), 'thing')}, {units.size(sum(item.size or 0 for item in items))}"

@@ -1,0 +1,123 @@
+"""Every job of the folder, live or past."""
+
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from textual.widget import Widget
+
+from trialtop.model import units
+from trialtop.model.errors import Refusal
+from trialtop.model.job import Job
+from trialtop.model.trial import Arm
+from trialtop.sources.text import safe_line
+from trialtop.ui.feeds import JobList, grid_of
+from trialtop.ui.lines import Span, matches
+from trialtop.ui.screens.job_page import JobPage
+from trialtop.ui.screens.page import labels
+from trialtop.ui.screens.prompt import Prompt
+from trialtop.ui.views.header import ROLE_OF, elapsed
+from trialtop.ui.views.trials import cost
+from trialtop.ui.widgets.table import Column, Table
+
+
+class Jobs(JobPage):
+    KIND = "jobs"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._marked: list[Path] = []
+        self._search = ""
+        self._listing: tuple[list[Job], int] = [], 0
+        mark = Column[Job]("", 1, lambda job: ("■" if job.path in self._marked else "", "accent"))
+        self._table = Table("Jobs", [mark, *_COLUMNS], lambda job: job.path)
+
+    def content(self) -> Iterable[Widget]:
+        yield self._table
+
+    @property
+    def job(self) -> Job | None:
+        return self._table.chosen
+
+    def jobs_to_compare(self) -> Sequence[Path]:
+        return self._marked or grid_of(self.chosen_job())
+
+    def offered(self) -> dict[str, str]:
+        looking = labels("open", "summary", "mark", "compare")
+        return looking | self.job_keys() | labels("new-run", "run-again", "filter", "clean") | super().offered()
+
+    def on_mount(self) -> None:
+        self._poller = self.poll(JobList(self.app.jobs_dir, self.app.settings.scoring).poll, self._show, 2)
+
+    def on_table_moved(self) -> None:
+        self.key_bar.redraw()
+
+    def do_open(self) -> None:
+        self.app.show_job(self.chosen_job().path)
+
+    def do_mark(self) -> None:
+        path = self.chosen_job().path
+        self._marked.remove(path) if path in self._marked else self._marked.append(path)
+        self._table.move(1)
+
+    def do_compare(self) -> None:
+        if len(self.jobs_to_compare()) < 2 and not self._marked:
+            raise Refusal(f"Mark the jobs to compare with {self.app.hint('mark')} first.")
+        super().do_compare()
+
+    def do_filter(self) -> None:
+        self.app.open(Prompt("Filter", self._search, "name, state, agent or model", self._filter))
+
+    def do_back(self) -> None:
+        self._filter("") if self._search else self.close()
+
+    def _filter(self, search: str) -> None:
+        self._search = search
+        self._show(self._listing)
+
+    def _show(self, listing: tuple[list[Job], int]) -> None:
+        jobs, unread = self._listing = listing
+        notes = [
+            safe_line(str(self.app.jobs_dir)),
+            f"/{self._search}" if self._search else "",
+            f"reading {unread:,} more" if unread else "",
+        ]
+        self._table.note = " · ".join(filter(None, notes))
+        self._table.empty = "No job matches." if jobs else f"No job yet. {self.app.hint('new-run')} starts one."
+        self._table.show([job for job in jobs if matches(self._search, f"{job.name} {job.state} {_arm(job).id}")])
+        self.key_bar.redraw()
+        if unread:
+            self._poller.wake()
+
+
+def _arm(job: Job) -> Arm:
+    return job.trials[0].arm if job.trials else Arm(job.name, "")
+
+
+def _done(job: Job) -> Span:
+    counts = job.counts
+    return "…" if job.unread else f"{counts.planned - counts.pending - counts.running}/{counts.planned}", ""
+
+
+def _rate(job: Job) -> Span:
+    counts = job.counts
+    if job.unread or not counts.attempted:
+        return "", ""
+    return counts.rate_range(0) + (" partial" if counts.partial else ""), "strong"
+
+
+def _started(job: Job) -> Span:
+    return time.strftime("%b %d %H:%M", time.localtime(job.started)) if job.started else "", "muted"
+
+
+_COLUMNS: list[Column[Job]] = [
+    Column("job", 20, lambda job: (job.name, ""), grows_to=44),
+    Column("state", 10, lambda job: (job.state, ROLE_OF[job.state])),
+    Column("done", 9, _done, right=True),
+    Column("pass", 15, _rate),
+    Column("cost", 8, lambda job: (cost(job.usage), ""), right=True),
+    Column("time", 6, lambda job: (units.duration(elapsed(job, time.time())), ""), right=True, drop=1),
+    Column("agent", 14, lambda job: (_arm(job).agent.rpartition(":")[2], "muted"), drop=3),
+    Column("model", 16, lambda job: ((_arm(job).model or "").rpartition("/")[2], "muted"), grows_to=40, drop=2),
+    Column("started", 12, _started, drop=4),
+]

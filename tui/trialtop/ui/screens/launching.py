@@ -1,0 +1,73 @@
+"""From a request to a running job: the checks, the question, the start."""
+
+from msgspec.structs import replace
+
+from trialtop.model.harbor_args import parse_args
+from trialtop.model.launch import Finding, Plan, RunRequest, Severity
+from trialtop.report.projection import projection
+from trialtop.runs.checks import check_plan
+from trialtop.runs.launch import start
+from trialtop.runs.plan import command_line, plan_run
+from trialtop.sources.job_config import planned_trials, with_config
+from trialtop.sources.remembered import remember
+from trialtop.sources.text import safe
+from trialtop.ui.lines import Line, chop, wrap
+from trialtop.ui.screens.page import Page
+from trialtop.ui.screens.question import Question
+from trialtop.ui.views.findings import finding_lines
+
+SAMPLE_TASKS = 3
+
+
+def review(page: Page, request: RunRequest) -> None:
+    app = page.app
+    plan = plan_run(request, app.settings)
+
+    def ask(checked: tuple[list[Finding], str]) -> None:
+        app.clear_notifications()
+        if not page.is_active:
+            return
+        findings = [finding for finding in checked[0] if finding.severity is not Severity.OK]
+
+        def lines(width: int) -> list[Line]:
+            passed = wrap("✓ Every check passed.", width, "ok")
+            return [
+                *(finding_lines(findings, width) or passed),
+                [],
+                *wrap(checked[1], width),
+                [],
+                *plan_lines(plan, width),
+            ]
+
+        if any(finding.severity is Severity.BLOCKER for finding in findings):
+            title, yes = "This run is sure to fail", "start all the same"
+        else:
+            title, yes = "Start this sample?" if request.sample else "Start this run?", "start"
+        app.open(Question(title, lines, (yes, go), ("go back", lambda: None)))
+
+    def go() -> None:
+        remember(last_run=replace(request, sample=None))
+        page.act(lambda: start(plan), lambda paths: app.show_job(paths[0]))
+
+    app.clear_notifications()
+    app.tell("Checking this machine and the arguments…")
+    page.fetch(lambda: (check_plan(plan, app.settings), _projected(plan)), ask)
+
+
+def plan_lines(plan: Plan, width: int) -> list[Line]:
+    commands = [line for job in plan.jobs for line in chop(safe(command_line(plan, job)), width, "command", "$ ")]
+    return commands + [line for note in plan.notes for line in wrap(safe(note), width, "muted")]
+
+
+def _projected(plan: Plan) -> str:
+    args = with_config(parse_args(plan.jobs[0].args))
+    trials = planned_trials(args)
+    jobs_dir = plan.jobs[0].path.parent
+    return projection(
+        args.agent,
+        args.get("-m"),
+        args.dataset,
+        trials and trials * len(plan.jobs),
+        args.concurrency * len(plan.jobs),
+        jobs_dir,
+    )

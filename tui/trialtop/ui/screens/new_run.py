@@ -1,0 +1,127 @@
+"""The form that starts a run. It shows the exact command as it is typed."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import asdict, replace
+from textual.widget import Widget
+from textual.widgets import Static
+
+from trialtop.model.errors import BadInput, Refusal
+from trialtop.model.harbor_args import RunForm, args_of, form_of
+from trialtop.model.launch import RunRequest
+from trialtop.runs.plan import plan_run
+from trialtop.sources.text import safe
+from trialtop.ui.lines import Line, wrap
+from trialtop.ui.screens.catalogues import FREE_WARNING, ModelPicker, agent_picker, provider_picker
+from trialtop.ui.screens.form import Form, rows
+from trialtop.ui.screens.launching import SAMPLE_TASKS, plan_lines, review
+from trialtop.ui.screens.page import labels
+from trialtop.ui.widgets.field import Field
+from trialtop.ui.widgets.panel import TextPanel
+
+# Each field's label, what stands in it while it is empty, and its help.
+_FIELDS = {
+    "dataset": (
+        "Dataset",
+        "name@version, or ./path",
+        "A dataset with its version, such as terminal-bench@2.0, or a folder of tasks.",
+    ),
+    "agent": ("Agent", "oracle", "One of Harbor's agents, such as terminus-2, or your own module:Class."),
+    "model": ("Model", "openrouter/vendor/name", "The model as LiteLLM names it."),
+    "tasks": ("Tasks", "all", "Names or globs, with commas between them."),
+    "count": ("Task count", "all", "Run only the first so many tasks."),
+    "attempts": ("Attempts", "1", "How often each task is tried. Several give pass@k and pass^k."),
+    "concurrency": ("At once", "4", "How many trials run together. One for each core is safe."),
+    "extra": ("More args", "", "Further arguments of harbor run, such as --ak max_turns=40 or --job-name NAME."),
+    "providers": ("Providers", "no grid", "One job for each host, such as auto, deepinfra/fp8."),
+    "host_models": ("Host models", "the same", "A host's own name for the model, as HOST=MODEL."),
+    "reasoning": ("Reasoning", "the host's", "on or off, for every host."),
+    "harbor": ("Harbor", "on PATH", "The Harbor executable, where your own agent has its own."),
+}
+_LAYOUT = (
+    "dataset | agent | model | tasks | count attempts concurrency | extra | providers reasoning | host_models harbor"
+)
+_PICKED = ("agent", "model", "providers")
+
+
+class NewRun(Form):
+    def __init__(self, title: str, request: RunRequest) -> None:
+        super().__init__(request.guards)
+        texts = asdict(form_of(request.harbor_args)) | {
+            "providers": ", ".join(request.providers),
+            "host_models": ", ".join(map("=".join, request.host_models)),
+            "reasoning": request.reasoning or "",
+            "harbor": request.harbor or "",
+        }
+        self._heading = title
+        self._fields = {name: Field(label, texts[name], *rest) for name, (label, *rest) in _FIELDS.items()}
+        self._command = TextPanel("Command")
+        self._command.can_focus = False
+
+    def content(self) -> Iterable[Widget]:
+        guards = list(self.guard_fields.values())
+        yield Static(self._heading, classes="heading", markup=False)
+        yield from rows(*([self._fields[name] for name in row.split()] for row in _LAYOUT.split("|")))
+        yield Static("Guards", classes="heading")
+        yield from rows(guards[:3], guards[3:6], guards[6:])
+        yield self.field_help
+        yield self._command
+
+    def doers(self) -> Iterable[object]:
+        return self, self._command
+
+    def offered(self) -> dict[str, str]:
+        picking = labels("pick") if any(self.field is self._fields[name] for name in _PICKED) else {}
+        return {"open": "check and start", **picking, **labels("sample"), "down": "next field", **super().offered()}
+
+    def on_mount(self) -> None:
+        self.on_input_changed()
+
+    def on_input_changed(self) -> None:
+        self._command.show(self._command_lines)
+
+    def do_open(self) -> None:
+        review(self, self._request())
+
+    def do_sample(self) -> None:
+        review(self, replace(self._request(), sample=SAMPLE_TASKS))
+
+    def do_pick(self) -> None:
+        agent, model, providers = (self._fields[name] for name in _PICKED)
+        if self.field is agent:
+            self.app.open(agent_picker(self._fields["harbor"].value or self.app.settings.harbor, agent.fill))
+        elif self.field is providers:
+            chosen = _listed(providers.value)
+            self.app.open(
+                provider_picker(
+                    model.value, self.app.settings.hosts, lambda host: providers.fill(", ".join([*chosen, host]))
+                )
+            )
+        else:
+            self.app.open(ModelPicker(model.fill))
+
+    def _request(self) -> RunRequest:
+        texts = {name: field.value for name, field in self._fields.items()}
+        reasoning = texts["reasoning"].lower()
+        if reasoning not in ("", "on", "off"):
+            raise BadInput(f"Reasoning: {reasoning!r} is neither on nor off.")
+        return RunRequest(
+            args_of(RunForm(**{name: texts[name] for name in RunForm.__struct_fields__})),
+            self.app.jobs_dir,
+            self.typed_guards(),
+            texts["harbor"] or None,
+            _listed(texts["providers"]),
+            tuple((host, model) for host, _, model in (pair.partition("=") for pair in _listed(texts["host_models"]))),
+            "on" if reasoning == "on" else "off" if reasoning else None,
+        )
+
+    def _command_lines(self, width: int) -> list[Line]:
+        try:
+            lines = plan_lines(plan_run(self._request(), self.app.settings), width)
+        except (Refusal, OSError) as problem:
+            return wrap(safe(str(problem)), width, "warning")
+        return (wrap(FREE_WARNING, width, "warning") if ":free" in self._fields["model"].value else []) + lines
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(text.replace(",", " ").split())

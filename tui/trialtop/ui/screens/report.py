@@ -1,0 +1,112 @@
+"""A summary, comparison or ledger, with keys that save and copy it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from textual.widget import Widget
+
+from trialtop.model.errors import Refusal
+from trialtop.model.job import Job
+from trialtop.report.comparison import comparison
+from trialtop.report.document import Report
+from trialtop.report.formats import render, save, scp_line
+from trialtop.report.ledger import ledger
+from trialtop.report.summary import summary
+from trialtop.report.text import lines
+from trialtop.sources.job import read_job
+from trialtop.sources.text import safe_line
+from trialtop.ui.lines import Line, chop, wrap
+from trialtop.ui.screens.job_page import JobPage
+from trialtop.ui.screens.page import labels
+from trialtop.ui.screens.trial import TrialPage
+from trialtop.ui.widgets.bars import Banner
+from trialtop.ui.widgets.report import ReportPanel
+
+_BUILDERS: dict[str, Callable[[Sequence[Job]], Report]] = {
+    "Summary": lambda jobs: summary(jobs[0], jobs[0].path.parent),
+    "Comparison": comparison,
+    "Ledger": ledger,
+}
+_LONGEST_COPY = 74_000  # bytes; many terminals drop a longer OSC 52
+
+
+class ReportPage(JobPage):
+    KIND = "report"
+
+    def __init__(self, title: str, paths: Sequence[Path]) -> None:
+        super().__init__()
+        self._panel = ReportPanel(title)
+        self._banner = Banner(self._saved_lines)
+        self._paths = paths
+        self._jobs: list[Job] = []
+        self._report: Report | None = None
+        self._saved: list[Path] = []
+
+    def content(self) -> Iterable[Widget]:
+        self._banner.display = False
+        return self._panel, self._banner
+
+    @property
+    def job(self) -> Job | None:
+        link = self._panel.link
+        return next((job for job in self._jobs if not link or job.path == link.parent), None)
+
+    def jobs_to_compare(self) -> Sequence[Path]:
+        return self._paths
+
+    def offered(self) -> dict[str, str]:
+        opening = {"open": "open trial"} if self._panel.link else {}
+        rest = labels("save", "copy", "new-run", "clean", "jobs", "run-again", "quit", "help")
+        return self.job_keys() | opening | rest | {"back": "cockpit" if len(self.app.screen_stack) == 2 else "back"}
+
+    def on_mount(self) -> None:
+        watched = {job.path: job for job in self.app.cockpit.jobs if not job.unread}
+        scoring = self.app.settings.scoring
+
+        def build() -> tuple[list[Job], Report]:
+            jobs = [watched.get(path) or read_job(path, scoring) for path in self._paths]
+            return jobs, _BUILDERS[self._panel.title](jobs)
+
+        self.fetch(build, self._built, lambda problem: self._panel.say(problem, "warning"))
+
+    def _built(self, built: tuple[list[Job], Report]) -> None:
+        self._jobs, self._report = built
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        if report := self._report:
+            width = self.size.width
+            self.fetch(
+                lambda: lines(report, width - 4),
+                lambda drawn: width != self.size.width or self._panel.show_report(drawn),
+            )
+
+    def do_open(self) -> None:
+        if (job := self.job) and (link := self._panel.link):
+            self.app.open(TrialPage(job, next(trial for trial in job.trials if trial.name == link.name)))
+
+    def do_save(self) -> None:
+        report = self._ready()
+        self.act(lambda: save(report, Path("trialtop-reports")), self._show_saved)
+
+    def do_copy(self) -> None:
+        text = render(self._ready(), "md")
+        if len(text.encode()) > _LONGEST_COPY:
+            raise Refusal(f"This report is too long for a terminal's clipboard. {self.app.hint('save')} saves it.")
+        self.app.copy_to_clipboard(text)
+        self.app.tell("Sent to your clipboard as Markdown. In tmux that needs: set -s set-clipboard on")
+
+    def _ready(self) -> Report:
+        if self._report is None:
+            raise Refusal("The report is not ready yet.")
+        return self._report
+
+    def _show_saved(self, paths: list[Path]) -> None:
+        self._saved = paths
+        self._banner.display = True
+
+    def _saved_lines(self, width: int) -> list[Line]:
+        if not self._saved:
+            return []
+        said = f"Saved as {', '.join(path.suffix[1:] for path in self._saved)}. To fetch them, on your own computer:"
+        return wrap(said, width, "ok") + chop(safe_line(scp_line(self._saved), 1000), width, "command")

@@ -1,0 +1,113 @@
+"""One trial, whole: its steps, instruction, verifier output, exception and log."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import accumulate
+
+from textual import events
+from textual.widget import Widget
+
+from trialtop.model.errors import Refusal
+from trialtop.model.job import Job
+from trialtop.model.trial import State, Trial, TrialDetail
+from trialtop.sources.detail import read_detail
+from trialtop.ui.feeds import ChosenSteps
+from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.screens.prompt import Prompt
+from trialtop.ui.views.trial import TABS, header_lines, tab_line, text_lines
+from trialtop.ui.widgets.bars import Banner
+from trialtop.ui.widgets.panel import TextPanel
+from trialtop.ui.widgets.steps import StepsPanel
+
+STEPS_KEPT = 5000
+
+
+class TrialPage(Page):
+    KIND = "trial"
+
+    def __init__(self, job: Job, trial: Trial) -> None:
+        super().__init__()
+        if trial.name is None:
+            raise Refusal(f"{trial.task} has not started, so there is nothing to show yet.")
+        self._job, self._trial, self._folder = job, trial, job.path / trial.name
+        self._detail = TrialDetail()
+        self._tab = 0
+        self._steps = StepsPanel(TABS[0], lambda width: [])
+        self._texts = [TextPanel(tab) for tab in TABS[1:]]
+        self._panels: list[StepsPanel | TextPanel] = [self._steps, *self._texts]
+        self._tabs = Banner(lambda width: [tab_line(TABS[self._tab])])
+
+    def content(self) -> Iterable[Widget]:
+        for panel in self._texts:
+            panel.display = False
+        return Banner(lambda width: header_lines(self._trial, self._detail, width)), self._tabs, *self._panels
+
+    def offered(self) -> dict[str, str]:
+        matching = labels("next-match", "previous-match") if self._steps.needle else {}
+        stopping = labels("stop-trial") if self._trial.state is State.RUNNING else {}
+        return {"next": "next tab", **labels("search"), **matching, **labels("unfold"), **stopping, **super().offered()}
+
+    def on_mount(self) -> None:
+        self._feed = ChosenSteps(self.app.settings.scoring, self.app.engine, STEPS_KEPT)
+        self._tick()
+        if self._trial.state is not State.RUNNING:
+            self._steps.do_top()
+        self.poll(self._feed.poll, lambda read: self._steps.show(read[1]), 0.25)
+        self.poll(lambda: read_detail(self._folder), self._show_detail, 3 if self._steps.live else 3600)
+        self.set_interval(1, self._tick)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self._tabs:
+            ends = accumulate(len(text) for text, _ in tab_line(""))
+            self._go_to(next((n for n, end in enumerate(ends) if event.x <= end), self._tab))
+
+    def do_next(self) -> None:
+        self._go_to(self._tab + 1)
+
+    def do_previous(self) -> None:
+        self._go_to(self._tab - 1)
+
+    def do_search(self) -> None:
+        self.app.open(Prompt("Search", self._steps.needle, "", self._search))
+
+    def do_next_match(self) -> None:
+        self._find(1)
+
+    def do_previous_match(self) -> None:
+        self._find(-1)
+
+    def do_stop_trial(self) -> None:
+        from trialtop.ui.screens.job_actions import JobActions
+
+        JobActions(self.app.cockpit).stop_trial(self._job, self._trial)
+
+    def _search(self, needle: str) -> None:
+        if needle != self._steps.needle:
+            for panel in self._panels:
+                panel.seek(needle)
+            self.redraw()
+
+    def _find(self, direction: int) -> None:
+        if self._steps.needle:
+            self._panels[self._tab].find(direction)
+
+    def _go_to(self, tab: int) -> None:
+        self._tab = tab % len(TABS)
+        for n, panel in enumerate(self._panels):
+            panel.display = n == self._tab
+        self.set_focus(self._panels[self._tab])
+        self._tabs.redraw()
+
+    def _show_detail(self, detail: TrialDetail) -> None:
+        self._detail = detail
+        for panel in self._texts:
+            panel.show(partial(text_lines, panel.title, detail))
+        self.redraw()
+
+    def _tick(self) -> None:
+        trials = (trial for job in self.app.cockpit.jobs if job.path == self._job.path for trial in job.trials)
+        if self._trial.state in (State.RUNNING, State.PENDING):
+            self._trial = next((trial for trial in trials if trial.name == self._trial.name), self._trial)
+        self._steps.live = self._trial.state is State.RUNNING
+        self._feed.wanted = self._folder, self._trial.arm.agent, self._steps.live
+        self.redraw()

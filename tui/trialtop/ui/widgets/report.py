@@ -1,0 +1,71 @@
+"""A report, with a cursor that picks out its links."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from textual import events
+
+from trialtop.report.document import Line as ReportLine
+from trialtop.ui.lines import Line, width_of
+from trialtop.ui.widgets.panel import TextPanel
+
+
+class ReportPanel(TextPanel):
+    def __init__(self, title: str) -> None:
+        super().__init__(title, "Reading…")
+        self._report: Sequence[ReportLine] = ()
+        self._row = 0
+        self._column = 0  # among the links of that row
+
+    def show_report(self, lines: Sequence[ReportLine]) -> None:
+        self._report = lines
+        self.move(0)
+
+    @property
+    def link(self) -> Path | None:
+        links = self._links()
+        return links[min(self._column, len(links) - 1)] if links else None
+
+    def body(self, width: int, height: int) -> list[Line]:
+        if not self._report:
+            return super().body(width, height)
+        self.top = max(0, min(self.top, self._row, len(self._report) - height), self._row - height + 1)
+        self.pointer = self._row - self.top
+        chosen = self._row, self.link
+        return [
+            [(s.text, "match" if s.link and (row, s.link) == chosen else s.role) for s in line]
+            for row, line in enumerate(self._report[self.top : self.top + height], self.top)
+        ]
+
+    def position(self) -> float | None:
+        hidden = len(self._report) - self.room[1]
+        return self.top / hidden if hidden > 0 else None
+
+    def move(self, rows: int) -> None:
+        if abs(rows) > 1:
+            self.top += rows
+        self._row = max(0, min(self._row + rows, len(self._report) - 1))
+        self.redraw()
+        self.app.page.key_bar.redraw()
+
+    def do_next(self) -> None:
+        self._column = (self._column + 1) % max(1, len(self._links()))
+        self.redraw()
+
+    def do_previous(self) -> None:
+        self._column = (self._column - 1) % max(1, len(self._links()))
+        self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        if not 0 <= event.y - 1 < min(self.room[1], len(self._report) - self.top):
+            return
+        self._row, end = self.top + event.y - 1, 2
+        for span in self._report[self._row]:
+            start, end = end, end + width_of([(span.text, "")])
+            if span.link and start <= event.x < end:
+                self._column = self._links().index(span.link)
+                self.call_later(self.app.perform, "open")
+        self.move(0)
+
+    def _links(self) -> list[Path]:
+        return list(dict.fromkeys(span.link for span in self._report[self._row] if span.link)) if self._report else []
