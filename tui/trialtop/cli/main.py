@@ -2,9 +2,9 @@
 
 import importlib
 import io
+import os
 import sys
 from difflib import get_close_matches
-from pathlib import Path
 
 import click
 
@@ -51,9 +51,19 @@ class Commands(click.Group):
             args = [*args[1:2], "--help"]
         if ctx.resilient_parsing or (args and args[0] in (*MODULE_OF_COMMAND, "--help", "-h", "--version")):
             return super().parse_args(ctx, args)
-        if args and not Path(args[0]).exists() and (near := get_close_matches(args[0], MODULE_OF_COMMAND, 1, 0.75)):
-            ctx.meta["near_command"] = near[0]
+        near = get_close_matches(args[0], MODULE_OF_COMMAND, 1, 0.75) if args else None
+        if near and not _names_jobs(args):
+            ctx.fail(f"There is no command or job {args[0]!r}. Did you mean {near[0]}?")
         return super().parse_args(ctx, ["cockpit", *args])
+
+
+def _names_jobs(args: list[str]) -> bool:
+    from trialtop.sources.folders import list_jobs
+    from trialtop.sources.settings import load_settings
+
+    if os.path.exists(args[0]) or any(word.startswith("--jobs-dir") for word in args):
+        return True
+    return any(job.name == args[0] for job in list_jobs(load_settings().jobs_dir))
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -17,7 +17,7 @@ _SPELLINGS = """
     | --ae --agent-env | --ak --agent-kwarg | --ek --environment-kwarg | --pk --plugin-kwarg | --ve --verifier-env
 """
 _CANONICAL = {flag: group.split()[0] for group in _SPELLINGS.split("|") for flag in group.split()}
-_SHORT_SWITCHES = "qyh"
+_CLUSTER = re.compile(r"-([qyh]{1,3})([A-Za-z].*)")  # switches, then one more option: -qyn2
 _OPTION = re.compile(r"(--[A-Za-z][\w-]*)(?:=(.*))?|(-[A-Za-z])(.+)?", re.DOTALL)
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 TIMEOUT_PHASES = ("", "agent-", "verifier-", "agent-setup-", "environment-build-")
@@ -105,18 +105,20 @@ class HarborArgs(Struct, frozen=True):
 def parse_args(words: Iterable[str]) -> HarborArgs:
     """`harbor run` takes nothing but options, so a plain word after one is its value. Never raises."""
     options: list[Option] = []
-    for word in words:
+    for word in (part for word in words for part in _unclustered(word)):
         if found := _OPTION.fullmatch(word):
-            flag, value = found[1] or found[3], found[2] if found[1] else found[4]
-            if value and found[3] and flag[1] in _SHORT_SWITCHES:
-                options += parse_args([flag, *(f"-{letter}" for letter in value)]).options
-            else:
-                options.append(Option(_CANONICAL.get(flag, flag), value, (word,)))
+            flag, value = (found[1], found[2]) if found[1] else (found[3], found[4])
+            options.append(Option(_CANONICAL.get(flag, flag), value, (word,)))
         elif options and options[-1].value is None:
             options[-1] = Option(options[-1].flag, word, (*options[-1].words, word))
         else:
             options.append(Option("", word, (word,)))
     return HarborArgs(tuple(options))
+
+
+def _unclustered(word: str) -> list[str]:
+    found = _CLUSTER.fullmatch(word)
+    return [f"-{part}" for part in (*found[1], found[2])] if found else [word]
 
 
 def _literal(text: str) -> Any:

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from trialtop.model.errors import BadInput
 from trialtop.model.harbor_args import NUMBER_FLAGS, HarborArgs, parse_args
-from trialtop.model.launch import Plan, PlannedJob, RunRequest, harbor_command
+from trialtop.model.launch import Plan, PlannedJob, RunRequest
 from trialtop.model.settings import Settings
 from trialtop.runs.grid import OPENROUTER, plan_grid
+from trialtop.runs.harbor_process import with_gate
 from trialtop.sources.harbor import find_harbor
 from trialtop.sources.job_config import planned_trials, remote_config, with_config
 from trialtop.sources.secrets import hide_secrets, refer_to_secrets
@@ -47,7 +48,7 @@ def command_line(plan: Plan, job: PlannedJob) -> str:
     """As a shell would take it, with variables by name only. A key that was written into an argument is masked."""
     copied = [f'{name}="${source}"' for name, source in job.copy_env if name != source]
     unset = ["env", *(word for name in job.unset_env for word in ("-u", name))] if job.unset_env else []
-    return " ".join([*copied, shlex.join([*unset, *harbor_command(plan.harbor, hide_secrets(job.args))])])
+    return " ".join([*copied, shlex.join([*unset, str(plan.harbor), "run", *hide_secrets(with_gate(job.args))])])
 
 
 def _without_command(words: tuple[str, ...]) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from trialtop.model.launch import Finding, Plan
 from trialtop.model.settings import Settings
 from trialtop.runs.checks import account, arguments, docker, install, machine, models
 from trialtop.runs.checks.findings import Findings, note
+from trialtop.runs.spending import check_cap
 from trialtop.sources.job_config import harbor_variables, with_config
 from trialtop.sources.text import safe_line
 
@@ -56,7 +57,7 @@ def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
         "model": models.check_models(plan, arms, variables, settings),
     }
     # These need no waiting, so no busy machine turns one of their blockers into a note.
-    certain = [*arguments.check_arguments(args, variables), *arguments.check_grid(plan, args)]
+    certain = [*arguments.check_arguments(args, variables), *arguments.check_grid(plan, args), *check_cap(plan)]
     return _tidy([*_side_by_side(checks), *certain])
 
 
