@@ -78,20 +78,3 @@ class Launch(Struct, frozen=True):
     asking: tuple[str, ...] = ()  # host variables that Harbor wants consent to hand to tasks
     cancelled_at: float | None = None
     failure: str = ""  # Harbor's own words, if it exited without running the job
-
-
-GATE = "trialtop.runs.gate:Gate"
-
-
-def harbor_command(harbor: Path, args: tuple[str, ...], subcommand: tuple[str, ...] = ("run",)) -> list[str]:
-    """The exact command for a job, with the gate.
-
-    Harbor refuses `--pk` beside two plugins, so there the gate takes the place of the user's plugin and attaches it.
-    """
-    words = [part for word in args for part in (word.split("=", 1) if word.startswith("--plugin=") else [word])]
-    has_options = any(word.partition("=")[0] in ("--pk", "--plugin-kwarg") for word in words)
-    if has_options and words[:-1].count("--plugin") == 1:
-        at = words.index("--plugin") + 1
-        words[at : at + 1] = [GATE, "--pk", f"trialtop_wraps={words[at]}"]
-        return [str(harbor), *subcommand, *words]
-    return [str(harbor), *subcommand, *args, "--plugin", GATE]

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from trialtop.model.holds import Hold, Streak
 from trialtop.model.launch import Guards
-from trialtop.model.record import LaunchRecord, Stored
+from trialtop.model.record import LaunchRecord, Replaced, Stored
 from trialtop.model.settings import Scoring
 
 
@@ -25,10 +25,10 @@ class Member(Struct, frozen=True):
     cwd: str
     record: LaunchRecord
     docker: bool = True  # its trials run in this machine's Docker
-    concurrency: int | None = None
     copy_env: tuple[tuple[str, str], ...] = ()
     unset_env: tuple[str, ...] = ()
-    # Harbor saves neither of these, and a resume needs them again.
+    # Harbor saves none of these, and a resume needs them again.
+    variables: tuple[str, ...] = ()  # names only
     env_files: tuple[str, ...] = ()
     plugin_args: tuple[str, ...] = ()
 
@@ -36,9 +36,9 @@ class Member(Struct, frozen=True):
 class Begin(Struct, frozen=True):
     """How one job begins. Arguments can hold a secret, so this reaches the supervisor through a pipe."""
 
-    how: Literal["run", "resume", "leave"]  # "leave" is an arm with nothing to run, whose cost still counts
+    how: Literal["run", "resume"]
     args: tuple[str, ...] = ()
-    replace: tuple[str, ...] = ()  # the folders that a resume archives
+    replace: tuple[Replaced, ...] = ()  # the trials that a resume moves into its archive
 
 
 class Spec(Stored, frozen=True):
@@ -69,10 +69,11 @@ class RunStatus(Struct):
     """How one job of a launch stands."""
 
     harbor: ProcessId | None = None
-    loaded: bool = False  # the gate is in place
+    concurrency: int | None = None  # Harbor's own, which no limit can pass
     began: bool = False  # Harbor has accepted the job, so a resume is no longer undone
     archive: str | None = None  # of the resume under way
     asking: tuple[str, ...] = ()
+    seen: float = 0.0  # the latest `GateReport.asked_at` that the guards have answered
     hold: Hold | None = None
     limit: int | None = None  # lowered for a retry
     retries: int = 0
@@ -88,7 +89,6 @@ class Status(Stored, frozen=True):
 
     supervisor: ProcessId | None
     runs: tuple[RunStatus, ...]
-    looked_at: float = 0.0  # the guards have seen all that happened before this
     spent: float | None = None
     spent_from_key: bool = False
     key_offset: float | None = None  # the key's usage, less this, is what the launch has spent

@@ -166,7 +166,7 @@ class _Keeper:
             run = self._status["runs"][self._member]
             limits = (self._control["limit"], run["limit"], run["hold"] and run["hold"]["allow"])
             # Errors can come faster than any poll, so each trial waits until the guards have seen the one before it.
-            seen = self._status["looked_at"] >= since or time.time() - since > PATIENCE
+            seen = run["seen"] >= since or time.time() - since > PATIENCE
             return seen and all(len(self._running) < limit for limit in limits if limit is not None)
         return True
 

@@ -28,6 +28,10 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+def locked_if_there(folder: Path) -> contextlib.AbstractContextManager[None]:
+    return locked(folder) if folder.is_dir() else contextlib.nullcontext()
+
+
 def replace_file(path: Path, content: bytes) -> None:
     """Readers see the old content or the new, never a part. Each file has one writer at a time."""
     draft = path.with_name(f".{path.name}.new")
@@ -37,15 +41,18 @@ def replace_file(path: Path, content: bytes) -> None:
     draft.replace(path)
 
 
-def save(folder: Path, stored: Stored) -> None:
-    path, content = folder / FILE_OF[type(stored)], msgspec.json.encode(stored)
+def with_reserve(launch_folder: Path | None, write: Callable[[], None]) -> None:
     try:
-        replace_file(path, content)
+        write()
     except OSError as error:
-        if error.errno != errno.ENOSPC:
+        if error.errno != errno.ENOSPC or launch_folder is None:
             raise
-        (folder / RESERVE).unlink(missing_ok=True)
-        replace_file(path, content)
+        (launch_folder / RESERVE).unlink(missing_ok=True)
+        write()
+
+
+def save(folder: Path, stored: Stored) -> None:
+    with_reserve(folder, lambda: replace_file(folder / FILE_OF[type(stored)], msgspec.json.encode(stored)))
 
 
 def amend(folder: Path, change: Callable[[Control], Control]) -> Control:

@@ -1,0 +1,96 @@
+"""Going on with a job: `resume` and `retry`."""
+
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from trialtop.cli.common import (
+    guard_options,
+    job_argument,
+    jobs_dir_option,
+    note,
+    require_consent,
+    scoring_options,
+    yes_option,
+)
+from trialtop.cli.run import await_start, harbor_option
+from trialtop.model.guard_fields import parse_guards
+from trialtop.model.job import JobState
+from trialtop.model.settings import Scoring
+from trialtop.runs import control
+from trialtop.runs import resume as resuming
+from trialtop.sources.folders import find_job
+from trialtop.sources.presence import presence
+from trialtop.sources.settings import load_settings
+
+ACCEPT_SECONDS = 120.0
+
+
+@click.command()
+@job_argument
+@jobs_dir_option
+@harbor_option
+@yes_option
+@guard_options
+@scoring_options
+def resume(
+    job: str | None, jobs_dir: Path, harbor: str | None, yes: bool, guard_texts: dict[str, str], scoring: Scoring
+) -> None:
+    """Go on with a paused, cancelled or dead job. Finished trials are kept, and its guards stay in force.
+
+    \b
+    Examples:
+      trialtop resume tb2
+      trialtop resume tb2 --max-cost 10 --yes
+    """
+    path = find_job(job, jobs_dir)
+    now = presence(path)
+    if now.launch and now.launch.asking:
+        require_consent(f"Let the tasks have your {', '.join(now.launch.asking)}?", yes=yes)
+        control.answer(path, consent=True)
+    elif now.launch and (now.state is JobState.PAUSED or now.launch.hold):
+        control.go_on(path, parse_guards(guard_texts, now.launch.guards))
+        note(f"{path.name} goes on.")
+    else:
+        settings = replace(load_settings(), scoring=scoring)
+        _carry_out(resuming.plan_resume(path, settings, guard_texts=guard_texts, harbor=harbor), "Resume?", yes)
+
+
+@click.command()
+@job_argument
+@jobs_dir_option
+@click.option("--cause", "causes", multiple=True, metavar="CAUSE", help="Only the errors of this cause.")
+@harbor_option
+@yes_option
+@guard_options
+@scoring_options
+def retry(
+    job: str | None,
+    jobs_dir: Path,
+    causes: tuple[str, ...],
+    harbor: str | None,
+    yes: bool,
+    guard_texts: dict[str, str],
+    scoring: Scoring,
+) -> None:
+    """Run the errored, lost and cancelled trials again. Their earlier attempts go into an archive in the job.
+
+    \b
+    Examples:
+      trialtop retry tb2
+      trialtop retry tb2 --cause provider --yes
+    """
+    settings = replace(load_settings(), scoring=scoring)
+    _carry_out(
+        resuming.plan_resume(find_job(job, jobs_dir), settings, True, causes, guard_texts, harbor), "Retry?", yes
+    )
+
+
+def _carry_out(plan: resuming.ResumePlan, question: str, yes: bool) -> None:
+    note(plan.description)
+    require_consent(question, yes=yes)
+    jobs = resuming.resume(plan)
+    await_start(jobs, ACCEPT_SECONDS)
+    for job in jobs:
+        click.echo(job)

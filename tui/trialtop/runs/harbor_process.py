@@ -1,0 +1,134 @@
+"""Starts and signals one Harbor, and reads what it prints."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from trialtop.model.harbor_args import parse_args
+from trialtop.model.supervision import Interrupt, Member, ProcessId
+from trialtop.runs.store import locked, replace_file, with_reserve
+from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE
+from trialtop.sources.processes import alive, ignores_sigint
+from trialtop.sources.state import interrupt_file, link_of, load
+from trialtop.sources.text import safe, safe_line
+
+GATE = "trialtop.runs.gate:Gate"
+PLUGINS = "plugins"  # in a launch's folder: holds a link to this package, and so nothing else of our environment
+_OUTPUT_TAIL = 32 * 1024
+_CONSENT = "Tasks in this run will load these from your environment."
+
+
+def with_gate(args: tuple[str, ...]) -> tuple[str, ...]:
+    """Harbor refuses `--pk` beside two plugins, so there the gate takes the user's plugin's place and attaches it."""
+    parsed = parse_args(args)
+    plugins = parsed.all("--plugin")
+    if parsed.has("--pk") and len(plugins) == 1:
+        return parsed.set("--plugin", GATE).plus("--pk", f"trialtop_wraps={plugins[0]}").words
+    return parsed.plus("--plugin", GATE).words
+
+
+def arm_environment(member: Member, base: Mapping[str, str]) -> dict[str, str]:
+    """`base` with only this arm's own key."""
+    gone = {*member.unset_env, *(name for name, _ in member.copy_env)}
+    copied = {name: base[source] for name, source in member.copy_env if source in base}
+    return {name: value for name, value in base.items() if name not in gone} | copied
+
+
+def saved_variables(member: Member, base: Mapping[str, str]) -> dict[str, str]:
+    """`base` with the files that `harbor run` loads and `harbor job resume` does not."""
+    from dotenv import dotenv_values
+
+    def read(name: str) -> dict[str, str]:
+        return {key: value for key, value in dotenv_values(Path(member.cwd, name)).items() if value is not None}
+
+    variables = read(".env.local") | dict(base)
+    for name in member.env_files:
+        variables |= read(name)
+    return variables
+
+
+def gate_environment(base: Mapping[str, str], launch_folder: Path, index: int) -> dict[str, str]:
+    paths = [str(launch_folder / PLUGINS), *filter(None, base.get("PYTHONPATH", "").split(os.pathsep))]
+    return dict(base) | {
+        "PYTHONPATH": os.pathsep.join(dict.fromkeys(paths)),
+        LAUNCH_VARIABLE: str(launch_folder),
+        MEMBER_VARIABLE: str(index),
+        # Typer's own tracebacks can print local variables, and Rich cuts long names short at 80 columns.
+        "TYPER_STANDARD_TRACEBACK": "1",
+        "_TYPER_STANDARD_TRACEBACK": "1",
+        "COLUMNS": "400",
+    }
+
+
+def spawn(command: list[str], cwd: str, environment: dict[str, str], output: Path) -> subprocess.Popen[bytes]:
+    """Its output goes to a file: a pipe would break, and end Harbor, if the supervisor died."""
+    with output.open("wb") as file:
+        return subprocess.Popen(
+            command,
+            bufsize=0,
+            cwd=cwd,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        )
+
+
+def interrupt(job: Path, harbor: ProcessId, launch_folder: Path | None = None) -> None:
+    """Once for each Harbor, whoever asks and however often: a second SIGINT would make it leak its containers."""
+    with locked(link_of(job).parent):
+        sent = load(interrupt_file(job), Interrupt)
+        if (sent and sent.harbor == harbor) or not alive(harbor):
+            return
+        note = msgspec.json.encode(Interrupt(harbor, time.time()))
+        try:
+            with_reserve(launch_folder, lambda: replace_file(interrupt_file(job), note))
+        finally:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                # `harbor run` takes SIGTERM as it does SIGINT.
+                os.kill(harbor.pid, signal.SIGTERM if ignores_sigint(harbor.pid) else signal.SIGINT)
+
+
+def kill(harbor: ProcessId) -> None:
+    if alive(harbor):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(harbor.pid, signal.SIGKILL)
+
+
+def read_output(output: Path) -> str:
+    try:
+        with output.open("rb") as file:
+            file.seek(max(0, output.stat().st_size - _OUTPUT_TAIL))
+            return safe(file.read().decode(errors="replace"))
+    except OSError:
+        return ""
+
+
+def asked_variables(printed: str) -> tuple[str, ...]:
+    """The host variables that Harbor now waits for consent to hand to tasks."""
+    if _CONSENT not in printed.rpartition("\n")[2]:
+        return ()
+    table = printed.rpartition("Environment Variables")[2]
+    return tuple(dict.fromkeys(re.findall(r"^ *(\S+) +[│|] +\[", table, re.MULTILINE))) or ("?",)
+
+
+def asks_something(printed: str) -> bool:
+    return re.search(r"[(\[]y/n[)\]]:? *\Z", printed, re.IGNORECASE) is not None
+
+
+def last_words(printed: str) -> str:
+    """Harbor's reason for leaving: what follows its last traceback's frames, or else the end of what it printed."""
+    _, traceback, rest = printed.rpartition("Traceback (most recent call last)")
+    if traceback:
+        rest = "\n".join(line for line in rest.splitlines()[1:] if not line.startswith((" ", "│")))
+    rest = re.split(r"─ Error ─", rest)[-1]
+    words = " ".join(re.sub("[\u2500-\u257f]", " ", rest).split())
+    return safe_line(words if traceback else words[-400:], 400)

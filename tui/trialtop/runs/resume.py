@@ -1,0 +1,187 @@
+"""Resumes a job, or retries its spoilt trials, with the rest of its grid. Passed and failed trials never run twice."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trialtop.model import units
+from trialtop.model.causes import RULES
+from trialtop.model.errors import BadInput, Refusal
+from trialtop.model.guard_fields import parse_guards
+from trialtop.model.job import Job, JobState
+from trialtop.model.launch import Guards
+from trialtop.model.record import Replaced
+from trialtop.model.settings import Scoring, Settings
+from trialtop.model.supervision import Begin, Control, Member, RunStatus
+from trialtop.model.trial import Cause, State, Trial
+from trialtop.runs import resume_checks as checks
+from trialtop.runs.archive import folders_to_archive, replacement
+from trialtop.runs.launch import claiming, hand_over
+from trialtop.runs.spending import known_cost
+from trialtop.sources.harbor import find_harbor
+from trialtop.sources.job import read_job
+from trialtop.sources.presence import look_again
+from trialtop.sources.settings import nearest
+from trialtop.sources.state import latest_launch
+from trialtop.sources.text import safe_line
+
+
+class NothingToRun(Refusal):
+    """What was wanted is already so."""
+
+    exit_status = 0
+
+
+class _Part(Struct, frozen=True):
+    member: Member
+    status: RunStatus  # already ended for an arm with nothing to run, whose cost counts all the same
+    replace: tuple[Replaced, ...] = ()
+
+
+class ResumePlan(Struct, frozen=True):
+    description: str
+    harbor: Path
+    parts: tuple[_Part, ...]
+    guards: Guards
+    scoring: Scoring
+    spent: float
+
+
+def plan_resume(
+    path: Path,
+    settings: Settings,
+    retry: bool = False,
+    causes: Sequence[str] = (),
+    guard_texts: Mapping[str, str] = {},
+    harbor: str | None = None,
+) -> ResumePlan:
+    """Checks everything and changes nothing. Guards are those of the job's last launch, with `guard_texts` on top."""
+    _require_known(causes)
+    earlier = latest_launch(path)
+    guards = parse_guards(guard_texts, earlier.control.guards if earlier else settings.guards)
+    members = {Path(member.path): member for member in earlier.spec.members} if earlier else {}
+    paths = [each for each in members if each.exists()] if len(members) > 1 and path.exists() else [path]
+    look_again()
+    for each in paths:
+        checks.require_idle(each)
+    jobs = [read_job(each, settings.scoring) for each in paths]
+    chosen = {job.path: _chosen(job, retry, causes) for job in jobs}
+    wanted = [job for job in jobs if chosen[job.path] or (job.state is not JobState.FINISHED and not causes)]
+    if not wanted:
+        raise NothingToRun(_why_nothing(path.name, jobs, retry, causes))
+    spent = max(known_cost(jobs) or 0.0, (earlier and earlier.status.spent) or 0.0)
+    if guards.max_cost is not None and spent >= guards.max_cost:
+        raise Refusal(
+            f"{path.name} has spent {units.money(spent)}, and its cap is {units.money(guards.max_cost)}. "
+            f"Raise it: trialtop {'retry' if retry else 'resume'} {path.name} --max-cost USD"
+        )
+
+    own_harbor = earlier.spec.harbor if earlier and Path(earlier.spec.harbor).exists() else None
+    executable = find_harbor(harbor or own_harbor or settings.harbor)
+    parts, lines = [], []
+    for job in jobs:
+        status = RunStatus(concurrency=job.concurrency, cancelled=job.state is JobState.CANCELLED)
+        if job not in wanted:
+            parts.append(_Part(members[job.path], replace(status, began=True, ended=time.time())))
+            continue
+        config = checks.read_config(job)
+        member = checks.member_for(job, config, members.get(job.path), settings.hosts)
+        version = checks.require_harbor(job, executable)
+        member = replace(member, cwd=checks.working_folder(job, config, member.cwd, version))
+        checks.require_variables(job, config, member)
+        replaced = tuple(map(replacement, chosen[job.path]))
+        folders = folders_to_archive(job.path, replaced)
+        checks.require_movable(job, folders)
+        parts.append(_Part(member, status, replaced))
+        lines += _describe(job, chosen[job.path], folders)
+        if job.path not in members:
+            lines.append(_what_it_runs(config))
+    if guards.max_cost is not None:
+        lines.append(f"{units.money(spent)} of the {units.money(guards.max_cost)} cap is spent.")
+    return ResumePlan("\n".join(lines), executable, tuple(parts), guards, settings.scoring, spent)
+
+
+def resume(plan: ResumePlan) -> tuple[Path, ...]:
+    """Returns at once, with the jobs that start again."""
+    with claiming():
+        for part in plan.parts:
+            path = Path(part.member.path)
+            checks.require_idle(path)
+            if not all((path / trial.trial).is_dir() for trial in part.replace):
+                raise Refusal(f"{path.name} has been resumed in the meantime. Look at it again.")
+        hand_over(
+            plan.harbor,
+            tuple(part.member for part in plan.parts),
+            tuple(Begin("resume", replace=part.replace) for part in plan.parts),
+            tuple(part.status for part in plan.parts),
+            Control(plan.guards),
+            plan.scoring,
+            plan.spent,
+        )
+    return tuple(Path(part.member.path) for part in plan.parts if part.status.ended is None)
+
+
+def _require_known(causes: Sequence[str]) -> None:
+    broad = [cause.value for cause in Cause if cause is not Cause.MODEL]
+    known = [*broad, *(rule.kind for rule in RULES if rule.cause is not Cause.MODEL)]
+    for cause in causes:
+        if cause == Cause.MODEL:
+            raise BadInput("A fair miss is never run again, since that would inflate the score.")
+        if cause not in known:
+            raise BadInput(f"{cause!r} is not a cause of errors: {', '.join(broad)}.{nearest(cause, known)}")
+
+
+def _chosen(job: Job, retry: bool, causes: Sequence[str]) -> list[Trial]:
+    def matches(trial: Trial) -> bool:
+        why = trial.diagnosis
+        return not causes or (why is not None and (why.cause in causes or why.kind in causes))
+
+    errored = [trial for trial in job.trials if retry and trial.state is State.ERRORED and matches(trial)]
+    if causes and not errored:
+        return []
+    # Harbor runs a lost trial again whatever it is told.
+    states = (State.LOST,) if causes else (State.LOST, State.CANCELLED)
+    if job.state is JobState.FINISHED and not retry:
+        return []
+    return [*errored, *(trial for trial in job.trials if trial.state in states)]
+
+
+def _why_nothing(name: str, jobs: list[Job], retry: bool, causes: Sequence[str]) -> str:
+    if causes:
+        return f"No trial of {name} errored with the cause {' or '.join(causes)}."
+    if retry:
+        return f"Every trial of {name} has a fair verdict, so none runs again."
+    spoilt = sum(job.counts.errored + job.counts.lost + job.counts.cancelled for job in jobs)
+    return f"{name} has finished." + (f" `trialtop retry` runs the {spoilt} with no verdict again." if spoilt else "")
+
+
+def _describe(job: Job, again: list[Trial], folders: list[Path]) -> list[str]:
+    def tally(trials: list[Trial]) -> str:
+        counts = Counter(trial.state for trial in trials)
+        listed = ", ".join(f"{counts[state]} {state}" for state in State if counts[state])
+        return f"{units.plural(len(trials), 'trial')} ({listed})" if trials else "no trial"
+
+    names = {trial.name for trial in again}
+    pending = [trial for trial in job.trials if trial.state is State.PENDING]
+    kept = [trial for trial in job.trials if trial.state is not State.PENDING and trial.name not in names]
+    lines = [f"{job.name}: runs {tally(again + pending)} and keeps {tally(kept)}."]
+    if again:
+        tasks = [*(trial.task for trial in again[:8]), *(["…"] if len(again) > 8 else [])]
+        lines.append(f"Run again, with the earlier attempt moved into an archive in the job: {', '.join(tasks)}.")
+    trials = {trial.name for trial in job.trials}
+    if others := [folder.name for folder in folders if folder.name not in trials]:
+        lines.append(safe_line(f"Archived too, since Harbor would delete them: {', '.join(others)}."))
+    return lines
+
+
+def _what_it_runs(config: checks.SavedConfig) -> str:
+    """The folder may be a stranger's, so the user must see what its config would load and be handed."""
+    code = [part.import_path or part.name for part in config.parts()]
+    hosts = [str(agent.kwargs["api_base"]) for agent in config.agents if "api_base" in agent.kwargs]
+    facts = (("runs", code), ("calls", hosts), ("takes your", config.variables()))
+    said = [f"{verb} {', '.join(dict.fromkeys(filter(None, names)))}" for verb, names in facts if any(names)]
+    return safe_line(f"Its config.json {'; '.join(said) or 'runs oracle'}.", 1000)

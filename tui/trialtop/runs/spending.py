@@ -1,0 +1,106 @@
+"""What a launch has spent, for the cost cap: by its jobs' own files, or else by the rise in the key's usage."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from trialtop.model.errors import Refusal
+from trialtop.model.harbor_args import parse_args
+from trialtop.model.holds import Hold
+from trialtop.model.job import Job
+from trialtop.model.launch import Finding, Plan, Severity
+from trialtop.model.trial import Phase, State, Trial
+from trialtop.model.usage import sum_known
+from trialtop.sources.job_config import with_config
+from trialtop.sources.openrouter import api_key, read_account
+
+FREE_AGENTS = ("oracle", "nop", "trialtop.demo.agent:ScriptedAgent", "scripted")
+# Harbor prices the other built-in agents only from a list, if at all.
+TELLING_AGENTS = ("terminus", "terminus-1", "terminus-2", "mini-swe-agent", "opencode", "claude-code")
+LISTED_AGENTS = ("codex", "gemini-cli")
+KEY_SECONDS = 3.0
+FIRST_REPLY_SECONDS = 60.0
+STALE_SECONDS = 120.0
+
+
+def check_cap(plan: Plan) -> list[Finding]:
+    """Refuses a cost cap that nothing could enforce."""
+    args = with_config(parse_args(plan.jobs[0].args))
+    if plan.request.guards.max_cost is None or args.agent in FREE_AGENTS + TELLING_AGENTS:
+        return []
+    unknown = f"{args.agent} may not tell its cost while it runs"
+    if api_key() and _may_use_key(args.agent, args.get("-m")):
+        return [Finding("cost cap", Severity.NOTE, f"{unknown}; then the cap counts all that the key spends.")]
+    if args.agent in LISTED_AGENTS:
+        return [Finding("cost cap", Severity.WARNING, f"{args.agent} tells its cost only as each trial ends.")]
+    fix = "use an openrouter/ model and export OPENROUTER_API_KEY, or leave out --max-cost"
+    return [Finding("cost cap", Severity.BLOCKER, f"{unknown}, and no key's usage can stand in for it.", fix)]
+
+
+def known_cost(jobs: Sequence[Job]) -> float | None:
+    return sum_known(cost for job in jobs for cost in (job.usage.cost, job.replaced_usage.cost))
+
+
+def _may_use_key(agent: str, model: str | None) -> bool:
+    """A custom agent can name an OpenRouter model in any way."""
+    return model is None or model.startswith("openrouter/") or ":" in agent
+
+
+def _unpriced(trial: Trial, *, any_priced: bool, now: float) -> bool:
+    if trial.usage.cost is not None or not trial.agent_started or trial.steps == 0 or trial.arm.agent in FREE_AGENTS:
+        return False
+    if trial.state is State.RUNNING:
+        awaits_reply = trial.phase is Phase.AGENT and now - (trial.phase_started or now) < FIRST_REPLY_SECONDS
+        return not trial.arm.agent.startswith("terminus") and not (any_priced and awaits_reply)
+    return trial.state in (State.PASSED, State.FAILED)
+
+
+class Spending:
+    def __init__(self, spent_before: float, key_offset: float | None) -> None:
+        self.key_offset = key_offset
+        self.spent: float | None = None
+        self.from_key = False
+        self.hold: Hold | None = None
+        self._before = spent_before
+        self._usage: float | None = None
+        self._answered = time.time()
+        self._due = 0.0
+        self._asking: threading.Thread | None = None
+
+    def count(self, jobs: Sequence[Job], *, capped: bool) -> None:
+        now, own = time.time(), known_cost(jobs)
+        unpriced = [trial for job in jobs for trial in job.trials if _unpriced(trial, any_priced=bool(own), now=now)]
+        by_key = capped and bool(api_key())
+        if by_key and (unpriced or self.key_offset is None):
+            self._ask_key(now)
+        else:
+            self._answered = now
+        if self.key_offset is None and self._usage is not None:
+            self.key_offset = self._usage - max(own or 0.0, self._before)
+
+        keyed = None if self._usage is None or self.key_offset is None else self._usage - self.key_offset
+        self.from_key = bool(unpriced) and keyed is not None
+        counts = (own, self._before or None, keyed if unpriced else None)
+        self.spent = max((count for count in counts if count is not None), default=None)
+
+        ended = any(trial.state is not State.RUNNING for trial in unpriced)
+        blind = capped and ended and (not by_key or now - self._answered > STALE_SECONDS)
+        reason = "neither the trials nor the key tell what is spent: turn --max-cost off to go on"
+        self.hold = Hold("cost", reason) if blind else None
+
+    def _ask_key(self, now: float) -> None:
+        """From a thread, since the other guards cannot wait for the network."""
+        if now >= self._due and not (self._asking and self._asking.is_alive()):
+            self._due = now + KEY_SECONDS
+            self._asking = threading.Thread(target=self._read_key, daemon=True)
+            self._asking.start()
+
+    def _read_key(self) -> None:
+        try:
+            usage = read_account().usage
+        except Refusal:
+            usage = None
+        if usage is None:
+            self._due = time.time() + 5 * KEY_SECONDS
+        else:
+            self._usage, self._answered = usage, time.time()
