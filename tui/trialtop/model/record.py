@@ -22,6 +22,7 @@ class LaunchRecord(Stored, frozen=True):
     grid: tuple[str, ...] = ()  # the names of every job of its grid
     pin: str | None = None
     reasoning: str | None = None
+    host_models: tuple[tuple[str, str], ...] = ()
     sample: int | None = None  # `harbor_args` is the whole sweep, and this job tries so many of its tasks
     sweep_trials: int | None = None  # for a sample: the trials of the whole sweep, if known
 

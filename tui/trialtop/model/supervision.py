@@ -102,6 +102,7 @@ class GateReport(Stored, frozen=True):
 
     pid: int
     concurrency: int
+    sweep_tasks: int | None = None  # for a sample: how many tasks there are without its limit
     asked_at: float = 0.0  # when a trial last came to the gate
     finished: bool = False
 

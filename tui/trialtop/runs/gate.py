@@ -49,6 +49,9 @@ class Gate:
         if self._keeper and self._keeper.cancelled:
             # A SIGINT that comes while Harbor is still importing can be lost.
             raise SystemExit(130)
+        if self._keeper and self._keeper.sizes_sweep():
+            with _harmless():
+                self._keeper.report(sweep_tasks=await asyncio.wait_for(_count_tasks(job.config), 30))
         if self._wraps:
             from harbor.cli.job_plugins import attach_job_plugin
 
@@ -92,6 +95,13 @@ class _Keeper:
     @property
     def cancelled(self) -> bool:
         return self._control.get("cancelled_at") is not None
+
+    def sizes_sweep(self) -> bool:
+        """Whether the job is a sample of a dataset whose size only Harbor knows."""
+        with _harmless():
+            record = self._spec()["members"][self._member]["record"]
+            return bool(record["sample"] and not record["sweep_trials"])
+        return False
 
     def report(self, **news: object) -> None:
         with _harmless():
@@ -196,9 +206,12 @@ class _Keeper:
         if starting or wake(self._folder, really=False) or time.monotonic() < self._restart_due:
             return
         self._restart_due = time.monotonic() + RESTART_SECONDS
-        command = json.loads((self._folder / "spec.json").read_bytes())["supervisor"]
+        command = self._spec()["supervisor"]
         quiet = subprocess.DEVNULL
         self._supervisor = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+
+    def _spec(self) -> Any:
+        return json.loads((self._folder / "spec.json").read_bytes())
 
     def _after_call(self) -> None:
         if self._control.get("guards", {}).get("max_cost") is not None:
@@ -207,6 +220,11 @@ class _Keeper:
     def _mark(self, trial: str, kind: str, **facts: object) -> None:
         with _harmless():
             append_line(self._job_dir / "trialtop-trials.jsonl", at=time.time(), trial=trial, kind=kind, **facts)
+
+
+async def _count_tasks(config: Any) -> int:
+    whole = [dataset.model_copy(update={"n_tasks": None}) for dataset in config.datasets]
+    return len(config.tasks) + sum([len(await dataset.get_task_configs()) for dataset in whole])
 
 
 def _cost(result: Any) -> float | None:

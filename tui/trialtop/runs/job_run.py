@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from trialtop.model import units
 from trialtop.model.errors import Refusal
+from trialtop.model.harbor_args import parse_args
 from trialtop.model.holds import spoilt
 from trialtop.model.job import Job
 from trialtop.model.record import LaunchRecord, Replaced
@@ -168,7 +169,7 @@ class JobRun:
                 self.journal.event(*(("resumed", "Resumed.") if self.status.archive else ("started", "Started.")))
             kept, self.status.archive = self.status.archive, None
             with contextlib.suppress(OSError):
-                record = replace(self.member.record, launch=self._guardian.folder.name)
+                record = _completed(self.member.record, self._guardian.folder.name, report.sweep_tasks)
                 replace_file(self.path / FILE_OF[LaunchRecord], msgspec.json.encode(record))
                 if kept:
                     archive.drop_if_needless(self.path / kept)
@@ -243,6 +244,14 @@ class JobRun:
             f"{units.plural(len(again), 'trial')} that the provider or the host spoilt, {status.limit} at once.",
         )
         return tuple(map(archive.replacement, again))
+
+
+def _completed(record: LaunchRecord, launch: str, sweep_tasks: int | None) -> LaunchRecord:
+    if sweep_tasks:
+        args = parse_args(record.harbor_args)
+        tasks = min(sweep_tasks, args.number("-l") or sweep_tasks)
+        record = replace(record, sweep_trials=tasks * args.attempts * max(1, len(args.all("-m"))))
+    return replace(record, launch=launch)
 
 
 def _says_nothing(entry: Path) -> bool:

@@ -106,6 +106,7 @@ def _member(plan: Plan, job: PlannedJob) -> Member:
         grid=tuple(each.path.name for each in plan.jobs) if len(plan.jobs) > 1 else (),
         pin=job.pin,
         reasoning=job.reasoning,
+        host_models=plan.request.host_models,
         sample=plan.request.sample,
         sweep_trials=plan.sweep_trials,
     )

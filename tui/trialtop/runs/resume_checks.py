@@ -65,9 +65,12 @@ def read_config(job: Job) -> SavedConfig:
     if not job.path.exists():
         raise Refusal(f"{job.name} never began, so there is nothing to resume. Run it again.")
     try:
-        return read_json(str(job.path / "config.json"), SavedConfig)
+        if config := read_json(str(job.path / "config.json"), SavedConfig):
+            return config
+        problem = "it is missing"
     except Unreadable as error:
-        raise Refusal(f"Harbor cannot resume {job.name} without its config.json: {safe_line(str(error))}") from None
+        problem = safe_line(str(error))
+    raise Refusal(f"Harbor cannot resume {job.name} without its config.json: {problem}.")
 
 
 def require_idle(path: Path) -> None:
