@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from trialtop.cli.common import job_argument, jobs_dir_option, note, scoring_options
+from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, note, scoring_options
 from trialtop.model.errors import BadInput
 from trialtop.model.job import Job
 from trialtop.model.settings import Scoring
@@ -21,7 +21,7 @@ from trialtop.sources.folders import find_job, is_job
 from trialtop.sources.job import read_job
 from trialtop.sources.leaks import QUICK_SEARCH
 
-jobs_argument = click.argument("jobs", nargs=-1, metavar="JOB...")
+jobs_argument = click.argument("jobs", nargs=-1, metavar="JOB...", shell_complete=complete_job)
 
 
 def output_options[F: Callable[..., None]](command: F) -> F:
@@ -47,7 +47,7 @@ def report(
       trialtop report
       trialtop report jobs/tb2 -o tb2.html
     """
-    read = read_job(find_job(job, jobs_dir), scoring)
+    [read] = _read((job,) if job else (), jobs_dir, scoring)
     _deliver(summary(read, key_search=math.inf if search_all else QUICK_SEARCH), format, output)
 
 
@@ -87,7 +87,12 @@ def ledger(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_
 
 def _read(names: tuple[str, ...], jobs_dir: Path, scoring: Scoring, steps: bool = True) -> list[Job]:
     paths = [find_job(name, jobs_dir) for name in names or (None,)]
-    return [read_job(path, scoring, steps=steps) for path in paths]
+    jobs = [read_job(path, scoring, steps=steps) for path in paths]
+    for job in jobs:
+        unrewarded = [why for trial in job.trials if (why := trial.diagnosis) and why.kind == "no-reward"]
+        if scoring.reward and unrewarded and all(trial.reward is None for trial in job.trials):
+            raise BadInput(f"No trial of {job.name} has the reward {scoring.reward!r}: {unrewarded[0].evidence}.")
+    return jobs
 
 
 def _whole_grid(job: Job, scoring: Scoring) -> list[Job]:

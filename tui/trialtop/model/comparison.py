@@ -8,6 +8,7 @@ from msgspec import Struct
 from trialtop.model.statistics import SIGNIFICANCE, Interval, paired_t, sign_test
 from trialtop.model.summary import JUDGED, ArmSummary, grouped, tally, time_span
 from trialtop.model.trial import Trial
+from trialtop.model.units import UNKNOWN
 
 type ByTask = Mapping[str, Sequence[Trial]]
 
@@ -55,7 +56,10 @@ def trials_by_task(arms: Sequence[ArmSummary]) -> list[ByTask]:
         if len(names) > 1
     }
     return [
-        grouped(arm.trials, lambda trial: trial.task if _bare(trial.task) in ambiguous else _bare(trial.task))
+        grouped(
+            (trial for trial in arm.trials if trial.task != UNKNOWN),
+            lambda trial: trial.task if _bare(trial.task) in ambiguous else _bare(trial.task),
+        )
         for arm in arms
     ]
 

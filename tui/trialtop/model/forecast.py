@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 
 from msgspec import Struct
 
@@ -10,6 +11,7 @@ from trialtop.model.statistics import Interval, mean_and_deviation, t_quantile
 from trialtop.model.trial import State, Trial
 
 LEAST_TRIALS = 5
+_MOST_TRIALS = 500  # more would hardly narrow the range, and this runs each second
 _RAN_TO_ITS_END = (State.PASSED, State.FAILED, State.ERRORED)
 
 
@@ -39,8 +41,9 @@ def forecast(job: Job, now: float) -> Forecast:
     unfinished = job.counts.pending + job.counts.running
     if job.state not in (JobState.RUNNING, JobState.PAUSED) or job.unread or not unfinished:
         return Forecast()
-    seen = typical(job.trials)
-    running = [trial for trial in job.trials if trial.state is State.RUNNING]
+    begun = job.trials[: job.counts.planned - job.counts.pending]
+    seen = typical(begun[-_MOST_TRIALS:])
+    running = list(islice((trial for trial in reversed(begun) if trial.state is State.RUNNING), job.counts.running))
     cost = _final_cost(job, seen, running, unfinished)
     times = [seconds for trial in seen if (seconds := trial.seconds()) is not None]
     if len(times) < LEAST_TRIALS or job.state is JobState.PAUSED:

@@ -32,12 +32,13 @@ class Served(Struct, frozen=True):
 
 def by_provider(job: str, pin: str | None, calls: Sequence[Call]) -> list[Served]:
     """A failed call names no provider. Under a pin it can only have gone to the pinned host."""
-    pinned = None if pin is None or _slug(pin) == "auto" else pin
-    names = dict.fromkeys(call.provider for call in calls if call.provider)
-    host = next((name for name in names if pinned and _is_host(name, pinned)), pinned)
+    hosts = pin.split(",") if pin and _slug(pin) != "auto" else []
+    names = {call.provider for call in calls if call.provider}
+    strays = {name for name in names if hosts and not any(_is_host(name, host) for host in hosts)}
+    unnamed = min(names - strays, default=pin) if len(hosts) == 1 else None
     rows = [
-        _served(job, provider, pin, bool(provider and pinned and not _is_host(provider, pinned)), served)
-        for provider, served in grouped(calls, lambda call: call.provider or host).items()
+        _served(job, provider, pin, provider in strays, served)
+        for provider, served in grouped(calls, lambda call: call.provider or unnamed).items()
     ]
     return sorted(rows, key=lambda row: -row.calls)
 

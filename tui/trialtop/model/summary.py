@@ -111,7 +111,7 @@ class ArmSummary(Struct, frozen=True):
 
     @property
     def agent_versions(self) -> list[str]:
-        return sorted({trial.agent_version for trial in self.trials if trial.agent_version})
+        return sorted({trial.agent_version for trial in self.trials if trial.agent_version} - {"unknown"})
 
 
 def grouped[T, K: Hashable](items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -193,8 +193,8 @@ def _cost(trials: Sequence[Trial], passes: int) -> Cost:
         # Trials whose agent never started cost nothing, but they must not make an unknown bill read $0.00.
         known = None if unknown else sum_known(trial.usage.cost for trial in begun)
         return Cost(known, unknown, total.basis.name.lower(), None, None)
-    per_pass = total.cost / passes if passes else None
-    return Cost(total.cost, unknown, total.basis.name.lower(), total.cost / len(paid), per_pass)
+    known = round(total.cost, 10)
+    return Cost(known, unknown, total.basis.name.lower(), known / len(paid), known / passes if passes else None)
 
 
 def _overclaim(trials: Sequence[Trial]) -> Overclaim | None:

@@ -13,7 +13,7 @@ from trialtop.model.trial import GLYPHS, Trial
 from trialtop.model.units import duration, money, percent, plural
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
-from trialtop.report.document import Block, Column, Heading, Report, Sheet, Span, Table, Text, say, warn
+from trialtop.report.document import Block, Cell, Column, Heading, Report, Sheet, Span, Table, Text, say, warn
 from trialtop.report.ledger import ledger_blocks, off_pin_warnings, served
 from trialtop.report.plots import folder_of
 from trialtop.sources.leaks import QUICK_SEARCH, find_leaks
@@ -169,13 +169,13 @@ def _grid(arms: Lettered, tasks: Mapping[str, ByTask]) -> Table:
     """The tasks on which the arms disagree come first."""
 
     def agreed(task: str) -> bool:
-        return len({frozenset(states) for states in _states(task, arms, tasks).values()}) == 1
+        return len({frozenset(states) for states in _states(task, arms, tasks).values() if states}) == 1
 
     def cell(job: Job, attempts: Sequence[Trial]) -> tuple[Span, ...]:
         spelt_out = len(attempts) == 1 and len(arms) <= 3
         return tuple(_mark(job, trial, spelt_out) for trial in attempts)
 
-    rows = [
+    rows: list[tuple[Cell, ...]] = [
         (Span(task), *(cell(arm.job, tasks[letter].get(task, ())) for letter, arm in arms.items()))
         for task in sorted(_all_tasks(tasks), key=agreed)
     ]

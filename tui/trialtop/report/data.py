@@ -3,6 +3,7 @@
 from msgspec.structs import asdict
 
 from trialtop.model.job import Job
+from trialtop.model.record import LaunchRecord
 from trialtop.model.summary import ArmSummary
 from trialtop.model.trial import Trial
 from trialtop.report import wording
@@ -25,12 +26,20 @@ def job_data(job: Job) -> dict[str, object]:
         "started": job.started,
         "finished": job.finished,
         "pass_at": job.pass_at,
-        "command": harbor_command(job) or None,
+        "command": rerun_command(job) or None,
     }
 
 
-def harbor_command(job: Job) -> list[str]:
-    return ["harbor", "run", *map(safe, job.harbor_args)] if job.harbor_args else []
+def rerun_command(job: Job) -> list[str]:
+    """A pin and a reasoning mode are trialtop's own options, so Harbor's arguments alone would leave them out."""
+    record = job.record or LaunchRecord()
+    options = ["--providers", record.pin] if record.pin else []
+    options += ["--reasoning", record.reasoning] if record.reasoning else []
+    for host, model in record.host_models:
+        if host.removeprefix("openrouter/") == record.pin:
+            options += ["--host-model", f"{record.pin}={model}"]
+    start = ["trialtop", "run", *options, "--"] if options else ["harbor", "run"]
+    return [safe(word) for word in (*start, *job.harbor_args)] if job.harbor_args else []
 
 
 def arm_data(arm: ArmSummary) -> dict[str, object]:

@@ -10,6 +10,7 @@ from trialtop.report.text import block_lines, plain
 _PLOT_WIDTH = 100
 # Markup, underscores that are not inside a word, and what GitHub would turn into a link or a mention.
 _ACTIVE = re.compile(r"[\\`*\[\]|~$#]|(?<!\w)_+|(?<!_)_+(?!\w)|:(?=//)|(?<=www)\.|@|^[-+=]", re.IGNORECASE)
+_LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](?: |$))")
 
 
 def markdown(report: Report) -> str:
@@ -27,7 +28,7 @@ def _block(block: Block) -> str:
         case Table(columns, rows):
             header = [_escaped(column.name) for column in columns]
             rule = ["---:" if column.right else "---" for column in columns]
-            body = ([_cell(cell, " " if block.wrap else "") for cell in row] for row in rows)
+            body = ([_cell(cell, " · " if block.wrap else "") for cell in row] for row in rows)
             return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *body))
         case _:
             return _fenced(plain(block_lines(block, _PLOT_WIDTH)), "text")
@@ -42,8 +43,9 @@ def _span(span: Span) -> str:
 
 
 def _escaped(text: str) -> str:
-    line = html.escape(" ".join(text.splitlines()), quote=False)
-    return _ACTIVE.sub(lambda found: "".join("\\" + mark for mark in found[0]), line)
+    line = html.escape(" ".join(text.split()), quote=False)
+    line = _ACTIVE.sub(lambda found: "".join("\\" + mark for mark in found[0]), line)
+    return _LIST_NUMBER.sub(r"\1\\", line)
 
 
 def _fenced(text: str, language: str) -> str:

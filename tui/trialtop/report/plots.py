@@ -78,8 +78,8 @@ def _histogram(
     if len(known) < 2:
         return []
     least, most = min(known)[0], max(known)[0]
-    fitting = (width for width in widths if most // width - least // width < _BINS)
-    width = next(fitting, widths[-1] * math.ceil((most - least) / widths[-1] / (_BINS - 1)))
+    fitting = (width for width in widths if most // width - least // width < _BINS and width >= most / 30)
+    width = next(fitting, widths[-1] * math.ceil(most / widths[-1] / (_BINS - 1)))
     bins = grouped(known, lambda pair: int(pair[0] // width))
     bars = []
     for index in range(min(bins), max(bins) + 1):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trialtop.model.forecast import LEAST_TRIALS, likely_total, typical
+from trialtop.model.harbor_args import HarborArgs, parse_args
 from trialtop.model.job import Job
 from trialtop.model.openrouter import FREE_REQUESTS_A_MINUTE
 from trialtop.model.settings import Scoring
@@ -40,28 +41,28 @@ def sweep_projection(job: Job, jobs_dir: Path) -> str | None:
     return " ".join(sentences) or None
 
 
-def _earlier(arm: Arm, jobs_dir: Path, leaving_out: Path | None = None) -> list[Trial]:
-    # A folder can hold hundreds of jobs, and only those whose config names the model are worth reading.
-    word = arm.model or _bare(arm.agent)
-    paths = (
-        path
-        for path in list_jobs(jobs_dir)
-        if path != leaving_out and word in read_text(f"{path}/config.json", MIB, end=True)
-    )
+def _earlier(wanted: Arm, jobs_dir: Path, leaving_out: Path | None = None) -> list[Trial]:
+    # A folder can hold hundreds of jobs, and only those whose config has this word are worth reading.
+    word = wanted.model or _bare(wanted.dataset)
     found: list[Trial] = []
-    for path in paths:
-        found += [trial for trial in read_job(path, Scoring()).trials if _same(trial.arm, arm)]
+    for path in list_jobs(jobs_dir):
+        if path == leaving_out or word not in read_text(f"{path}/config.json", MIB, end=True):
+            continue
+        job = read_job(path, Scoring())
+        arms = {arm for arm in {trial.arm for trial in job.trials} if _same(wanted, arm, parse_args(job.harbor_args))}
+        found += [trial for trial in job.trials if trial.arm in arms]
         if len(found) >= _ENOUGH_TRIALS:
             break
     return found
 
 
-def _same(seen: Arm, wanted: Arm) -> bool:
-    names = zip((seen.agent, seen.dataset), (wanted.agent, wanted.dataset), strict=True)
+def _same(wanted: Arm, arm: Arm, typed: HarborArgs) -> bool:
+    """A form has an agent's import path and a task's folder, where an arm has the names that Harbor gave them."""
     return (
-        seen.model == wanted.model
-        and wanted.pin in (None, seen.pin)
-        and all(_bare(ours) == _bare(theirs) for ours, theirs in names)
+        wanted.agent in (arm.agent, typed.agent)
+        and (wanted.model == arm.model or not (wanted.model or typed.has("-m")))
+        and _bare(wanted.dataset) in (_bare(arm.dataset), _bare(typed.dataset))
+        and wanted.pin in (None, arm.pin)
     )
 
 

@@ -11,9 +11,9 @@ from trialtop.model.job import Job
 from trialtop.model.record import Event, HostSample
 from trialtop.model.summary import ArmSummary, CauseCount, Figures, arms_of, figures
 from trialtop.model.trial import GLYPHS, State, Trial
-from trialtop.model.units import duration, money, percent, plural, tokens
+from trialtop.model.units import UNKNOWN, duration, money, percent, plural, tokens
 from trialtop.report import wording
-from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, harbor_command, job_data, trial_data
+from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, job_data, rerun_command, trial_data
 from trialtop.report.document import (
     Block,
     Cell,
@@ -36,7 +36,7 @@ from trialtop.sources.record import read_records
 from trialtop.sources.text import safe_line
 
 _EVENTS_SHOWN = 12
-_WORST_FIRST = (State.ERRORED, State.LOST, State.FAILED, State.RUNNING, State.CANCELLED, State.PASSED, State.PENDING)
+_WORST_FIRST = (State.ERRORED, State.LOST, State.FAILED, State.RUNNING, State.CANCELLED, State.PASSED)
 _TRIAL_COLUMNS = (
     Column("state"),
     Column("task"),
@@ -200,6 +200,7 @@ def _reproduction(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
     def each(values: Iterator[str | None]) -> str:
         return ", ".join(dict.fromkeys(filter(None, values)))
 
+    sample = job.record.sample if job.record else None
     unversioned = ", version not recorded"
     yield Heading("To reproduce")
     yield facts(
@@ -213,17 +214,24 @@ def _reproduction(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
             "Provider pin": each(arm.arm.pin for arm in arms),
             "Reasoning": each(arm.arm.reasoning for arm in arms),
             "Timeouts": each(arm.arm.timeouts for arm in arms),
+            "Sample": f"{plural(sample, 'task')} of the sweep that this command runs" if sample else None,
         }
     )
-    if command := harbor_command(job):
+    if command := rerun_command(job):
         yield Command(command)
 
 
 def _trials(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
     for number, arm in enumerate(arms, 1):
-        ordered = sorted(arm.trials, key=lambda trial: (_WORST_FIRST.index(trial.state), trial.task))
+        begun = [trial for trial in arm.trials if trial.state is not State.PENDING]
+        begun.sort(key=lambda trial: (_WORST_FIRST.index(trial.state), trial.task))
         yield Heading("Trials" if len(arms) == 1 else f"Trials of arm {number}")
-        yield Table(_TRIAL_COLUMNS, [_trial_row(job, trial) for trial in ordered])
+        if begun:
+            yield Table(_TRIAL_COLUMNS, [_trial_row(job, trial) for trial in begun])
+        if pending := arm.figures.counts.pending:
+            tasks = sorted({trial.task for trial in arm.trials if trial.state is State.PENDING} - {UNKNOWN})
+            named = f": {wording.some(tasks, 20)}" if tasks else ""
+            yield say(f"{GLYPHS[State.PENDING]} {pending:,} pending{named}", State.PENDING)
 
 
 def _trial_row(job: Job, trial: Trial) -> tuple[Span, ...]:
@@ -235,6 +243,6 @@ def _trial_row(job: Job, trial: Trial) -> tuple[Span, ...]:
         Span(f"{GLYPHS[trial.state]} {trial.state}", trial.state),
         Span(trial.task, link=folder_of(job, trial.name)),
         Span(why.label if why else trial.phase or ""),
-        *(Span("" if trial.state is State.PENDING else number) for number in numbers),
+        *map(Span, numbers),
         Span(trial.unreadable or (why.evidence if why else ""), "muted"),
     )

@@ -52,10 +52,12 @@ def plain(drawn: Sequence[Line]) -> str:
 def _continued(words: Sequence[str], width: int) -> list[str]:
     """Broken with backslashes, so that it still runs when pasted."""
     rows = [""]
-    for word in words:
-        if rows[-1] and cell_len(rows[-1] + shlex.quote(word)) + 2 > width:
+    for index, word in enumerate(words):
+        together = shlex.join(words[index : index + 2] if word.startswith("-") else [word])
+        if rows[-1].strip() and cell_len(rows[-1] + together) + 2 > width:
             rows.append("  ")
-        first, *rest = [shlex.quote(piece) for piece in chop_cells(word, width - 6)] or ["''"]
+        quoting = len(shlex.quote(word)) - len(word)
+        first, *rest = [shlex.quote(piece) for piece in chop_cells(word, max(8, width - 4 - quoting))] or ["''"]
         rows[-1] += first
         rows += rest
         rows[-1] += " "

@@ -9,7 +9,7 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from trialtop.report.document import Cell, Line, Span, Table, spans_of
 
 _GAP = 2
-_ROOMY = 26  # an optional column goes before a text column is squeezed below this
+_ROOMY = 22  # an optional column goes before a text column is squeezed below this
 _TIGHT = 16  # the table is split before a text column is squeezed below this
 
 

@@ -63,14 +63,16 @@ def harbor_mean(arm: ArmSummary) -> str:
     divisors = [n for n in range(1, finished + 1) if abs(rewards / n - mean) < 1e-9]
     reasons = ["it averages rewards, where the rate counts passes"] if abs(rewards - counts.passed) > 1e-9 else []
     if not divisors:
-        reasons = ["it covers other trials, or another reward, than those read here"]
+        missing = counts.pending and not arm.job.state.live
+        reasons = ["it covers trials that are not in this copy" if missing else "it covers other trials or rewards"]
     elif len(divisors) == 1 and divisors[0] < counts.judged:
         reasons.append(f"it divides by {divisors[0]:,}, leaving out trials that have a verdict here")
     elif len(divisors) == 1 and unjudged:
         counted = divisors[0] - counts.judged
         share = "the" if counted == unjudged else f"{counted:,} of the"
         verb = f"counts {share}" if counted else "leaves out the"
-        reasons.append(f"it {verb} {plural(unjudged, 'trial')} with no verdict{' as scored' if counted else ''}")
+        which = f"with no verdict ({counts.cancelled:,} cancelled)" if counts.cancelled else "with no verdict"
+        reasons.append(f"it {verb} {plural(unjudged, 'trial')} {which}{' as misses' if counted else ''}")
     return f"{mean:.3f}: {', and '.join(reasons) or 'the same'}"
 
 
@@ -98,7 +100,8 @@ def total_cost(cost: Cost) -> str:
 
 
 def cost_of_a_pass(cost: Cost) -> str:
-    return ("at least " if cost.unknown_trials and cost.per_pass_usd else "") + money(cost.per_pass_usd)
+    incomplete = cost.per_pass_usd is not None and (cost.unknown_trials or cost.basis == "floor")
+    return ("at least " if incomplete else "") + money(cost.per_pass_usd)
 
 
 def overclaim(figures: Figures) -> str:

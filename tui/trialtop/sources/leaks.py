@@ -29,7 +29,8 @@ class Leaks(Struct, frozen=True):
 
 def find_leaks(job_path: Path, budget: float = QUICK_SEARCH) -> Leaks:
     """Searches about `budget` bytes, the job's own files before its trials'."""
-    found, searched_all = [], True
+    found: list[str] = []
+    searched_all = True
     for path, size in _files(job_path):
         budget -= _COST_OF_OPENING
         if budget < 0:
