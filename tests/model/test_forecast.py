@@ -1,0 +1,50 @@
+import pytest
+
+from tests.report.made_up import START, job, trial
+from trialtop.model.forecast import Forecast, forecast
+from trialtop.model.job import JobState
+from trialtop.model.launch import Guards, Launch
+from trialtop.model.usage import Usage
+
+COSTS = (0.02, 0.05, 0.03, 0.11, 0.04, 0.30, 0.06, 0.03)
+SECONDS = (240, 610, 300, 900, 420, 1500, 480, 350)
+FINISHED = [trial("P", cost=cost, seconds=seconds) for cost, seconds in zip(COSTS, SECONDS, strict=True)]
+UNFINISHED = [trial("R", cost=0.025)] * 2 + [trial(".")] * 10
+
+
+def ahead(trials, after=150, state=JobState.RUNNING, **fields):
+    return forecast(job(trials, state=state, concurrency=2, **fields), START + after)
+
+
+def test_reference_example():
+    seen = ahead(FINISHED + UNFINISHED)
+    assert seen.cost == pytest.approx((0.990558, 3.268950), abs=1e-6)
+    assert seen.seconds_left == pytest.approx((1818.024325, 6435.284459), abs=1e-6)
+
+
+def test_trials_that_never_reached_their_agent_are_not_evidence():
+    never_ran = [trial("E", cost=0.0, seconds=1, agent_started=False)] * 5
+    assert ahead(FINISHED + never_ran + UNFINISHED) == ahead(FINISHED + UNFINISHED)
+    assert ahead(FINISHED[:4] + never_ran + UNFINISHED) == Forecast()
+
+
+def test_an_unknown_cost_has_no_forecast_and_a_free_model_has_zero():
+    assert ahead([trial("P")] * 5 + [trial(".")]).cost is None
+    assert ahead([trial("P", cost=0.0)] * 5 + [trial(".")]).cost == (0, 0)
+
+
+def test_the_final_cost_is_never_under_what_was_spent():
+    seen = ahead([*FINISHED, trial("R", cost=9.0)], after=5000, replaced_usage=Usage(cost=1.0))
+    assert seen.cost == pytest.approx((10.64, 10.64))
+    assert seen.overdue and seen.seconds_left is None
+
+
+def test_a_lowered_limit_takes_longer():
+    launch = Launch("id", (), Guards(), START, limit=1)
+    assert ahead(FINISHED + UNFINISHED, launch=launch).seconds_left == pytest.approx((3636.04865, 12870.568918))
+
+
+def test_only_a_running_job_has_an_end_in_sight():
+    paused = ahead(FINISHED + UNFINISHED, state=JobState.PAUSED)
+    assert paused.cost and paused.seconds_left is None
+    assert ahead(FINISHED + UNFINISHED, state=JobState.DEAD) == Forecast()

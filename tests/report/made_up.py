@@ -1,0 +1,48 @@
+"""Jobs built in memory, with whatever figures a test needs."""
+
+from pathlib import Path
+
+from trialtop.model.job import Counts, Job, JobState
+from trialtop.model.trial import Arm, Cause, Diagnosis, State, Trial
+from trialtop.model.usage import Usage, total_usage
+
+START = 1_767_225_600  # 2026-01-01 00:00 UTC
+STATE_OF = {
+    "P": State.PASSED,
+    "F": State.FAILED,
+    "E": State.ERRORED,
+    "L": State.LOST,
+    "C": State.CANCELLED,
+    "R": State.RUNNING,
+    ".": State.PENDING,
+}
+
+
+def trial(mark, task="task", *, cause=Cause.HOST, cost=None, seconds=60, started=START, **fields):
+    state = STATE_OF[mark]
+    if state is State.PENDING:
+        return {"name": None, "task": task, "state": state}
+    cause = {State.FAILED: Cause.MODEL, State.ERRORED: cause}.get(state)
+    return {
+        "task": task,
+        "state": state,
+        "diagnosis": cause and Diagnosis(cause, f"{cause}-rule", f"{cause} fault", "it broke", "trial.log", "Retry."),
+        "reward": {State.PASSED: 1.0, State.FAILED: 0.0}.get(state),
+        "usage": Usage(cost=cost),
+        "started": started,
+        "finished": None if state in (State.RUNNING, State.LOST) else started + seconds,
+        "agent_started": True,
+        **fields,
+    }
+
+
+def attempts(*marks_by_task, **fields):
+    """attempts("PF", "PP") is two tasks with two attempts each; attempts(*"PPF") is three with one."""
+    return [trial(mark, f"task-{n:03}", **fields) for n, marks in enumerate(marks_by_task) for mark in marks]
+
+
+def job(trials, name="job", *, arm=None, path=None, state=JobState.FINISHED, **fields):
+    arm = Arm(name, **{"agent": "agent", "model": "model", "dataset": "set", **(arm or {})})
+    made = tuple(Trial(**{"name": f"trial__{n}", "arm": arm, **each}) for n, each in enumerate(trials))
+    usage = total_usage(each.usage for each in made)
+    return Job(name, path or Path("/absent", name), state, made, Counts.of(made), usage, **fields)

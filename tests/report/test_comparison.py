@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.report.made_up import START, attempts, job, trial
+from trialtop.model.errors import BadInput
+from trialtop.report.comparison import comparison
+from trialtop.report.formats import render
+from trialtop.report.text import lines
+
+
+def compared(*jobs):
+    report = comparison(jobs)
+    return json.loads(render(report, "json")), " ".join(render(report, "text").split())
+
+
+def pair_of(a, b):
+    return compared(job(a, "a"), job(b, "b"))[0]["pairs"][0]
+
+
+def test_two_against_one_is_noise_and_a_tenfold_cost_is_not():
+    ours, theirs = attempts(*"PPF" + "F" * 27, cost=0.0051), attempts(*"FFP" + "F" * 27, cost=0.053)
+    data, text = compared(job(ours, "ours"), job(theirs, "theirs"))
+    expected = {"both": 0, "only_a": 2, "only_b": 1, "neither": 27, "left_out": 0, "p": 1.0, "verdict": "noise"}
+    assert data["pairs"][0].items() >= {"a": "ours/agent/model/set", "b": "theirs/agent/model/set", **expected}.items()
+    assert "2 against 1 is noise" in text
+    assert "B costs 10.4×, not noise" in text
+    assert data["warnings"] == []
+
+
+def test_a_real_difference_names_the_better_arm():
+    strong, weak = attempts(*"P" * 10 + "FF"), attempts(*"F" * 10 + "PP")
+    assert (pair_of(strong, weak)["verdict"], pair_of(weak, strong)["verdict"]) == ("a", "b")
+    assert "A is better (10 against 2, p = 0.039)" in compared(job(strong, "a"), job(weak, "b"))[1]
+
+
+def test_tasks_without_a_verdict_on_a_side_are_left_out():
+    tested = pair_of(attempts(*"PPPPPPP"), attempts(*"PELC.F"))
+    assert [tested[key] for key in ("both", "only_a", "left_out", "unshared")] == [1, 1, 4, 1]
+    assert tested["cost_ratio"] is None
+
+
+def test_with_several_attempts_the_unit_is_still_the_task():
+    def passing(*counts):
+        return attempts(*("P" * count + "F" * (5 - count) for count in counts))
+
+    tested = pair_of(passing(5, 5, 4, 3, 1, 0, 0, 0, 0, 0), passing(5, 4, 5, 4, 3, 1, 0, 0, 2, 0))
+    assert (tested["p"], tested["difference"]) == pytest.approx((0.081126, 0.12), abs=1e-6)
+    assert [tested[key] for key in ("both", "only_a", "only_b", "neither")] == [1, 1, 5, 3]
+    assert pair_of(attempts("P" * 20), attempts("F" * 20))["verdict"] == "noise"
+
+
+def test_a_namespaced_task_pairs_with_its_bare_name_unless_that_is_ambiguous():
+    assert pair_of([trial("P", "bench/regex")], [trial("P", "regex")])["both"] == 1
+    twins = [trial("P", "one/regex"), trial("F", "two/regex")]
+    assert [pair_of(twins, twins)[key] for key in ("both", "neither")] == [1, 1]
+
+
+def test_jobs_of_one_name_from_two_machines_stay_apart():
+    data, _ = compared(job(attempts("P"), path=Path("/absent/1/job")), job(attempts("F"), path=Path("/absent/2/job")))
+    assert [arm["id"] for arm in data["arms"]] == ["job/agent/model/set", "job/agent/model/set#2"]
+
+
+@pytest.mark.parametrize(
+    ("other", "warning"),
+    [
+        (job(attempts("P"), "b", arm={"dataset_version": "2.1"}), "dataset version: A not recorded; B 2.1"),
+        (job(attempts("P"), "b", arm={"step_budget": 40}), "step budget: A not set; B 40"),
+        (job(attempts("P"), "b", arm={"timeouts": "agent 2"}), "timeouts: A the defaults; B agent 2"),
+        (job(attempts("P"), "b", arm={"reasoning": "off"}), "reasoning mode: A not set; B off"),
+        (job(attempts(*"PP"), "b"), "tasks: A 1; B 2; 1 in common"),
+        (job(attempts("P", started=START + 7200), "b"), "different hours"),
+    ],
+)
+def test_an_unfair_comparison_is_warned_of(other, warning):
+    data, text = compared(job(attempts("P"), "a"), other)
+    assert len(data["warnings"]) == 1
+    assert warning in data["warnings"][0] and warning in text
+
+
+def test_the_grid_leads_with_disagreements_and_opens_each_trial():
+    drawn = lines(comparison([job(attempts("P", "PF"), "a"), job(attempts("P", "FF"), "b")]), 76)
+    assert [(span.text, span.link and span.link.parts[-2:]) for span in drawn[-2] if span.text.strip()] == [
+        ("task-001", None),
+        ("✓", ("a", "trial__1")),
+        ("✗", ("a", "trial__2")),
+        ("✗", ("b", "trial__1")),
+        ("✗", ("b", "trial__2")),
+    ]
+
+
+def test_arms_that_do_not_fit_go_in_a_table_below():
+    names = [f"a-job-with-a-long-name-{n}" for n in range(7)]
+    text = render(comparison([job(attempts("P"), name) for name in names]), "text", 76)
+    assert max(map(len, text.splitlines())) <= 76
+    headers = [line.split()[1:] for line in text.splitlines() if line.startswith("arm ")]
+    assert headers == [["A", "B", "C"], ["D", "E", "F"], ["G"]]
+
+
+def test_too_few_or_too_many_arms():
+    assert "nothing to compare yet" in compared(job([], "a"), job(attempts("P"), "b"))[1]
+    with pytest.raises(BadInput, match="the limit is 52"):
+        comparison([job(attempts("P"), f"job-{n}") for n in range(53)])

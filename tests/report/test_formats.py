@@ -1,0 +1,103 @@
+import csv
+import getpass
+import io
+import shlex
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.report.made_up import attempts, job, trial
+from trialtop.model.errors import Refusal
+from trialtop.model.trial import Cause, Diagnosis
+from trialtop.report.comparison import comparison
+from trialtop.report.document import Command
+from trialtop.report.formats import FORMATS, render, save, scp_line
+from trialtop.report.summary import summary
+from trialtop.report.text import block_lines, plain
+
+HOSTILE = [
+    '"><script>alert(1)</script><img src=x onerror=alert(1)>',
+    "![x](http://a.example/x.png) [y](javascript:z) www.a.example a@b.example",
+    "a | b \\| `c` ```d``` **e** __f__ _g_ ~~h~~ &lt; $i$",
+    "# heading",
+    "- item",
+    "1. item",
+    "{{ 7 * 7 }}",
+]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, [name for name, _ in attrs]))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def reports(text):
+    why = Diagnosis(Cause.MODEL, "kind", "label", text, text, "advice")
+    trials = [trial("F", text, diagnosis=why, harness=text)]
+    made = job(trials, text, arm={"agent": text, "model": text}, path=Path("/absent"), harbor_args=("-a", text))
+    return summary(made), comparison([made, made])
+
+
+@pytest.mark.parametrize("format", ["html", "md"])
+@pytest.mark.parametrize("text", HOSTILE)
+def test_a_jobs_text_stays_text(text, format):
+    def parsed(report):
+        written = render(report, format)
+        return Page(MarkdownIt("gfm-like").render(written) if format == "md" else written)
+
+    for hostile, harmless in zip(reports(text), reports("plain"), strict=True):
+        assert text in parsed(hostile).text
+        assert parsed(hostile).tags == parsed(harmless).tags
+
+
+def test_the_page_loads_nothing():
+    page = Page(render(reports("plain")[0], "html"))
+    assert not [tag for tag, attributes in page.tags if tag == "script" or {"src", "href"} & set(attributes)]
+
+
+@pytest.mark.parametrize("task", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1"])
+def test_a_spreadsheet_runs_no_formula(task):
+    made = job([trial("F", task, reward=-1.0), trial("P", 'a,"b"')])
+    first, second = csv.DictReader(io.StringIO(render(summary(made), "csv")))
+    assert (first["task"], first["reward"], first["cost_usd"], second["task"]) == (f"'{task}", "-1.0", "", 'a,"b"')
+
+
+def test_a_wrapped_command_still_pastes():
+    words = ["printf", "%s\\n", "--ak", 'kwargs={"only": ["it\'s $HOME"], "more": "' + "x" * 90 + '"}', "", "-n", "2"]
+    wrapped = plain(block_lines(Command(words), 50))
+    assert subprocess.check_output(["sh", "-c", wrapped], text=True).splitlines() == words[2:]
+    assert max(map(len, wrapped.splitlines())) <= 50
+
+
+def test_save_writes_every_format_inside_the_folder(tmp_path):
+    report = summary(job(attempts("P"), "../my job"))
+    paths = save(report, tmp_path / "out")
+    assert [path.relative_to(tmp_path).with_suffix("") for path in paths] == [Path("out/my-job-summary")] * 5
+    assert [path.read_bytes().decode() for path in paths] == [render(report, format) for format in FORMATS]
+    with pytest.raises(Refusal, match="Could not write"):
+        save(report, paths[0])
+
+
+@pytest.mark.parametrize(
+    ("connection", "start"),
+    [
+        ("192.0.2.1 5000 192.0.2.7 22", ["{}@192.0.2.7"]),
+        ("::1 5000 2001:db8::7 2222", ["-P", "2222", "{}@[2001:db8::7]"]),
+    ],
+)
+def test_the_scp_line_names_this_sessions_address(monkeypatch, connection, start):
+    monkeypatch.setenv("SSH_CONNECTION", connection)
+    *options, login = (word.format(getpass.getuser()) for word in start)
+    paths = [Path("/my runs/a-0.26-summary.md"), Path("/my runs/a-0.26-summary.html")]
+    assert shlex.split(scp_line(paths)) == ["scp", *options, f"{login}:/my\\ runs/a-0.26-summary.*", "."]

@@ -1,0 +1,68 @@
+import json
+
+import msgspec
+import pytest
+
+from tests.report.made_up import START, attempts, job
+from trialtop.model.record import Call
+from trialtop.report.comparison import comparison
+from trialtop.report.formats import render
+from trialtop.report.ledger import ledger
+
+
+def answered(provider, latency=2.0):
+    return Call(START, provider=provider, status=200, latency=latency, output=100, cost=0.25)
+
+
+@pytest.fixture
+def with_calls(tmp_path):
+    def make(calls, pin=None):
+        (tmp_path / "trialtop-ledger.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(calls) + b'{"at": 1')
+        return job(attempts("P"), arm={"pin": pin}, path=tmp_path)
+
+    return make
+
+
+def providers(made):
+    return {row["provider"]: row for row in json.loads(render(ledger([made]), "json"))["providers"]}
+
+
+def test_failed_calls_count_against_the_pinned_host_but_not_in_its_latency(with_calls):
+    failed = [Call(START, status=429, latency=0.01), Call(START)]
+    made = with_calls([*failed, *(answered("DeepInfra", latency) for latency in (1, 2, 3))], "deepinfra/fp8")
+    expected = {"job": "job", "calls": 5, "errors": 2, "cost_usd": 0.75, "latency_p50": 2, "tokens_per_second": 50}
+    assert list(providers(made)) == ["DeepInfra"]
+    assert providers(made)["DeepInfra"].items() >= expected.items()
+    assert providers(made)["DeepInfra"]["latency_p95"] == pytest.approx(2.9)
+
+
+def test_without_a_pin_a_failed_call_is_blamed_on_nobody(with_calls):
+    rows = providers(with_calls([answered("Lab"), Call(START, status=402)]))
+    assert (rows["Lab"]["errors"], rows[None]["errors"], rows[None]["cost_usd"]) == (0, 1, None)
+
+
+@pytest.mark.parametrize(
+    ("pin", "provider", "flagged"),
+    [
+        ("deepinfra/fp8", "DeepInfra", False),
+        ("openrouter/amazon-bedrock", "Amazon Bedrock", False),
+        ("google-vertex", "Google", False),
+        ("deepinfra,together", "Together", False),
+        ("auto", "Together", False),
+        ("doubleword", None, False),
+        ("deepinfra/fp8", "DeepSeek", True),
+    ],
+)
+def test_a_call_served_off_its_pin_is_flagged(with_calls, pin, provider, flagged):
+    made = with_calls([answered(provider)], pin)
+    for report in (ledger([made]), comparison([made, job(attempts("P"), "other")])):
+        assert (f"pinned to {pin}, but {provider} served 1 call" in render(report, "text")) is flagged
+
+
+def test_a_providers_name_is_only_text(with_calls):
+    assert list(providers(with_calls([answered("\x1b[2JLab sk-or-v1-" + "0" * 64)]))) == ["Lab [masked]"]
+
+
+def test_a_job_without_a_ledger_says_why():
+    assert providers(job(attempts("P"))) == {}
+    assert "No calls are recorded for job" in render(ledger([job(attempts("P"))]), "text")

@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+from tests.report.made_up import attempts, job
+from trialtop.model.record import LaunchRecord
+from trialtop.report.formats import render
+from trialtop.report.projection import projection
+from trialtop.report.summary import summary
+
+MODEL = "openrouter/lab/scripted"
+SAMPLE = LaunchRecord(sample=3, sweep_trials=80)
+
+
+def projected(made):
+    return json.loads(render(summary(made), "json"))["projection"]
+
+
+def test_earlier_jobs_of_the_arm_feed_it(copy_job):
+    jobs_dir = copy_job("terminus-0.26").parent
+    copy_job("terminus-0.20")
+    copy_job("attempts-0.26")
+    text = projection("terminus-2", MODEL, "datasets/mixed/", 89, 2, jobs_dir)
+    assert text.startswith("Likely for 89 trials, going by 10 so far: $0.59–$1.32, ")
+    assert "every 100 trials" in projection("terminus-2", MODEL, "mixed@1.0", None, 2, jobs_dir)
+
+
+@pytest.mark.parametrize(
+    "arm", [("codex", MODEL, "mixed"), ("terminus-2", MODEL[:-1], "mixed"), ("terminus-2", MODEL, "x")]
+)
+def test_another_arm_is_no_data(copy_job, arm):
+    assert projection(*arm, 89, 2, copy_job("terminus-0.26").parent).startswith("No data")
+
+
+def test_a_missing_jobs_folder_is_no_data(tmp_path):
+    assert projection("oracle", "", "", None, 4, tmp_path / "jobs").startswith("No data")
+
+
+def test_a_sample_projects_its_sweep_and_its_free_requests():
+    made = job(attempts(*"PFP", cost=0.0, steps=10), arm={"model": "m:free"}, record=SAMPLE, concurrency=2)
+    assert projected(made).startswith("Likely for 80 trials, going by 3 so far: $0.00, 40m00s at 2 at once, 800 free")
+    assert projected(job(attempts(*"PFP"))) is None
+
+
+def test_a_sample_promises_nothing_that_it_did_not_see():
+    assert "an unknown cost" in projected(job(attempts(*"PFP"), record=SAMPLE))
+    assert projected(job(attempts(*"PEE", cost=0.0), record=SAMPLE)).startswith("No data")

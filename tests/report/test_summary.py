@@ -1,0 +1,167 @@
+import json
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.cells import cell_len
+
+from tests.report.made_up import START, attempts, job, trial
+from trialtop.model.job import JobState
+from trialtop.model.record import Event, HostSample, LaunchRecord
+from trialtop.model.settings import Scoring
+from trialtop.model.trial import Cause
+from trialtop.model.usage import CostBasis, Usage
+from trialtop.report.formats import FORMATS, render
+from trialtop.report.summary import summary
+from trialtop.report.text import lines
+from trialtop.sources.job import read_job
+
+
+def data(made):
+    return json.loads(render(summary(made), "json"))
+
+
+def prose(made):
+    return " ".join(render(summary(made), "text", 400).split())
+
+
+def test_a_published_sweep():
+    trials = [
+        *(trial("P", f"pass-{n}", steps=steps, harness="v3") for n, steps in enumerate([22] * 11 + [33])),
+        *(trial("F", f"miss-{n}", steps=40 if n < 4 else 9, claimed_done=n < 55) for n in range(65)),
+        *(trial("E", f"lost-{n}", cause=Cause.HOST if n < 9 else Cause.TASK) for n in range(12)),
+    ]
+    made = job(trials, arm={"step_budget": 40})
+    first_lines = render(summary(made), "text").splitlines()[1:3]
+    assert first_lines == [
+        "13.5–15.6% (12 of 89; 12 trials got no verdict: 9 host, 3 task)",
+        "agent (harness v3) · model · set",
+    ]
+    assert "55 of 65 failures claimed success" in prose(made)
+    assert "a median of 22 and at most 33; the budget is 40; 4 of 65 failures hit it" in prose(made)
+    assert data(made)["pass_rate"]["ci95"] == pytest.approx([0.078843, 0.252937], abs=1e-6)
+    assert data(made)["overclaim"] == {"claimed": 55, "of": 65}
+
+
+@pytest.mark.parametrize(
+    ("marks", "headline"),
+    [
+        ("PF", "50.0% (1 of 2)"),
+        ("PLC.", "50.0–100.0% (1 of 2; 1 trial got no verdict: 1 lost; partial: 2 of 4)"),
+        ("R.", "unknown (no trial has a result; partial: 0 of 2)"),
+        ("", "unknown (no trial has a result)"),
+    ],
+)
+def test_headline(marks, headline):
+    assert data(job(attempts(*marks)))["headline"] == headline
+
+
+def test_with_no_verdict_the_interval_is_unknown():
+    rate = data(job(attempts(*"EE")))["pass_rate"]
+    assert (rate["low"], rate["high"], rate["ci95"]) == (0, None, None)
+
+
+def test_several_attempts():
+    seen = data(job(attempts("PPP", "PFF", "FFF", "PEE")))
+    assert seen["flaky"] == [{"task": "task-001", "passed": 1, "of": 3}]
+    assert [row["k"] for row in seen["at_k"]] == [1, 2, 3]
+    expected = {"k": 2, "pass_at_k": 5 / 9, "pass_all_k": 1 / 3, "tasks": 3, "left_out": 1}
+    assert seen["at_k"][1] == pytest.approx(expected)
+
+
+def test_an_unknown_cost_never_reads_as_free():
+    made = job([trial("P"), trial("E", cost=0.0, agent_started=False), trial(".")])
+    assert (data(made)["cost"]["known_usd"], data(made)["cost"]["unknown_trials"]) == (None, 1)
+    assert "Cost unknown for 1 trial" in prose(made)
+    assert "Cost $0.00;" in prose(job([trial("P", cost=0.0)]))
+
+
+def test_costs_say_how_far_they_can_be_trusted():
+    estimated = trial("F", usage=Usage(cost=1.0, basis=CostBasis.ESTIMATE))
+    made = job([trial("P", cost=2.0), estimated, trial("F")], replaced=3, replaced_usage=Usage(cost=0.5))
+    assert "$3.00 (an estimate), and unknown for 1 trial; $1.50 a trial; at least $3.00 a pass" in prose(made)
+    assert "3 retries; the attempts replaced cost $0.50" in prose(made)
+
+
+def test_a_trial_that_records_no_reasoning_does_not_dilute_the_share():
+    made = job([trial("P", usage=Usage(286_276, 208_896, 24_820, 9_894)), trial("P", usage=Usage(output=50_000))])
+    assert "286,276; cached 208,896 (73%) Output tokens 74,820; reasoning 9,894 (40%)" in prose(made)
+
+
+def test_a_running_job_has_a_forecast():
+    made = job([*attempts(*"PPPPP", cost=1.0), *attempts(*"..")], state=JobState.RUNNING, concurrency=1)
+    assert "Likely: 2m00s left, $7.00 at the end." in prose(made)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("api-errors-0.20", "0.200: it counts the 2 trials with no verdict as misses"),
+        ("api-errors-0.26", "0.333: it leaves out the 2 trials with no verdict"),
+        ("multi-step-0.26", "0.500: it averages rewards"),
+        ("attempts-0.26", "0.500: the same"),
+        ("no-image-0.26", "not recorded"),
+    ],
+)
+def test_why_harbors_mean_differs(recorded, name, words):
+    assert f"Harbor's mean {words}" in prose(read_job(recorded / name, Scoring()))
+
+
+def test_the_timeline_has_the_hosts_history_beneath_it(tmp_path):
+    records = {
+        "host": [HostSample(START + at, 0.1, 1.0 if at == 150 else 0.5) for at in range(-50, 250, 10)],
+        "events": [Event(START + 120, "held", "Memory is \x1b[2Jnearly gone"), Event(1e300, "odd", "?")],
+    }
+    for name, rows in records.items():
+        (tmp_path / f"trialtop-{name}.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(rows))
+    trials = [trial("P", seconds=100), trial("F", seconds=200), trial("E", started=START + 100, seconds=55)]
+    made = job(trials, path=tmp_path)
+    assert (
+        "trials ────────────────────✓──────────!\n"
+        "       ───────────────────────────────────────✗\n"
+        "CPU    ▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁ max 10%\n"
+        "memory ▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅██▅▅▅▅▅▅▅▅ max 100%\n"
+    ) in render(summary(made), "text", 56)
+    assert "2026-01-01 00:02 UTC Memory is nearly gone" in prose(made)
+    assert render(summary(made), "html").count("<polyline") == 2
+
+
+def test_every_recorded_job_fits_every_width_and_links_its_trials(recorded):
+    for path in sorted(recorded.iterdir()):
+        read = read_job(path, Scoring())
+        report = summary(read)
+        for width in (40, 76, 156):
+            drawn = lines(report, width)
+            assert max(cell_len("".join(span.text for span in line)) for line in drawn) <= width
+            links = {span.link for line in drawn for span in line if span.link}
+            assert links == {path / each.name for each in read.trials if each.name}
+
+
+ANY_TRIAL = st.builds(
+    trial,
+    st.sampled_from("PFELCR."),
+    st.sampled_from(["a", "b", "漢字" * 40]),
+    cost=st.none() | st.floats(0, 1e6),
+    seconds=st.floats(0, 1e8),
+    steps=st.none() | st.integers(0, 10**9),
+)
+
+
+@settings(derandomize=True, max_examples=30, deadline=None, database=None)
+@given(st.lists(ANY_TRIAL, max_size=12))
+def test_any_job_adds_up_and_is_written_in_every_format(trials):
+    report = summary(job(trials, state=JobState.RUNNING))
+    written = {format: render(report, format, 76) for format in FORMATS}
+    seen = json.loads(written["json"])
+    counts, rate = seen["counts"], seen["pass_rate"]
+    assert counts.pop("planned") == sum(counts.values()) == len(seen["trials"]) == len(trials)
+    assert not rate["ci95"] or 0 <= rate["ci95"][0] <= rate["low"] <= rate["high"] <= rate["ci95"][1] <= 1
+    assert max(map(cell_len, written["text"].splitlines())) <= 76
+
+
+def test_the_command_of_a_pinned_arm_carries_its_pin():
+    record = LaunchRecord(pin="lab", reasoning="on", host_models=(("lab", "its-name"), ("other", "another")))
+    pinned = job(attempts("P"), harbor_args=("-a", "terminus-2"), record=record)
+    assert "trialtop run --providers lab --reasoning on --host-model lab=its-name -- -a terminus-2" in prose(pinned)
+    assert "harbor run -a terminus-2" in prose(job(attempts("P"), harbor_args=("-a", "terminus-2")))
