@@ -6,7 +6,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.app import App
@@ -141,7 +140,7 @@ class Trialtop(App[None], inherit_bindings=False):
 
     def _use_theme(self, name: str) -> None:
         colors = load_theme(name)
-        self.style_of = cache(lambda role: Style.chain(*map(colors.style, role.split(" "))))
+        self.style_of = cache(colors.style)
         self.register_theme(colors.textual_theme(f"trialtop-{name}"))
         self.theme = f"trialtop-{name}"
 

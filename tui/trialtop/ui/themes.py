@@ -14,7 +14,13 @@ from trialtop.sources.settings import nearest, read_toml
 
 DEFAULT_THEME = "dark"
 _FORMAT = 1
-_BOLD_ROLES = {"title": "accent", "heading": "accent", "strong": "foreground", "critical": "critical"}
+_BOLD_ROLES = {
+    "title": "accent",
+    "heading": "accent",
+    "strong": "foreground",
+    "critical": "critical",
+    "match": "warning",
+}
 
 
 class Colors(NamedTuple):
@@ -38,12 +44,15 @@ class Colors(NamedTuple):
             variables={"text-muted": of["muted"]},
         )
 
-    def style(self, role: str) -> Style:
-        if role == "selected":
-            return Style(bgcolor=self.of["selection"], bold=True)
-        if role == "match":
-            return Style(color=self.of["warning"], reverse=True)
-        return Style(color=self.of[_BOLD_ROLES.get(role, role or "foreground")], bold=role in _BOLD_ROLES or None)
+    def style(self, roles: str) -> Style:
+        """One role, which " selected" may follow."""
+        role, _, selected = roles.partition(" ")
+        return Style(
+            color=self.of[_BOLD_ROLES.get(role, role or "foreground")],
+            bgcolor=self.of["selection" if selected else "background"],
+            bold=bool(selected) or role in _BOLD_ROLES or None,
+            reverse=role == "match" or None,
+        )
 
 
 def theme_files() -> dict[str, Path]:

@@ -240,7 +240,7 @@ class Cockpit(JobPage):
 
     def _filter(self, search: str) -> None:
         self.trials.search = search
-        self.trials.arrange()
+        self.trials.sort_and_filter()
         self._follow_cursor()
         self._header.redraw()
 

@@ -23,7 +23,7 @@ class Picker[T](Page):
         typed: Callable[[str], object] | None = None,
     ) -> None:
         """`typed` takes a name that is not in the list."""
-        super().__init__("overlay")
+        super().__init__()
         self.table = Table(title, columns, words)
         self.table.can_focus = False
         self._search = Field("Search")

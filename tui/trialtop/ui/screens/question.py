@@ -33,8 +33,8 @@ class Question(Page):
         return {"yes": self._yes[0], "no": self._no[0]}
 
     def on_resize(self, event: events.Resize) -> None:
-        width = min(96, event.size.width * 94 // 100)
-        self._panel.styles.height = min(len(self._lines(width - 4)) + 2, event.size.height - 2)
+        width = self._panel.styles.width = min(100, event.size.width)
+        self._panel.styles.height = min(len(self._lines(width - 4)) + 2, event.size.height - 1)
 
     def do_yes(self) -> None:
         self.close()

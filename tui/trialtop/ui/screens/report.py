@@ -8,6 +8,7 @@ from textual.widget import Widget
 from trialtop.model.errors import Refusal
 from trialtop.model.job import Job
 from trialtop.report.comparison import comparison
+from trialtop.report.document import Line as ReportLine
 from trialtop.report.document import Report
 from trialtop.report.formats import render, save, scp_line
 from trialtop.report.ledger import ledger
@@ -74,12 +75,14 @@ class ReportPage(JobPage):
         self.on_resize()
 
     def on_resize(self) -> None:
+        width = self.size.width
+
+        def show(drawn: list[ReportLine]) -> None:
+            if width == self.size.width:
+                self._panel.show_report(drawn)
+
         if report := self._report:
-            width = self.size.width
-            self.fetch(
-                lambda: lines(report, width - 4),
-                lambda drawn: width != self.size.width or self._panel.show_report(drawn),
-            )
+            self.fetch(lambda: lines(report, width - 4), show)
 
     def do_open(self) -> None:
         if (job := self.job) and (link := self._panel.link):

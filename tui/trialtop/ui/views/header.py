@@ -52,7 +52,7 @@ def progress_lines(jobs: Sequence[Job], width: int) -> list[Line]:
     name_width = min(width // 5, max(map(width_of, names)))
     bar_width = max(8, min(width // 3, width - name_width - max(map(width_of, figures)) - 2))
     return [
-        [*(fit(name, name_width) + [(" ", "")] if name else []), *progress_bar(job.counts, bar_width), (" ", ""), *rest]
+        [*([*fit(name, name_width), (" ", "")] if name else []), *progress_bar(job.counts, bar_width), (" ", ""), *rest]
         for job, name, rest in zip(jobs, names, figures, strict=True)
     ]
 

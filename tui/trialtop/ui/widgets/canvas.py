@@ -1,6 +1,5 @@
 """The base of every widget here: it draws lines, and repaints only what differs from the last drawing."""
 
-from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from rich.segment import Segment
@@ -29,8 +28,8 @@ class Canvas(Widget):
         if not self.size:
             return
         before, self._drawn = self._drawn, self._drawing()
-        for y, (old, new) in enumerate(zip_longest(before, self._drawn, fillvalue=[])):
-            if old != new:
+        for y, new in enumerate(self._drawn):
+            if (old := before[y] if y < len(before) else []) != new:
                 self.refresh(Region(0, y, self.size.width - _same_end(old, new), 1))
 
     def render_line(self, y: int) -> Strip:

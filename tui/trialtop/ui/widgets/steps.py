@@ -15,12 +15,12 @@ _laid_out = lru_cache(maxsize=64)(step_lines)
 
 
 class StepsPanel(Panel):
-    def __init__(self, title: str, closing: Callable[[int], list[Line]], id: str | None = None) -> None:
-        """`closing` lays out what stands after the last step: the wait, or the verdict."""
+    def __init__(self, title: str, after_steps: Callable[[int], list[Line]], id: str | None = None) -> None:
+        """`after_steps` lays out what stands after the last step: the wait, or the verdict."""
         super().__init__(title, id)
         self.subject = ""
         self.live = False
-        self._closing = closing
+        self._after_steps = after_steps
         self._steps = Steps()
         self._folded = True
         self._place: Place | None = None  # None follows the end
@@ -91,7 +91,7 @@ class StepsPanel(Panel):
     def _lines(self, number: int) -> list[Line]:
         width, steps, index = self.room[0], self._steps.steps, number - self._steps.skipped
         if number == self._end:
-            return (wrap(self._steps.note, width, "muted") if self._steps.note else []) + self._closing(width)
+            return (wrap(self._steps.note, width, "muted") if self._steps.note else []) + self._after_steps(width)
         return _laid_out(steps[index], steps[index - 1] if index else None, width, folded=self._folded)
 
     def _top(self) -> Place:

@@ -22,9 +22,9 @@ class TrialsPanel(Table[Trial]):
     def show_jobs(self, jobs: Sequence[Job]) -> None:
         self._all = [trial for job in jobs for trial in job.trials]
         self.columns = trial_columns(with_arm=len({id(trial.arm) for trial in self._all}) > 1)
-        self.arrange()
+        self.sort_and_filter()
 
-    def arrange(self) -> None:
+    def sort_and_filter(self) -> None:
         kept = [t for t in self._all if matches(self.search, trial_words(t))] if self.search else self._all
         self.show(sorted(kept, key=ORDERS[self._order]))
         if self.following and self.chosen and self.chosen.state is not State.RUNNING:
@@ -41,4 +41,4 @@ class TrialsPanel(Table[Trial]):
 
     def next_order(self) -> None:
         self._order = next(self._orders)
-        self.arrange()
+        self.sort_and_filter()

@@ -1,0 +1,200 @@
+"""Looking at jobs that have ended, by key and by mouse."""
+
+import json
+import re
+import shutil
+
+import pytest
+from rich.cells import cell_len
+from textual import events
+
+from tests.lab.tasks import HOSTILE
+from tests.ui.user import cockpit
+
+pytestmark = pytest.mark.anyio
+PANELS = ("1 Trials", "2 Steps", "3 OpenRouter", "4 Host", "5 Containers")
+
+
+def rewrite_steps(job, task, steps):
+    path = next(job.glob(f"{task}__*")) / "agent/trajectory.json"
+    numbered = [{"step_id": n, "source": "agent", **step} for n, step in enumerate(steps, 1)]
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"steps": numbered}))
+
+
+async def test_every_recorded_job_opens_from_the_list(recorded):
+    names = sorted(path.name for path in recorded.iterdir() if path.is_dir())
+    async with cockpit(jobs_dir=recorded, size=(80, 24)) as user:
+        for name in names:
+            await user.press("o")
+            await user.sees(*names)
+            await user.press("/", *name, "enter", "enter")
+            await user.until(lambda name=name: re.match(f" {name} · (finished|dead|cancelled)", user.text), name)
+            assert all(panel in user.text for panel in PANELS)
+
+
+async def test_an_empty_folder_says_what_to_do_and_a_job_then_appears(tmp_path, copy_job):
+    async with cockpit(jobs_dir=tmp_path / "jobs") as user:
+        await user.sees("No job in", "n starts one", "No key", "Docker is not", "CPU")
+        await user.press("c")
+        await user.sees("There is no job yet")
+        copy_job("terminus-0.26")
+        await user.sees("terminus-0.26 · finished", "pass 43–60%")
+
+
+async def test_filter_and_sort(recorded):
+    async with cockpit(recorded / "api-errors-0.26", size=(160, 45)) as user:
+        await user.sees("solve-1")
+        await user.press("/", *"provider", "enter")
+        await user.sees("/provider · 2 of 5")
+        assert "solve-1" not in user.text
+        await user.press("escape", "S", "G")
+        await user.sees("by task")
+        assert re.findall(r"^. . ([a-z]+)-1", user.text, re.MULTILINE) == [
+            "broke",
+            "loop",
+            "overclaim",
+            "ratelimit",
+            "solve",
+        ]
+        await user.sees("2 Steps · solve-1", "✓ passed")
+
+
+async def test_keys_typed_ahead_reach_the_screen_that_they_were_meant_for(recorded):
+    async with cockpit(recorded / "api-errors-0.26") as user:
+        await user.sees("solve-1")
+        for key in ("/", "q", "backspace", "l", "o", "o", "enter", "z"):
+            user.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await user.sees("/loo · 1 of 5", "reward")
+        assert "2 Steps" not in user.text
+
+
+async def test_steps_fold_scroll_and_are_searched(copy_job):
+    job = copy_job("terminus-0.26")
+    output = {"results": [{"content": "\n".join(f"row {n}" for n in range(30)) + "\nneedle"}]}
+    steps = [{"message": f"turn {n}."} for n in range(60)]
+    steps[10]["observation"] = steps[59]["observation"] = output
+    rewrite_steps(job, "solve-1", steps)
+    async with cockpit(job) as user:
+        await user.sees("solve-1")
+        await user.press("/", *"solve-1", "enter")
+        await user.sees("turn 59.", "… 25 more lines")
+        await user.press("u")
+        await user.sees("row 29")
+        await user.press("2", "g")
+        await user.sees("turn 0.")
+        await user.press("enter", "/", *"NEEDLE", "enter")
+        await user.sees("needle", "turn 11.")
+        await user.press("n")
+        await user.sees("needle")
+        assert "turn 11." not in user.text
+        await user.press("N")
+        await user.sees("turn 11.")
+        await user.press("/", "x", "enter")
+        await user.sees("no match")
+
+
+async def test_the_trial_screen_has_the_cause_and_each_text(recorded):
+    async with cockpit(recorded / "api-errors-0.26") as user:
+        await user.sees("broke-1")
+        await user.press("enter")
+        await user.sees("provider: no credit", "Insufficient credits", "Add credit", "environment 2s")
+        await user.press("left", "left")
+        await user.sees("╭ Exception", "Traceback")
+        await user.pilot.click(offset=(12, next(y for y, line in enumerate(user.lines) if "Instruction" in line)))
+        await user.sees("╭ Instruction")
+
+
+async def test_hostile_text_stays_text(copy_job):
+    job = copy_job("terminus-0.26", "[/x]\x1b[31m")
+    text = HOSTILE + "[/bold] \x1b]0;title\x07\x9b2J 宽字符\t😀 " + "sk-or-v1-" + "a1" * 32
+    call = {"function_name": "bash_command", "arguments": {"keystrokes": text}}
+    rewrite_steps(job, "solve-1", [{"message": text, "reasoning_content": text, "tool_calls": [call]}])
+    async with cockpit(job, size=(160, 45)) as user:
+        await user.sees("solve-1")
+        for keys, sign in [(("/", *"solve-1", "enter"), "[/bold]"), (["enter"], "宽字符"), (["escape", "s"], "95%")]:
+            await user.press(*keys)
+            await user.sees(sign)
+            assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]|a1a1a1", user.text)
+            assert {cell_len(line) for line in user.lines if line.startswith("│")} == {160}
+        await user.press("c")
+        await user.sees("[/x] is not running")
+
+
+async def test_a_torn_file_or_a_vanished_folder_changes_nothing_known(copy_job):
+    job = copy_job("killed-0.26")
+    async with cockpit(job) as user:
+        await user.sees("dead", "r resumes it", "✓ 1")
+        for path in job.rglob("*.json"):
+            path.write_bytes(path.read_bytes()[:40])
+        copy_job("mini-0.26", "other")
+        await user.press("j")
+        await user.sees("A new job is here: other")
+        assert "✓ 1" in user.text
+        shutil.rmtree(job)
+        await user.press("o")
+        await user.sees("other")
+        await user.press("enter")
+        await user.sees("other · finished")
+
+
+async def test_marked_jobs_are_compared_and_the_grid_opens_a_trial(recorded):
+    async with cockpit(recorded / "terminus-0.26", size=(160, 70)) as user:
+        await user.press("o")
+        await user.sees("terminus-0.20", "terminus-0.26", "mini-0.26")
+        await user.press("C")
+        await user.sees("Mark the jobs")
+        await user.press("/", *"terminus-0", "enter", "g", "space", "space", "C")
+        await user.sees("Comparison of", "noise")
+        while "loop-1" not in user.chosen_row:
+            await user.press("j")
+        opened = []
+        for _ in range(2):
+            await user.press("enter")
+            await user.sees("Instruction")
+            opened.append(user.lines[0].split()[0])
+            await user.press("escape", "right")
+        assert set(opened) == {path.name for path in recorded.glob("terminus-*/loop-1__*")}
+
+
+async def test_a_summary_is_saved_and_copied(recorded, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with cockpit(recorded / "terminus-0.26") as user:
+        await user.sees("passed")
+        await user.press("s")
+        await user.sees("95% interval")
+        await user.press("w", "y")
+        await user.sees("scp ")
+        assert "42.9–60.0%" in user.app.clipboard
+    assert {path.suffix for path in tmp_path.glob("trialtop-reports/*")} == {".txt", ".md", ".json", ".csv", ".html"}
+
+
+async def test_the_mouse_chooses_opens_and_presses_keys(recorded):
+    async with cockpit(recorded / "api-errors-0.26") as user:
+        await user.sees("solve-1")
+        row = next(y for y, line in enumerate(user.lines) if "solve-1" in line)
+        await user.pilot.click(offset=(8, row))
+        await user.sees("2 Steps · solve-1")
+        await user.pilot.double_click(offset=(8, row))
+        await user.sees("Instruction")
+        await user.pilot.click(offset=(user.lines[-1].index("esc back"), 39))
+        await user.sees(*PANELS)
+
+
+async def test_the_palette_runs_an_action_by_name(recorded):
+    async with cockpit(recorded / "terminus-0.26") as user:
+        await user.sees("passed")
+        await user.press(":", *"doct", "enter")
+        await user.sees("╭ Doctor", "Harbor 0.26", "Docker")
+
+
+async def test_a_small_window_says_so_until_it_grows(recorded):
+    async with cockpit(recorded / "terminus-0.26", size=(60, 15)) as user:
+        await user.sees("too small: 60x15", "70x20")
+        await user.pilot.resize_terminal(70, 20)
+        await user.sees(*PANELS)
+
+
+async def test_what_the_key_has_left_is_shown(recorded, openrouter):
+    async with cockpit(recorded / "terminus-0.26", size=(160, 45)) as user:
+        await user.sees("left today", "by this key")
+        assert re.search(r"key +\$[\d.]+ left of", user.text)

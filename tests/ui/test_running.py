@@ -1,0 +1,175 @@
+"""Real Harbor jobs, started and steered by keys on a real terminal."""
+
+import re
+import shlex
+import signal
+
+import pytest
+
+from tests.lab.account import own_processes
+from tests.lab.openrouter import KEY
+from tests.lab.waiting import wait_until
+from tests.terminal import PANELS, TRIALTOP, Terminal
+from trialtop.model.harbor_args import form_of
+
+ENTER, TAB, ESCAPE, CTRL_L, CTRL_T, CTRL_U = "\r", "\t", "\x1b", "\x0c", "\x14", "\x15"
+
+
+def fill_form(terminal, args, *later_fields):
+    form, name = form_of(args), args[args.index("--job-name") + 1]
+    extra = f"{form.extra} {shlex.join(['--job-name', name])}"
+    terminal.wait_for(*PANELS)
+    fields = (form.dataset, form.agent, form.model, "", "", "", form.concurrency, extra, *later_fields)
+    terminal.press("n" + TAB.join(fields))
+    terminal.wait_for("harbor run", name)
+
+
+def agree(terminal, question):
+    terminal.wait_for(question)
+    terminal.press("y")
+
+
+def leave_screen(terminal):
+    terminal.press(ESCAPE)
+    terminal.wait_for(*PANELS)
+
+
+@pytest.mark.timeout(400)
+def test_start_watch_cancel_clean_and_summary_with_docker(lab, engine, home):
+    args = lab.args("solve", "block:2", agent="terminus-2", docker=True, ordered=True)
+    (cache := home / ".cache/harbor/tasks").mkdir(parents=True)
+    (cache / "old").write_bytes(bytes(50_000))
+    with Terminal([TRIALTOP], size=(160, 45)) as terminal:
+        fill_form(terminal, args)
+        terminal.press(ENTER)
+        agree(terminal, "Start this run?")
+        terminal.wait_for("job · starting")
+        terminal.wait_for("✓ 1", "● 2", "following", "step 1 ·", "waiting for the next step", timeout=180)
+        terminal.wait_until(lambda: len(re.findall(r"block-\d +(running +)?\d+% ", terminal.text)) == 2, "containers")
+        terminal.press("c")
+        agree(terminal, "Cancel job?")
+        terminal.wait_for("Summary", "job · cancelled", "partial: 1 of 3", timeout=120)
+        assert (engine.containers(), engine.networks()) == ([], [])
+        terminal.press("x")
+        terminal.wait_for("cache", "Marked: 1 thing")
+        terminal.press(ENTER)
+        agree(terminal, "Remove 1 thing")
+        terminal.wait_for("Freed", "Nothing to clean")
+        terminal.press("q")
+        assert terminal.wait_for_exit() == 0
+    assert not cache.exists()
+    assert len(list(lab.jobs.glob("job/*/result.json"))) == 3
+    assert KEY.encode() not in terminal.output
+
+
+def test_steer_cancel_and_resume_by_keys(lab):
+    job = lab.run(lab.args("block:4", ordered=True))
+    with Terminal([TRIALTOP, job], size=(160, 45)) as terminal:
+        terminal.wait_for("● 2", "2 at once", "no cost cap")
+        terminal.press("b$nonsense" + ENTER)
+        terminal.wait_for("Cost cap (--max-cost)")
+        terminal.press(CTRL_U + "$5" + ENTER)
+        terminal.wait_for("cap $5.00")
+        terminal.press("-p")
+        terminal.wait_for("1 of 2 at once", "job · paused", "p go on", "step 1")
+        terminal.press("K")
+        agree(terminal, "counts as failed")
+        terminal.wait_for("✗ 1", "● 1")
+        terminal.press("+p")
+        terminal.wait_for("job · running", "● 2")
+        terminal.press("c")
+        agree(terminal, "Cancel job?")
+        terminal.wait_for("Summary", "job · cancelled", "r resume")
+        lab.openrouter.release()
+        terminal.press("r")
+        agree(terminal, "Resume job?")
+        terminal.wait_for("Summary", "job · finished", "75.0% (3 of 4")
+        terminal.press("e")
+        terminal.wait_for("Paused", "Cost cap: $5")
+
+
+def test_a_sample_projects_the_sweep_and_one_key_starts_it(lab):
+    with Terminal([TRIALTOP], size=(160, 45)) as terminal:
+        fill_form(terminal, lab.args("fast:5"))
+        terminal.press(CTRL_T)
+        agree(terminal, "Start this sample?")
+        terminal.wait_for("job-sample · finished", "3 of 3", "A start the sweep")
+        terminal.press("A")
+        terminal.wait_for("5 trials")
+        agree(terminal, "Start this run?")
+        terminal.wait_for("job · finished", "5 of 5")
+        terminal.press("n")
+        terminal.wait_for("New run", "job-tasks", "lab_plugin:Agent")
+
+
+def test_models_and_providers_are_picked_from_lists_and_a_grid_ends_on_its_comparison(lab):
+    with Terminal([TRIALTOP], size=(160, 45)) as terminal:
+        fill_form(terminal, lab.args("block", agent="terminus-2", model="x", n=1))
+        terminal.press("\x1b[A" * 5 + CTRL_L)
+        terminal.wait_for("OpenRouter's models", "lab/scripted", "$/M in")
+        terminal.press(CTRL_T)
+        terminal.wait_for("free only", "may keep your prompts")
+        terminal.press(CTRL_T + "lab/scripted" + ENTER)
+        terminal.wait_for("-m openrouter/lab/scripted ")
+        terminal.press(TAB * 6 + "auto" + CTRL_L)
+        terminal.wait_for("Hosts of this model", "deepinfra/fp8")
+        terminal.press("deepinfra" + ENTER)
+        terminal.wait_for("auto, deepinfra/fp8")
+        terminal.press(ENTER)
+        agree(terminal, "Start this run?")
+        terminal.wait_for("grid of 2 · running")
+        terminal.wait_until(
+            lambda: len(re.findall(r"● block-1 +(auto|deepinfra)", terminal.text)) == 2, "both arms", 120
+        )
+        lab.openrouter.release()
+        terminal.wait_for("Comparison of", "noise", timeout=120)
+
+
+def test_a_harbor_that_exits_at_once_shows_its_reason(lab):
+    with Terminal([TRIALTOP], size=(160, 45)) as terminal:
+        fill_form(terminal, [*lab.args("fast"), "--no-such-flag"])
+        terminal.press(ENTER)
+        agree(terminal, "y start")
+        terminal.wait_for("Harbor exited", "No such option")
+
+
+def test_host_variables_go_to_a_task_only_on_the_users_word(lab, monkeypatch):
+    args = lab.args("fast")
+    with next(lab.folder.glob("job-tasks/*/task.toml")).open("a") as task:
+        task.write('\n[verifier.env]\nJUDGE = "${LAB_JUDGE}"\n')
+    monkeypatch.setenv("LAB_JUDGE", "anything")
+    with Terminal([TRIALTOP, lab.run(args)]) as terminal:
+        terminal.wait_for("LAB_JUDGE", "hand them over")
+        assert not lab.openrouter.calls
+        terminal.press("y")
+        terminal.wait_for("job · finished")
+
+
+def test_a_job_from_elsewhere_appears_and_a_later_cockpit_tells_what_was_missed(lab):
+    with Terminal([TRIALTOP]) as terminal:
+        terminal.wait_for("No job in")
+        harbor = lab.harbor(lab.args("block:2"))
+        terminal.wait_for("job · running", "started elsewhere", "● 2")
+        terminal.press("p")
+        terminal.wait_for("Pausing needs trialtop's gate")
+        terminal.press("q")
+        terminal.wait_for("job goes on")
+    lab.openrouter.release()
+    harbor.wait()
+    with Terminal([TRIALTOP]) as terminal:
+        terminal.wait_for("you were away: 2 passed")
+
+
+def test_a_forced_stop_is_offered_while_harbor_does_not_end(lab):
+    harbor = lab.harbor(lab.args("block"))
+    with Terminal([TRIALTOP]) as terminal:
+        terminal.wait_for("● 1")
+        harbor.send_signal(signal.SIGSTOP)
+        terminal.press("c")
+        agree(terminal, "Cancel job?")
+        terminal.wait_for("Cancelling", "c force stop")
+        terminal.press("c")
+        agree(terminal, "Force job to stop?")
+        assert harbor.wait() == -signal.SIGKILL
+        terminal.wait_for("Summary")
+    wait_until(lambda: not own_processes())

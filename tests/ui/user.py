@@ -1,0 +1,49 @@
+"""Drives the real app without a terminal, and reads its screen as text."""
+
+import time
+from contextlib import asynccontextmanager
+
+from trialtop.sources.settings import load_settings
+from trialtop.ui.app import Trialtop
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def lines(self):
+        return [strip.text.rstrip() for strip in self.app.screen._compositor.render_strips()]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines) + "\n"
+
+    @property
+    def chosen_row(self):
+        return next(line for line in self.lines if line.startswith("▸"))
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+
+    async def type(self, text):
+        await self.pilot.press(*text)
+
+    async def until(self, condition, what="a condition", timeout=90):
+        deadline = time.monotonic() + timeout
+        while not condition():
+            assert time.monotonic() < deadline, f"Waited {timeout} s for {what}. The screen:\n{self.text}"
+            await self.pilot.pause(0.03)
+
+    async def sees(self, *texts):
+        await self.until(lambda: all(map(self.text.__contains__, texts)), repr(texts))
+
+    async def stops_seeing(self, text):
+        await self.until(lambda: text not in self.text, f"{text!r} to go")
+
+
+@asynccontextmanager
+async def cockpit(job=None, jobs_dir=None, size=(120, 40), **options):
+    app = Trialtop(jobs_dir or job.parent, job, load_settings(), **options)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        yield User(pilot)
