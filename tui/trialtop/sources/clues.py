@@ -155,7 +155,7 @@ def _failed_call(
     if not error:
         return None
     if error.exception_type == "AgentTimeoutError":
-        return _spent_retrying(folder, f"{prefix}agent", names, part, notes)
+        return _spent_retrying(folder, f"{prefix}agent", names, part, notes, replied=trial.steps != 0)
 
     text = _exception_text(error, Place.AGENT)
     if not _exit_status(error) and error.exception_type not in _GUESSED_TYPES:
@@ -175,7 +175,9 @@ def _failed_call(
     return Clue(text, "result.json") if died_of_it or (trial.steps == 0 and not trial.usage.output) else None
 
 
-def _spent_retrying(folder: str, agent_dir: str, names: list[str], part: StepResult, notes: Notes) -> Clue | None:
+def _spent_retrying(
+    folder: str, agent_dir: str, names: list[str], part: StepResult, notes: Notes, *, replied: bool
+) -> Clue | None:
     """A timeout is the provider's if the agent ended up retrying, or lost half of its time to retries."""
     span = part.agent_execution
     seconds = (moment(span.finished_at) or 0) - (moment(span.started_at) or 0) if span else 0
@@ -186,9 +188,9 @@ def _spent_retrying(folder: str, agent_dir: str, names: list[str], part: StepRes
         # The trajectory is written once more when the agent is stopped.
         at_end = after.count("Trajectory dumped") <= 1 and not re.search(r"Sending keys: .*\\n['\"]", after)
         share = rounds * RETRY_ROUND / max(seconds, 1)
-        if (at_end and (rounds > 1 or share >= 0.1)) or (rounds > 2 and share >= 0.5):
+        if not replied or (at_end and (rounds > 1 or share >= 0.1)) or (rounds > 2 and share >= 0.5):
             return Clue(after.partition("\n")[0], "trial.log")
-    if notes.failing > 1 and (notes.failing > 3 or seconds < RETRY_ROUND * 10):
+    if notes.failing > 1 and (not replied or notes.failing > 3 or seconds < RETRY_ROUND * 10):
         return Clue(f"the last {notes.failing} model calls failed with HTTP {notes.failed_status}", FILE_OF[Call])
     if name := plain_log(f"{folder}{agent_dir}", names):
         # mini-swe-agent announces each step, so what follows the last announcement is newer than any reply.

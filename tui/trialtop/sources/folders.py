@@ -24,7 +24,7 @@ def is_trial(path: Path | str) -> bool:
         return True
     # Its files may be unreadable, or not written yet.
     return os.path.isdir(path) and bool(
-        re.search(r".__[A-Za-z0-9]{7}$", str(path)) or os.path.isdir(f"{path}/verifier")
+        re.search(r".__(?![a-z]{7})[A-Za-z0-9]{7}$", str(path)) or os.path.isdir(f"{path}/verifier")
     )
 
 

@@ -103,6 +103,7 @@ class JobReader:
         started = (
             started or moment(result.started_at if result else None) or (now.launch.started if now.launch else None)
         )
+        replaced = self._notes.replaced()
         means = self._roster.harbor_means(result, self._scoring.reward)
         record = self._record.value and _safe_record(self._record.value)
         version = lock.harbor.version if lock and lock.harbor else None
@@ -113,8 +114,8 @@ class JobReader:
             trials,
             counts,
             _usage(begun),
-            self._notes.replaced,
-            self._notes.replaced_usage,
+            len(replaced),
+            total_usage(replaced),
             unread,
             now.pid if state.live else None,
             now.launch,

@@ -10,8 +10,8 @@ from msgspec import Struct
 from trialtop.model.record import Call, Mark, Replaced
 from trialtop.model.trial import Phase
 from trialtop.model.usage import NO_USAGE, Usage, amount, fuller_usage, total_usage, usage_of
-from trialtop.sources.files import MIB, plausible_time
-from trialtop.sources.record import RecordTail
+from trialtop.sources.files import MIB, Stamp, plausible_time, stamp
+from trialtop.sources.record import FILE_OF, RecordTail
 
 RECENT = 600.0  # seconds for which the times of calls are kept
 _WORDS_FOR = {
@@ -45,12 +45,16 @@ NO_NOTES = Notes()
 class JobNotes:
     def __init__(self, job_path: Path) -> None:
         self.of: dict[str, Notes] = {}
-        self.replaced = 0
-        self.replaced_usage = NO_USAGE
+        self._path = job_path
         self._marks = RecordTail(job_path, Mark)
         self._calls = RecordTail(job_path, Call)
-        self._archived = RecordTail(job_path, Replaced)
-        self._archived_names: set[str] = set()
+        self._retried: list[Usage] = []
+        self._archived: dict[str, float | None] = {}
+        self._archive_stamp: Stamp | None = None
+
+    def replaced(self) -> list[Usage]:
+        """Of each attempt that was run again."""
+        return [*self._retried, *(_spent(cost, self.of.get(name, NO_NOTES)) for name, cost in self._archived.items())]
 
     def refresh(self, *, hurry: bool) -> set[str]:
         """The trials with something new. In a hurry, long records are left for the next time."""
@@ -69,17 +73,17 @@ class JobNotes:
             elif record.kind == "retried":
                 # Harbor's own retry deletes the folder and reuses its name.
                 _add_calls(notes, calls.pop(name, []))
-                self._replace(amount(record.cost), self.of.pop(name))
+                self._retried.append(_spent(record.cost, self.of.pop(name)))
             else:
                 _add_mark(notes, record)
             if len(calls) > 200:
                 self._add_all(calls)
         self._add_all(calls)
-        for archived in self._archived:
-            if archived.trial not in self._archived_names:
-                self._archived_names.add(archived.trial)
-                self._replace(amount(archived.cost), self.of.get(archived.trial, NO_NOTES))
-                touched.add(archived.trial)
+        # This file does not only grow: a resume that fails takes its lines back.
+        if (now := stamp(f"{self._path}/{FILE_OF[Replaced]}")) != self._archive_stamp:
+            before, self._archive_stamp = self._archived, now
+            self._archived = {each.trial: each.cost for each in RecordTail(self._path, Replaced)}
+            touched |= before.keys() ^ self._archived.keys()
         return touched
 
     def _add_all(self, calls: dict[str, list[Call]]) -> None:
@@ -87,9 +91,9 @@ class JobNotes:
             name, batch = calls.popitem()
             _add_calls(self.of[name], batch)
 
-    def _replace(self, cost: float | None, notes: Notes) -> None:
-        self.replaced += 1
-        self.replaced_usage = total_usage((self.replaced_usage, fuller_usage(Usage(cost=cost), notes.usage)))
+
+def _spent(cost: float | None, notes: Notes) -> Usage:
+    return fuller_usage(usage_of(cost=cost), notes.usage)
 
 
 def _add_mark(notes: Notes, mark: Mark) -> None:

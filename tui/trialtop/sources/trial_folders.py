@@ -20,6 +20,7 @@ from trialtop.sources.schema import TrialResult
 from trialtop.sources.trial import finished_trial
 from trialtop.sources.unfinished import UnfinishedTrial
 
+SCREENFUL = 70  # so many are read however short the time
 WRITE_TIME = 30.0  # a result that is torn for longer than this will stay so
 CLOCK_GRAIN = 2.0  # a folder can change again without its time changing
 
@@ -69,7 +70,8 @@ class TrialFolders:
         for name in again:
             changed |= self._read(name, live)
         while self.unread:
-            changed |= self._read(self.unread.pop(), live)
+            for _ in range(min(len(self.unread), SCREENFUL)):
+                changed |= self._read(self.unread.pop(), live)
             if deadline is not None and time.monotonic() > deadline:
                 break
         if changed:

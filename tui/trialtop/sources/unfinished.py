@@ -30,6 +30,7 @@ class UnfinishedTrial:
         self._name = os.path.basename(folder)
         self._config = JsonFile(f"{folder}/config.json", TrialConfig)
         self._lock = JsonFile(f"{folder}/lock.json", TrialConfig)
+        self._created: float | None = None
         self._log: TrialLog | None = None
         self._limits: dict[Phase, float] | None = None
         self._seen: tuple[Phase, float | None] | None = None
@@ -53,7 +54,8 @@ class UnfinishedTrial:
             self._log = TrialLog(self._folder, arm.agent, Wanted(RECENT_STEPS, self._scoring.done_tools))
         in_agent = live and self._seen is not None and self._seen[0] is Phase.AGENT
         log = self._log.read(engine=self._engine if in_agent else None)
-        began = notes.released or modified(f"{self._folder}/config.json")
+        self._created = self._created or modified(f"{self._folder}/config.json")
+        began = notes.released or self._created
         phase, since = (notes.phase, notes.phase_started) if notes.phase else self._phase_from_files(log, began)
         if self._seen is None or self._seen[0] is not phase or notes.phase:
             self._seen = phase, since

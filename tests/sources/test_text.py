@@ -1,0 +1,33 @@
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trialtop.sources.text import safe, safe_line, safe_name
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("a\x1b[31mb\x1b]0;title\x07c\x9b2Jd\u202ee", "abcde"),
+        ("[/red] é\t日本\r\n", "[/red] é\t日本\n"),
+        ("key=sk-or-v1-0123abcd, next", "key=[masked], next"),
+        ("sk-or-\x1b[0mv1-0123abcd", "[masked]"),
+        ("Authorization: Bearer " + "a1" * 12, "Authorization: Bearer [masked]"),
+        (
+            "task-with-a-long-enough-name sk-learn-pipeline-debugging",
+            "task-with-a-long-enough-name sk-learn-pipeline-debugging",
+        ),
+    ],
+)
+def test_safe(text, shown):
+    assert safe(text) == shown
+
+
+@settings(derandomize=True, database=None)
+@given(st.text(st.sampled_from("\x1b[]\\;0mP\x07\x9b\x9d\n\r\ud800a ")))
+def test_no_control_character_survives(text):
+    assert {char for char in safe(text) if unicodedata.category(char) in ("Cc", "Cs")} <= {"\n"}
+    assert safe_line(text).isprintable()
+    assert safe_name(text).isprintable()
