@@ -66,3 +66,8 @@ def test_a_providers_name_is_only_text(with_calls):
 def test_a_job_without_a_ledger_says_why():
     assert providers(job(attempts("P"))) == {}
     assert "No calls are recorded for job" in render(ledger([job(attempts("P"))]), "text")
+
+
+def test_absurd_figures_are_unknown(with_calls):
+    row = providers(with_calls([Call(START, status=200, latency=-1.0, output=10**400, cost=1e308)]))[None]
+    assert (row["calls"], row["latency_p50"], row["output_tokens"], row["cost_usd"]) == (1, None, None, None)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.report.made_up import attempts, job
 from trialtop.model.record import LaunchRecord
+from trialtop.report.comparison import comparison
 from trialtop.report.formats import render
 from trialtop.report.projection import projection
 from trialtop.report.summary import summary
@@ -45,3 +46,9 @@ def test_a_sample_projects_its_sweep_and_its_free_requests():
 def test_a_sample_promises_nothing_that_it_did_not_see():
     assert "an unknown cost" in projected(job(attempts(*"PFP"), record=SAMPLE))
     assert projected(job(attempts(*"PEE", cost=0.0), record=SAMPLE)).startswith("No data")
+
+
+def test_a_sample_of_a_grid_projects_each_arm_in_its_comparison():
+    grid = [job(attempts(*"PFP", cost=cost), f"arm-{cost}", record=SAMPLE) for cost in (1, 2)]
+    text = render(comparison(grid), "text")
+    assert "arm-1  Likely for 80 trials, going by 3 so far: $80.00" in text and "$160.00" in text

@@ -13,9 +13,10 @@ from trialtop.model.trial import GLYPHS, Trial
 from trialtop.model.units import duration, money, percent, plural
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
-from trialtop.report.document import Block, Cell, Column, Heading, Report, Sheet, Span, Table, Text, say, warn
+from trialtop.report.document import Block, Cell, Column, Heading, Report, Sheet, Span, Table, Text, facts, say, warn
 from trialtop.report.ledger import ledger_blocks, off_pin_warnings, served
 from trialtop.report.plots import folder_of
+from trialtop.report.projection import sweep_projection
 from trialtop.sources.leaks import QUICK_SEARCH, find_leaks
 
 type Lettered = Mapping[str, ArmSummary]
@@ -57,6 +58,8 @@ def comparison(jobs: Sequence[Job]) -> Report:
     for job in jobs:
         warnings += wording.leak_warnings(job.name, find_leaks(job.path, QUICK_SEARCH / len(jobs)))
     blocks: list[Block] = [_side_by_side(arms), *warn(warnings), Heading("Do they differ?"), *_verdicts(arms, pairs)]
+    if sweeps := {job.name: text for job in jobs if (text := sweep_projection(job, job.path.parent))}:
+        blocks += [Heading("The whole sweep"), facts(sweeps)]
     if providers:
         blocks += [Heading("Model calls"), *ledger_blocks(providers)]
     legend = "  ".join(f"{glyph} {state}" for state, glyph in GLYPHS.items())

@@ -31,10 +31,11 @@ def job_data(job: Job) -> dict[str, object]:
 
 
 def rerun_command(job: Job) -> list[str]:
-    """A pin and a reasoning mode are trialtop's own options, so Harbor's arguments alone would leave them out."""
+    """A pin, a reasoning mode and a sample are trialtop's own options, which Harbor's arguments leave out."""
     record = job.record or LaunchRecord()
     options = ["--providers", record.pin] if record.pin else []
     options += ["--reasoning", record.reasoning] if record.reasoning else []
+    options += ["--sample", str(record.sample)] if record.sample else []
     for host, model in record.host_models:
         if host.removeprefix("openrouter/") == record.pin:
             options += ["--host-model", f"{record.pin}={model}"]

@@ -1,6 +1,7 @@
 """What a report is made of. Every format, and the cockpit, draws these few blocks."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 
 from msgspec import Struct
@@ -121,6 +122,11 @@ def say(text: str, role: str = "") -> Text:
 
 def warn(warnings: Sequence[str]) -> list[Block]:
     return [Text([Span(f"! {warning}", "warning") for warning in warnings])] if warnings else []
+
+
+def without_empty_columns(columns: Sequence[Column], rows: Sequence[Sequence[Span]]) -> Table:
+    used = [any(row[index].text for row in rows) for index in range(len(columns))]
+    return Table(list(compress(columns, used)), [list(compress(row, used)) for row in rows])
 
 
 def facts(values: Mapping[str, str | None]) -> Table:

@@ -1,19 +1,16 @@
 """Model calls, by the provider that served them."""
 
 from collections.abc import Sequence
-from functools import cache
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from trialtop.model.job import Job
 from trialtop.model.ledger import Served, by_provider
-from trialtop.model.record import Call
 from trialtop.model.units import UNKNOWN, money, percent, plural
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA
 from trialtop.report.document import Block, Column, Report, Sheet, Span, Table, say, warn
-from trialtop.sources.record import read_records
-from trialtop.sources.text import safe_line
+from trialtop.sources.calls import read_calls
 
 _COLUMNS = (
     Column("job"),
@@ -40,12 +37,10 @@ def ledger(jobs: Sequence[Job]) -> Report:
 
 
 def served(jobs: Sequence[Job]) -> list[Served]:
-    safe_name = cache(safe_line)
     rows = []
     for job in jobs:
-        calls = [replace(call, provider=safe_name(call.provider or "")) for call in read_records(job.path, Call)]
         pin = next((trial.arm.pin for trial in job.trials), None)
-        rows += by_provider(job.name, pin, calls)
+        rows += by_provider(job.name, pin, read_calls(job.path))
     return rows
 
 
@@ -63,7 +58,7 @@ def ledger_blocks(rows: Sequence[Served]) -> list[Block]:
     note = "Latency (p50, p95) and output tokens a second are those of the calls that succeeded."
     if any(row.provider is None and row.errors for row in rows):
         note += " A failed call does not name its provider."
-    return [Table(_COLUMNS, [_row(row) for row in rows]), say(note, "muted")]
+    return [Table(_COLUMNS, [_row(row) for row in rows], wrap=True), say(note, "muted")]
 
 
 def _row(row: Served) -> list[Span]:

@@ -13,7 +13,7 @@ from trialtop.model.summary import grouped
 from trialtop.model.trial import Arm, State, Trial
 from trialtop.model.units import duration, money, plural
 from trialtop.report.wording import between
-from trialtop.sources.files import MIB, read_text
+from trialtop.sources.files import MAX_TRIALS, MIB, read_text
 from trialtop.sources.folders import list_jobs
 from trialtop.sources.job import read_job
 
@@ -79,22 +79,22 @@ def _projected(earlier: Sequence[Trial], trials: int | None, concurrency: int | 
             f"No data to project from: it takes 2 trials with a verdict for this agent, model and dataset, "
             f"and there {'is 1' if seen else 'are none'}."
         )
-    count = trials or 100
-    slots = max(1, min(concurrency or 1, count))
-    cost = _range([trial.usage.cost for trial in seen], count)
-    seconds = _range([trial.seconds() for trial in seen], count)
+    total = min(trials or 100, MAX_TRIALS)
+    slots = max(1, min(concurrency or 1, total))
+    cost = _range([trial.usage.cost for trial in seen], total)
+    seconds = _range([trial.seconds() for trial in seen], total)
     parts = [between(money, cost) if cost else "an unknown cost"]
     if seconds:
-        parts.append(f"{between(lambda total: duration(total / slots), seconds)} at {slots} at once")
+        parts.append(f"{between(lambda work: duration(work / slots), seconds)} at {slots} at once")
     notes = [" That is few trials, so take it as rough."] if len(seen) < LEAST_TRIALS else []
     if (seen[0].arm.model or "").endswith(":free"):
-        requests = _range([trial.steps for trial in seen], count)
+        requests = _range([trial.steps for trial in seen], total)
         parts.append(f"{between('{:,.0f}'.format, requests) if requests else 'an unknown number of'} free requests")
         notes.append(f" OpenRouter allows {FREE_REQUESTS_A_MINUTE} free requests a minute, and 50 or 1,000 a day.")
-    subject = plural(count, "trial") if trials else "every 100 trials"
+    subject = plural(total, "trial") if trials else "every 100 trials"
     return f"Likely for {subject}, going by {len(seen):,} so far: {', '.join(parts)}.{''.join(notes)}"
 
 
-def _range(values: Sequence[float | None], count: int) -> Interval | None:
+def _range(values: Sequence[float | None], trials: int) -> Interval | None:
     known = [value for value in values if value is not None]
-    return likely_total(known, count)[::2] if len(known) > 1 else None
+    return likely_total(known, trials)[::2] if len(known) > 1 else None

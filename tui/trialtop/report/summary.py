@@ -28,6 +28,7 @@ from trialtop.report.document import (
     facts,
     say,
     warn,
+    without_empty_columns,
 )
 from trialtop.report.plots import charts, folder_of, timeline
 from trialtop.report.projection import sweep_projection
@@ -200,7 +201,6 @@ def _reproduction(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
     def each(values: Iterator[str | None]) -> str:
         return ", ".join(dict.fromkeys(filter(None, values)))
 
-    sample = job.record.sample if job.record else None
     unversioned = ", version not recorded"
     yield Heading("To reproduce")
     yield facts(
@@ -214,7 +214,6 @@ def _reproduction(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
             "Provider pin": each(arm.arm.pin for arm in arms),
             "Reasoning": each(arm.arm.reasoning for arm in arms),
             "Timeouts": each(arm.arm.timeouts for arm in arms),
-            "Sample": f"{plural(sample, 'task')} of the sweep that this command runs" if sample else None,
         }
     )
     if command := rerun_command(job):
@@ -227,7 +226,7 @@ def _trials(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
         begun.sort(key=lambda trial: (_WORST_FIRST.index(trial.state), trial.task))
         yield Heading("Trials" if len(arms) == 1 else f"Trials of arm {number}")
         if begun:
-            yield Table(_TRIAL_COLUMNS, [_trial_row(job, trial) for trial in begun])
+            yield without_empty_columns(_TRIAL_COLUMNS, [_trial_row(job, trial) for trial in begun])
         if pending := arm.figures.counts.pending:
             tasks = sorted({trial.task for trial in arm.trials if trial.state is State.PENDING} - {UNKNOWN})
             named = f": {wording.some(tasks, 20)}" if tasks else ""
