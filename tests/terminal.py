@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import pty
+import re
 import select
 import signal
 import struct
@@ -19,6 +20,7 @@ TRIALTOP = str(Path(sys.executable).with_name("trialtop"))
 PANELS = ("Trials", "Steps", "OpenRouter", "Host", "Containers")
 ENTER_SCREEN, LEAVE_SCREEN = b"\x1b[?1049h", b"\x1b[?1049l"
 SHOW_CURSOR, HIDE_CURSOR = b"\x1b[?25h", b"\x1b[?25l"
+KEYBOARD_MODE = re.compile(rb"\x1b\[[<>][0-9;]*[um]")  # unknown to pyte, which would print its last letter
 
 
 class Screen(pyte.Screen):
@@ -96,7 +98,7 @@ class Terminal:
 
     @property
     def lines(self):
-        self._stream.feed(bytes(self.output[self._drawn :]))
+        self._stream.feed(KEYBOARD_MODE.sub(b"", self.output[self._drawn :]))
         self._drawn = len(self.output)
         rows = (self._screen.buffer[y] for y in range(self._screen.lines))
         return ["".join(row[x].data for x in range(self._screen.columns)) for row in rows]
