@@ -1,0 +1,131 @@
+"""A cockpit on a running job: its cost to the machine and the link, and how soon it answers."""
+
+import json
+import os
+import re
+import socket
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.benchmarks.generate import generate_job
+from tests.benchmarks.measuring import (
+    FIRST_TRIAL,
+    MIB,
+    Row,
+    await_bytes,
+    cockpit,
+    cpu_seconds,
+    made_live,
+    p95,
+    peak_memory,
+    seconds,
+)
+from tests.benchmarks.reading import sized_job
+from tests.lab.account import own_processes
+from tests.lab.compose import start_project
+from tests.lab.waiting import wait_until
+from trialtop.model.machine import compose_name
+
+WINDOW = 40  # seconds
+LAST_STEP = 100_000
+
+
+def streaming(lab, engine):
+    """Real Harbor under the real supervisor. With an engine, each trial has an idle container to be measured."""
+    (lab.folder / "plugins/streaming_agent.py").symlink_to(Path(__file__).with_name("streaming_agent.py"))
+    job = lab.run(lab.args("long:4", "fast:85", agent="streaming_agent:Agent", n=4, ordered=True), "--max-cost", "50")
+    wait_until(lambda: len(list(job.glob("*/agent/trajectory.json"))) == 4)
+    for trial in job.glob("*long*") if engine else ():
+        start_project(engine, f"{compose_name(trial.name)}__env")
+    supervisor = _supervisor()
+    with cockpit(job) as terminal:
+        terminal.wait_for("written@", "Swap")
+        terminal.read_for(5)
+        cpu, rate, delays = _watch(terminal, WINDOW, supervisor)
+    lab.trialtop("cancel", job, "--yes")
+    yield Row("CPU of cockpit and supervisor, 4 trials streaming", f"{cpu:.1%}", "", "≤ 4%", cpu <= 0.04)
+    yield Row("Bytes to the terminal, streaming", f"{rate / 1000:.2f} KB/s", "", "≤ 4 KB/s", rate <= 4000)
+    late = p95(delays)
+    yield Row(f"A step on disk to the screen, p95 of {len(delays)}", seconds(late), "", "< 0.5 s", late < 0.5)
+
+    with cockpit(sized_job(lab.folder, 89)) as terminal:
+        terminal.wait_for("89/89", "Swap")
+        terminal.read_for(5)
+        cpu, rate, _ = _watch(terminal, WINDOW / 2)
+    yield Row("CPU of the cockpit, nothing running", f"{cpu:.1%}", "", "≤ 1.5%", cpu <= 0.015)
+    yield Row("Bytes to the terminal, idle", f"{rate / 1000:.2f} KB/s", "", "≤ 1 KB/s", rate <= 1000)
+
+    # On Docker, since the supervisor then loads the SDK.
+    job = lab.run(lab.args("block:2", "fast:87", name="held", docker=bool(engine), ordered=True), "--max-cost", "50")
+    wait_until(lambda: len(lab.openrouter.calls) == 4)
+    time.sleep(6)
+    memory = peak_memory(_supervisor())
+    lab.trialtop("cancel", job, "--yes")
+    yield Row("Supervisor's peak memory, 89", f"{memory / MIB:.1f} MiB", "", "< 40 MiB", memory < 40 * MIB)
+
+
+def _supervisor():
+    [process] = [process for process in own_processes() if "supervis" in " ".join(process.cmdline())]
+    return process.pid
+
+
+def _watch(terminal, window, *others):
+    """The share of a core, bytes a second, and each new step's delay."""
+    pids, delays = (terminal.process.pid, *others), {}
+    began, cpu, sent = time.time(), cpu_seconds(*pids), len(terminal.output)
+    while (now := time.time()) < began + window:
+        seen = len(terminal.output)
+        terminal.read(1)
+        for written in map(float, re.findall(rb"written@(\d+\.\d{3})", terminal.output[max(0, seen - 30) :])):
+            if written > began:
+                delays.setdefault(written, time.time() - written)
+    took = now - began
+    return (cpu_seconds(*pids) - cpu) / took, (len(terminal.output) - sent) / took, list(delays.values())
+
+
+def keys(lab):
+    job = sized_job(lab.folder, 10_000)
+    lab.openrouter.fail("key", "hang")
+    with ExitStack() as stack:
+        silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        stack.enter_context(made_live(job))
+        terminal = stack.enter_context(cockpit(job, env={"DOCKER_HOST": f"tcp://127.0.0.1:{silent.getsockname()[1]}"}))
+        await_bytes(terminal, FIRST_TRIAL)
+        reading = []
+        while b"10,000/10,000" not in terminal.output:
+            reading.append(_time_key(terminal, len(reading)))
+        read = [_time_key(terminal, number) for number in range(100)]
+    lab.openrouter.heal()
+    late = p95(read)
+    yield Row("A key to its paint, 10,000, both services hanging, p95", seconds(late), "", "< 50 ms", late < 0.05)
+    yield Row(f"The same while the job is still being read, p95 of {len(reading)}", seconds(p95(reading)))
+
+
+def _time_key(terminal, number):
+    terminal.read_for(0.1)
+    start, began = len(terminal.output), time.perf_counter()
+    terminal.press("jk"[number % 2])
+    await_bytes(terminal, "▸".encode(), start)  # the cursor, on its new row
+    return time.perf_counter() - began
+
+
+def long_stream(lab):
+    job = generate_job(lab.folder / "stream/job", 1)
+    [trial] = job.glob("task-*")
+    for name in ("result.json", "agent/trajectory.json", "verifier/reward.txt", "verifier/test-stdout.txt"):
+        os.remove(trial / name)
+    memory = {}
+    with made_live(job), open(trial / "agent/opencode.txt", "w") as log, cockpit(job) as terminal:
+        await_bytes(terminal, FIRST_TRIAL)
+        for step in range(1, LAST_STEP + 1):
+            state = {"input": {"command": f"make {step}"}, "output": f"made-{step}.\n" + "a line of output\n" * 20}
+            events = [{"type": "step_start"}, {"type": "tool_use", "part": {"tool": "bash", "state": state}}]
+            log.writelines(json.dumps(event) + "\n" for event in events)
+            if step % 2000 == 0:
+                log.flush()
+                await_bytes(terminal, f"made-{step}.".encode())
+                memory[step] = peak_memory(terminal.process.pid) / MIB
+    early, late = memory[LAST_STEP // 5], memory[LAST_STEP]
+    measure = "Cockpit's peak memory, from step 20,000 to 100,000"
+    yield Row(measure, f"{early:.1f} to {late:.1f} MiB", "", "flat: within 5%", late < early * 1.05)
