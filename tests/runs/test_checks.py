@@ -13,7 +13,7 @@ from trialtop.model.launch import RunRequest, Severity
 from trialtop.model.machine import Disk, Host
 from trialtop.model.settings import ModelHost, Settings
 from trialtop.runs import checks
-from trialtop.runs.checks import account, arguments, docker, install, machine, models
+from trialtop.runs.checks import account, arguments, docker, install, machine, models, tasks
 from trialtop.runs.plan import plan_run
 from trialtop.sources.harbor import find_harbor
 from trialtop.sources.host import HostSampler
@@ -90,14 +90,28 @@ def assert_finds(findings, severity, *texts):
         ("-p tasks -i lop-1", [BLOCKER, "-i loop-1"]),
         ("-p tasks -i 'fast*' -i lop-1", [WARNING, "-i loop-1"]),
         ("-p tasks -x '*'", [BLOCKER, "leaves no task"]),
-        ("-d tb@1 -i hello", [NOTE, "remote dataset"]),
-        ("-d tb@1 --registry-path registry.json -i hello -i '*/hello'", [None]),
-        ("-d tb@1 --registry-path registry.json -i helo -i '*/helo'", [BLOCKER, "-i hello"]),
     ],
 )
 def test_arguments(typed, expected):
-    Path("registry.json").write_text(json.dumps([{"name": "tb", "version": "1", "tasks": [{"path": "a/hello"}]}]))
-    assert_finds(arguments.check_arguments(parsed(typed), os.environ), *expected)
+    assert_finds([*arguments.check_arguments(parsed(typed), os.environ), *tasks.check_local(parsed(typed))], *expected)
+
+
+def test_harbor_lists_a_published_dataset_for_the_filter(any_harbor):
+    listed = [{"name": name, "path": f"tasks/{name}"} for name in ("fast-1", "loop-1")]
+    Path("registry.json").write_text(json.dumps([{"name": "tb", "version": "1", "description": "", "tasks": listed}]))
+    (job,) = plan("-d tb@1 --registry-path registry.json -i fast-1 -i lop-1").jobs
+    assert_finds(tasks.check_published(any_harbor, parse_args(job.args)), WARNING, "lop-1 matches none", "-i loop-1")
+
+
+def test_a_namespaced_task_is_found_by_its_bare_name(monkeypatch):
+    def findings(name):
+        return tasks.check_published(Path(), parse_args(plan(f"-d org/tb@1 -i {name}").jobs[0].args))
+
+    monkeypatch.setattr(tasks, "dataset_tasks", lambda *_: ["org/hello"])
+    assert_finds(findings("hello"), None)
+    assert_finds(findings("helo"), BLOCKER, "-i org/hello")
+    monkeypatch.setattr(tasks, "dataset_tasks", lambda *_: None)
+    assert_finds(findings("helo"), NOTE, "could not list")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import re
 import sys
 from difflib import get_close_matches
 
@@ -44,6 +45,8 @@ class Commands(click.Group):
         command: click.Command = getattr(
             importlib.import_module(f"trialtop.cli.{MODULE_OF_COMMAND[cmd_name]}"), cmd_name
         )
+        # The whole first sentence, which click would cut short.
+        command.short_help = " ".join(re.split(r"(?<=\.)\s", command.help or "")[0].split())
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

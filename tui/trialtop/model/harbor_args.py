@@ -105,7 +105,7 @@ class HarborArgs(Struct, frozen=True):
 def parse_args(words: Iterable[str]) -> HarborArgs:
     """`harbor run` takes nothing but options, so a plain word after one is its value. Never raises."""
     options: list[Option] = []
-    for word in (part for word in words for part in _unclustered(word)):
+    for word in (part for typed in words for part in _unclustered(typed)):
         if found := _OPTION.fullmatch(word):
             flag, value = (found[1], found[2]) if found[1] else (found[3], found[4])
             options.append(Option(_CANONICAL.get(flag, flag), value, (word,)))

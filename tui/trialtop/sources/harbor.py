@@ -8,6 +8,7 @@ import sysconfig
 from pathlib import Path
 
 from trialtop.model.errors import Refusal
+from trialtop.model.harbor_args import HarborArgs
 
 OLDEST, NEWEST = (0, 20), (0, 26)
 _ASK_SECONDS = 20
@@ -20,6 +21,16 @@ for line in m.requires('harbor'):
     if found := re.match(rf'''([\\w.-]+)[^;]*; *extra == ['"]{re.escape(sys.argv[1])}['"]$''', line):
         if not any(m.distributions(name=found[1])):
             print(found[1])
+"""
+_DATASET_TASKS = """
+import asyncio, sys
+from harbor.models.job.config import DatasetConfig
+dataset, url, path = (word or None for word in sys.argv[1:])
+name, _, version = dataset.partition('@')
+pin = {'ref' if '/' in name else 'version': version or None}
+config = DatasetConfig(name=name, registry_url=url, registry_path=path, **pin)
+for task in asyncio.run(config.get_task_configs()):
+    print(task.get_task_id().get_name())
 """
 
 
@@ -78,6 +89,13 @@ def can_import(harbor: Path, module: str) -> bool | None:
 def missing_packages(harbor: Path, extra: str) -> list[str] | None:
     answer = _ask(harbor, _MISSING_OF_EXTRA, extra)
     return None if answer is None else answer.split()
+
+
+def dataset_tasks(harbor: Path, args: HarborArgs) -> list[str] | None:
+    """The task names of a published dataset, as Harbor's own client gets them. It takes a second or two."""
+    flags = ("-d", "--registry-url", "--registry-path")
+    answer = None if args.has("--repo") else _ask(harbor, _DATASET_TASKS, *(args.get(flag) or "" for flag in flags))
+    return answer.splitlines() if answer else None
 
 
 def _enum_values(harbor: Path, enum_file: str, factory_file: str) -> list[str]:

@@ -60,38 +60,19 @@ def harbor_variables(args: HarborArgs) -> dict[str, str]:
         raise BadInput(f"Harbor's .env file cannot be read: {error}") from None
 
 
-def task_folders(args: HarborArgs) -> list[Path]:
-    """Every task of a local path, before any filter."""
+def local_tasks(args: HarborArgs) -> dict[str, Path]:
+    """The folder of every task of a local path, by name, before any filter."""
     if not args.local_path:
-        return []
+        return {}
     path = Path(args.local_path)
-    if os.path.isfile(path / "task.toml"):
-        return [path]
-    return sorted(file.parent for file in path.glob("*/task.toml"))
+    if is_one_task(args):
+        return {path.absolute().name: path}
+    return {file.parent.name: file.parent for file in sorted(path.glob("*/task.toml"))}
 
 
-class _RegistryTask(msgspec.Struct):
-    path: str
-
-
-class _RegistryDataset(msgspec.Struct):
-    name: str
-    version: str
-    tasks: list[_RegistryTask]
-
-
-def task_names(args: HarborArgs) -> list[str] | None:
-    """Every task of the dataset, before any filter; None where only a remote registry knows."""
-    if args.local_path:
-        return [folder.absolute().name for folder in task_folders(args)]
-    if not (registry := args.get("--registry-path")) or args.has("--repo") or not os.path.isfile(registry):
-        return None
-    try:
-        datasets = msgspec.json.decode(Path(registry).read_bytes(), type=list[_RegistryDataset])
-    except (OSError, ValueError, msgspec.DecodeError):
-        return None
-    found = (dataset for dataset in datasets if f"{dataset.name}@{dataset.version}" == args.get("-d"))
-    return next(([Path(task.path).name for task in dataset.tasks] for dataset in found), None)
+def is_one_task(args: HarborArgs) -> bool:
+    """Harbor ignores filters on a single task."""
+    return args.has("-t") or bool(args.local_path and os.path.isfile(Path(args.local_path, "task.toml")))
 
 
 def matching(names: list[str], patterns: list[str]) -> list[str]:
@@ -99,17 +80,16 @@ def matching(names: list[str], patterns: list[str]) -> list[str]:
 
 
 def chosen_tasks(args: HarborArgs, names: list[str]) -> list[str]:
-    if args.local_path and os.path.isfile(Path(args.local_path, "task.toml")):
-        return names  # Harbor ignores filters on a single task.
+    if is_one_task(args):
+        return names
     excluded = set(matching(names, args.all("-x")))
     return [name for name in matching(names, args.all("-i") or ["*"]) if name not in excluded][: args.number("-l")]
 
 
 def planned_trials(args: HarborArgs) -> int | None:
     """For a remote dataset it is known only from `-l`, or from tasks that are named one by one."""
-    names = task_names(args)
-    if names is not None:
-        tasks: int | None = len(chosen_tasks(args, names))
+    if args.local_path:
+        tasks: int | None = len(chosen_tasks(args, list(local_tasks(args))))
     else:
         named = {pattern.rpartition("/")[2] for pattern in args.all("-i")}
         exact = 1 if args.has("-t") else 0 if set("".join(named)) & set("*?[") else len(named)

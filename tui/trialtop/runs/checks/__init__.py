@@ -11,7 +11,7 @@ from trialtop.model.errors import Refusal
 from trialtop.model.harbor_args import parse_args
 from trialtop.model.launch import Finding, Plan
 from trialtop.model.settings import Settings
-from trialtop.runs.checks import account, arguments, docker, install, machine, models
+from trialtop.runs.checks import account, arguments, docker, install, machine, models, tasks
 from trialtop.runs.checks.findings import Findings, note
 from trialtop.runs.spending import check_cap
 from trialtop.sources.job_config import harbor_variables, with_config
@@ -55,9 +55,15 @@ def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
         "network": machine.check_network(variables),
         "key": account.check_key_for(arms, variables, plan.request.guards.max_cost),
         "model": models.check_models(plan, arms, variables, settings),
+        "tasks": tasks.check_published(plan.harbor, args),
     }
     # These need no waiting, so no busy machine turns one of their blockers into a note.
-    certain = [*arguments.check_arguments(args, variables), *arguments.check_grid(plan, args), *check_cap(plan)]
+    certain = [
+        *arguments.check_arguments(args, variables),
+        *tasks.check_local(args),
+        *arguments.check_grid(plan, args),
+        *check_cap(plan),
+    ]
     return _tidy([*_side_by_side(checks), *certain])
 
 

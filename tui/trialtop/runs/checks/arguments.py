@@ -4,14 +4,11 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
 
 from trialtop.model.harbor_args import HarborArgs
 from trialtop.model.launch import Plan
 from trialtop.runs.checks.findings import Findings, blocker, note, problem
-from trialtop.sources.job_config import chosen_tasks, matching, task_names
 from trialtop.sources.secrets import hide_secrets
-from trialtop.sources.settings import nearest
 from trialtop.sources.text import MASK
 
 NEEDS_MODEL = ("terminus-2", "mini-swe-agent", "codex", "gemini-cli", "opencode")
@@ -32,7 +29,6 @@ def check_arguments(args: HarborArgs, variables: Mapping[str, str]) -> Findings:
     if (env_file := args.get("--env-file")) and not os.path.exists(env_file):
         yield blocker("variables", f"The --env-file {env_file} does not exist.", f"ls -l {shlex.quote(env_file)}")
     yield from _check_secrets(args, variables)
-    yield from _check_tasks(args)
 
 
 def _check_secrets(args: HarborArgs, variables: Mapping[str, str]) -> Findings:
@@ -47,36 +43,6 @@ def _check_secrets(args: HarborArgs, variables: Mapping[str, str]) -> Findings:
         read = re.fullmatch(r"\w+=\$\{(\w+)\}", value or "")
         if flag in ("--ae", "--ve") and read and read[1] not in variables:
             yield blocker("variables", f"{flag} reads {read[1]}, which is not set.", f"export {read[1]}=…")
-
-
-def _check_tasks(args: HarborArgs) -> Findings:
-    names, path = task_names(args), args.local_path
-    if names is None:
-        if args.has("-i"):
-            yield note("tasks", "Not checked: the task filter, since only Harbor can list a remote dataset.")
-    elif path and not os.path.exists(path):
-        near = nearest(Path(path).name, (folder.name for folder in Path(path).parent.glob("*/")))
-        yield blocker("tasks", f"{path} does not exist.{near}", "-p PATH_OF_A_TASK_OR_OF_A_FOLDER_OF_TASKS")
-    elif not names:
-        fix = f"find {shlex.quote(path or '.')} -name task.toml"
-        yield blocker("tasks", f"{args.dataset} holds no task: no task.toml is in it or one folder down.", fix)
-    elif not (path and os.path.isfile(Path(path, "task.toml"))):
-        yield from _check_filters(args, names)
-
-
-def _check_filters(args: HarborArgs, names: list[str]) -> Findings:
-    nothing_left = not chosen_tasks(args, names)
-    for flag in ("-i", "-x"):
-        patterns = args.all(flag)
-        for pattern in patterns:
-            widened = pattern.removeprefix("*/") in set(patterns) - {pattern}
-            if not widened and not matching(names, [pattern]):
-                near = nearest(pattern.rpartition("/")[2], names)
-                example = near.removeprefix(" Did you mean ").removesuffix("?") or names[0]
-                message = f"{flag} {pattern} matches none of the {len(names):,} tasks.{near}"
-                yield problem("tasks", message, f"{flag} {example}", sure_to_fail=nothing_left and flag == "-i")
-    if nothing_left and matching(names, args.all("-i") or ["*"]):
-        yield blocker("tasks", "-x leaves no task to run.", f"Leave out -x {shlex.join(args.all('-x'))}")
 
 
 def check_grid(plan: Plan, args: HarborArgs) -> Findings:

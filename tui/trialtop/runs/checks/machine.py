@@ -19,7 +19,7 @@ from trialtop.runs.checks.docker import ask
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.sources.docker import Engine
 from trialtop.sources.host import HostSampler
-from trialtop.sources.job_config import chosen_tasks, task_folders
+from trialtop.sources.job_config import chosen_tasks, local_tasks
 
 MIB = 2**20
 USUAL_TASK_MIB = 2048
@@ -84,7 +84,7 @@ class _Limits(msgspec.Struct):
 
 
 def _task_limits(args: HarborArgs) -> list[_Limits]:
-    folders = {folder.absolute().name: folder for folder in task_folders(args)}
+    folders = local_tasks(args)
     files = (folders[name] / "task.toml" for name in chosen_tasks(args, list(folders)))
     tables = (tomllib.loads(file.read_text("utf-8-sig")).get("environment", {}) for file in files)
     return [msgspec.convert(table, _Limits, strict=False) for table in tables]

@@ -1,0 +1,117 @@
+"""The manual is true: its commands run, its settings load, its links lead somewhere and it leaves nothing out."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from tests.lab.account import BIN, CHECKOUT
+from trialtop.cli import main as cli
+from trialtop.model.launch import Guards
+from trialtop.model.settings import ModelHost, Scoring, Settings
+from trialtop.runs import checks
+from trialtop.sources.settings import load_settings, settings_path
+
+PAGES = {path.name: path for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]}
+COMMANDS = {name: cli.trialtop.get_command(None, name) for name in cli.MODULE_OF_COMMAND}
+SETTINGS_PAGES = ("settings.md", "grids.md")
+# Each needs a live job, and has tests of its own with one. Here they are only parsed.
+NEEDS_LIVE_JOB = ("demo", "pause", "limit", "guard", "cancel", "resume", "retry")
+NEEDS_DOCKER = ("doctor", "clean")  # without it they still print, and may exit with 1
+
+
+def blocks(page, language):
+    return re.findall(rf"^ *```{language}\n(.*?)^ *```", PAGES[page].read_text(), re.MULTILINE | re.DOTALL)
+
+
+def calls_in(script):
+    """The arguments of each `trialtop` in a shell script."""
+    for line in script.replace("\\\n", " ").splitlines():
+        if re.search(r"(^|[;&|(] *)trialtop\b", line.strip()):
+            words = shlex.shlex(line, posix=True, punctuation_chars=True)
+            words.whitespace_split = True
+            simple = "\0".join("\n" if word and set(word) <= set("();<>|&") else word for word in words).split("\n")
+            commands = (command.strip("\0").split("\0") for command in simple)
+            yield from (tuple(command[1:]) for command in commands if command[0] == "trialtop")
+
+
+def examples():
+    scripts = [block for page in PAGES for block in blocks(page, "sh")]
+    scripts += [command.help for command in (cli.trialtop, *COMMANDS.values())]
+    return sorted({call for script in scripts for call in calls_in(script)})
+
+
+def write_settings(text):
+    settings_path().parent.mkdir(parents=True, exist_ok=True)
+    settings_path().write_text(text)
+
+
+@pytest.fixture(scope="module")
+def folder(recorded, tmp_path_factory):
+    """The recorded jobs, and copies under the made-up names that examples use."""
+    folder = tmp_path_factory.mktemp("docs")
+    for name in ("terminus-0.26", "terminus-0.20"):
+        shutil.copytree(recorded / name, folder / "jobs" / name)
+    for name in ("tb2", "ours", "terminus", "hosts-auto", "hosts-deepinfra-fp8"):
+        job = shutil.copytree(recorded / "terminus-0.26", folder / "jobs" / name)
+        shutil.copytree(next(job.glob("solve-1__*")), job / "regex-log__a1B2c3D")
+    return folder
+
+
+@pytest.mark.parametrize("example", examples(), ids=shlex.join)
+def test_an_example_runs(example, folder, home, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    args = [os.path.expanduser(word) for word in example]
+    name = args[0] if args else "cockpit"
+    if name in NEEDS_LIVE_JOB:
+        assert COMMANDS[name].make_context(name, args[1:]).params
+        return
+    if name == "run":
+        args.insert(1, "--dry-run")
+        write_settings(blocks("grids.md", "toml")[0])
+        monkeypatch.setattr(checks, "_side_by_side", lambda _: [])  # they would ask the network
+        if "--harbor" in args and (harbor := Path(args[args.index("--harbor") + 1])).is_relative_to(home):
+            harbor.parent.mkdir(parents=True)
+            harbor.symlink_to(BIN / "harbor")
+    monkeypatch.setattr(sys, "argv", ["trialtop", *args])
+    with pytest.raises(SystemExit) as exited:
+        cli.main()
+    printed = capsys.readouterr()
+    assert exited.value.code in ((None, 0, 1) if name in NEEDS_DOCKER else (None, 0)), printed.err
+    assert "Traceback" not in printed.err
+
+
+@pytest.mark.parametrize(
+    "text", [block for page in SETTINGS_PAGES for block in blocks(page, "toml")], ids=SETTINGS_PAGES
+)
+def test_example_settings_load(text):
+    write_settings(text)
+    assert load_settings() != Settings()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!\w+://|#)([^)#]+)", PAGES[page].read_text())
+    assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES["README.md"].read_text()
+    assert [page for page in PAGES if page != "README.md" and f"docs/{page}" not in readme] == []
+
+
+def test_every_command_and_flag_is_documented():
+    options = [each for command in COMMANDS.values() for each in command.params if isinstance(each, click.Option)]
+    names = [f"trialtop {name}" for name in COMMANDS] + [max(option.opts, key=len) for option in options]
+    assert {name for name in names if name not in PAGES["commands.md"].read_text()} == set()
+
+
+def test_every_setting_is_documented():
+    tables = {"": Settings, "scoring.": Scoring, "guards.": Guards, "hosts.NAME.": ModelHost}
+    names = [f"`{prefix}{field}" for prefix, table in tables.items() for field in table.__struct_fields__]
+    assert [name for name in names if name not in PAGES["settings.md"].read_text()] == []
