@@ -105,7 +105,7 @@ async def test_the_trial_screen_has_the_cause_and_each_text(recorded):
 
 
 async def test_hostile_text_stays_text(copy_job):
-    job = copy_job("terminus-0.26", "[/x]\x1b[31m")
+    job = copy_job("terminus-0.26", "[@click=x]\x1b[31m")
     text = HOSTILE + "[/bold] \x1b]0;title\x07\x9b2J 宽字符\t😀 " + "sk-or-v1-" + "a1" * 32
     call = {"function_name": "bash_command", "arguments": {"keystrokes": text}}
     rewrite_steps(job, "solve-1", [{"message": text, "reasoning_content": text, "tool_calls": [call]}])
@@ -117,7 +117,7 @@ async def test_hostile_text_stays_text(copy_job):
             assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]|a1a1a1", user.text)
             assert {cell_len(line) for line in user.lines if line.startswith("│")} == {160}
         await user.press("c")
-        await user.sees("[/x] is not running")
+        await user.sees("[@click=x] is not running")
 
 
 async def test_a_torn_file_or_a_vanished_folder_changes_nothing_known(copy_job):

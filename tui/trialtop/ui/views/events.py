@@ -22,7 +22,7 @@ def event_lines(events: Sequence[Event], width: int) -> list[Line]:
 
 def while_away(jobs: Sequence[Job], events: Sequence[Event], since: float, now: float) -> str:
     ended = Counter(trial.state for job in jobs for trial in job.trials if (trial.finished or 0) > since)
-    missed = [event for event in events if event.at > since]
+    missed = [event for event in events if event.at > since and event.kind != "started"]
     news = [", ".join(f"{count:,} {state}" for state, count in ended.most_common())]
     news += [safe_line(event.message).rstrip(".") for event in missed[-2:]]
     return f"In the {units.duration(now - since)} you were away: {'. '.join(filter(None, news))}." if any(news) else ""

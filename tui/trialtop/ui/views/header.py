@@ -78,7 +78,7 @@ def outlook_line(jobs: Sequence[Job], now: float) -> Line:
     parts: list[Span] = []
     if len(times) == len(live):
         parts.append((_span(max(t[0] for t in times), max(t[1] for t in times), _rough) + " left", ""))
-    if len(costs) == len(live):
+    if len(costs) == len(live) and any(high for _, high in costs):
         settled = sum(job.usage.cost or 0 for job in jobs if not job.state.live)
         low, high = (settled + sum(ends) for ends in zip(*costs, strict=True))
         parts.append((_span(low, high, units.money) + " at the end", ""))
@@ -141,6 +141,8 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
         return f"No process works on this job. {hint('resume')} resumes it; {hint('clean')} clears what it left."
     if job.state is JobState.UNKNOWN:
         return "This job is unfinished, and its process cannot be seen from this account."
+    if job.sandbox.startswith("trialtop.demo."):
+        return "A demo: Harbor is real, but the agent is scripted and no model is called."
     return job_flag(job, now)
 
 

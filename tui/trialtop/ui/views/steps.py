@@ -1,17 +1,19 @@
 """One step of an agent."""
 
+import re
 from collections.abc import Callable
 
 from trialtop.model import units
 from trialtop.model.step import Step
 from trialtop.ui.lines import Line, chop, joined, wrap
 
+_BLANK_LINES = re.compile(r"\n\n+")
 _FOLDED_MESSAGE, _FOLDED_COMMAND, _FOLDED_OUTPUT, _FOLDED_REASONING = 6, 4, 6, 2
 
 
 def step_lines(step: Step, previous: Step | None, width: int, *, folded: bool) -> list[Line]:
     def block(lay_out: Callable[..., list[Line]], text: str, role: str, label: str, rows: int) -> list[Line]:
-        text = text.strip("\n")
+        text = _BLANK_LINES.sub("\n", text.strip("\n")) if folded else text.strip("\n")
         if not text.strip():
             return []
         lines = lay_out(text[: (rows + 2) * width] if folded else text, width, role, label)

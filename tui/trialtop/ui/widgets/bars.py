@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from textual import events
+from textual.geometry import Size
 
 from trialtop.ui.lines import Line, width_of
 from trialtop.ui.widgets.canvas import Canvas
@@ -15,10 +16,13 @@ class Banner(Canvas):
         super().__init__(id)
         self._layout = layout
 
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return max(1, len(self._layout(width - 2)))
+
     def draw(self, width: int, height: int) -> list[Line]:
         lines = self._layout(width - 2)
         if max(1, len(lines)) != height:
-            self.call_later(setattr, self.styles, "height", max(1, len(lines)))
+            self.refresh(layout=True)
         return [[(" ", ""), *line] for line in lines]
 
 

@@ -52,7 +52,7 @@ class ContainersPanel(Table[Container]):
     def body(self, width: int, height: int) -> list[Line]:
         problem = self._reading.problem
         if self.sandbox != "docker":
-            self.empty = f"None here: this job's sandbox is {self.sandbox.rpartition(':')[2]}."
+            self.empty = f"This job does not use the local Docker, but {self.sandbox}."
         else:
             self.empty = problem or ("Asking Docker…" if self._reading.at is None else "None.")
         if not self.has_focus:
