@@ -63,6 +63,15 @@ def test_the_true_cost_replaces_harbors_zero(recorded):
     assert (usage.cost, usage.basis, usage.reasoning) == (pytest.approx(0.006217), CostBasis.CHARGED, 160)
 
 
+def test_true_charges_also_replace_a_higher_estimate(copy_job):
+    path = copy_job("mini-paid-0.26")
+    result = next(path.glob("*/result.json"))
+    result.write_text(result.read_text().replace('"cost_usd": 0.0', '"cost_usd": 9.0'))
+    assert read_job(path, Scoring(), steps=False).usage.cost == pytest.approx(0.006217)
+    next(path.glob("*/agent/mini-swe-agent.trajectory.json")).unlink()
+    assert (read(path).usage.cost, read(path).usage.basis) == (9, CostBasis.ESTIMATE)
+
+
 def test_lost_trials_count_what_their_logs_show(recorded):
     killed, cancelled = read(recorded / "killed-0.26"), read(recorded / "cancelled-0.26")
     assert (killed.usage.cost, killed.usage.basis) == (pytest.approx(cancelled.usage.cost), CostBasis.FLOOR)

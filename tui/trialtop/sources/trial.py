@@ -52,14 +52,15 @@ def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, sco
     failed = result.failed_part
     exception = failed.exception_info.exception_type if failed and failed.exception_info else None
     log = EMPTY
-    if steps or exception or not reported.cost:
+    native = LOG_OF_AGENT.get(arm.agent)
+    if steps or exception or not reported.cost or (native and native.has_charges):
         log = TrialLog(folder, arm.agent, Wanted(0, scoring.done_tools)).read(None if result.step_results else [])
     metadata = (accounts[-1].metadata if accounts else None) or {}
     turns = sum_known([_first(account.metadata, _STEP_KEYS) for account in accounts if account.metadata])
     rewards = result.rewards
     reward = rewards.get(primary_key(rewards, scoring) or "")
     # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
-    cut_short = exception == "CancelledError" or (exception == "AgentTimeoutError" and arm.agent in LOG_OF_AGENT)
+    cut_short = exception == "CancelledError" or (exception == "AgentTimeoutError" and native is not None)
     agent_started = result.agent_started or notes.agent_started
     harness = metadata.get("harness")
     trial = Trial(
@@ -99,10 +100,11 @@ def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, sco
 def trial_usage(arm: Arm, reported: Usage, log: Transcript, notes: Notes, cut_short: bool) -> Usage:
     """The fullest account of Harbor's, the agent's and the ledger's."""
     usage = fuller_usage(reported, log.usage) if not log.from_end or not reported.cost else reported
-    if log.usage.cost is not None and log.usage.basis is CostBasis.CHARGED and arm.agent == "mini-swe-agent":
-        # Harbor's figure for it comes from a price list.
+    native = LOG_OF_AGENT.get(arm.agent)
+    charged = log.usage.cost is not None and log.usage.basis is CostBasis.CHARGED
+    if native and native.has_charges and charged and log.file.endswith(native.file):
         usage = replace(usage, cost=log.usage.cost)
-    elif usage.cost and (native := LOG_OF_AGENT.get(arm.agent)) and native.estimates_cost:
+    elif native and usage.cost:
         usage = replace(usage, basis=max(usage.basis, CostBasis.ESTIMATE))
     usage = fuller_usage(usage, notes.usage)
     if not usage.cost and (arm.model or "").endswith(":free"):

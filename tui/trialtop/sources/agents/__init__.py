@@ -16,17 +16,17 @@ class Log(Struct, frozen=True):
     file: str  # in the trial's agent/ folder
     format: Document | type[Stream]
     agent: str = ""  # who writes it from inside the container
-    estimates_cost: bool = False  # from a price list, not from what was charged
+    has_charges: bool = False  # Harbor's cost for these agents comes from a price list, but this log knows better
 
 
 # The best first. Files are recognised by name, so a custom agent that wraps one of these is read too.
 LOGS = (
-    Log("mini-swe-agent.trajectory.json", MINI_SWE_AGENT, "mini-swe-agent"),
+    Log("mini-swe-agent.trajectory.json", MINI_SWE_AGENT, "mini-swe-agent", has_charges=True),
     Log("trajectory.json", ATIF),
-    Log("claude-code.txt", ClaudeCode, "claude-code", estimates_cost=True),
-    Log("codex.txt", Codex, "codex", estimates_cost=True),
-    Log("opencode.txt", OpenCode, "opencode", estimates_cost=True),
+    Log("claude-code.txt", ClaudeCode, "claude-code"),
+    Log("codex.txt", Codex, "codex"),
+    Log("opencode.txt", OpenCode, "opencode"),
     Log("gemini-cli.trajectory.jsonl", GeminiCli),
-    Log("gemini-cli.txt", Plain, "gemini-cli", estimates_cost=True),
+    Log("gemini-cli.txt", Plain, "gemini-cli"),
 )
 LOG_OF_AGENT = {log.agent: log for log in LOGS if log.agent}

@@ -1,0 +1,56 @@
+"""Takes apart the exception in a trial's result: where it arose, and which of its words are evidence."""
+
+import re
+
+from trialtop.model.causes import Place
+from trialtop.sources.schema import ExceptionInfo, StepResult, TrialResult
+
+TAIL = 16_000
+_ERROR_EVENT = re.compile(r'"type": ?"(?:error|turn\.failed|\w+_error)"|litellm\.\w+Error|"result":"API Error')
+
+
+def exit_status(error: ExceptionInfo | None) -> str | None:
+    if not error:
+        return None
+    found = re.match(r"(?:Agent c|C)ommand failed \(exit (-?\d{1,4})\)", error.exception_message)
+    return found[1] if found else "?" if error.exception_type == "NonZeroAgentExitCodeError" else None
+
+
+def place_of(error: ExceptionInfo, part: StepResult, result: TrialResult) -> Place:
+    kind = error.exception_type
+    if kind.startswith(("Verifier", "RewardFile", "AddTestsDir", "DownloadVerifierDir")):
+        return Place.VERIFIER
+    if kind.startswith("EnvironmentStart") or (
+        not result.agent_started and "Docker compose" in error.exception_message
+    ):
+        return Place.ENVIRONMENT
+    if kind == "AgentTimeoutError" or error.exception_message.startswith("litellm."):
+        return Place.AGENT
+    if kind == "AgentSetupTimeoutError" or not result.agent_started:
+        return Place.SETUP if result.agent_setup or kind == "AgentSetupTimeoutError" else Place.ENVIRONMENT
+    in_verifier = (
+        part.verifier and not part.rewards and re.search(r"verifier\.py|_run_\w*verif", error.exception_traceback)
+    )
+    return Place.VERIFIER if in_verifier else Place.AGENT
+
+
+def exception_text(error: ExceptionInfo, place: Place) -> str:
+    """Without the failed command, which holds the task's instruction, and without the agent's JSON events."""
+    message = error.exception_message
+    halves = re.split(r"\nstdout: |\. Stdout: ", message, maxsplit=1)
+    if len(halves) == 1:
+        return f"{error.exception_type}: {message[:TAIL]}".removesuffix(": ")
+    heading = re.match(r"[^:.\n]*", message)
+    output = re.sub(r"(?:\n|\. )[sS]tderr: (?:None\.?\s*$)?", "\n", halves[1][-TAIL:])
+    if place is Place.AGENT and exit_status(error):
+        output = last_lines("\n".join(line for line in output.splitlines() if not _is_event(line)), 5)
+    return f"{error.exception_type}: {heading[0] if heading else ''}: {last_lines(output, 1)[:300]}\n{output}"
+
+
+def _is_event(line: str) -> bool:
+    """A JSON event, or a piece of one, may quote anything that the task printed."""
+    return any(sign in line for sign in ('"type":', "\\n", "truncated]")) and not _ERROR_EVENT.search(line)
+
+
+def last_lines(text: str, lines: int) -> str:
+    return "\n".join([line.strip() for line in text[-3000:].splitlines() if line.strip()][-lines:])
