@@ -21,7 +21,7 @@ PATIENCE = 60.0  # how long a trial waits for the guards to look before it goes 
 RESTART_SECONDS = 5.0
 PHASE_AFTER = {"AGENT_START": "agent", "VERIFICATION_START": "verifier"}
 
-_log = logging.getLogger("harbor.trialtop")
+_log = logging.getLogger("harbor.utils.logger.trialtop")  # under the logger that writes job.log
 _faults: set[str] = set()
 
 

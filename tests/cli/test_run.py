@@ -1,0 +1,42 @@
+import re
+
+import pytest
+
+from tests.lab.account import own_processes
+from tests.runs.live import ended
+
+
+@pytest.mark.parametrize(
+    "option", ["--max-cost=-1", "--max-time=soon", "--auto-retry=1.5", "--host-model=auto", "--providers=auto,"]
+)
+def test_a_value_that_makes_no_sense_starts_nothing(lab, option):
+    done = lab.trialtop("run", option, "--", *lab.args("fast"), status=2)
+
+    assert len(done.stderr.splitlines()) <= 2 and done.stdout == ""
+    assert not lab.jobs.exists() and own_processes() == []
+
+
+def test_a_dry_run_prints_each_arms_command_and_starts_nothing(lab):
+    args = lab.args("fast", agent="terminus-2")
+    done = lab.trialtop("run", "--dry-run", "--providers", "auto,deepinfra/fp8", "--reasoning", "on", "--", *args)
+
+    assert re.findall(r"--job-name (\S+)", done.stdout) == ["job-auto", "job-deepinfra-fp8"]
+    assert "host deepinfra/fp8, reasoning on" in done.stderr and not lab.jobs.exists()
+
+
+def test_a_blocker_stops_a_launch_unless_checks_are_skipped(lab, monkeypatch):
+    monkeypatch.delenv("OPENROUTER_API_KEY")
+    args = lab.args("crash")
+
+    assert "cost cap" in lab.trialtop("run", "--max-cost", "1", "--", *args, status=1).stderr
+    assert not lab.jobs.exists()
+    assert ended(lab.run(args, "--max-cost", "1", "--skip-checks")).counts.errored == 1
+
+
+def test_a_harbor_that_leaves_at_once_fails_the_command_with_its_reason(lab):
+    broken = lab.folder / "broken"
+    broken.write_text("#!/bin/sh\necho 'no licence for this' >&2; exit 1\n")
+    broken.chmod(0o755)
+    done = lab.trialtop("run", "--harbor", broken, "--skip-checks", "--", *lab.args("fast"), status=1)
+
+    assert done.stderr.splitlines()[-1] == "trialtop: job did not start. no licence for this"

@@ -1,0 +1,143 @@
+import pytest
+from msgspec.structs import replace
+
+from tests.lab.waiting import wait_until
+from tests.runs.live import Listener, ended, events, held, kill_supervisor, launch, look, plan, states, until
+from trialtop.model.errors import Refusal
+from trialtop.model.job import JobState
+from trialtop.model.launch import Severity
+from trialtop.model.settings import Settings
+from trialtop.runs import control
+from trialtop.runs.resume import plan_resume, resume
+from trialtop.runs.spending import check_cap
+
+SILENT_AGENT = """
+import lab_plugin
+class Agent(lab_plugin.Agent):
+    async def _ask(self, client, messages):
+        message, usage = await super()._ask(client, messages)
+        return message, usage | {"cost": None}
+"""
+
+
+def test_the_cost_cap_counts_running_trials_and_earlier_launches_and_outlives_its_supervisor(lab):
+    model = lab.openrouter
+    model.price, model.delay = 0.01, 0.5
+    path = launch(lab.args("long:3"), max_cost=0.2)
+    wait_until(lambda: model.calls)
+    kill_supervisor(path)
+
+    job = ended(path)
+    assert (job.state, job.counts.cancelled, job.counts.pending) == (JobState.CANCELLED, 2, 1)
+    assert 0.2 <= round(model.spent, 6) <= 0.2 + 2 * 2 * 0.01
+    assert "cost cap of $0.20" in events(path)[-1][1]
+
+    with pytest.raises(Refusal, match="--max-cost"):
+        plan_resume(path, Settings())
+    resume(plan_resume(path, Settings(), guard_texts={"max_cost": "0.3"}))
+    job = ended(path)
+    assert (job.state, job.replaced) == (JobState.CANCELLED, 2)
+    assert 0.3 <= round(job.launch.spent, 6) <= 0.3 + 2 * 2 * 0.01
+
+
+def test_the_cap_counts_attempts_that_harbors_own_retries_delete(lab):
+    model = lab.openrouter
+    model.price = 0.01
+    model.fail("chat", "down", after=2, times=1)
+    job = ended(launch([*lab.args("solve"), "-r", "1"], max_cost=5))
+
+    assert job.counts.passed == 1
+    assert job.launch.spent == pytest.approx(model.spent) == pytest.approx(0.06)
+
+
+def test_the_keys_usage_stands_in_for_an_agent_that_tells_no_cost(lab):
+    (lab.folder / "plugins/silent.py").write_text(SILENT_AGENT)
+    lab.openrouter.price, lab.openrouter.delay = 0.01, 0.5
+    job = ended(launch(lab.args("long", agent="silent:Agent"), max_cost=0.03))
+
+    assert (job.state, job.usage.cost, job.launch.spent_from_key) == (JobState.CANCELLED, None, True)
+    assert "by the key's usage" in events(job.path)[-1][1]
+
+
+@pytest.mark.parametrize(
+    ("agent", "key", "severities"),
+    [
+        ("terminus-2", False, []),
+        ("mine:Agent", True, [Severity.NOTE]),
+        ("codex", False, [Severity.WARNING]),
+        ("mine:Agent", False, [Severity.BLOCKER]),
+    ],
+)
+def test_a_cap_that_nothing_could_enforce_is_refused(lab, monkeypatch, agent, key, severities):
+    if not key:
+        monkeypatch.delenv("OPENROUTER_API_KEY")
+    args = lab.args("fast", agent=agent)
+
+    assert [finding.severity for finding in check_cap(plan(args, max_cost=1))] == severities
+    assert check_cap(plan(args)) == []
+
+
+def test_a_time_cap_set_while_the_job_runs_cancels_it_and_a_failing_command_is_told(lab):
+    path = launch(lab.args("block"), on_event="echo no route >&2; exit 3")
+    until(path, lambda job: job.counts.running)
+    assert "1s" in lab.trialtop("guard", path, "--max-time", "1s").stdout
+
+    assert ended(path).state is JobState.CANCELLED
+    assert ("cancel", "Cancelling: the time cap of 1s was reached.") in events(path)
+    assert events(path)[-1] == ("on-event", "The --on-event command ended with status 3. no route")
+
+
+def test_no_credit_holds_the_sweep_for_the_user_and_a_retry_then_loses_nothing(lab, any_harbor):
+    listener = Listener(lab.folder)
+    lab.openrouter.fail("chat", "broke")
+    args = lab.args("fast:6", n=1, name="$(touch pasted)")
+    path = launch(args, any_harbor, max_error_streak=2, auto_retry=1, on_event=listener.command)
+
+    job = until(path, lambda job: job.state is JobState.PAUSED and held(job) and listener.heard)
+    assert (job.counts.errored, job.counts.pending, len(lab.openrouter.calls)) == (2, 4, 2)
+    assert "no credit" in job.launch.hold
+    lab.openrouter.heal()
+    lab.trialtop("resume", path)
+
+    job = ended(path)
+    assert (job.state, job.counts.passed, job.replaced) == (JobState.FINISHED, 6, 2)
+    assert listener.names == ["held", "released", "ended"] == [facts["event"] for _, facts in listener.heard]
+    last = listener.heard[-1][1]
+    assert (last["schema"], last["jobs"][0]["state"], last["jobs"][0]["counts"]["passed"]) == (1, "finished", 6)
+    assert not (lab.folder / "pasted").exists()
+
+
+def test_a_spell_of_429s_is_waited_out_with_one_trial(lab):
+    lab.openrouter.fail("chat", "ratelimit")
+    path = launch(lab.args("block:7"), max_error_streak=2)
+    job = until(path, lambda job: job.state is JobState.PAUSED and held(job) == 2)
+    assert job.counts.errored <= 3 and "upstream 429" in job.launch.hold
+    lab.openrouter.heal()
+
+    job = until(path, lambda job: job.counts.running and lab.openrouter.waiting)
+    assert (job.counts.running, held(job)) == (1, 1)
+    lab.openrouter.release(*lab.openrouter.waiting)
+    assert until(path, lambda job: job.counts.running == 2).launch.hold == ""
+
+
+def test_auto_retry_gives_up_and_never_runs_a_fair_miss_or_a_crash_again(lab):
+    job = ended(launch(lab.args("broke", "crash", "overclaim", n=1, ordered=True), auto_retry=1))
+    tasks = [call.task for call in lab.openrouter.calls if call.turn == 0]
+
+    assert states(job) == [("0-broke-1", "errored"), ("1-crash-1", "errored"), ("2-overclaim-1", "failed")]
+    assert (job.state, job.replaced) == (JobState.FINISHED, 1)
+    assert tasks == ["0-broke-1", "2-overclaim-1", "0-broke-1"]
+
+
+def test_a_disk_under_its_floor_holds_trials_and_says_why(lab):
+    listener = Listener(lab.folder)
+    path = launch(lab.args("fast"), min_free_disk=10**17, on_event=listener.command)
+    job = until(path, lambda job: job.state is JobState.PAUSED and listener.heard)
+
+    assert "--min-free-disk" in job.launch.hold and job.launch.hold in listener.heard[0][1]["message"]
+    assert (job.counts.pending, lab.openrouter.calls) == (1, [])
+    with pytest.raises(Refusal, match="A guard holds"):
+        control.go_on(path)
+    control.set_guards(path, replace(look(path).launch.guards, min_free_disk=0))
+    assert ended(path).counts.passed == 1
+    assert listener.names == ["held", "released", "ended"]
