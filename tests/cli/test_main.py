@@ -56,6 +56,7 @@ def test_a_misspelt_command_gets_the_nearest_unless_it_is_a_job(trialtop, copy_j
     ("args", "says"),
     [
         (["status", "--jsn"], "--json"),
+        (["run", "-p", "tasks"], "after a --"),
         (["report", "--pass-at", "nan"], "not a reward"),
         (["run", "--max-cost", "", "--", "-p", "x"], "--max-cost is empty"),
         (["run", "--max-time", "soon", "--", "-p", "x"], "1h30m"),

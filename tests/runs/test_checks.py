@@ -96,6 +96,17 @@ def test_arguments(typed, expected):
     assert_finds([*arguments.check_arguments(parsed(typed), os.environ), *tasks.check_local(parsed(typed))], *expected)
 
 
+def test_a_model_beside_a_config_file_is_ignored_too():
+    Path("job.json").write_text(json.dumps({"agents": [{"name": "codex", "model_name": "openai/old"}]}))
+    assert_finds(arguments.check_arguments(parsed("-c job.json -m openai/new"), {}), BLOCKER, "-a codex")
+
+
+@pytest.mark.parametrize("text", ["[environment]\nmemory_mb = 'lots'", "environment = 1", "not toml"])
+def test_a_broken_task_file_is_a_note(text):
+    Path("tasks/loop-1/task.toml").write_text(text)
+    assert_finds(checks._side_by_side({"memory": machine.check_load(parsed("-p tasks"), 1)}), NOTE, "Not checked")
+
+
 def test_harbor_lists_a_published_dataset_for_the_filter(any_harbor):
     listed = [{"name": name, "path": f"tasks/{name}"} for name in ("fast-1", "loop-1")]
     Path("registry.json").write_text(json.dumps([{"name": "tb", "version": "1", "description": "", "tasks": listed}]))

@@ -109,6 +109,7 @@ def test_a_key_that_the_shell_expanded_becomes_its_name(monkeypatch):
         (f"{SWEEP} --ak llm_call_kwargs={{a:1}}", {"providers": ("auto",)}, "JSON objects"),
         (f"{SWEEP} --env-file .env", {"providers": ("auto", "dw")}, "every host"),
         (f"""{SWEEP} --ak 'llm_kwargs={{"api_key":"x"}}'""", {"providers": ("dw",)}, "every host"),
+        (f"{SWEEP} --ve 'JUDGE=${{OPENROUTER_API_KEY}}'", {"providers": ("dw",)}, "stays in its own arm"),
         ("-d tb@1 -a terminus-2 -m openai/gpt", {"reasoning": "on"}, "--reasoning needs"),
     ],
 )

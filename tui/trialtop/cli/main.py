@@ -89,7 +89,9 @@ def main() -> None:
         sys.exit(trialtop(prog_name="trialtop", standalone_mode=False))
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "trialtop"
-        _fail(f"{error.format_message()}\nSee `{command} --help`.", 2)
+        misplaced = isinstance(error, click.NoSuchOption) and command == "trialtop run"
+        hint = "Harbor's own arguments go after a --. " if misplaced else ""
+        _fail(f"{error.format_message()}\n{hint}See `{command} --help`.", 2)
     except click.Abort:
         sys.exit(1)
     except Refusal as refusal:

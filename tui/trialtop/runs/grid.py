@@ -15,8 +15,8 @@ AUTO = "auto"  # OpenRouter's own routing
 PINNABLE_AGENTS = ("terminus-2", "terminus-1", "terminus")
 CALL_KWARGS = "llm_call_kwargs"
 _ROUTING = ("only", "order", "allow_fallbacks")
-# Harbor offers any of these to an OpenAI-compatible host that it has no key for.
-_AMBIENT_KEYS = ("OPENROUTER_API_KEY", "ANTHROPIC_API_KEY")
+# OpenRouter's, and the one that Harbor offers to an OpenAI-compatible host that it has no key for.
+_AMBIENT_KEYS = ("OPENROUTER_API_KEY", "OR_API_KEY", "ANTHROPIC_API_KEY")
 _HOST_KEY = "OPENAI_API_KEY"
 
 
@@ -133,6 +133,9 @@ def _with_body(args: HarborArgs, body: dict[str, Any]) -> HarborArgs:
 
 def _without_variables(args: HarborArgs, names: set[str]) -> HarborArgs:
     """Drops each `--ae` that sets or reads another arm's key."""
+    for pair in args.all("--ve"):
+        for name in names.intersection(re.findall(r"\$\{(\w+)", pair)):
+            raise BadInput(f"--ve reads {name}, which stays in its own arm. Export the verifier's key by another name.")
     kept = (option for option in args.options if option.flag != "--ae" or _names_in(option.value).isdisjoint(names))
     return HarborArgs(tuple(kept))
 

@@ -59,7 +59,7 @@ def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
     }
     # These need no waiting, so no busy machine turns one of their blockers into a note.
     certain = [
-        *arguments.check_arguments(args, variables),
+        *arguments.check_arguments(parse_args(plan.jobs[0].args), variables),
         *tasks.check_local(args),
         *arguments.check_grid(plan, args),
         *check_cap(plan),

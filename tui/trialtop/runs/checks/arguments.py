@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from trialtop.model.harbor_args import HarborArgs
 from trialtop.model.launch import Plan
 from trialtop.runs.checks.findings import Findings, blocker, note, problem
+from trialtop.sources.job_config import with_config
 from trialtop.sources.secrets import hide_secrets
 from trialtop.sources.text import MASK
 
@@ -15,9 +16,13 @@ NEEDS_MODEL = ("terminus-2", "mini-swe-agent", "codex", "gemini-cli", "opencode"
 STEP_BUDGETS = ("max_turns", "max_episodes", "episodes")
 
 
-def check_arguments(args: HarborArgs, variables: Mapping[str, str]) -> Findings:
-    if args.has("-m") and not args.has("-a"):
-        yield blocker("agent", "Harbor ignores -m without -a, and runs the oracle's solutions.", "-a terminus-2")
+def check_arguments(typed: HarborArgs, variables: Mapping[str, str]) -> Findings:
+    args = with_config(typed)
+    if typed.has("-m") and not typed.has("-a"):
+        instead = "the config file's model" if args.has("-a") else "the oracle's solutions"
+        yield blocker(
+            "agent", f"Harbor ignores -m without -a, and runs {instead}.", f"-a {args.get('-a') or 'terminus-2'}"
+        )
     if args.agent in NEEDS_MODEL and not args.has("-m"):
         yield blocker("model", f"{args.agent} needs a model.", "-m openrouter/AUTHOR/MODEL")
     if name := args.unpinned_dataset:

@@ -25,7 +25,7 @@ MIB = 2**20
 USUAL_TASK_MIB = 2048
 LOG_HEADROOM = 10**9
 DOCKER_NETWORKS = 30  # what Docker's default address pools hold
-ADD_SWAP = "sudo sh -c 'fallocate -l 4G /swap2 && chmod 600 /swap2 && mkswap /swap2 && swapon /swap2'"
+ADD_SWAP = "sudo sh -c 'f=/swap-harbor; fallocate -l 4G $f && chmod 600 $f && mkswap $f && swapon $f'"
 CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy")
 _LOGIND = ("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager")
