@@ -215,7 +215,9 @@ class OpenRouter:
             "created": int(time.time()),
             "model": body["model"],
             "provider": self.served_by or providers[(pin.get("only") or pin.get("order") or ["lab"])[0]],
-            "choices": [{"index": 0, "finish_reason": "stop", "message": _reply(behaviour, request.turn, "tools" in body)}],
+            "choices": [
+                {"index": 0, "finish_reason": "stop", "message": _reply(behaviour, request.turn, "tools" in body)}
+            ],
             "usage": {
                 "prompt_tokens": prompt,
                 "completion_tokens": completion,

@@ -41,6 +41,10 @@ class Agent(BaseAgent):
     def version(self):
         return "1"
 
+    @staticmethod
+    def _parse_model_name_for_connection(model_name, **_):
+        return model_name.partition("/")[::2]  # Harbor 0.26 would spend 5 s importing LiteLLM for this
+
     async def setup(self, environment):
         pass
 
