@@ -24,7 +24,7 @@ sweep-bench: $(VENV)
 	$(BIN)/python -m tests.benchmarks.sweep $(ARGS)
 
 screenshots: $(VENV)
-	$(BIN)/python -m tests.ui.screenshots
+	$(BIN)/pytest -q tests/ui/screenshots.py
 
 # The private Docker engine and its images. It needs root.
 lab: $(VENV)

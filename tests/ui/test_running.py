@@ -12,7 +12,7 @@ from tests.lab.waiting import wait_until
 from tests.terminal import PANELS, TRIALTOP, Terminal
 from trialtop.model.harbor_args import form_of
 
-ENTER, TAB, ESCAPE, CTRL_L, CTRL_T, CTRL_U = "\r", "\t", "\x1b", "\x0c", "\x14", "\x15"
+ENTER, TAB, UP, CTRL_L, CTRL_T, CTRL_U = "\r", "\t", "\x1b[A", "\x0c", "\x14", "\x15"
 
 
 def fill_form(terminal, args, *later_fields):
@@ -27,11 +27,6 @@ def fill_form(terminal, args, *later_fields):
 def agree(terminal, question):
     terminal.wait_for(question)
     terminal.press("y")
-
-
-def leave_screen(terminal):
-    terminal.press(ESCAPE)
-    terminal.wait_for(*PANELS)
 
 
 @pytest.mark.timeout(400)
@@ -105,7 +100,7 @@ def test_a_sample_projects_the_sweep_and_one_key_starts_it(lab):
 def test_models_and_providers_are_picked_from_lists_and_a_grid_ends_on_its_comparison(lab):
     with Terminal([TRIALTOP], size=(160, 45)) as terminal:
         fill_form(terminal, lab.args("block", agent="terminus-2", model="x", n=1))
-        terminal.press("\x1b[A" * 5 + CTRL_L)
+        terminal.press(UP * 5 + CTRL_L)
         terminal.wait_for("OpenRouter's models", "lab/scripted", "$/M in")
         terminal.press(CTRL_T)
         terminal.wait_for("free only", "may keep your prompts")
@@ -138,7 +133,10 @@ def test_host_variables_go_to_a_task_only_on_the_users_word(lab, monkeypatch):
     with next(lab.folder.glob("job-tasks/*/task.toml")).open("a") as task:
         task.write('\n[verifier.env]\nJUDGE = "${LAB_JUDGE}"\n')
     monkeypatch.setenv("LAB_JUDGE", "anything")
-    with Terminal([TRIALTOP, lab.run(args)]) as terminal:
+    with Terminal([TRIALTOP]) as terminal:
+        fill_form(terminal, args)
+        terminal.press(ENTER)
+        agree(terminal, "y start")
         terminal.wait_for("LAB_JUDGE", "hand them over")
         assert not lab.openrouter.calls
         terminal.press("y")

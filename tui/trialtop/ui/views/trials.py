@@ -1,12 +1,13 @@
 """Trials as rows: their columns, their orders, and what is said of one."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from itertools import compress
 from typing import Any
 
 from trialtop.model import units
 from trialtop.model.flags import trial_flag
-from trialtop.model.trial import GLYPHS, Phase, State, Trial
+from trialtop.model.trial import GLYPHS, Arm, Phase, State, Trial
 from trialtop.model.usage import CostBasis, Usage, sum_known
 from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.widgets.table import Column
@@ -28,14 +29,17 @@ ORDERS: dict[str, Callable[[Trial], Any]] = {
 }
 
 
-def trial_columns(*, with_arm: bool) -> list[Column[Trial]]:
+def trial_columns(arms: Collection[Arm]) -> list[Column[Trial]]:
     def figure(title: str, width: int, text: Callable[[Trial], str], drop: int) -> Column[Trial]:
         return Column(title, width, lambda t: ("" if t.state is State.PENDING else text(t), ""), True, drop=drop)
 
+    names = arm_names(arms)
+    widest = min(20, max(map(len, names.values()), default=0))
+    arm_column = Column[Trial]("arm", min(widest, 13), lambda trial: (names[trial.arm], ""), grows_to=widest)
     return [
         Column("", 1, lambda trial: (GLYPHS[trial.state], trial.state)),
         Column("task", 12, lambda trial: (short_task(trial), ""), grows_to=40),
-        *([Column[Trial]("arm", 9, lambda trial: (arm_label(trial), ""), grows_to=28)] if with_arm else []),
+        *([arm_column] if len(arms) > 1 else []),
         Column("state", 12, standing, grows_to=17),
         figure("steps", 5, lambda trial: units.UNKNOWN if trial.steps is None else str(trial.steps), 2),
         figure("time", 6, lambda trial: units.duration(trial.seconds(time.time())), 1),
@@ -53,8 +57,14 @@ def short_task(trial: Trial) -> str:
     return trial.task.rpartition("/")[2]
 
 
-def arm_label(trial: Trial) -> str:
-    return trial.arm.pin or (trial.arm.model or trial.arm.agent).rpartition("/")[2]
+def arm_names(arms: Collection[Arm]) -> dict[Arm, str]:
+    """Each arm by what sets it apart."""
+    parts = {arm: (arm.pin, arm.agent, arm.model, arm.dataset) for arm in arms}
+    differs = [len(set(column)) > 1 for column in zip(*parts.values(), strict=True)]
+    return {
+        arm: arm.pin or " ".join(part.rpartition("/")[2] for part in compress(own, differs) if part)
+        for arm, own in parts.items()
+    }
 
 
 def trial_words(trial: Trial) -> str:

@@ -21,7 +21,7 @@ class TrialsPanel(Table[Trial]):
 
     def show_jobs(self, jobs: Sequence[Job]) -> None:
         self._all = [trial for job in jobs for trial in job.trials]
-        self.columns = trial_columns(with_arm=len({id(trial.arm) for trial in self._all}) > 1)
+        self.columns = trial_columns({trial.arm for trial in self._all})
         self.sort_and_filter()
 
     def sort_and_filter(self) -> None:
