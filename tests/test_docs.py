@@ -11,17 +11,20 @@ import click
 import pytest
 
 from tests.lab.account import BIN, CHECKOUT
+from tests.lab.waiting import wait_until
+from tests.runs import live
 from trialtop.cli import main as cli
+from trialtop.model.errors import BadInput, Refusal
+from trialtop.model.job import JobState
 from trialtop.model.launch import Guards
 from trialtop.model.settings import ModelHost, Scoring, Settings
-from trialtop.runs import checks
+from trialtop.runs import checks, control
 from trialtop.sources.settings import load_settings, settings_path
 
 PAGES = {path.name: path for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]}
 COMMANDS = {name: cli.trialtop.get_command(None, name) for name in cli.MODULE_OF_COMMAND}
 SETTINGS_PAGES = ("settings.md", "grids.md")
-# Each needs a live job, and has tests of its own with one. Here they are only parsed.
-NEEDS_LIVE_JOB = ("demo", "pause", "limit", "guard", "cancel", "resume", "retry")
+CONTROLS = ("guard", "limit", "pause", "resume", "cancel", "retry")  # in an order that one job can go through
 NEEDS_DOCKER = ("doctor", "clean")  # without it they still print, and may exit with 1
 
 
@@ -46,6 +49,10 @@ def examples():
     return sorted({call for script in scripts for call in calls_in(script)})
 
 
+def is_control(example):
+    return bool(example) and example[0] in CONTROLS
+
+
 def write_settings(text):
     settings_path().parent.mkdir(parents=True, exist_ok=True)
     settings_path().write_text(text)
@@ -63,12 +70,12 @@ def folder(recorded, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("example", examples(), ids=shlex.join)
+@pytest.mark.parametrize("example", [each for each in examples() if not is_control(each)], ids=shlex.join)
 def test_an_example_runs(example, folder, home, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     args = [os.path.expanduser(word) for word in example]
     name = args[0] if args else "cockpit"
-    if name in NEEDS_LIVE_JOB:
+    if name == "demo":  # the install tests run it
         assert COMMANDS[name].make_context(name, args[1:]).params
         return
     if name == "run":
@@ -84,6 +91,29 @@ def test_an_example_runs(example, folder, home, monkeypatch, capsys):
     printed = capsys.readouterr()
     assert exited.value.code in ((None, 0, 1) if name in NEEDS_DOCKER else (None, 0)), printed.err
     assert "Traceback" not in printed.err
+
+
+def test_the_examples_that_control_a_job_run_on_a_live_one(lab):
+    job = live.launch(lab.args("block:2", n=4))
+    wait_until(lambda: len(lab.openrouter.waiting) == 2)
+    # No job named is the latest. The hook is left out: an example's may send a message, or power the machine off.
+    here = {"job": (), "yes": True, "on_event": None, "harbor": None}
+    controls = sorted(filter(is_control, examples()), key=lambda each: (CONTROLS.index(each[0]), "--trial" not in each))
+    for name, *args in controls:
+        context = COMMANDS[name].make_context(name, args)
+        context.params |= {key: value for key, value in here.items() if key in context.params}
+        if context.params.get("trial"):
+            context.params["trial"] = "block-1"
+        if name == "resume":
+            control.pause(job)
+            live.until(job, lambda seen: seen.state is JobState.PAUSED)
+        try:
+            with context:
+                COMMANDS[name].invoke(context)
+        except Refusal as refusal:
+            # After the first of each, there may be nothing left to stop or to run again.
+            assert name in ("cancel", "retry") and not isinstance(refusal, BadInput), (name, args, refusal)
+    assert {"paused", "stopped", "cancel", "resumed"} <= set(live.kinds(job))
 
 
 @pytest.mark.parametrize(
