@@ -61,7 +61,7 @@ def read_damaged(job_path, path, content):
     assert sum(getattr(job.counts, state) for state in State) == job.counts.planned == len(job.trials)
     assert {trial.name for trial in job.trials if trial.name} == {each.name for each in job_path.glob("*__*")}
     assert all(bool(trial.diagnosis) == (trial.state in ("failed", "errored")) for trial in job.trials)
-    assert not re.findall(r"(?:\\x1b|\\x00|\\ud800|=nan\b|=inf\b).{0,60}", repr(shown))
+    assert not re.findall(r"(?:[^\\]\\(?:x1b|x00|ud800)|=nan\b|=inf\b).{0,60}", repr(shown))
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=EXAMPLES)

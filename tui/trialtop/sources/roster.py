@@ -27,6 +27,7 @@ class Roster:
         self._slots: dict[Slot, Slot] = {}
         self._waiting: dict[Slot, Trial] = {}
         self._plan: list[Slot] = []
+        self._pending: tuple[object, list[Trial]] = None, []
 
     @property
     def arms(self) -> int:
@@ -59,6 +60,13 @@ class Roster:
 
     def pending(self, filled: list[Slot | None], unread: int, planned: int) -> list[Trial]:
         """`planned` is Harbor's count, which is all there is where a job has no lock file."""
+        # Most changes are a running trial's next step, which leaves these as they were.
+        facts = (filled, unread, planned, self._plan, list(self._arms.values()))
+        if facts != self._pending[0]:
+            self._pending = facts, self._find_pending(filled, unread, planned)
+        return self._pending[1]
+
+    def _find_pending(self, filled: list[Slot | None], unread: int, planned: int) -> list[Trial]:
         left = Counter(filled)
         if not self._plan:
             arms = Counter(self.arm(slot) for slot in filled) or Counter([self.arm(None)])

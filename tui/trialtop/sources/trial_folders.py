@@ -56,6 +56,7 @@ class TrialFolders:
 
     def refresh(self, noted: set[str], *, live: bool, deadline: float | None) -> bool:
         """Whether anything changed. `noted` are the trials with new marks or calls."""
+        sizes = len(self._unfinished), len(self.entries)
         changed = self._list(hurry=deadline is not None)
         again = {name for name in noted if name in self.entries}
         if live:
@@ -74,7 +75,7 @@ class TrialFolders:
                 changed |= self._read(self.unread.pop(), live)
             if deadline is not None and time.monotonic() > deadline:
                 break
-        if changed:
+        if changed and (len(self._unfinished), len(self.entries)) != sizes:
             self._tidy()
         return changed
 
