@@ -62,7 +62,7 @@ def _status(codes: str) -> str:
 # fmt: off
 RULES = (
     Rule("stopped", MODEL, "stopped by hand", SEEN, r"^stopped",
-         "None. It counts as a miss, so that stopping hopeless trials cannot raise the score."),
+         "It counts as a miss, so that stopping hopeless trials cannot raise the score."),
     Rule("out-of-memory", HOST, "out of memory", SEEN + STARTING + VERIFIER,
          r"^host-oom|cannot allocate memory|out of memory|OOMKilled|^MemoryError|\bexit(?:ed| code:?)? \(?137\b",
          "Run fewer trials at once or add swap, then retry."),
@@ -73,11 +73,11 @@ RULES = (
     Rule("context-overflow", MODEL, "context overflow", CALL + AGENT,
          r"Context(?:Window|Length)Exceeded|context_length_exceeded|maximum context length|prompt is too long"
          r"|ContextOverflow|(?:exceeds the|model's) context window|exceeds the maximum number of tokens",
-         "None: it is a fair miss. A larger context, or an agent that summarises, may do better."),
+         "A fair miss. A larger context, or an agent that summarises, may do better."),
     Rule("output-limit", MODEL, "output limit", CALL + AGENT, r"OutputTokenExceeded|OutputLength|output token maximum",
-         "None: it is a fair miss. The reply was longer than the model may write."),
+         "A fair miss. The reply was longer than the model may write."),
     Rule("refusal", MODEL, "refused", CALL + AGENT, r"AgentSafetyRefusalError|ContentPolicyViolationError",
-         "None: the model would not do the task."),
+         "A fair miss: the model would not do the task."),
 
     Rule("free-daily-limit", PROVIDER, "free daily limit", CALL, r"free-models-per-day|openrouter_free_tier_daily",
          "Wait for 00:00 UTC, or buy $10 of credit once, which raises OpenRouter's daily limit.", Recovery.DAILY_RESET),
@@ -118,7 +118,7 @@ RULES = (
          "Read the provider's answer. If it was a passing fault, retry."),
 
     Rule("task-oom", MODEL, "task's memory", SEEN, r"^task-oom",
-         "None: the agent went past the task's own memory limit."),
+         "A fair miss: the agent went past the task's own memory limit."),
     Rule("no-address-pool", HOST, "no address pool", ANY_EXCEPTION,
          r"address pools have been fully subnetted|non-overlapping IPv4 address pool",
          "Docker has no room for another network. Remove leftovers with `trialtop clean`, then retry."),
@@ -169,7 +169,7 @@ RULES = (
          "The test script failed before any test. Fix the task, or the network that it installs from, then retry."),
 
     Rule("agent-timeout", MODEL, "timed out", AGENT, r"^AgentTimeoutError",
-         "None: it is a fair miss. --agent-timeout-multiplier gives more time, but changes the benchmark."),
+         "A fair miss. --agent-timeout-multiplier gives more time, but changes the benchmark."),
     Rule("agent-exit", MODEL, "agent exited", VERDICT, r"^the agent exited",
          "Nothing points at the provider or the host, so it counts as a miss. Read the end of its steps."),
     Rule("agent-crash", Cause.AGENT, "agent crashed", AGENT, r"\S",
@@ -177,11 +177,11 @@ RULES = (
     Rule("no-reward", Cause.UNKNOWN, "no reward", VERDICT, r"^no reward",
          "Check that the verifier is on, and that --reward names one of the trial's keys."),
     Rule("false-claim", MODEL, "said done", VERDICT, r"^the agent said it was done",
-         "None: it is a fair miss. Compare its last steps with the failing tests."),
+         "A fair miss. Compare its last steps with the failing tests."),
     Rule("step-budget", MODEL, "out of steps", VERDICT, r"^the agent used all",
-         "None: it is a fair miss. See how many steps passing trials took before you raise the budget."),
+         "A fair miss. See how many steps passing trials took before you raise the budget."),
     Rule("wrong-answer", MODEL, "wrong answer", VERDICT, r"\S",
-         "None: it is a fair miss. Read the failing tests."),
+         "A fair miss. Read the failing tests."),
 )
 # fmt: on
 
