@@ -20,6 +20,7 @@ MARK = "LAB_TEST_ID"
 def private_account(home):
     with pytest.MonkeyPatch.context() as patch, socket.socket() as closed_port:
         closed_port.bind(("127.0.0.1", 0))  # ours, and never listening
+        nowhere = f"http://127.0.0.1:{closed_port.getsockname()[1]}"
         for name in list(os.environ):
             if name.startswith(("OPENROUTER_", "DOCKER_", "XDG_", "TEXTUAL")) or name.upper().endswith(
                 ("_API_KEY", "_PROXY")
@@ -37,7 +38,8 @@ def private_account(home):
             "XDG_CACHE_HOME": home / ".cache",
             "PATH": f"{BIN}:{REAL_ENVIRONMENT['PATH']}",
             "DOCKER_HOST": f"unix://{home}/none.sock",
-            "OPENROUTER_API_BASE": f"http://127.0.0.1:{closed_port.getsockname()[1]}/api/v1",
+            "OPENROUTER_API_BASE": f"{nowhere}/api/v1",
+            "HARBOR_SUPABASE_URL": nowhere,  # Harbor's registry of datasets
             "HARBOR_TELEMETRY": "0",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         }.items():

@@ -201,7 +201,7 @@ class OpenRouter:
         time.sleep(self.delay)
         if behaviour in ERRORS:
             return behaviour
-        if behaviour == "block" and request.turn == 1:
+        if behaviour in ("block", "hoard") and request.turn == 1:
             with self._changed:
                 self._changed.wait_for(lambda: self._released & {"*", request.task})
         prompt, completion = len(json.dumps(body)) // 4, 120

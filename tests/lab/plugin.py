@@ -4,6 +4,7 @@ import json
 import os
 
 import httpx
+from harbor.agents import factory
 from harbor.agents.base import BaseAgent
 from harbor.models.verifier.result import VerifierResult
 from harbor.verifier.base import BaseVerifier
@@ -11,6 +12,14 @@ from lab_demo.sandbox import Sandbox as DemoSandbox
 from lab_demo.trajectory import Trajectory
 
 LITELLM_ERRORS = {401: "AuthenticationError", 429: "RateLimitError", 503: "ServiceUnavailableError"}
+
+
+def _split_model_name(model_name, **_):
+    """Harbor 0.26 would spend 5 s of each job importing LiteLLM for this."""
+    return model_name.partition("/")[::2]
+
+
+factory.parse_model_name = _split_model_name
 
 
 class Sandbox(DemoSandbox):
@@ -41,9 +50,7 @@ class Agent(BaseAgent):
     def version(self):
         return "1"
 
-    @staticmethod
-    def _parse_model_name_for_connection(model_name, **_):
-        return model_name.partition("/")[::2]  # Harbor 0.26 would spend 5 s importing LiteLLM for this
+    _parse_model_name_for_connection = staticmethod(_split_model_name)
 
     async def setup(self, environment):
         pass

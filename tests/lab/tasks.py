@@ -11,6 +11,7 @@ COMMANDS = {
     "fast": [ANSWER],
     "solve": ["ls -la /app", "cat /etc/os-release", ANSWER],
     "block": ["ls /app", ANSWER],  # the second reply waits for OpenRouter.release
+    "hoard": ["ls /app", f"cat /bin/bash /bin/bash >/app/copy && {ANSWER}"],  # waits too, then needs disk
     "steady": [*(f"echo {n}" for n in range(14)), ANSWER],
     "long": [*(f"seq {n} {n + 30}" for n in range(40)), ANSWER],
     "overclaim": ["ls /app", "echo 41 >/app/answer.txt"],
