@@ -37,7 +37,8 @@ def seconds(value):
 
 def ratio_row(measure, ours, name, theirs, most):
     ratio = ours / theirs
-    return Row(measure, f"{seconds(ours)} ({ratio:.2g}×)", f"{name} {seconds(theirs)}", f"≤ {most}×", ratio <= most)
+    times = f"{ratio:.2f}×" if ratio >= 0.01 else "under 0.01×"
+    return Row(measure, f"{seconds(ours)} ({times})", f"{name} {seconds(theirs)}", f"≤ {most}×", ratio <= most)
 
 
 def medians(*measures):

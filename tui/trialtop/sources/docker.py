@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 type Listed = dict[str, Any]  # a container, network, volume or image, as the engine lists it
 
 PROJECT_LABEL = "com.docker.compose.project"
+LOCAL = "http+docker://localhost"  # the SDK's URL for a socket on this machine
 AGENT_LOGS = "/logs/agent"
 LARGEST_READ = 64 * 2**20
 PATIENT = 120.0  # seconds, for requests that size or remove things
@@ -72,6 +73,7 @@ class Engine:
         try:
             if self._api is None:
                 self._api = docker.from_env(timeout=self._timeout).api  # type: ignore[arg-type]
+                self._api.trust_env = self._api.base_url != LOCAL  # looking for a proxy costs more than a request
             yield self._api
         except docker.errors.APIError as error:
             raise DockerRefused(f"Docker: {safe_line(str(error.explanation))}", error.status_code) from None
@@ -85,7 +87,7 @@ class Engine:
             with contextlib.suppress(Refusal), self.api() as api:
                 info = api.info()
                 paths = (info["DockerRootDir"], *(["/var/lib/containerd"] if uses_containerd(info) else []))
-                self._data_paths = paths if api.base_url == "http+docker://localhost" else ()
+                self._data_paths = paths if api.base_url == LOCAL else ()
         return self._data_paths or ()
 
     def log_size(self, trial_name: str, file_name: str) -> int | None:
