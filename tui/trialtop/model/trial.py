@@ -26,6 +26,16 @@ GLYPHS = {
     State.CANCELLED: "⊘",
     State.LOST: "?",
 }
+# What a bar is drawn with, so that its parts differ without colour too.
+FILLS = {
+    State.PASSED: "█",
+    State.FAILED: "▓",
+    State.ERRORED: "▒",
+    State.LOST: "▒",
+    State.CANCELLED: "▒",
+    State.RUNNING: "░",
+    State.PENDING: "░",
+}
 
 
 class Phase(StrEnum):

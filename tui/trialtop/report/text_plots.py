@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from itertools import batched, groupby, pairwise, zip_longest
 
-from trialtop.model.trial import GLYPHS, State
+from trialtop.model.trial import FILLS, GLYPHS, State
 from trialtop.model.units import percent
 from trialtop.report.document import Chart, Gauge, Line, Span, Stretch, Timeline
 
-_FILL = {State.PASSED: "█", State.FAILED: "▒"}
 _LEVELS = "▁▂▃▄▅▆▇█"
 _LEAST_CHART, _MOST_CHART, _GAP = 36, 56, 4
 # Where several trials end in one cell, the one that most needs a look shows.
@@ -58,7 +57,7 @@ def _chart(chart: Chart, width: int) -> list[Line]:
     drawn = [[Span(chart.title, "strong")]]
     for bar, tally in zip(chart.bars, tallies, strict=True):
         fills = [
-            Span(_FILL.get(state, "░") * max(1, room * count // chart.longest), state)
+            Span(FILLS[state] * max(1, room * count // chart.longest), state)
             for state, count in bar.parts.items()
         ]
         drawn.append([Span(bar.label.ljust(margin), "muted"), *fills, *tally])

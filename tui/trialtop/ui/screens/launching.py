@@ -11,7 +11,7 @@ from trialtop.runs.plan import command_line, plan_run
 from trialtop.sources.job_config import planned_trials, with_config
 from trialtop.sources.remembered import remember
 from trialtop.sources.text import safe
-from trialtop.ui.lines import Line, chop, wrap
+from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.screens.question import Question
 from trialtop.ui.views.findings import finding_lines
@@ -55,7 +55,7 @@ def review(page: Page, request: RunRequest) -> None:
 
 
 def plan_lines(plan: Plan, width: int) -> list[Line]:
-    commands = [line for job in plan.jobs for line in chop(safe(command_line(plan, job)), width, "command", "$ ")]
+    commands = [line for job in plan.jobs for line in wrap(safe(command_line(plan, job)), width, "command", "$ ")]
     return commands + [line for note in plan.notes for line in wrap(safe(note), width, "muted")]
 
 

@@ -8,7 +8,7 @@ from trialtop.model.flags import job_flag
 from trialtop.model.forecast import forecast
 from trialtop.model.job import Counts, Job, JobState
 from trialtop.model.launch import Launch
-from trialtop.model.trial import GLYPHS, State
+from trialtop.model.trial import FILLS, GLYPHS, State
 from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
 
 ROLE_OF = {
@@ -20,15 +20,6 @@ ROLE_OF = {
     JobState.CANCELLED: "cancelled",
     JobState.DEAD: "critical",
     JobState.UNKNOWN: "warning",
-}
-_FILL = {
-    State.PASSED: "█",
-    State.FAILED: "▓",
-    State.ERRORED: "▒",
-    State.LOST: "▒",
-    State.CANCELLED: "▒",
-    State.RUNNING: "░",
-    State.PENDING: "░",
 }
 
 
@@ -58,12 +49,12 @@ def progress_lines(jobs: Sequence[Job], width: int) -> list[Line]:
 
 
 def progress_bar(counts: Counts, width: int) -> Line:
-    totals = accumulate((getattr(counts, state) for state in _FILL), initial=0)
+    totals = accumulate((getattr(counts, state) for state in FILLS), initial=0)
     edges = [round(width * total / counts.planned) if counts.planned else 0 for total in totals]
     edges[-1] = width
     return [
         (fill * (end - start), "border" if state is State.PENDING else state)
-        for (state, fill), (start, end) in zip(_FILL.items(), pairwise(edges), strict=True)
+        for (state, fill), (start, end) in zip(FILLS.items(), pairwise(edges), strict=True)
     ]
 
 
@@ -103,7 +94,7 @@ def _figures(job: Job) -> Line:
         return [(f"reading: {job.unread:,} trials to go", "muted")]
     if not counts.planned:
         return [("no trials yet" if job.state.live else "no trials", "muted")]
-    shown = [(f"{GLYPHS[s]} {getattr(counts, s):,}", s) for s in _FILL if getattr(counts, s) and s is not State.PENDING]
+    shown = [(f"{GLYPHS[s]} {getattr(counts, s):,}", s) for s in FILLS if getattr(counts, s) and s is not State.PENDING]
     done = counts.planned - counts.pending - counts.running
     line = joined([(f"{done:,}/{counts.planned:,}", "strong"), *shown], ("  ", ""))
     if counts.attempted:

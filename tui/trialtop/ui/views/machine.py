@@ -82,4 +82,4 @@ def _memory(container: Container) -> Span:
 
 def _age(container: Container) -> str:
     minutes = int(time.time() - container.created) // 60
-    return f"{minutes}m" if minutes < 60 else units.duration(minutes * 60)
+    return f"{minutes or '<1'}m" if minutes < 60 else units.duration(minutes * 60)

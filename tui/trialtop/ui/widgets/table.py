@@ -10,6 +10,8 @@ from textual.message import Message
 from trialtop.ui.lines import Line, Span, clip, fit, wrap
 from trialtop.ui.widgets.panel import Panel
 
+_NARROWEST = 4
+
 
 class Column[T](NamedTuple):
     title: str
@@ -96,7 +98,9 @@ def _fitted[T](columns: Sequence[Column[T]], width: int) -> list[Column[T]]:
         kept.remove(max(kept, key=lambda column: column.drop))
     growing = [n for n, column in enumerate(kept) if column.grows_to]
     for done, n in enumerate(growing):
-        extra = min(spare // (len(growing) - done), kept[n].grows_to - kept[n].width)
+        # Where room is still short, the first of them gives way.
+        extra = min(spare // (len(growing) - done), kept[n].grows_to - kept[n].width) if spare > 0 else spare
+        extra = max(extra, _NARROWEST - kept[n].width)
         kept[n] = kept[n]._replace(width=kept[n].width + extra)
         spare -= extra
     return kept
