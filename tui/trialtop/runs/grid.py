@@ -101,7 +101,9 @@ def _outside_arm(args: HarborArgs, host: ModelHost, model: str, reasoning: str |
     body = _merged(body, host.extra_body)
     if reasoning:
         body = _merged(body, host.reasoning_on if reasoning == "on" else host.reasoning_off)
-    return _with_body(args.set("-m", f"openai/{model}").plus("--ak", f"api_base={host.base_url}"), body)
+    # OpenAI's client would retry failed calls unseen, which hides them from the ledger and flatters this host.
+    unretried = args.plus("--ak", pair_text(CALL_KWARGS, {"max_retries": 0} | _call_kwargs(args)))
+    return _with_body(unretried.set("-m", f"openai/{model}").plus("--ak", f"api_base={host.base_url}"), body)
 
 
 def _with_reasoning(body: dict[str, Any], reasoning: str | None) -> dict[str, Any]:
