@@ -62,10 +62,10 @@ def test_however_often_it_is_asked_harbor_gets_one_sigint_and_then_can_be_forced
     assert (lab.folder / "signals").read_text() == "INT\n"
 
 
-def test_a_plain_harbor_that_a_script_put_in_the_background_is_seen_and_cancelled(lab, any_harbor):
+def test_a_plain_harbor_that_a_script_put_in_the_background_is_seen_and_cancelled(lab):
     path = lab.jobs / "job"
     shell = subprocess.run(
-        ["sh", "-c", '"$@" >harbor.out 2>&1 & echo $!', "sh", any_harbor, "run", *lab.args("block")],
+        ["sh", "-c", '"$@" >harbor.out 2>&1 & echo $!', "sh", BIN / "harbor", "run", *lab.args("block")],
         capture_output=True,
     )
     job = until(path, lambda job: job.counts.running and lab.openrouter.waiting)

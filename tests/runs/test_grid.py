@@ -40,7 +40,8 @@ def test_terminus_is_pinned_in_each_arm_and_the_ledger_equals_what_the_server_sa
         outside.key = "outside-key-0123456789"
         monkeypatch.setenv("OUTSIDE_API_KEY", outside.key)
         settings = Settings(hosts={"outside": ModelHost(outside.url, "OUTSIDE_API_KEY")})
-        lab.openrouter.fail("chat", "ratelimit", after=1, times=1)
+        for server in (lab.openrouter, outside):
+            server.fail("chat", "ratelimit", after=1, times=1)
         args = lab.args("fast", "block", agent="terminus-2")
         pinned, other = grid(args, ("deepinfra/fp8", "outside"), any_harbor, settings, "off")
         for path, server in ((pinned, lab.openrouter), (other, outside)):
@@ -64,8 +65,8 @@ def test_terminus_is_pinned_in_each_arm_and_the_ledger_equals_what_the_server_sa
     assert "answer.txt" not in (pinned / "trialtop-ledger.jsonl").read_text()
 
 
-def test_a_ledger_that_cannot_be_written_fails_no_trial(lab):
-    (path,) = grid(lab.args("fast", agent="terminus-2"), ("auto",))
+def test_a_ledger_that_cannot_be_written_fails_no_trial(lab, old_harbor):
+    (path,) = grid(lab.args("fast", agent="terminus-2"), ("auto",), old_harbor)
     control.pause(path)
     until(path, lambda job: job.counts.pending and job.record)
     (path / "trialtop-ledger.jsonl").mkdir()

@@ -121,12 +121,12 @@ def test_a_spell_of_429s_is_waited_out_with_one_trial(lab):
 
 
 def test_auto_retry_gives_up_and_never_runs_a_fair_miss_or_a_crash_again(lab):
-    job = ended(launch(lab.args("broke", "crash", "overclaim", n=1, ordered=True), auto_retry=1))
+    job = ended(launch(lab.args("broke", "crash", "overclaim", n=1), auto_retry=1))
     tasks = [call.task for call in lab.openrouter.calls if call.turn == 0]
 
-    assert states(job) == [("0-broke-1", "errored"), ("1-crash-1", "errored"), ("2-overclaim-1", "failed")]
+    assert states(job) == [("broke-1", "errored"), ("crash-1", "errored"), ("overclaim-1", "failed")]
     assert (job.state, job.replaced) == (JobState.FINISHED, 1)
-    assert tasks == ["0-broke-1", "2-overclaim-1", "0-broke-1"]
+    assert tasks == ["broke-1", "overclaim-1", "broke-1"]
 
 
 def test_a_disk_under_its_floor_holds_trials_and_says_why(lab):

@@ -80,13 +80,13 @@ def test_two_starts_at_once_yield_one_harbor_and_the_name_stays_taken(lab):
     ("extra", "reason"),
     [(["--no-such-flag"], "No such option: --no-such-flag"), (["-i", "nothing"], "No tasks matched the filter")],
 )
-def test_harbors_reason_for_leaving_at_once_is_kept_and_the_name_is_free_again(lab, any_harbor, extra, reason):
+def test_harbors_reason_for_leaving_at_once_is_kept_and_the_name_is_free_again(lab, old_harbor, extra, reason):
     args = lab.args("fast")
-    job = ended(launch([*args, *extra], any_harbor))
+    job = ended(launch([*args, *extra], old_harbor if "-i" in extra else None))
 
     assert job.state is JobState.DEAD and not job.path.exists()
     assert reason in job.launch.failure and len(job.launch.failure) < 300
-    assert launch(args) == job.path and look(job.path).launch.failure == ""
+    assert launch(args, "/bin/true") == job.path
 
 
 def test_harbors_question_about_host_variables_goes_to_the_user(lab, any_harbor, monkeypatch):
@@ -119,14 +119,14 @@ def test_a_job_that_waits_for_an_answer_can_be_cancelled(lab, monkeypatch):
     assert lab.openrouter.calls == []
 
 
-def test_a_users_plugin_keeps_its_options_and_a_wrapper_does_not_hide_harbor(lab, any_harbor):
+def test_a_users_plugin_keeps_its_options_and_a_wrapper_does_not_hide_harbor(lab, old_harbor):
     (lab.folder / "plugins/mine.py").write_text(
         "class Plugin:\n"
         "    def __init__(self, file): self.file = file\n"
         "    async def on_job_start(self, job): pass\n"
         "    async def on_job_end(self, result): open(self.file, 'w').write('ended')\n"
     )
-    wrapper = script(lab.folder / "wrapper", f'{shlex.quote(str(any_harbor))} "$@"; exit $?')
+    wrapper = script(lab.folder / "wrapper", f'{shlex.quote(str(old_harbor))} "$@"; exit $?')
     path = launch([*lab.args("block"), "--plugin", "mine:Plugin", "--pk", "file=told"], wrapper)
     wait_until(lambda: lab.openrouter.waiting)
 

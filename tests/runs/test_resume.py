@@ -48,6 +48,7 @@ def test_a_killed_plain_job_resumes_under_the_gate_from_another_folder(lab, any_
     before = ended(path)
     kept = {trial.name: contents(path / trial.name) for trial in before.trials if trial.state is not State.LOST}
     lost = next(trial for trial in before.trials if trial.state is State.LOST)
+    (path / "result.json").write_text('{"id": "torn by a full di')
     (path / "notes").mkdir()
     (path / "notes/mine.txt").write_text("keep me")
     monkeypatch.chdir("/")

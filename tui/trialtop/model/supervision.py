@@ -29,7 +29,8 @@ class Member(Struct, frozen=True):
     unset_env: tuple[str, ...] = ()
     # Harbor saves none of these, and a resume needs them again.
     variables: tuple[str, ...] = ()  # names only
-    env_files: tuple[str, ...] = ()
+    env_defaults: tuple[str, ...] = ()  # files, which the environment outranks
+    env_files: tuple[str, ...] = ()  # and files that outrank it
     plugin_args: tuple[str, ...] = ()
 
 
@@ -46,10 +47,11 @@ class Spec(Stored, frozen=True):
 
     harbor: str
     members: tuple[Member, ...]
-    started: float
+    cwd: str  # the user's own, where the --on-event command runs
     scoring: Scoring
-    supervisor: tuple[str, ...]  # the command with which the gate starts another
     spent_before: float = 0.0  # what earlier launches of these jobs had counted
+    started: float = 0.0
+    supervisor: tuple[str, ...] = ()  # the command with which the gate starts another
 
 
 class Control(Stored, frozen=True):

@@ -2,15 +2,23 @@
 
 import itertools
 import os
+import re
 import shutil
 import tarfile
 import time
+import uuid
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
+import msgspec
+
+from trialtop.model.errors import Refusal
 from trialtop.model.record import LaunchRecord, Replaced
 from trialtop.model.trial import Trial
 from trialtop.runs.journal import append_records
+from trialtop.runs.store import replace_file
+from trialtop.sources.files import Unreadable, read_json, read_text
 from trialtop.sources.record import FILE_OF
 
 # A resume can rewrite these before Harbor finds out that it cannot go on.
@@ -22,11 +30,16 @@ def replacement(trial: Trial) -> Replaced:
     return Replaced(time.time(), trial.name or "", trial.task, trial.arm.id, trial.state.value, cause, trial.usage.cost)
 
 
-def folders_to_archive(job: Path, trials: Iterable[Replaced]) -> list[Path]:
+def movable_folders(job: Path, trials: Iterable[Replaced]) -> list[Path]:
     """These trials' folders, and each that Harbor's resume would delete: any with no result, whoever made it."""
     names = {trial.trial for trial in trials}
-    folders = (path for path in job.iterdir() if path.is_dir())
-    return sorted(path for path in folders if path.name in names or not (path / "result.json").exists())
+    every = (path for path in job.iterdir() if path.is_dir())
+    folders = sorted(path for path in every if path.name in names or not os.path.exists(path / "result.json"))
+    inside = (path for folder in folders if not folder.is_symlink() for path in (folder, *folder.rglob("*")))
+    # A container can leave files that only root may read or remove.
+    if not os.access(job, os.W_OK) or not all(map(_may_move, inside)):
+        raise Refusal(f'Some files of {job.name} are not yours to move. Run: sudo chown -R "$USER" {job}')
+    return folders
 
 
 def pack(job: Path, trials: tuple[Replaced, ...]) -> Path:
@@ -37,7 +50,7 @@ def pack(job: Path, trials: tuple[Replaced, ...]) -> Path:
     try:
         with archive.open("xb") as file:
             with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as tar:
-                for path in (*saved, *folders_to_archive(job, trials)):
+                for path in (*saved, *movable_folders(job, trials)):
                     tar.add(path, path.name, filter=_without_devices)
             file.flush()
             os.fsync(file.fileno())
@@ -49,7 +62,7 @@ def pack(job: Path, trials: tuple[Replaced, ...]) -> Path:
 
 def clear(job: Path, trials: tuple[Replaced, ...]) -> None:
     """Removes what `pack` has saved, and leaves a line for each trial so that its cost still counts."""
-    folders = folders_to_archive(job, trials)
+    folders = movable_folders(job, trials)
     if trials:
         append_records(job, Replaced, list(trials))
     for folder in folders:
@@ -57,6 +70,7 @@ def clear(job: Path, trials: tuple[Replaced, ...]) -> None:
             folder.unlink()
         else:
             shutil.rmtree(folder)
+    _mend_result(job)
 
 
 def restore(archive: Path) -> None:
@@ -74,6 +88,26 @@ def drop_if_needless(archive: Path) -> None:
         needless = all(member.name in JOB_FILES for member in tar)
     if needless:
         archive.unlink()
+
+
+def _mend_result(job: Path) -> None:
+    """A crash or a full disk can leave the job's result torn, on which Harbor's resume fails. It recounts the rest."""
+    try:
+        read_json(str(job / "result.json"), object)
+    except Unreadable:
+        texts = (read_text(str(config), 2**16) for config in job.glob("*/config.json"))
+        known = (found[1] for text in texts if (found := re.search(r'"job_id": *"([0-9a-f-]{36})"', text)))
+        started = datetime.fromtimestamp((job / "config.json").stat().st_mtime)
+        result = {"id": next(known, str(uuid.uuid4())), "started_at": started, "n_total_trials": 0}
+        replace_file(job / "result.json", msgspec.json.encode(result | {"stats": {}}))
+
+
+def _may_move(path: Path) -> bool:
+    if path.is_symlink():
+        return True
+    if not os.access(path, os.R_OK):
+        return False
+    return not path.is_dir() or os.access(path, os.W_OK | os.X_OK) or not any(path.iterdir())
 
 
 def _without_devices(member: tarfile.TarInfo) -> tarfile.TarInfo | None:

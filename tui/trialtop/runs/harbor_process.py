@@ -45,13 +45,11 @@ def saved_variables(member: Member, base: Mapping[str, str]) -> dict[str, str]:
     """`base` with the files that `harbor run` loads and `harbor job resume` does not."""
     from dotenv import dotenv_values
 
-    def read(name: str) -> dict[str, str]:
-        return {key: value for key, value in dotenv_values(Path(member.cwd, name)).items() if value is not None}
+    def read(names: tuple[str, ...]) -> dict[str, str]:
+        files = (dotenv_values(Path(member.cwd, name)) for name in names)
+        return {key: value for file in files for key, value in file.items() if value is not None}
 
-    variables = read(".env.local") | dict(base)
-    for name in member.env_files:
-        variables |= read(name)
-    return variables
+    return read(member.env_defaults) | dict(base) | read(member.env_files)
 
 
 def gate_environment(base: Mapping[str, str], launch_folder: Path, index: int) -> dict[str, str]:

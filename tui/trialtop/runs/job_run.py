@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import threading
 import time
 from pathlib import Path
 from typing import Protocol
@@ -53,6 +54,7 @@ class JobRun:
         self.status = status
         self.journal = Journal(self.path)
         self.job: Job | None = None  # as the guards last saw it
+        self.orders_changed = threading.Event()
         self._guardian, self._index = guardian, index
         self._output = guardian.folder / f"harbor-{index}.log"
         self._report_file = guardian.folder / f"gate-{index}.json"
@@ -142,6 +144,7 @@ class JobRun:
     def _follow(self) -> None:
         signalled = None
         while (harbor := self.status.harbor) and alive(harbor):
+            self.orders_changed.clear()
             control = self._guardian.control
             if control.cancelled_at is not None and signalled != harbor:
                 signalled = harbor
@@ -155,7 +158,7 @@ class JobRun:
                 self._answer(control.consent)
             elif self.member.docker and self.job and (signalled or control.stop):
                 self._cut_off |= stop_spending(self.job, None if signalled else control.stop, done=self._cut_off)
-            time.sleep(0.2 if control.guards.max_cost or not self.status.began else 0.5)
+            self.orders_changed.wait(0.5 if self.status.began else 0.2)
 
     def _heed_gate(self) -> None:
         if self.status.began or not (report := self.report()):

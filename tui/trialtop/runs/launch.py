@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 import trialtop
 from trialtop.model.errors import Refusal
 from trialtop.model.harbor_args import parse_args
 from trialtop.model.launch import Plan, PlannedJob
 from trialtop.model.record import LaunchRecord
-from trialtop.model.settings import Scoring
 from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec, Status
 from trialtop.runs.harbor_process import PLUGINS
 from trialtop.runs.store import RESERVE, locked, save
@@ -45,8 +45,8 @@ def start(plan: Plan, consent: bool | None = None) -> tuple[Path, ...]:
                     f"The job {job.path} exists, and Harbor would resume it. "
                     "Choose another --job-name, or use `trialtop resume`."
                 )
-        control = Control(plan.request.guards, consent=consent)
-        hand_over(plan.harbor, members, begins, runs, control, load_settings().scoring)
+        spec = Spec(str(plan.harbor), members, str(plan.cwd), load_settings().scoring)
+        hand_over(spec, begins, runs, Control(plan.request.guards, consent=consent))
     return tuple(job.path for job in plan.jobs)
 
 
@@ -60,15 +60,7 @@ def claiming() -> Iterator[None]:
         yield
 
 
-def hand_over(
-    harbor: Path,
-    members: tuple[Member, ...],
-    begins: tuple[Begin, ...],
-    runs: tuple[RunStatus, ...],
-    control: Control,
-    scoring: Scoring,
-    spent_before: float = 0.0,
-) -> None:
+def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], control: Control) -> None:
     """Call it while `claiming`."""
     _forget_old_launches()
     folder = launches_dir() / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
@@ -78,7 +70,7 @@ def hand_over(
     os.mkfifo(folder / PIPE)
     # -P keeps the working folder, which may be a stranger's, off the import path.
     command = (sys.executable, "-P", "-m", "trialtop.runs.supervisor", str(folder))
-    save(folder, Spec(str(harbor), members, time.time(), scoring, command, spent_before))
+    save(folder, replace(spec, started=time.time(), supervisor=command))
     save(folder, control)
 
     quiet = subprocess.DEVNULL
@@ -89,7 +81,7 @@ def hand_over(
     assert supervisor.stdin is not None
     with supervisor.stdin as pipe:  # the supervisor does nothing until this closes
         save(folder, Status(identify(supervisor.pid), runs))
-        for member in members:
+        for member in spec.members:
             link = link_of(Path(member.path))
             link.parent.mkdir(exist_ok=True)
             (draft := link.with_suffix(".new")).unlink(missing_ok=True)
@@ -119,6 +111,7 @@ def _member(plan: Plan, job: PlannedJob) -> Member:
         copy_env=job.copy_env,
         unset_env=job.unset_env,
         variables=_model_variables(job),
+        env_defaults=(".env.local",),
         env_files=tuple(args.all("--env-file")),
         plugin_args=hide_secrets(tuple(plugin_args)),
     )

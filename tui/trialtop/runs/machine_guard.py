@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from msgspec import Struct
@@ -21,6 +22,7 @@ from trialtop.sources.docker import Engine
 from trialtop.sources.host import HostSampler
 from trialtop.sources.oom import OomWatcher
 
+LOOK_SECONDS = 1.5
 SAMPLE_SECONDS = 5.0
 FULL = 2**20  # bytes
 
@@ -31,8 +33,6 @@ class Verdict(Struct, frozen=True):
 
 
 class MachineGuard:
-    """`look` can block on Docker, so it gets a thread of its own."""
-
     def __init__(self, member: Member, journals: dict[Path, Journal], images_before: frozenset[str] | None) -> None:
         engine = Engine() if member.docker else None
         paths = engine.data_paths if engine else tuple
@@ -84,6 +84,36 @@ class MachineGuard:
     def _tell_removal(self, image: Removable) -> None:
         for journal in self._journals.values():
             journal.event("image", f"Removed the image {image.name} ({units.size(image.size)}): {image.reason}.")
+
+
+class MachineWatch:
+    """Runs the guard in a thread of its own: it can block on Docker, and the caps cannot wait for that."""
+
+    def __init__(self, guard: MachineGuard, call_back: Callable[[], object]) -> None:
+        self.verdict = Verdict()
+        self._guard, self._call_back = guard, call_back
+        self._thread = ThreadPoolExecutor(1)
+        self._looking: Future[Verdict] | None = None
+        self._question: tuple[Guards, list[float]] | None = None
+        self._answered: list[float] = []
+        self._due = 0.0
+
+    def poll(self, jobs: Sequence[Job], guards: Guards, asked: list[float]) -> list[float]:
+        """`asked` is when a trial last came to each job's gate. Returns those times that `verdict` is newer than."""
+        if self._looking is None and ((guards, asked) != self._question or time.monotonic() >= self._due):
+            self._question, self._due = (guards, asked), time.monotonic() + LOOK_SECONDS
+            self._looking = self._thread.submit(self._guard.look, jobs, guards)
+            if not wait([self._looking], timeout=0.2).done:
+                self._looking.add_done_callback(lambda _: self._call_back())
+        if self._looking and self._question and self._looking.done():
+            look, self._looking, self._answered = self._looking, None, self._question[1]
+            if self._answered != asked:
+                self._call_back()
+            self.verdict = look.result()
+        return self._answered
+
+    def last_look(self, jobs: Sequence[Job], guards: Guards) -> None:
+        wait([self._thread.submit(self._guard.look, jobs, guards)], timeout=60)
 
 
 def _floor(disk: Disk, guards: Guards) -> int:

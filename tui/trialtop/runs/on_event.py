@@ -5,6 +5,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 
@@ -15,7 +16,7 @@ from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE
 LONGEST = 600.0  # seconds
 
 
-def run_command(command: str, event: str, message: str, jobs: Sequence[Job]) -> str:
+def run_command(command: str, cwd: str, event: str, message: str, jobs: Sequence[Job]) -> str:
     """Returns what went wrong, or "". The facts never become part of the command."""
     facts = {"schema": 1, "event": event, "message": message, "jobs": [job_status(job) for job in jobs]}
     environment = {name: value for name, value in os.environ.items() if name not in (LAUNCH_VARIABLE, MEMBER_VARIABLE)}
@@ -24,6 +25,7 @@ def run_command(command: str, event: str, message: str, jobs: Sequence[Job]) -> 
         process = subprocess.Popen(
             command,
             shell=True,
+            cwd=cwd if os.path.isdir(cwd) else Path.home(),
             env=environment | {"TRIALTOP_EVENT": event},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,

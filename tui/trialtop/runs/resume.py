@@ -1,12 +1,12 @@
 """Resumes a job, or retries its spoilt trials, with the rest of its grid. Passed and failed trials never run twice."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from trialtop.model import units
 from trialtop.model.causes import RULES
@@ -14,12 +14,11 @@ from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.guard_fields import parse_guards
 from trialtop.model.job import Job, JobState
 from trialtop.model.launch import Guards
-from trialtop.model.record import Replaced
-from trialtop.model.settings import Scoring, Settings
-from trialtop.model.supervision import Begin, Control, Member, RunStatus
+from trialtop.model.settings import Settings
+from trialtop.model.supervision import Begin, Control, RunStatus, Spec
 from trialtop.model.trial import Cause, State, Trial
 from trialtop.runs import resume_checks as checks
-from trialtop.runs.archive import folders_to_archive, replacement
+from trialtop.runs.archive import movable_folders, replacement
 from trialtop.runs.launch import claiming, hand_over
 from trialtop.runs.spending import known_cost
 from trialtop.sources.harbor import find_harbor
@@ -36,19 +35,12 @@ class NothingToRun(Refusal):
     exit_status = 0
 
 
-class _Part(Struct, frozen=True):
-    member: Member
-    status: RunStatus  # already ended for an arm with nothing to run, whose cost counts all the same
-    replace: tuple[Replaced, ...] = ()
-
-
 class ResumePlan(Struct, frozen=True):
     description: str
-    harbor: Path
-    parts: tuple[_Part, ...]
+    spec: Spec
+    begins: tuple[Begin, ...]
+    runs: tuple[RunStatus, ...]  # already ended for an arm with nothing to run, whose cost counts all the same
     guards: Guards
-    scoring: Scoring
-    spent: float
 
 
 def plan_resume(
@@ -64,13 +56,16 @@ def plan_resume(
     earlier = latest_launch(path)
     guards = parse_guards(guard_texts, earlier.control.guards if earlier else settings.guards)
     members = {Path(member.path): member for member in earlier.spec.members} if earlier else {}
-    paths = [each for each in members if each.exists()] if len(members) > 1 and path.exists() else [path]
+    paths = [each for each in members if each.exists()] if path.exists() and members else [path]
     look_again()
     for each in paths:
         checks.require_idle(each)
     jobs = [read_job(each, settings.scoring) for each in paths]
     chosen = {job.path: _chosen(job, retry, causes) for job in jobs}
-    wanted = [job for job in jobs if chosen[job.path] or (job.state is not JobState.FINISHED and not causes)]
+    # A retry that a reboot cut short has archived its trials, though Harbor's result still says finished.
+    cut_short = earlier is not None and any(run.archive for run in earlier.status.runs)
+    unfinished = {job.path for job in jobs if job.state is not JobState.FINISHED or (cut_short and job.counts.pending)}
+    wanted = {job.path for job in jobs if chosen[job.path] or (job.path in unfinished and not causes)}
     if not wanted:
         raise NothingToRun(_why_nothing(path.name, jobs, retry, causes))
     spent = max(known_cost(jobs) or 0.0, (earlier and earlier.status.spent) or 0.0)
@@ -82,47 +77,36 @@ def plan_resume(
 
     own_harbor = earlier.spec.harbor if earlier and Path(earlier.spec.harbor).exists() else None
     executable = find_harbor(harbor or own_harbor or settings.harbor)
-    parts, lines = [], []
+    begins, runs, lines = [], [], []
     for job in jobs:
-        status = RunStatus(concurrency=job.concurrency, cancelled=job.state is JobState.CANCELLED)
-        if job not in wanted:
-            parts.append(_Part(members[job.path], replace(status, began=True, ended=time.time())))
+        begins.append(Begin("resume", replace=tuple(map(replacement, chosen[job.path]))))
+        runs.append(RunStatus(concurrency=job.concurrency, cancelled=job.state is JobState.CANCELLED))
+        if job.path not in wanted:
+            runs[-1].began, runs[-1].ended = True, time.time()
             continue
         config = checks.read_config(job)
-        member = checks.member_for(job, config, members.get(job.path), settings.hosts)
-        version = checks.require_harbor(job, executable)
-        member = replace(member, cwd=checks.working_folder(job, config, member.cwd, version))
-        checks.require_variables(job, config, member)
-        replaced = tuple(map(replacement, chosen[job.path]))
-        folders = folders_to_archive(job.path, replaced)
-        checks.require_movable(job, folders)
-        parts.append(_Part(member, status, replaced))
-        lines += _describe(job, chosen[job.path], folders)
+        lines += _describe(job, chosen[job.path], movable_folders(job.path, begins[-1].replace))
         if job.path not in members:
+            members[job.path] = checks.inferred_member(job, config, settings.hosts)
             lines.append(_what_it_runs(config))
+        members[job.path] = checks.checked_member(job, config, members[job.path], executable)
     if guards.max_cost is not None:
         lines.append(f"{units.money(spent)} of the {units.money(guards.max_cost)} cap is spent.")
-    return ResumePlan("\n".join(lines), executable, tuple(parts), guards, settings.scoring, spent)
+    cwd = earlier.spec.cwd if earlier else os.getcwd()
+    spec = Spec(str(executable), tuple(members[job.path] for job in jobs), cwd, settings.scoring, spent)
+    return ResumePlan("\n".join(lines), spec, tuple(begins), tuple(runs), guards)
 
 
 def resume(plan: ResumePlan) -> tuple[Path, ...]:
     """Returns at once, with the jobs that start again."""
+    paths = [Path(member.path) for member in plan.spec.members]
     with claiming():
-        for part in plan.parts:
-            path = Path(part.member.path)
+        for path, begin in zip(paths, plan.begins, strict=True):
             checks.require_idle(path)
-            if not all((path / trial.trial).is_dir() for trial in part.replace):
+            if not all((path / trial.trial).is_dir() for trial in begin.replace):
                 raise Refusal(f"{path.name} has been resumed in the meantime. Look at it again.")
-        hand_over(
-            plan.harbor,
-            tuple(part.member for part in plan.parts),
-            tuple(Begin("resume", replace=part.replace) for part in plan.parts),
-            tuple(part.status for part in plan.parts),
-            Control(plan.guards),
-            plan.scoring,
-            plan.spent,
-        )
-    return tuple(Path(part.member.path) for part in plan.parts if part.status.ended is None)
+        hand_over(plan.spec, plan.begins, plan.runs, Control(plan.guards))
+    return tuple(path for path, run in zip(paths, plan.runs, strict=True) if run.ended is None)
 
 
 def _require_known(causes: Sequence[str]) -> None:
@@ -140,13 +124,13 @@ def _chosen(job: Job, retry: bool, causes: Sequence[str]) -> list[Trial]:
         why = trial.diagnosis
         return not causes or (why is not None and (why.cause in causes or why.kind in causes))
 
+    if job.state is JobState.FINISHED and not retry:
+        return []
     errored = [trial for trial in job.trials if retry and trial.state is State.ERRORED and matches(trial)]
     if causes and not errored:
         return []
     # Harbor runs a lost trial again whatever it is told.
     states = (State.LOST,) if causes else (State.LOST, State.CANCELLED)
-    if job.state is JobState.FINISHED and not retry:
-        return []
     return [*errored, *(trial for trial in job.trials if trial.state in states)]
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +80,13 @@ def require_idle(path: Path) -> None:
         raise Refusal(f"Another user's Harbor may be running {path.name}. Resume it as that user.")
 
 
-def require_harbor(job: Job, harbor: Path) -> str | None:
+def checked_member(job: Job, config: SavedConfig, member: Member, harbor: Path) -> Member:
+    member = replace(member, cwd=_working_folder(job, config, member.cwd, _same_version(job, harbor)))
+    _require_variables(job, config, member)
+    return member
+
+
+def _same_version(job: Job, harbor: Path) -> str | None:
     version = harbor_version(harbor)
     if version and job.harbor_version and version != job.harbor_version:
         raise Refusal(
@@ -91,10 +96,8 @@ def require_harbor(job: Job, harbor: Path) -> str | None:
     return version
 
 
-def member_for(job: Job, config: SavedConfig, earlier: Member | None, hosts: dict[str, ModelHost]) -> Member:
-    """How to run the job again: as its last launch on this machine did, or else as its files suggest."""
-    if earlier:
-        return earlier
+def inferred_member(job: Job, config: SavedConfig, hosts: dict[str, ModelHost]) -> Member:
+    """How to run a job that no launch on this machine has run, as far as its files tell."""
     record = job.record or LaunchRecord(harbor_args=job.harbor_args)
     member = Member(str(job.path), record.cwd, record, docker=job.sandbox == "docker")
     if record.pin and any("api_base" in agent.kwargs for agent in config.agents):
@@ -108,7 +111,7 @@ def member_for(job: Job, config: SavedConfig, earlier: Member | None, hosts: dic
     return replace(member, variables=("OPENROUTER_API_KEY",) if routed and ":" not in args.agent else ())
 
 
-def working_folder(job: Job, config: SavedConfig, recorded: str, version: str | None) -> str:
+def _working_folder(job: Job, config: SavedConfig, recorded: str, version: str | None) -> str:
     """Harbor saves paths as they were typed, and not the folder that they were typed in."""
     saved = Path(config.jobs_dir, config.job_name or job.path.name)
     implied = job.path.parents[len(saved.parts) - 1 :][:1]
@@ -127,7 +130,7 @@ def working_folder(job: Job, config: SavedConfig, recorded: str, version: str | 
     raise Refusal(f"{job.name} has moved, and this Harbor would resume it at {safe_line(str(saved))}. Move it back.")
 
 
-def require_variables(job: Job, config: SavedConfig, member: Member) -> None:
+def _require_variables(job: Job, config: SavedConfig, member: Member) -> None:
     if masked := [name for part in config.parts() for name, value in part.env.items() if "****" in value]:
         name = safe_line(masked[0])
         raise Refusal(
@@ -142,17 +145,3 @@ def require_variables(job: Job, config: SavedConfig, member: Member) -> None:
     present |= {name for name, source in member.copy_env if source in present}
     if missing := sorted(({*member.variables} - given | {*config.variables()}) - present):
         raise Refusal(f"{job.name} needs {', '.join(missing)} again. Export that, then try once more.")
-
-
-def require_movable(job: Job, folders: list[Path]) -> None:
-    """A container can leave files that only root may read or remove."""
-    if not os.access(job.path, os.W_OK) or next(_stuck(folders), None):
-        raise Refusal(f'Some files of {job.name} are not yours to move. Run: sudo chown -R "$USER" {job.path}')
-
-
-def _stuck(folders: list[Path]) -> Iterator[Path]:
-    for folder in folders:
-        for path in () if folder.is_symlink() else (folder, *folder.rglob("*")):
-            filled = path.is_dir() and (not os.access(path, os.R_OK) or any(path.iterdir()))
-            if not path.is_symlink() and not os.access(path, os.R_OK | (os.W_OK | os.X_OK if filled else 0)):
-                yield path

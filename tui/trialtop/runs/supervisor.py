@@ -10,7 +10,6 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import msgspec
@@ -24,7 +23,7 @@ from trialtop.model.trial import State, Trial
 from trialtop.runs import on_event
 from trialtop.runs.images import images_present
 from trialtop.runs.job_run import JobRun
-from trialtop.runs.machine_guard import MachineGuard, Verdict
+from trialtop.runs.machine_guard import MachineGuard, MachineWatch
 from trialtop.runs.spending import Spending
 from trialtop.runs.store import RESERVE, amend, save
 from trialtop.runs.wake import PIPE, wake
@@ -35,7 +34,7 @@ from trialtop.sources.state import FILE_OF, LaunchState, load, read_launch
 from trialtop.sources.text import safe, safe_line
 
 IDLE_SECONDS = 2.0  # between looks when nothing calls; the gate and every command do call
-CAPPED_SECONDS = 0.5  # since an agent in a container spends without calling
+HURRIED_SECONDS = 0.25  # near the cost cap, since an agent in a container spends without calling
 REST_SECONDS = 0.05
 MOST_FAULTS = 50
 
@@ -50,10 +49,8 @@ class Supervisor:
         self._readers = [
             JobReader(run.path, self.spec.scoring, Engine() if docker else None, steps=False) for run in self._runs
         ]
-        self._machine = MachineGuard(self.spec.members[0], {run.path: run.journal for run in self._runs}, images_before)
-        self._machine_thread = ThreadPoolExecutor(1)
-        self._looking: tuple[Future[Verdict], list[float]] | None = None
-        self._verdict = Verdict()
+        guard = MachineGuard(self.spec.members[0], {run.path: run.journal for run in self._runs}, images_before)
+        self._machine = MachineWatch(guard, lambda: wake(self.folder))
         self._spending = Spending(self.spec.spent_before, self._status.key_offset)
         self._counted_before = [run.status.counted_until for run in self._runs]
         self._counted: set[tuple[str | None, float]] = set()
@@ -76,7 +73,7 @@ class Supervisor:
             with self._surviving():
                 self.look()
             time.sleep(REST_SECONDS)
-            if select.select([pipe], [], [], CAPPED_SECONDS if self.control.guards.max_cost else IDLE_SECONDS)[0]:
+            if select.select([pipe], [], [], self._interval())[0]:
                 os.read(pipe, 65536)
         if self.folder.exists():
             self._end()
@@ -84,6 +81,7 @@ class Supervisor:
     def look(self) -> list[Job]:
         """Applies every guard. Trials that wait at the gate are answered once the machine has been looked at too."""
         with self._lock:
+            before = self.control
             self.control = load(self.folder / FILE_OF[Control], Control) or self.control
             asked = [report.asked_at if run.status.began and (report := run.report()) else 0.0 for run in self._runs]
             jobs = [reader.refresh() for reader in self._readers]
@@ -99,6 +97,9 @@ class Supervisor:
                 with self._surviving():
                     step()
             self.publish()
+            if self.control != before:
+                for run in self._runs:
+                    run.orders_changed.set()
             return jobs
 
     def publish(self) -> None:
@@ -108,7 +109,7 @@ class Supervisor:
                 spent=self._spending.spent,
                 spent_from_key=self._spending.from_key,
                 key_offset=self._spending.key_offset,
-                disk_floor=self._verdict.disk_floor,
+                disk_floor=self._machine.verdict.disk_floor,
             )
             if (content := msgspec.json.encode(status)) != self._published:
                 save(self.folder, status)
@@ -120,6 +121,12 @@ class Supervisor:
     def may_spend(self) -> bool:
         return self.control.cancelled_at is None and not self._cap_reached()
 
+    def _interval(self) -> float:
+        if (cap := self.control.guards.max_cost) is None:
+            return IDLE_SECONDS
+        left = self._spending.seconds_to(cap, time.time() - self.spec.started)
+        return 2 * HURRIED_SECONDS if left is None else min(max(left / 20, HURRIED_SECONDS), IDLE_SECONDS)
+
     def _working(self) -> list[JobRun]:
         return [run for run in self._runs if run.status.ended is None]
 
@@ -130,9 +137,8 @@ class Supervisor:
             self._log_fault()
             run.status.failure = safe_line(f"trialtop's supervisor failed: {error!r}. See {self.folder}")
         with self._surviving():
-            self.look()
-            if self._looking:  # the last images are reaped, and the last kills marked, before the job is seen to end
-                wait([self._looking[0]], timeout=60)
+            # The last images are reaped, and the last kills marked, before the job is seen to end.
+            self._machine.last_look(self.look(), self.control.guards)
         with self._lock:
             run.status.ended = time.time()
             self.publish()
@@ -174,24 +180,14 @@ class Supervisor:
                 status.streak = Streak()
 
     def _look_at_machine(self, jobs: list[Job], asked: list[float]) -> None:
-        if self._looking is None:
-            self._looking = (self._machine_thread.submit(self._machine.look, jobs, self.control.guards), asked)
-            if not wait([self._looking[0]], timeout=0.2).done:
-                self._looking[0].add_done_callback(lambda _: wake(self.folder))
-        future, answered = self._looking
-        if future.done():
-            self._looking = None
-            for run, at in zip(self._runs, answered, strict=True):
-                run.status.seen = max(run.status.seen, at)
-            if answered != asked:
-                wake(self.folder)
-            self._verdict = future.result()
+        for run, at in zip(self._runs, self._machine.poll(jobs, self.control.guards, asked), strict=False):
+            run.status.seen = max(run.status.seen, at)
 
     def _set_holds(self, jobs: list[Job]) -> None:
         for run in self._working():
             # A guard that has no trial to hold back has nothing to say.
             matters = run.status.hold or (run.status.seen and run.job and run.job.counts.pending)
-            holds = (run.status.streak.hold(time.time()), self._spending.hold, self._verdict.hold)
+            holds = (run.status.streak.hold(time.time()), self._spending.hold, self._machine.verdict.hold)
             run.status.hold = strictest(*holds) if matters else None
         if not self._working() or self.control.cancelled_at is not None:
             return
@@ -225,7 +221,7 @@ class Supervisor:
 
     def _run_command(self, command: str, event: str, message: str, jobs: list[Job]) -> None:
         with self._surviving():
-            if problem := on_event.run_command(command, event, message, jobs):
+            if problem := on_event.run_command(command, self.spec.cwd, event, message, jobs):
                 self._tell("on-event", problem)
 
     def _tell(self, kind: str, message: str) -> None:

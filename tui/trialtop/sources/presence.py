@@ -10,7 +10,7 @@ from trialtop.sources.processes import HarborProcess, alive, harbor_processes
 from trialtop.sources.state import LaunchState, all_launches, last_interrupt, latest_launch
 
 PAUSED_BY_USER = "paused by you"
-SCAN_SECONDS = 1.0
+SCAN_SECONDS = 3.0
 STILLBORN_SECONDS = 86400  # how long a job that never got its folder stays listed
 
 _scan: tuple[float, list[HarborProcess]] = (0.0, [])
@@ -42,9 +42,12 @@ def harbor_of(path: Path) -> HarborProcess | None:
         written = (path / "job.log").stat().st_mtime
     except OSError:
         return None
+
+    def among(harbors: list[HarborProcess]) -> HarborProcess | None:
+        return next((h for h in harbors if h.job and h.job == path.resolve() and alive(h.id)), None)
+
     # Harbor makes its log before anything else, so a log that is newer than the scan may have a new writer.
-    harbors = _harbors(fresh=_scan[0] - 0.05 < written <= time.time())
-    return next((h for h in harbors if h.job and h.job == path.resolve() and alive(h.id)), None)
+    return among(_harbors()) or among(_harbors(fresh=_scan[0] - 0.05 < written <= time.time()))
 
 
 def launched_jobs(jobs_dir: Path) -> list[Path]:
