@@ -24,16 +24,14 @@ class Sweep:
         return read_job(self.path, Scoring())
 
     def wait_for(self, condition):
-        return wait_until(lambda: condition(self.read()), lambda: self.trialtop("report"), interval=0.3)
-
-    def wait_until_blocked(self, calls):
-        """Until so many `block` tasks wait for the model. The trials that have passed by then must stay as they are."""
-        model = self.lab.openrouter
-        self.wait_for(
-            lambda _: (
-                sum(call.status is None and call.turn == 1 for call in model.calls if "block" in call.task) == calls
-            )
+        return wait_until(
+            lambda: condition(self.read()), lambda: self.trialtop("status") + self.trialtop("report"), interval=0.3
         )
+
+    def wait_until_blocked(self, task):
+        """Until the first task has passed, and this one waits for the model's second reply."""
+        calls = self.lab.openrouter.requests
+        self.wait_for(lambda job: job.counts.passed and any((call.task, call.turn) == (task, 1) for call in calls))
         self.note_finished()
 
     def wait_until_ended(self):

@@ -29,8 +29,7 @@ def test_an_agent_in_a_container_stops_spending_when_harbor_is_killed(lab, engin
     base = f"OPENROUTER_API_BASE={engine.inside(model.listen, BRIDGE)}"
     unmounted = ["--ae", base, "--ek", "auto_mounting=false"]  # the only copy of its log is in the container
     sweep = Sweep(lab, engine, "fast", "block", agent="mini-swe-agent", image=MINI_IMAGE, harbor_args=unmounted)
-    sweep.wait_for(lambda job: job.counts.passed)
-    sweep.wait_until_blocked(1)
+    sweep.wait_until_blocked("1-block-1")
     sweep.harbor.kill()
 
     report = sweep.wait_until_ended()
@@ -47,7 +46,7 @@ def test_an_agent_in_a_container_stops_spending_when_harbor_is_killed(lab, engin
 
 def test_after_both_are_killed_the_job_is_dead_with_its_leftovers_and_resumes(lab, engine):
     sweep = Sweep(lab, engine, "fast", "block:2", n=1)
-    sweep.wait_until_blocked(1)
+    sweep.wait_until_blocked("1-block-1")
     processes = [sweep.harbor, *sweep.supervisors]
     for process in processes:
         process.suspend()  # as in a power cut, neither sees the other go
