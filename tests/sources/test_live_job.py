@@ -81,6 +81,15 @@ def test_a_held_trial_is_pending_even_after_a_cancel_and_its_wait_is_not_its_tim
     assert [trial.state for trial in reader.refresh().trials] == ["lost", "pending"]
 
 
+def test_a_disk_that_was_full_only_while_a_trial_was_held_does_not_excuse_its_miss(job, reader):
+    folder = start_trial(job)
+    record(job, Mark(1, folder.name, "disk-full"))
+    assert reader.refresh().counts.pending == 1
+    record(job, Mark(2, folder.name, "phase", Phase.ENVIRONMENT))
+    finish_trial(folder)
+    assert reader.refresh().counts.failed == 1
+
+
 def test_the_ledger_keeps_a_running_trials_cost_current(job, reader):
     name, now = start_trial(job).name, time.time()
     record(job, Mark(now, name, "phase", Phase.AGENT), Call(now, name, status=200, cost=0.25))

@@ -97,13 +97,15 @@ def _spent(cost: float | None, notes: Notes) -> Usage:
 
 
 def _add_mark(notes: Notes, mark: Mark) -> None:
-    if mark.kind == "held":
+    if mark.kind in ("held", "disk-full"):  # on a full disk the gate cannot write its own mark
         notes.held = notes.phase is None
-    elif mark.kind == "phase":
+    if mark.kind == "phase":
+        if notes.held:
+            notes.incidents = ""  # what happened while it waited did it no harm
         notes.held, notes.released = False, notes.released or mark.at
         notes.phase, notes.phase_started = mark.phase, mark.at
         notes.agent_started |= mark.phase is Phase.AGENT
-    elif mark.kind not in notes.incidents:
+    elif mark.kind != "held" and mark.kind not in notes.incidents:
         notes.incidents += f"{mark.kind}: {' '.join(mark.detail[:500].split()) or _WORDS_FOR[mark.kind]}\n"
 
 
