@@ -12,6 +12,7 @@ WORKED = {"agent/trajectory.json": trajectory(step(), step())}
 RETRIED = "Unknown Error in LLM interaction: litellm.RateLimitError: x is temporarily rate-limited upstream.\n"
 STEPPED = "Sending keys: ['ls\\n'] min_timeout_sec: 1\nTrajectory dumped to x\n"
 MINI_RETRY = "Retrying <unknown> in 4 seconds as it raised RateLimitError: litellm.RateLimitError: Rate limit\nexceeded: free-models-per-min.\n"  # noqa: E501
+SAID = {"type": "item.completed", "item": {"type": "agent_message", "text": "Next."}}
 COLLECTION = (
     "{}: in <module>\n    import x\nE   ModuleNotFoundError: No module named '{}'\n! 1 error during collection !\n"
 )
@@ -38,6 +39,10 @@ def setup(error):
 
 def verifier(error):
     return {"error": error, "reward": None, "traceback": 'File "harbor/verifier/verifier.py"'}
+
+
+def cloud(error):
+    return {"error": error, "traceback": 'File "harbor/environments/modal.py"\nFile "modal/sandbox.py"'}
 
 
 def printed(output):
@@ -102,6 +107,21 @@ CASES = [
     ("build-failed", compose('failed to solve: process "make" did not complete successfully')),
     ("unhealthy", compose("") | {"error": "HealthcheckError: failed"}),
     ("environment-failed", compose("") | {"error": "AuthenticationError: the sandbox refused the token"}),
+    ("environment-failed", {"error": "DaytonaError: Failed to execute session command: 502 Bad Gateway"}),
+    ("environment-failed", verifier("GKEPodNotFoundError: gone")),
+    ("environment-failed", cloud("NotFoundError: Sandbox has already shut down")),
+    ("environment-failed", {"error": "OSError: [Errno 24] Too many open files"}),
+    ("sandbox-limit", {"error": "DaytonaRateLimitError: Too Many Requests"}),
+    ("sandbox-limit", compose("") | {"error": "DaytonaRateLimitError: Too Many Requests"}),
+    ("task-oom", cloud("SandboxLikelyOutOfMemoryError: exit code 137, likely out of memory")),
+    ("task-oom", {"error": "MemoryLimitExceededError: 2048 MB", "reward": None}),
+    ("out-of-memory", {"error": "MemoryError"}),
+    ("agent-timeout", cloud(TIMEOUT)),
+    ("agent-crash", cloud("RuntimeError: Command timed out after 300 seconds")),
+    ("bad-key", setup("MissingModelCredentialError: pi: set a variable for authentication.")),
+    ("no-credit", call("RateLimitError", "You exceeded your current quota, please check your plan.")),
+    ("pull-failed", compose("") | {"error": "ImageRegistryUnavailableError: no answer"}),
+    ("build-failed", compose("") | {"error": "UnsupportedDockerfileError: two stages"}),
     ("setup-timeout", setup("AgentSetupTimeoutError: after 360 seconds")),
     ("setup-crash", setup("AttributeError: no attribute 'x'")),
     ("install-failed", exited("npm: 429 rate limit", "ApiRateLimitError", reward=None, reached="agent_setup")),
@@ -117,6 +137,7 @@ CASES = [
     ("agent-timeout", {"error": TIMEOUT, "files": WORKED | {"trial.log": STEPPED * 50 + RETRIED}}),
     ("agent-timeout", {"error": TIMEOUT, "calls": [429, 429, 429, 429, 200]}),
     ("agent-timeout", {"error": TIMEOUT, "files": codex()}),
+    ("agent-timeout", {"error": TIMEOUT, "files": codex(SAID, {"type": "error", "message": "429"}, SAID)}),
     (
         "agent-timeout",
         {"error": TIMEOUT, "files": {"agent/mini-swe-agent.txt": MINI_RETRY * 3 + "mini-swe-agent (step 4"}},
@@ -134,6 +155,7 @@ CASES = [
     ("false-claim", {"files": mini("Submitted", "litellm.RateLimitError")}),
     ("step-budget", {"files": {"agent/trajectory.json": trajectory(*[step()] * 5)}}),
     ("wrong-answer", printed("")),
+    ("wrong-answer", printed("E OSError: No space left on device\n\x1b[31m1 failed\x1b[0m in 1s\n")),
     ("wrong-answer", printed(COLLECTION.format("/tests/test_outputs.py:3", "solution"))),
     ("wrong-answer", printed(COLLECTION.format("/app/solution.py:1", "numpy"))),
     ("wrong-answer", printed("uv: command not found\nE OSError: No space left on device\n== 1 failed in 1s ==\n")),
@@ -155,6 +177,21 @@ def test_cause(tmp_path, kind, facts):
     assert (found.kind, trial.state) == (kind, "failed" if found.cause == "model" else "errored")
     assert found.evidence
     assert (folder / found.file).exists() or (tmp_path / found.file).exists()
+
+
+@pytest.mark.parametrize(
+    ("output", "line"),
+    [
+        ("FAILED t.py::a - wrong\n1 failed\n", "FAILED t.py::a - wrong"),
+        ("E   assert 0\n\x1b[31mFAILED\x1b[0m t.py::a\n1 failed\n", "FAILED t.py::a"),
+        ("ok\n--- FAIL: TestSum (0.00s)\nFAIL\n", "--- FAIL: TestSum (0.00s)"),
+        (COLLECTION.format("/tests/t.py:3", "solution"), "ModuleNotFoundError: No module named 'solution'"),
+        ("accuracy too low\n", "accuracy too low"),
+    ],
+)
+def test_a_wrong_answer_quotes_the_failing_test(tmp_path, output, line):
+    finish_trial(start_trial(tmp_path), **printed(output))
+    assert only_trial(tmp_path).diagnosis.evidence == f"the reward is 0: {line}"
 
 
 def test_a_pass_stands_whatever_came_with_it(tmp_path):

@@ -20,6 +20,7 @@ class Place(IntEnum):
     SETUP = auto()  # one while the agent was installed
     AGENT = auto()  # one while it ran, without the output of its commands
     VERIFIER = auto()  # one while the tests ran
+    MACHINE = auto()  # one that a cloud sandbox or the operating system raised under the agent or the tests
     NO_TESTS = auto()  # the end of the verifier's output, where it shows no test's result
     VERDICT = auto()  # the reward, and how the agent ended
 
@@ -42,9 +43,9 @@ class Rule(Struct, frozen=True):
 MODEL, PROVIDER, HOST, TASK = Cause.MODEL, Cause.PROVIDER, Cause.HOST, Cause.TASK
 SEEN, CALL, VERDICT = (Place.SUPERVISOR,), (Place.MODEL_CALL,), (Place.VERDICT,)
 ENVIRONMENT, SETUP, AGENT, VERIFIER = (Place.ENVIRONMENT,), (Place.SETUP,), (Place.AGENT,), (Place.VERIFIER,)
-NO_TESTS = (Place.NO_TESTS,)
+NO_TESTS, MACHINE = (Place.NO_TESTS,), (Place.MACHINE,)
 STARTING = ENVIRONMENT + SETUP
-ANY_EXCEPTION = STARTING + AGENT + VERIFIER
+ANY_EXCEPTION = STARTING + AGENT + VERIFIER + MACHINE
 USER = Recovery.USER
 
 # A missing module is the task's fault only if it is a well-known library. Any other may be the model's own work.
@@ -63,7 +64,7 @@ def _status(codes: str) -> str:
 RULES = (
     Rule("stopped", MODEL, "stopped by hand", SEEN, r"^stopped",
          "It counts as a miss, so that stopping hopeless trials cannot raise the score."),
-    Rule("out-of-memory", HOST, "out of memory", SEEN + STARTING + VERIFIER,
+    Rule("out-of-memory", HOST, "out of memory", SEEN + STARTING + VERIFIER + MACHINE,
          r"^host-oom|cannot allocate memory|out of memory|OOMKilled|^MemoryError|\bexit(?:ed| code:?)? \(?137\b",
          "Run fewer trials at once or add swap, then retry."),
     Rule("disk-full", HOST, "disk full", SEEN + ANY_EXCEPTION + NO_TESTS,
@@ -87,7 +88,8 @@ RULES = (
          "OpenRouter limits this account's requests at once. Run fewer trials at once, then retry."),
     Rule("no-credit", PROVIDER, "no credit", CALL,
          _status("402") + r"|insufficient.(?:credit|quota|balance|funds)|more credits|payment required|no credits"
-         r"|key limit exceeded|credit balance is too low|ApiUsageLimitError|usage limit|budget has been exceeded",
+         r"|key limit exceeded|credit balance is too low|ApiUsageLimitError|usage limit|budget has been exceeded"
+         r"|exceeded your current quota|BudgetExceededError",
          "Add credit or raise the key's limit, then retry.", USER),
     Rule("upstream-429", PROVIDER, "upstream 429", CALL,
          r"rate-limited upstream|upstream_provider|capacity_exhausted|RateLimit.{0,200}Provider returned error",
@@ -101,7 +103,8 @@ RULES = (
          "Your OpenRouter privacy settings leave no provider for this model. Change them, or the model.", USER),
     Rule("bad-key", PROVIDER, "bad key", CALL,
          _status("401") + r"|Auth(?:entication)?Error|unauthorized|no auth credentials|user not found|not logged in"
-         r"|(?:invalid|incorrect|missing|no).api.key|api.key.{0,40}(?:invalid|not set|not found|missing)",
+         r"|(?:invalid|incorrect|missing|no).api.key|api.key.{0,40}(?:invalid|not set|not found|missing)"
+         r"|MissingModelCredential",
          "Set a valid key, check that the model's name starts with its provider (openrouter/), then retry.", USER),
     Rule("unknown-model", PROVIDER, "unknown model", CALL,
          _status("404") + r"|NotFoundError|not a valid model|no endpoints found|no allowed providers|unknown model"
@@ -117,7 +120,7 @@ RULES = (
     Rule("provider-error", PROVIDER, "provider error", CALL, r"\S",
          "Read the provider's answer. If it was a passing fault, retry."),
 
-    Rule("task-oom", MODEL, "task's memory", SEEN, r"^task-oom",
+    Rule("task-oom", MODEL, "task's memory", SEEN + AGENT, r"^task-oom|^MemoryLimitExceeded|^SandboxLikelyOutOfMemory",
          "A fair miss: the agent went past the task's own memory limit."),
     Rule("no-address-pool", HOST, "no address pool", ANY_EXCEPTION,
          r"address pools have been fully subnetted|non-overlapping IPv4 address pool",
@@ -128,23 +131,26 @@ RULES = (
          "Docker or the trial's container stopped. Check it with `trialtop doctor`, then retry."),
     Rule("environment-timeout", HOST, "start timeout", ENVIRONMENT, r"^EnvironmentStartTimeoutError",
          "Run fewer trials at once, or raise --environment-build-timeout-multiplier."),
+    Rule("sandbox-limit", HOST, "sandbox quota", ENVIRONMENT + MACHINE,
+         r"\A\w*(?:RateLimit|Quota|ResourceExhausted)",
+         "The cloud sandbox limits this account. Run fewer trials at once, then retry."),
     Rule("registry-limit", HOST, "registry 429", ENVIRONMENT, r"toomanyrequests|too many requests|pull rate limit",
          "The image registry limits this machine's pulls. Run `docker login` or wait, then retry."),
     Rule("pull-failed", HOST, "pull failed", ENVIRONMENT,
          r"pull access denied|manifest (?:unknown|for)|no matching manifest|failed to (?:pull|resolve (?:ref|source))"
-         r"|error pulling|\bImage \S{1,300} Error|Get \"https?://",
+         r"|error pulling|\bImage \S{1,300} Error|Get \"https?://|^Image(?:Mirror|Registry)",
          "Try `docker pull` on the task's image, and check the network and the registry's login. Then retry."),
     Rule("no-network", HOST, "no network", STARTING,
          r"could not resolve|temporary failure (?:in name|resolving)|network is unreachable|i/o timeout|EAI_AGAIN",
          "Check the network, proxy and CA variables of this machine and of Docker, then retry."),
     Rule("build-failed", TASK, "build failed", ENVIRONMENT,
          r"failed to (?:solve|build)|returned a non-zero code|did not complete successfully|dockerfile parse error"
-         r"|COPY failed|^\w*BuildFailed",
+         r"|COPY failed|^\w*BuildFailed|^UnsupportedDockerfile",
          "The task's image does not build. Fix its Dockerfile, or leave the task out."),
     Rule("unhealthy", TASK, "unhealthy", STARTING, r"^HealthcheckError|is unhealthy",
          "The task's own health check failed. Start its environment by hand to see why."),
-    Rule("environment-failed", HOST, "sandbox failed", ENVIRONMENT, r"\S",
-         "Check the machine with `trialtop doctor`, then retry."),
+    Rule("environment-failed", HOST, "sandbox failed", ENVIRONMENT + MACHINE, r"\S",
+         "Check the machine with `trialtop doctor`, or the cloud sandbox's status, then retry."),
     Rule("setup-timeout", HOST, "install timeout", SETUP, r"^AgentSetupTimeoutError",
          "Run fewer trials at once, or raise --agent-setup-timeout-multiplier."),
     Rule("setup-crash", Cause.AGENT, "agent crashed", SETUP, r"^(?:Type|Attribute|Key|Name|Import|Value)Error",

@@ -12,10 +12,13 @@ from trialtop.sources.files import read_text
 from trialtop.sources.notes import Notes
 from trialtop.sources.record import FILE_OF
 from trialtop.sources.schema import ExceptionInfo, TrialResult
+from trialtop.sources.text import safe
 
 _TEST_RESULT = re.compile(
     r"\b\d+ (?:passed|failed|passing|failing)\b|^Ran [1-9]|^(?:not )?ok \d|^FAILED ", re.MULTILINE
 )
+# The line that says most about a miss, the best first: pytest's, Go's, unittest's and TAP's, then pytest's reason.
+_FAILURES = (re.compile(r"\n((?:FAILED |--- FAIL: |FAIL: |not ok ).*)"), re.compile(r"\nE {3}(\S.*)"))
 
 
 def gather_clues(folder: str, result: TrialResult, trial: Trial, log: Transcript, notes: Notes) -> dict[Place, Clue]:
@@ -24,9 +27,9 @@ def gather_clues(folder: str, result: TrialResult, trial: Trial, log: Transcript
     # Of a multi-step task, the step that went wrong.
     part = failed or next((part for part in result.parts if min(part.rewards.values(), default=0) < 1), result)
     prefix = f"steps/{part.step_name.replace('/', '')}/" if part.step_name else ""
-    tests = Clue(
-        read_text(f"{folder}/{prefix}verifier/test-stdout.txt", TAIL, end=True), f"{prefix}verifier/test-stdout.txt"
-    )
+    file = f"{prefix}verifier/test-stdout.txt"
+    output = read_text(f"{folder}/{file}", TAIL, end=True)
+    tests = Clue(safe(output) if "\x1b" in output else output, file)  # colour codes would hide words from the rules
 
     clues = {Place.VERDICT: _verdict(trial, result, error, tests)}
     if notes.incidents:
@@ -58,8 +61,8 @@ def _verdict(trial: Trial, result: TrialResult, error: ExceptionInfo | None, tes
     # An agent that never took a step crashed by itself.
     if status and status not in ("126", "127") and (trial.steps != 0 or trial.usage.output):
         return Clue(f"the agent exited with status {status}, and the reward is {trial.reward:g}", "result.json")
-    start = tests.text.find("\nFAILED ")
-    line = tests.text[start + 1 :].partition("\n")[0] if start >= 0 else last_lines(tests.text, 1)
+    failure = next(filter(None, (pattern.search(f"\n{tests.text}") for pattern in _FAILURES)), None)
+    line = failure[1] if failure else last_lines(tests.text, 1)
     reward = f"the reward is {trial.reward:g}: {line}" if line else f"the reward is {trial.reward:g}"
     if trial.claimed_done:
         reward = f"the agent said it was done, but {reward}"

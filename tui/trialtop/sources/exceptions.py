@@ -7,6 +7,9 @@ from trialtop.sources.schema import ExceptionInfo, StepResult, TrialResult
 
 TAIL = 16_000
 _ERROR_EVENT = re.compile(r'"type": ?"(?:error|turn\.failed|\w+_error)"|litellm\.\w+Error|"result":"API Error')
+_MACHINE_TYPES = ("Daytona", "GKE", "Sbx", "Sandbox", "InfrastructureTimeout", "TransferError", "MemoryError")
+_EXHAUSTED = ("[Errno 12]", "[Errno 23]", "[Errno 24]")  # memory, and open files
+_CLOUD_FRAME = re.compile(r"harbor/environments/(?!docker/|base\.py|podman)")
 
 
 def exit_status(error: ExceptionInfo | None) -> str | None:
@@ -18,6 +21,8 @@ def exit_status(error: ExceptionInfo | None) -> str | None:
 
 def place_of(error: ExceptionInfo, part: StepResult, result: TrialResult) -> Place:
     kind = error.exception_type
+    if kind == "MissingModelCredentialError":
+        return Place.MODEL_CALL
     if kind.startswith(("Verifier", "RewardFile", "AddTestsDir", "DownloadVerifierDir")):
         return Place.VERIFIER
     if kind.startswith("EnvironmentStart") or (
@@ -31,7 +36,16 @@ def place_of(error: ExceptionInfo, part: StepResult, result: TrialResult) -> Pla
     in_verifier = (
         part.verifier and not part.rewards and re.search(r"verifier\.py|_run_\w*verif", error.exception_traceback)
     )
-    return Place.VERIFIER if in_verifier else Place.AGENT
+    return Place.MACHINE if _from_machine(error) else Place.VERIFIER if in_verifier else Place.AGENT
+
+
+def _from_machine(error: ExceptionInfo) -> bool:
+    """A sandbox's library has a NotFoundError or a 429 of its own, which say nothing of the model or the agent."""
+    kind, message = error.exception_type, error.exception_message
+    if exit_status(error) or "MemoryLimit" in kind or "OutOfMemory" in kind or message.startswith("Command timed out"):
+        return False
+    last_frames = error.exception_traceback.rpartition("Traceback (most recent")[2]
+    return kind.startswith(_MACHINE_TYPES) or message.startswith(_EXHAUSTED) or bool(_CLOUD_FRAME.search(last_frames))
 
 
 def exception_text(error: ExceptionInfo, place: Place) -> str:

@@ -21,7 +21,7 @@ RETRY_ROUND = 12.0  # seconds that terminus-2 spends on the three tries behind o
 _API_TYPES = re.compile(
     r"(?:API\w*|RateLimit|InternalServer|ServiceUnavailable|BadGateway|BadRequest|Unsupported\w*Param\w*|Authentication"
     r"|PermissionDenied|NotFound|UnprocessableEntity|BudgetExceeded|OpenRouter\w*|AgentAuthentication|ModelNotFound"
-    r"|Api(?!RateLimit)\w+)Error|Timeout"
+    r"|Api(?!RateLimit)\w*)Error|Timeout"
 )
 # Harbor guesses these from words anywhere in an agent's output, the task's own included.
 _GUESSED_TYPES = ("ApiRateLimitError", "UnknownApiError", "NetworkConnectionError")

@@ -79,6 +79,7 @@ class Codex(Stream):
 
     def _open_step(self) -> object:
         """The log does not group items, so a step is what the model said up to a command, and that command."""
+        self.error = ""  # it got past a retry
         step = self.steps.get(key := ("turn", self.turns))
         if step is None or step.commands:
             self.turn(key := ("turn", self.turns + 1))
