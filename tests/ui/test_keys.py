@@ -28,6 +28,10 @@ def test_every_action_is_carried_out_somewhere():
     assert set(re.findall(r"(?:def |    )do_(\w+)", source)) == {name.replace("-", "_") for name in ACTIONS}
 
 
+def test_every_help_text_fits_its_column():
+    assert max(len(action.help) for action in ACTIONS.values()) <= 42
+
+
 def key_table():
     rows = ["| Key | Does | ID |", "|---|---|---|"]
     for title, actions in SECTIONS.items():
