@@ -14,7 +14,7 @@ _SPARKS = "▁▂▃▄▅▆▇█"
 
 
 def width_of(line: Line) -> int:
-    return sum(cell_len(text) for text, _ in line)
+    return sum([len(text) if text.isascii() else cell_len(text) for text, _ in line])
 
 
 def clip(text: str, width: int) -> str:
@@ -34,8 +34,10 @@ def cut(line: Line, width: int) -> Line:
 
 
 def fit(line: Line, width: int) -> Line:
-    line = cut(line, width)
-    return [*line, (" " * (width - width_of(line)), "")]
+    if (spare := width - width_of(line)) < 0:
+        line = cut(line, width)
+        spare = width - width_of(line)
+    return [*line, (" " * spare, "")]
 
 
 def joined(parts: Iterable[Span], separator: Span = DOT) -> Line:

@@ -9,6 +9,8 @@ from textual.containers import Container
 from textual.widget import Widget
 
 from trialtop.model.job import Job
+from trialtop.model.machine import Reading
+from trialtop.model.openrouter import Account
 from trialtop.model.step import Steps
 from trialtop.model.trial import State, Trial
 from trialtop.sources.folders import list_jobs
@@ -117,13 +119,15 @@ class Cockpit(JobPage):
 
     def _show_jobs(self, jobs: tuple[Job, ...]) -> None:
         was_live, asked = self._live, self.jobs and self.jobs[0].launch and self.jobs[0].launch.asking
+        same_states = [job.state for job in jobs] == [job.state for job in self.jobs]
         self.jobs = jobs
         self.trials.empty = "No trial matches." if any(job.trials for job in jobs) else self._why_no_trials(jobs[0])
         self.trials.show_jobs(jobs)
         self.containers.sandbox = jobs[0].sandbox
         self._absence.look(jobs)
         self._follow_cursor()
-        self._tick()
+        if not (self._live and same_states):  # else the next second's tick draws the rest
+            self._draw_all()
         self.call_after_refresh(self._start_gauges)
         if any(job.unread for job in jobs):
             self.read_now()
@@ -156,10 +160,18 @@ class Cockpit(JobPage):
         engine, jobs_dir = self.app.engine, self.app.jobs_dir
         self.poll(HostSampler(jobs_dir, engine.data_paths).sample, self.host.add, 2)
         self.poll(ContainerWatcher(engine, jobs_dir).poll, self.containers.show_reading, 3)
-        self.poll(AccountWatcher().poll, lambda reading: setattr(self.openrouter, "account", reading), 1)
+        self.poll(AccountWatcher().poll, self._show_account, 1)
 
     def _tick(self) -> None:
         self._absence.still_here()
+        if self._live or int(time.monotonic()) % 10 == 0:  # with nothing running, only ages move
+            self._draw_all()
+
+    def _show_account(self, reading: Reading[Account]) -> None:
+        self.openrouter.account = reading
+        self.openrouter.show_jobs(self.jobs)
+
+    def _draw_all(self) -> None:
         self.openrouter.show_jobs(self.jobs)
         if self.is_current:
             self.redraw()

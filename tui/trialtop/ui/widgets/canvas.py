@@ -28,20 +28,25 @@ class Canvas(Widget):
         if not self.size:
             return
         before, self._drawn = self._drawn, self._drawing()
-        for y, new in enumerate(self._drawn):
-            if (old := before[y] if y < len(before) else []) != new:
-                self.refresh(Region(0, y, self.size.width - _same_end(old, new), 1))
+        width = self._drawn_size.width
+        changed = [
+            Region(0, y, width - _same_end(fit(old, width), fit(new, width)), 1)
+            for y, new in enumerate(self._drawn)
+            if (old := before[y] if y < len(before) else []) != new
+        ]
+        if changed:
+            self.refresh(*changed)
 
     def render_line(self, y: int) -> Strip:
         if self._drawn_size != self.size:
             self._drawn = self._drawing()
-        segments = [Segment(text, self.app.style_of(role)) for text, role in self._drawn[y] if text]
-        return Strip(segments, self.size.width).simplify()
+        width, style_of = self._drawn_size.width, self.app.style_of
+        return Strip([Segment(text, style_of(role)) for text, role in fit(self._drawn[y], width) if text], width).simplify()
 
     def _drawing(self) -> list[Line]:
         width, height = self._drawn_size = self.size
         lines = self.draw(width, height)[:height]
-        return [fit(line, width) for line in lines + [[]] * (height - len(lines))]
+        return lines + [[]] * (height - len(lines))
 
 
 def _same_end(old: Line, new: Line) -> int:
