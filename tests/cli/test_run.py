@@ -4,6 +4,7 @@ import pytest
 
 from tests.lab.account import own_processes
 from tests.runs.live import ended
+from tests.terminal import TRIALTOP, Terminal
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,24 @@ def test_a_blocker_stops_a_launch_unless_checks_are_skipped(lab, monkeypatch):
     assert "cost cap" in lab.trialtop("run", "--max-cost", "1", "--", *args, status=1).stderr
     assert not lab.jobs.exists()
     assert ended(lab.run(args, "--max-cost", "1", "--skip-checks")).counts.errored == 1
+
+
+def test_at_a_terminal_a_detached_run_puts_harbors_question_to_the_user(lab):
+    asking = lab.folder / "asking"
+    asking.write_text(
+        "#!/bin/sh\nprintf 'Environment Variables\\n  MY_TOKEN  |  [verifier.env]\\n"
+        "Tasks in this run will load these from your environment. Proceed? (Y/n): '\n"
+        "read answer; echo $answer >answered\n"
+    )
+    asking.chmod(0o755)
+    command = [TRIALTOP, "run", "--detach", "--harbor", asking, "--skip-checks", "--", *lab.args("fast")]
+    with Terminal(command, cwd=lab.folder) as terminal:
+        terminal.wait_for("Let the tasks have your MY_TOKEN?")
+        terminal.press("\r")
+        terminal.wait_for_exit()
+
+    assert "no consent" in ended(lab.jobs / "job").launch.failure
+    assert (lab.folder / "answered").read_text() == "n\n"
 
 
 def test_a_harbor_that_leaves_at_once_fails_the_command_with_its_reason(lab):

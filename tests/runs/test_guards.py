@@ -4,12 +4,13 @@ from msgspec.structs import replace
 from tests.lab.waiting import wait_until
 from tests.runs.live import Listener, ended, events, held, kill_supervisor, launch, look, plan, states, until
 from trialtop.model.errors import Refusal
-from trialtop.model.job import JobState
+from trialtop.model.job import Job, JobState
 from trialtop.model.launch import Severity
 from trialtop.model.settings import Settings
+from trialtop.model.trial import Arm, State, Trial
 from trialtop.runs import control
 from trialtop.runs.resume import plan_resume, resume
-from trialtop.runs.spending import check_cap
+from trialtop.runs.spending import Spending, check_cap
 
 SILENT_AGENT = """
 import lab_plugin
@@ -75,6 +76,18 @@ def test_a_cap_that_nothing_could_enforce_is_refused(lab, monkeypatch, agent, ke
 
     assert [finding.severity for finding in check_cap(plan(args, max_cost=1))] == severities
     assert check_cap(plan(args)) == []
+
+
+@pytest.mark.parametrize(("state", "holds"), [(State.FAILED, True), (State.RUNNING, False), (State.ERRORED, False)])
+def test_a_cap_holds_the_sweep_once_a_verdict_has_no_cost_and_the_key_is_not_the_models(lab, state, holds):
+    trial = Trial("task__1", "task", Arm("job", "codex"), state, agent_started=True)
+    job = Job("job", lab.jobs, JobState.RUNNING, (trial,), harbor_args=("-a", "codex", "-m", "openai/gpt"))
+    spending = Spending(0.0, None)
+    spending.count([job], capped=True)
+
+    assert (spending.hold is not None, spending.spent, spending.from_key) == (holds, None, False)
+    spending.count([job], capped=False)
+    assert spending.hold is None
 
 
 def test_a_time_cap_set_while_the_job_runs_cancels_it_and_a_failing_command_is_told(lab):

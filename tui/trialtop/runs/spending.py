@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import parse_args
+from trialtop.model.harbor_args import HarborArgs, parse_args
 from trialtop.model.holds import Hold
 from trialtop.model.job import Job
 from trialtop.model.launch import Finding, Plan, Severity
@@ -17,9 +17,8 @@ from trialtop.sources.job_config import with_config
 from trialtop.sources.openrouter import api_key, read_account
 
 FREE_AGENTS = ("oracle", "nop", "trialtop.demo.agent:ScriptedAgent", "scripted")
-# Harbor prices the other built-in agents only from a list, if at all.
-TELLING_AGENTS = ("terminus", "terminus-1", "terminus-2", "mini-swe-agent", "opencode", "claude-code")
-LISTED_AGENTS = ("codex", "gemini-cli")
+TELLING_AGENTS = ("terminus", "terminus-1", "terminus-2", "mini-swe-agent", "opencode")  # with each call
+LATE_AGENTS = ("claude-code", "codex", "gemini-cli")  # as a trial ends
 JUDGED = (State.PASSED, State.FAILED)
 KEY_SECONDS = 3.0
 FIRST_REPLY_SECONDS = 60.0
@@ -32,9 +31,9 @@ def check_cap(plan: Plan) -> list[Finding]:
     if plan.request.guards.max_cost is None or args.agent in FREE_AGENTS + TELLING_AGENTS:
         return []
     unknown = f"{args.agent} may not tell its cost while it runs"
-    if api_key() and _may_use_key(args.agent, args.get("-m")):
+    if _may_use_key(args):
         return [Finding("cost cap", Severity.NOTE, f"{unknown}; then the cap counts all that the key spends.")]
-    if args.agent in LISTED_AGENTS:
+    if args.agent in LATE_AGENTS:
         return [Finding("cost cap", Severity.WARNING, f"{args.agent} tells its cost only as each trial ends.")]
     fix = "use an openrouter/ model and export OPENROUTER_API_KEY, or leave out --max-cost"
     return [Finding("cost cap", Severity.BLOCKER, f"{unknown}, and no key's usage can stand in for it.", fix)]
@@ -44,9 +43,10 @@ def known_cost(jobs: Sequence[Job]) -> float | None:
     return sum_known(cost for job in jobs for cost in (job.usage.cost, job.replaced_usage.cost))
 
 
-def _may_use_key(agent: str, model: str | None) -> bool:
+def _may_use_key(args: HarborArgs) -> bool:
     """A custom agent can name an OpenRouter model in any way."""
-    return model is None or model.startswith("openrouter/") or ":" in agent
+    model = args.get("-m")
+    return bool(api_key()) and (model is None or model.startswith("openrouter/") or ":" in args.agent)
 
 
 def _unpriced(trial: Trial, *, any_priced: bool, now: float) -> bool:
@@ -88,7 +88,7 @@ class Spending:
     def count(self, jobs: Sequence[Job], *, capped: bool) -> None:
         now, own = time.time(), known_cost(jobs)
         unpriced = [trial for job in jobs for trial in job.trials if _unpriced(trial, any_priced=bool(own), now=now)]
-        by_key = capped and bool(api_key())
+        by_key = capped and any(_may_use_key(parse_args(job.harbor_args)) for job in jobs)
         if by_key and (unpriced or self.key_offset is None):
             self._ask_key(now)
         else:
@@ -96,7 +96,11 @@ class Spending:
         if self.key_offset is None and self._usage is not None:
             self.key_offset = self._usage - max(own or 0.0, self._before)
 
-        keyed = None if self._usage is None or self.key_offset is None else self._usage - self.key_offset
+        keyed = (
+            self._usage - self.key_offset
+            if by_key and self._usage is not None and self.key_offset is not None
+            else None
+        )
         self._needed |= bool(unpriced) and (keyed or 0.0) > (own or 0.0)
         self.from_key = bool(unpriced) and keyed is not None
         counts = (own, self._before or None, keyed if unpriced else None)
