@@ -124,7 +124,8 @@ def asks_something(printed: str) -> bool:
 
 def last_words(printed: str) -> str:
     """Harbor's reason for leaving: what follows its last traceback's frames, or else the end of what it printed."""
-    _, traceback, rest = printed.rpartition("Traceback (most recent call last)")
+    ungrouped = re.sub(r"^ +(?:\+.*|\| ?)", "", printed, flags=re.MULTILINE)  # the margin of an ExceptionGroup
+    _, traceback, rest = ungrouped.rpartition("Traceback (most recent call last)")
     if traceback:
         rest = "\n".join(line for line in rest.splitlines()[1:] if not line.startswith((" ", "│")))
     rest = re.split(r"─ Error ─", rest)[-1]

@@ -1,0 +1,26 @@
+import traceback
+
+import pytest
+
+from trialtop.runs.harbor_process import asks_something, last_words
+
+
+def raised(error):
+    try:
+        raise error
+    except Exception as caught:
+        return caught
+
+
+FULL = raised(OSError(28, "No space left on device"))
+
+
+@pytest.mark.parametrize("error", [FULL, ExceptionGroup("in a TaskGroup", [FULL])], ids=["plain", "group"])
+def test_the_reason_for_a_crash_is_its_last_exception(error):
+    printed = "Running trials...\n" + "".join(traceback.format_exception(raised(error)))
+    assert last_words(printed) == "OSError: [Errno 28] No space left on device"
+
+
+def test_only_a_question_that_is_still_open_is_one():
+    assert asks_something("Proceed with 2 rerun(s)? [y/N]: ")
+    assert not asks_something("Proceed with 2 rerun(s)? [y/N]: \nRunning trials...")
