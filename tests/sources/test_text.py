@@ -14,6 +14,8 @@ from trialtop.sources.text import safe, safe_line, safe_name
         ("[/red] é\t日本\r\n", "[/red] é\t日本\n"),
         ("key=sk-or-v1-0123abcd, next", "key=[masked], next"),
         ("sk-or-\x1b[0mv1-0123abcd", "[masked]"),
+        ('{"content": "#\\nsk-proj-' + "a1" * 12 + '"}', '{"content": "#\\n[masked]"}'),
+        ("key%3Dsk-or-v1-0123abcd \\u001b[0msk-ant-api03-0123abcd", "key%3D[masked] \\u001b[0m[masked]"),
         ("Authorization: Bearer " + "a1" * 12, "Authorization: Bearer [masked]"),
         (
             "task-with-a-long-enough-name sk-learn-pipeline-debugging",

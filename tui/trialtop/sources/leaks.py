@@ -60,6 +60,5 @@ def _files(job_path: Path) -> Iterator[tuple[str, int]]:
 def _holds_key(data: bytes) -> bool:
     words = (*_LONG_WORD.finditer(data.translate(_FLATTEN)), *_OPENROUTER_KEY.finditer(data))
     in_context = {data[max(0, word.start() - len("Bearer ")) : word.end()] for word in words}
-    # In JSON, a key at the start of a line follows the n of an escaped newline.
-    text = re.sub(r"\\[nrt]", " ", b" ".join(in_context).decode("latin-1"))
+    text = b" ".join(in_context).decode("latin-1")
     return mask(text) != text

@@ -6,7 +6,9 @@ import re
 MASK = "[masked]"
 SECRET_NAME = re.compile(r"(KEY|SECRET|TOKEN|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
 KEY_SHAPE = re.compile(
-    r"(?<![A-Za-z0-9])(?:sk-or-[\w.-]{3,}|sk-(?!learn)[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_[A-Za-z0-9]{30,}"
+    # The commonest keys anywhere. The others at the start of a word, which in JSON may follow the n of a "\n".
+    r"sk-(?:or-v\d|ant-[a-z]{3}\d\d)-[\w.-]+|(?<![A-Za-z0-9](?<!\\[nrt]))"
+    r"(?:sk-or-[\w.-]{3,}|sk-(?!learn)[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_[A-Za-z0-9]{30,}"
     r"|gsk_\w{20,}|xai-\w{20,}|dtn_\w{20,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?<=Bearer )[\w.~+/=-]{20,})",
     re.ASCII,
 )
