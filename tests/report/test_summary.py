@@ -50,6 +50,7 @@ def test_a_published_sweep():
         ("PF", "50.0% (1 of 2)"),
         ("PLC.", "50.0–100.0% (1 of 2; 1 trial got no verdict: 1 lost; partial: 2 of 4)"),
         ("R.", "unknown (no trial has a result; partial: 0 of 2)"),
+        ("EE", "unknown (0 of 2; 2 trials got no verdict: 2 host)"),
         ("", "unknown (no trial has a result)"),
     ],
 )

@@ -120,6 +120,28 @@ def test_a_custom_agent_is_read_from_its_metadata(tmp_path):
     assert lost.arm is trial.arm
 
 
+def test_a_custom_agent_that_tells_only_why_it_stopped_and_its_budget(tmp_path):
+    told = {"a": None, "b": ["odd"], "c": {"stop": "task_done"}, "d": {"stop": "gave up", "harness": 3}}
+    told["e"] = {"steps": ["ls", "pwd"], "max_steps": 2}
+    for name, metadata in told.items():
+        finish_trial(start_trial(tmp_path, f"{name}__AAAAAAA", agent="ours"), agent_result={"metadata": metadata})
+    a, b, c, d, e = read(tmp_path).trials
+    assert (b.state, c.claimed_done, d.claimed_done, d.harness) == ("failed", True, False, "3")
+    assert (a.arm.step_budget, e.steps, e.diagnosis.kind) == (2, 2, "step-budget")
+
+
+def test_trials_with_different_reward_keys_are_not_said_to_share_one(tmp_path):
+    for name, key in (("a__AAAAAAA", "reward"), ("b__AAAAAAA", "accuracy")):
+        finish_trial(start_trial(tmp_path, name), {key: 1})
+    assert 'the key "reward", else the lowest of each trial\'s keys (accuracy, reward)' in read(tmp_path).reward_note
+
+
+def test_an_unreadable_trial_makes_the_jobs_cost_a_floor(tmp_path):
+    finish_trial(start_trial(tmp_path, "a__AAAAAAA"), agent_result={"cost_usd": 0.5})
+    write(start_trial(tmp_path, "b__AAAAAAA") / "result.json", "{")
+    assert (read(tmp_path).usage.cost, read(tmp_path).usage.basis) == (0.5, CostBasis.FLOOR)
+
+
 def test_a_done_tool_is_a_setting_and_its_absence_counts_once_it_has_been_seen(tmp_path):
     for name, tool in (("a__AAAAAAA", "hand_in"), ("b__AAAAAAA", "bash")):
         log = {"agent/trajectory.json": trajectory(step(tool=tool), agent="ours")}

@@ -14,7 +14,6 @@ from trialtop.model.flags import job_flag
 from trialtop.model.job import Job, JobState, job_status
 from trialtop.model.settings import Scoring
 from trialtop.model.step import Step
-from trialtop.model.trial import State
 from trialtop.model.units import money, tokens
 from trialtop.model.usage import CostBasis
 from trialtop.sources.folders import find_job, find_trial, is_job, is_trial, list_jobs
@@ -67,16 +66,13 @@ def _jobs_at(path: str | Path | None, jobs_dir: Path, scoring: Scoring) -> list[
 
 def _progress(job: Job) -> str:
     counts = job.counts
-    parts = [", ".join(f"{n:,} {state}" for state in _STATE_ORDER if (n := getattr(counts, state))) or "no trials"]
+    parts = [", ".join(f"{n:,} {state}" for state, n in counts.by_state.items()) or "no trials"]
     if counts.attempted:
         parts.append(f"pass {counts.rate_range()}" + (f" ({counts.partial})" if counts.partial else ""))
     if job.usage.cost is not None:
         parts.append(_COST_SIGN[job.usage.basis] + money(job.usage.cost))
     parts += [safe_line(job.message), job_flag(job, time.time()), *job.problems]
     return " · ".join(part for part in parts if part)
-
-
-_STATE_ORDER = (State.PASSED, State.FAILED, State.ERRORED, State.CANCELLED, State.LOST, State.RUNNING, State.PENDING)
 
 
 @click.command()

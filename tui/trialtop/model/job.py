@@ -1,17 +1,17 @@
 """A job: its trials, and what they add up to."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from trialtop.model.launch import Launch
 from trialtop.model.record import LaunchRecord
-from trialtop.model.trial import Trial
-from trialtop.model.usage import NO_USAGE, Usage
+from trialtop.model.trial import FILLS, State, Trial
+from trialtop.model.usage import NO_USAGE, CostBasis, Usage, total_usage
 
 
 class JobState(StrEnum):
@@ -45,6 +45,11 @@ class Counts(Struct, frozen=True, gc=False):
         return cls(states.total(), **{state.value: count for state, count in states.items()})
 
     @property
+    def by_state(self) -> dict[State, int]:
+        """Those that occur, in the order of the progress bar."""
+        return {state: count for state in FILLS if (count := getattr(self, state))}
+
+    @property
     def judged(self) -> int:
         return self.passed + self.failed
 
@@ -66,10 +71,9 @@ class Counts(Struct, frozen=True, gc=False):
         return f"partial: {self.attempted:,} of {self.planned:,}" if self.attempted < self.planned else ""
 
     def rate_range(self, places: int = 1) -> str:
-        if self.low_rate is None:
+        if self.low_rate is None or self.high_rate is None:
             return "unknown"
-        low = f"{self.low_rate * 100:.{places}f}"
-        high = "?" if self.high_rate is None else f"{self.high_rate * 100:.{places}f}"
+        low, high = (f"{rate * 100:.{places}f}" for rate in (self.low_rate, self.high_rate))
         return f"{low}%" if low == high else f"{low}–{high}%"
 
 
@@ -115,6 +119,15 @@ class Job(Struct, frozen=True):
         if self.launch.asking:
             return f"Harbor asks whether tasks may read {', '.join(self.launch.asking)}. Answer in the cockpit."
         return self.launch.hold
+
+
+def usage_of_trials(trials: Sequence[Trial]) -> Usage:
+    usage = total_usage(trial.usage for trial in trials)
+    if not any(trial.unpriced for trial in trials):
+        return usage
+    # Trials that never reached their agent cost nothing, which says nothing of the rest.
+    priced = usage.cost or any(trial.agent_started and trial.usage.cost is not None for trial in trials)
+    return replace(usage, basis=CostBasis.FLOOR) if priced else replace(usage, cost=None)
 
 
 def job_status(job: Job) -> dict[str, object]:

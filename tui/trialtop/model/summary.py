@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from msgspec import Struct
 
-from trialtop.model.job import Counts, Job
+from trialtop.model.job import Counts, Job, usage_of_trials
 from trialtop.model.statistics import Interval, Tally, pass_all_k, pass_at_k, quantile, task_interval
 from trialtop.model.trial import Arm, Cause, State, Trial
-from trialtop.model.usage import sum_known, total_usage
+from trialtop.model.usage import total_usage
 
 JUDGED = (State.PASSED, State.FAILED)
 ATTEMPTED = (*JUDGED, State.ERRORED, State.LOST)
@@ -185,16 +185,12 @@ def _tokens(trials: Sequence[Trial]) -> Tokens:
 
 
 def _cost(trials: Sequence[Trial], passes: int) -> Cost:
-    begun = [trial for trial in trials if trial.state is not State.PENDING]
-    unknown = sum(trial.usage.cost is None for trial in begun)
-    paid = [trial.usage for trial in begun if trial.usage.cost or (trial.agent_started and trial.usage.cost == 0)]
-    total = total_usage(paid)
-    if total.cost is None:
-        # Trials whose agent never started cost nothing, but they must not make an unknown bill read $0.00.
-        known = None if unknown else sum_known(trial.usage.cost for trial in begun)
-        return Cost(known, unknown, total.basis.name.lower(), None, None)
-    known = round(total.cost, 10)
-    return Cost(known, unknown, total.basis.name.lower(), known / len(paid), known / passes if passes else None)
+    known, unknown = usage_of_trials(trials).cost, sum(trial.unpriced for trial in trials)
+    paid = [trial.usage for trial in trials if trial.usage.cost or (trial.agent_started and trial.usage.cost == 0)]
+    basis = total_usage(paid).basis.name.lower()  # unknown costs are counted apart here, so they make no floor
+    if known is None or not paid:
+        return Cost(known, unknown, basis, None, None)
+    return Cost(round(known, 10), unknown, basis, known / len(paid), known / passes if passes else None)
 
 
 def _overclaim(trials: Sequence[Trial]) -> Overclaim | None:

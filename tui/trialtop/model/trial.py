@@ -117,6 +117,12 @@ class Trial(Struct, frozen=True, gc=False):
     harness: str | None = None
     unreadable: str | None = None  # the file that could not be read, and why
 
+    @property
+    def unpriced(self) -> bool:
+        """It may have cost something that nothing records. A running trial costs nothing until its first reply."""
+        waiting = self.state is State.RUNNING and (not self.agent_started or self.steps == 0)
+        return self.usage.cost is None and self.state is not State.PENDING and not waiting
+
     def seconds(self, now: float | None = None) -> float | None:
         end = now if self.state is State.RUNNING and now is not None else self.finished
         return None if self.started is None or end is None else max(0.0, end - self.started)

@@ -25,7 +25,7 @@ def folder_of(job: Job, trial_name: str | None) -> Path | None:
 
 
 def charts(arm: ArmSummary) -> Charts:
-    outcomes = [Bar(state, {state: count}) for state, count in wording.state_counts(arm.figures.counts).items()]
+    outcomes = [Bar(state, {state: count}) for state, count in arm.figures.counts.by_state.items()]
     ended = [trial for trial in arm.trials if trial.state not in (State.PENDING, State.RUNNING)]
     steps = _histogram([(trial.steps, trial.state) for trial in ended], _ROUND_STEPS, _step_label)
     times = _histogram([(trial.seconds(), trial.state) for trial in ended], _ROUND_SECONDS, _time_label)

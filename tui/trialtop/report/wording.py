@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
-from trialtop.model.job import Counts
 from trialtop.model.statistics import Interval
-from trialtop.model.summary import JUDGED, ArmSummary, Cost, Figures, Tokens
+from trialtop.model.summary import ArmSummary, Cost, Figures, Tokens
 from trialtop.model.trial import State
 from trialtop.model.units import UNKNOWN, money, percent, plural
 from trialtop.sources.files import plausible_time
@@ -32,11 +31,6 @@ def headline(figures: Figures) -> str:
 def interval(figures: Figures) -> str:
     bounds = figures.pass_rate.ci95
     return f"{bounds[0] * 100:.1f}–{bounds[1]:.1%}" if bounds else "unknown"
-
-
-def state_counts(counts: Counts) -> dict[State, int]:
-    order = (*JUDGED, State.ERRORED, State.LOST, State.CANCELLED, State.RUNNING, State.PENDING)
-    return {state: count for state in order if (count := getattr(counts, state))}
 
 
 def agent(arm: ArmSummary) -> str:

@@ -1,7 +1,6 @@
 """What the trial screen shows beside the steps."""
 
 import re
-from contextlib import suppress
 from itertools import pairwise, takewhile
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from msgspec import field
 from trialtop.model.record import LaunchRecord, Mark
 from trialtop.model.trial import Phase, TrialDetail
 from trialtop.sources.agents.transcript import Wanted, clip
-from trialtop.sources.files import Unreadable, moment, names_in, read_json, read_text
+from trialtop.sources.files import json_or_none, moment, names_in, read_text
 from trialtop.sources.logs import TrialLog, step_folders
 from trialtop.sources.record import FILE_OF, RecordTail
 from trialtop.sources.schema import Shape, TrialConfig, TrialResult
@@ -45,7 +44,7 @@ class TestReport(Shape):
 
 def read_detail(trial_dir: Path) -> TrialDetail:
     folder = str(trial_dir)
-    result = _optional(f"{folder}/result.json", TrialResult)
+    result = json_or_none(f"{folder}/result.json", TrialResult)
     verifiers = [f"{prefix}verifier" for prefix in (*step_folders(folder), "")]
     outputs = {
         name: text for name in verifiers if (text := read_text(f"{folder}/{name}/test-stdout.txt", TAIL, end=True))
@@ -62,12 +61,6 @@ def read_detail(trial_dir: Path) -> TrialDetail:
     )
 
 
-def _optional[T](path: str, shape: type[T]) -> T | None:
-    with suppress(Unreadable):
-        return read_json(path, shape)
-    return None
-
-
 def _instruction(trial_dir: Path, result: TrialResult | None) -> str:
     """What the agent was really sent, else the task's file as it is today."""
     log = TrialLog(str(trial_dir), "", Wanted(10_000)).read()
@@ -78,15 +71,15 @@ def _instruction(trial_dir: Path, result: TrialResult | None) -> str:
             if before in prompts[-1]:
                 return prompts[-1].partition(before)[2].partition(after)[0]
         return prompts[-1]
-    config = result.config if result else _optional(f"{trial_dir}/config.json", TrialConfig)
-    record = _optional(f"{trial_dir.parent}/{FILE_OF[LaunchRecord]}", LaunchRecord)
+    config = result.config if result else json_or_none(f"{trial_dir}/config.json", TrialConfig)
+    record = json_or_none(f"{trial_dir.parent}/{FILE_OF[LaunchRecord]}", LaunchRecord)
     task = task_folder(config.task, str(trial_dir), record.cwd if record else "") if config else None
     return read_text(f"{task}/instruction.md", TAIL) if task else ""
 
 
 def _failing_tests(folder: str, output: str) -> list[tuple[str, str]]:
     for name in sorted(names_in(folder)):
-        if name.startswith("ctrf") and (report := _optional(f"{folder}/{name}", TestReport)):
+        if name.startswith("ctrf") and (report := json_or_none(f"{folder}/{name}", TestReport)):
             failed = [test for test in report.results.tests if test.status == "failed"]
             if failed:
                 return [(test.name, _reason(test.trace or "") or test.message or "") for test in failed]

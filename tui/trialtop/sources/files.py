@@ -107,6 +107,14 @@ def read_json[T](path: str, shape: type[T], limit: int = MAX_JSON) -> T | None:
     return None if data is None else decode(data, shape)
 
 
+def json_or_none[T](path: str, shape: type[T]) -> T | None:
+    """For a file that can be done without."""
+    try:
+        return read_json(path, shape)
+    except Unreadable:
+        return None
+
+
 class JsonFile[T]:
     """A file that is rewritten in place: parsed when it changes, and its last good value kept while it is torn."""
 

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from trialtop.model.usage import CostBasis
 from trialtop.sources.agents.replies import Replies, reply_files
 from trialtop.sources.agents.transcript import EMPTY, Document, Stream, Transcript, Wanted
-from trialtop.sources.files import LOG_WINDOW, MAX_JSON, Unreadable, read_bytes, read_json, stamp
+from trialtop.sources.files import LOG_WINDOW, MAX_JSON, Unreadable, json_or_none, modified, read_bytes, stamp
 
+PIECE = 2**17  # a burst is read in pieces, since Python keeps the memory that a large read took
 CONTAINER_POLL = 1.0
 CONTAINER_RETRY = 4.0
 
@@ -68,6 +69,12 @@ class Follower:
             whole = data.partition(b"\n")[2] or data
             self._offset += len(data) - len(whole)
             return self._feed(self.format, whole)
+        self._stream = self._stream or self.format(self.wanted)
+        while size - self._offset > PIECE:
+            piece = read_bytes(path, PIECE, self._offset) or b""
+            if not (used := self._stream.feed(piece[: piece.rfind(b"\n") + 1])):
+                break  # a line longer than a piece
+            self._offset += used
         return self._feed(self.format, read_bytes(path, LOG_WINDOW, self._offset) or b"")
 
     def _parse(self, format: Document, data: bytes) -> Transcript:
@@ -88,12 +95,12 @@ class Follower:
         self._offset += self._stream.feed(data)
         return self._stream.transcript()
 
-    def _settle(self, transcript: Transcript, modified: float) -> None:
+    def _settle(self, transcript: Transcript, at: float) -> None:
         if self._from_end:
             steps = [replace(step, number=None) for step in transcript.steps]
             usage = replace(transcript.usage, basis=CostBasis.FLOOR)
             transcript = replace(transcript, steps=steps, turns=None, usage=usage, from_end=True)
-        self.transcript = replace(transcript, file=self.file, modified=modified)
+        self.transcript = replace(transcript, file=self.file, modified=at)
 
 
 class ContainerFollower(Follower):
@@ -127,15 +134,13 @@ class RepliesFollower(Follower):
         self._taken: set[str] = set()
 
     def read(self, names: list[str]) -> Transcript:
-        before = len(self._taken)
+        newest = None
         for name in reply_files(self.folder):
-            try:
-                if name not in self._taken and (reply := read_json(f"{self.folder}/{name}", Replies.shape)):
-                    self._replies.take(reply)
-                    self._taken.add(name)
-                    self._seen = stamp(f"{self.folder}/{name}")
-            except Unreadable:
-                continue
-        if len(self._taken) > before:
-            self._settle(self._replies.transcript(), self._seen[0] / 1e9 if isinstance(self._seen, tuple) else 0)
+            path = f"{self.folder}/{name}"
+            if name not in self._taken and (reply := json_or_none(path, Replies.shape)):
+                self._replies.take(reply)
+                self._taken.add(name)
+                newest = path
+        if newest:
+            self._settle(self._replies.transcript(), modified(newest) or 0)
         return self.transcript

@@ -2,18 +2,17 @@
 
 import os
 import time
-from collections import Counter
 from math import inf
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.model.job import Counts, Job, JobState, Presence
+from trialtop.model.job import Counts, Job, JobState, Presence, usage_of_trials
 from trialtop.model.record import LaunchRecord
 from trialtop.model.settings import Scoring
 from trialtop.model.trial import Trial
-from trialtop.model.usage import CostBasis, Usage, total_usage
-from trialtop.sources.files import MAX_LOCK, MAX_TRIALS, JsonFile, moment, names_in
+from trialtop.model.usage import total_usage
+from trialtop.sources.files import MAX_LOCK, MAX_TRIALS, JsonFile, json_or_none, moment, names_in
 from trialtop.sources.follow import LogSource
 from trialtop.sources.notes import JobNotes
 from trialtop.sources.presence import presence
@@ -67,9 +66,7 @@ class JobReader:
         # Arms take their versions and pins from these two files, which may come after the first trials.
         if (basis := (self._config.value, self._record.value)) != self._basis:
             self._basis = basis
-            whole_config = JsonFile(f"{self._path}/config.json", object)
-            whole_config.refresh()
-            self._args = rerun_args(whole_config.value)
+            self._args = rerun_args(json_or_none(f"{self._path}/config.json", object))
             self._lock = JsonFile(f"{self._path}/lock.json", JobLock, MAX_LOCK)
             self._roster = Roster(self._name, *basis)
             cwd = self._record.value.cwd if self._record.value else ""
@@ -113,25 +110,25 @@ class JobReader:
             state,
             trials,
             counts,
-            _usage(begun),
-            len(replaced),
-            total_usage(replaced),
-            unread,
-            now.pid if state.live else None,
-            now.launch,
-            record,
-            version and safe_name(version),
-            means,
-            means[0][1] if means and self._roster.arms == 1 else None,
-            _reward_note(Counter(entry.reward_keys for entry in entries), self._scoring),
-            self._scoring.pass_at,
-            safe_name(config.environment.import_path or config.environment.type or "docker") if config else "docker",
-            (config.orchestrator or config).n_concurrent_trials if config else None,
-            config.n_attempts if config else None,
-            started,
-            None if state.live else _finished(started, result, begun),
-            record.harbor_args if record and record.harbor_args else self._args,
-            tuple(safe_line(problem) for problem in (*problems, self._folders.problem) if problem),
+            usage=usage_of_trials(begun),
+            replaced=len(replaced),
+            replaced_usage=total_usage(replaced),
+            unread=unread,
+            pid=now.pid if state.live else None,
+            launch=now.launch,
+            record=record,
+            harbor_version=version and safe_name(version),
+            harbor_means=means,
+            harbor_mean=means[0][1] if means and self._roster.arms == 1 else None,
+            reward_note=safe_line(_reward_note({entry.reward_keys for entry in entries} - {""}, self._scoring)),
+            pass_at=self._scoring.pass_at,
+            sandbox=safe_name((config and (config.environment.import_path or config.environment.type)) or "docker"),
+            concurrency=(config.orchestrator or config).n_concurrent_trials if config else None,
+            attempts=config.n_attempts if config else None,
+            started=started,
+            finished=None if state.live else _finished(started, result, begun),
+            harbor_args=record.harbor_args if record and record.harbor_args else self._args,
+            problems=tuple(safe_line(problem) for problem in (*problems, self._folders.problem) if problem),
         )
 
 
@@ -160,36 +157,29 @@ def _finished(started: float | None, result: JobResult | None, trials: list[Tria
     return max((trial.finished for trial in trials if trial.finished), default=None)
 
 
-def _usage(trials: list[Trial]) -> Usage:
-    usage = total_usage(trial.usage for trial in trials)
-    if not any(trial.agent_started and trial.usage.cost is None and trial.steps != 0 for trial in trials):
-        return usage
-    # Trials that never reached their agent cost nothing, which says nothing of the rest.
-    priced = any(trial.agent_started and trial.usage.cost is not None for trial in trials)
-    return replace(usage, basis=CostBasis.FLOOR) if priced else replace(usage, cost=None)
-
-
 def _with_missing_claims(trials: list[Trial]) -> list[Trial]:
-    """Once one trial shows that an agent has a done tool, a log without it means that no claim was made."""
-    agents = {trial.arm.agent for trial in trials if trial.claimed_done}
+    """Once one trial shows that an agent has a done tool, one that tells as much without it made no claim."""
+
+    def tells(trial: Trial) -> tuple[str, bool]:
+        return trial.arm.agent, trial.steps is not None
+
+    shown = {tells(trial) for trial in trials if trial.claimed_done}
     return [
         replace(trial, claimed_done=False)
-        if trial.claimed_done is None and trial.steps is not None and trial.finished and trial.arm.agent in agents
+        if trial.claimed_done is None and trial.finished and trial.agent_started and tells(trial) in shown
         else trial
         for trial in trials
     ]
 
 
-def _reward_note(key_lists: Counter[str], scoring: Scoring) -> str:
-    keys = next((keys for keys, _ in key_lists.most_common() if keys), "")
-    names = keys.split(", ")
-    if scoring.reward:
-        note = f'The reward is the key "{scoring.reward}".'
-    elif len(names) > 1 and "reward" not in names:
-        note = f"The reward is the lowest of each trial's keys ({keys}); --reward KEY picks one."
-    else:
-        note = f'The reward is the key "{"reward" if len(names) > 1 else keys}".' if keys else ""
-    return safe_line(note)
+def _reward_note(key_lists: set[str], scoring: Scoring) -> str:
+    lists = [keys.split(", ") for keys in key_lists]
+    keys = sorted({key for each in lists for key in each})
+    if scoring.reward or len(keys) < 2 or all("reward" in each for each in lists):
+        plain = not scoring.reward and keys in ([], ["reward"])
+        return "" if plain else f'The reward is the key "{scoring.reward or ("reward" if keys[1:] else keys[0])}".'
+    first = 'the key "reward", else ' if "reward" in keys else ""
+    return f"The reward is {first}the lowest of each trial's keys ({', '.join(keys)}); --reward KEY picks one."
 
 
 def _safe_record(record: LaunchRecord) -> LaunchRecord:

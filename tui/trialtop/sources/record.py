@@ -33,14 +33,9 @@ class RecordTail[R: Stored]:
         with suppress(Unreadable):
             for line, offset in whole_lines(self._path, self._offset):
                 self._offset = offset
-                try:
+                with suppress(Unreadable):
                     yield decode(line, self._kind)
-                except Unreadable:
-                    continue
-
-    def new(self) -> list[R]:
-        return list(self)
 
 
 def read_records[R: Stored](job_path: Path, kind: type[R]) -> list[R]:
-    return RecordTail(job_path, kind).new()
+    return list(RecordTail(job_path, kind))

@@ -16,7 +16,7 @@ from trialtop.sources.text import safe_name
 type ArmKey = tuple[str, str | None, str | None, str | None]  # agent, model, dataset, pin
 type Slot = tuple[str, ArmKey]  # a task of an arm; each attempt fills it once
 
-_BUDGET_KEYS = ("max_turns", "max_episodes", "episodes", "max_steps", "max_iterations", "step_limit")
+_BUDGET_KEYS = ("max_turns", "max_episodes", "max_steps", "max_iterations", "step_limit", "step_budget")
 
 
 class Roster:
@@ -45,6 +45,9 @@ class Roster:
             # A custom agent is known by its import path until a result gives its name.
             arm = self._arms[key]
             self._arms[key] = replace(arm, agent=_name(info.name) or arm.agent, model=arm.model or _name(model))
+        # An agent that takes its settings from the environment can tell its budget only in its results.
+        if result and not self._arms[key].step_budget and (budget := _budget(result.metadata)):
+            self._arms[key] = replace(self._arms[key], step_budget=budget)
         slot = (config.task.label, key)
         return self._slots.setdefault(slot, slot)
 
@@ -107,7 +110,6 @@ class Roster:
 
     def _new_arm(self, key: ArmKey, config: TrialConfig) -> Arm:
         agent, (_, model, dataset, pin) = config.agent, key
-        kwargs = agent.kwargs or {}
         versions = (
             each.version or each.ref
             for each in self._config.datasets
@@ -124,13 +126,17 @@ class Roster:
             _name(self._record.pin or pin),
             _name(next(versions, None)),
             _name(self._record.reasoning or _reasoning(agent)),
-            next((budget for name in _BUDGET_KEYS if (budget := count(kwargs.get(name)))), None),
+            _budget(agent.kwargs or {}) or count((agent.kwargs or {}).get("episodes")),
             ", ".join(f"{name} {value:g}" for name, value in timeouts.items() if value),
         )
 
 
 def _name(text: str | None) -> str | None:
     return safe_name(text) if text else None
+
+
+def _budget(options: dict[str, Any]) -> int | None:
+    return next((budget for name in _BUDGET_KEYS if name in options and (budget := count(options[name]))), None)
 
 
 def _request_body(agent: AgentConfig, field: str) -> dict[str, Any]:

@@ -121,7 +121,11 @@ class AgentResult(Shape):
     n_cache_tokens: float | None = None
     n_output_tokens: float | None = None
     cost_usd: float | None = None
-    metadata: dict[str, Any] | None = None
+    metadata: Any = None  # an agent sets it, and Harbor does not check it
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return self.metadata if isinstance(self.metadata, dict) else {}
 
 
 class VerifierResult(Shape):
@@ -179,6 +183,11 @@ class TrialResult(StepResult, kw_only=True):
     def failed_part(self) -> StepResult | None:
         """A step's error leaves the trial's own `exception_info` null."""
         return next((part for part in (self, *self.parts) if part.exception_info), None)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The agent's, from the last step that it ran."""
+        return next((part.agent_result.facts for part in reversed(self.parts) if part.agent_result), {})
 
     @property
     def agent_started(self) -> bool:

@@ -11,7 +11,7 @@ from trialtop.model.step import Step, Steps
 from trialtop.sources.agents import LOG_OF_AGENT
 from trialtop.sources.agents.plain import Plain
 from trialtop.sources.agents.transcript import EMPTY, Transcript, Wanted
-from trialtop.sources.files import JsonFile, stamp
+from trialtop.sources.files import json_or_none, stamp
 from trialtop.sources.follow import Follower, LogSource
 from trialtop.sources.logs import TrialLog
 from trialtop.sources.schema import TrialConfig
@@ -21,9 +21,8 @@ _TERMINUS_HEADING = re.compile(r"^(?:New Terminal Output|Current Terminal Screen
 
 
 def agent_of(trial_dir: Path) -> str:
-    config = JsonFile(f"{trial_dir}/config.json", TrialConfig)
-    config.refresh()
-    return config.value.agent.label if config.value else ""
+    config = json_or_none(f"{trial_dir}/config.json", TrialConfig)
+    return config.agent.label if config else ""
 
 
 class StepFeed:

@@ -55,8 +55,8 @@ def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, sco
     native = LOG_OF_AGENT.get(arm.agent)
     if steps or exception or not reported.cost or (native and native.has_charges):
         log = TrialLog(folder, arm.agent, Wanted(0, scoring.done_tools)).read(None if result.step_results else [])
-    metadata = (accounts[-1].metadata if accounts else None) or {}
-    turns = sum_known([_first(account.metadata, _STEP_KEYS) for account in accounts if account.metadata])
+    metadata = result.metadata
+    turns = sum_known([_steps_in(account.facts) for account in accounts])
     rewards = result.rewards
     reward = rewards.get(primary_key(rewards, scoring) or "")
     # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
@@ -78,7 +78,7 @@ def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, sco
         agent_started=agent_started,
         claimed_done=_claimed_in(metadata, scoring) if log.claimed_done is None else log.claimed_done,
         agent_version=result.agent_info.version and intern(safe_name(result.agent_info.version)),
-        harness=intern(safe_name(harness)) if isinstance(harness, str) else None,
+        harness=intern(safe_name(str(harness))) if harness else None,
         unreadable=safe_line(log.problem) if log.problem else None,
     )
     if reward is not None and reward >= scoring.pass_at:
@@ -116,7 +116,7 @@ def _reported(account: AgentResult) -> Usage:
     # Harbor writes a cost of 0.0 for a model that it cannot price.
     cost = account.cost_usd or None
     usage = usage_of(account.n_input_tokens, account.n_cache_tokens, account.n_output_tokens, None, cost)
-    if not (metadata := account.metadata) or "api_request_times_msec" in metadata:
+    if not (metadata := account.facts) or "api_request_times_msec" in metadata:
         return usage
     for nested in ("tokens", "usage"):
         metadata = {**metadata[nested], **metadata} if isinstance(metadata.get(nested), dict) else metadata
@@ -129,6 +129,11 @@ def _first(metadata: dict[str, Any], keys: tuple[str, ...]) -> float | None:
         if key in metadata and (value := amount(metadata[key])) is not None:
             return value
     return None
+
+
+def _steps_in(metadata: dict[str, Any]) -> float | None:
+    listed = metadata.get("steps")
+    return len(listed) if isinstance(listed, list) else _first(metadata, _STEP_KEYS)
 
 
 def _claimed_in(metadata: dict[str, Any], scoring: Scoring) -> bool | None:

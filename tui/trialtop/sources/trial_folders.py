@@ -28,7 +28,7 @@ CLOCK_GRAIN = 2.0  # a folder can change again without its time changing
 class Entry(Struct, gc=False):
     trial: Trial
     slot: Slot | None
-    reward_keys: str = ""  # joined by commas, unless the only one is `reward`
+    reward_keys: str = ""  # joined by commas
     result: Stamp | None = None  # kept where Harbor may yet delete the trial and run it again
 
 
@@ -149,8 +149,7 @@ class TrialFolders:
         trial = finished_trial(folder, result, self._roster.arm(slot), notes, self._scoring, self._steps)
         if not trial.recent_requests and (before := self.entries.get(name)):
             trial = replace(trial, recent_requests=before.trial.recent_requests)
-        keys = "" if list(rewards := result.rewards) == ["reward"] else intern(", ".join(rewards))
-        return Entry(trial, slot, keys, written if trial.exception else None)
+        return Entry(trial, slot, intern(", ".join(result.rewards)), written if trial.exception else None)
 
     def _not_finished(self, name: str, live: bool) -> Entry | None:
         folder = f"{self._path}/{name}"
