@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -38,11 +39,14 @@ def cockpit(path: str | None, jobs_dir: Path, scoring: Scoring) -> None:
         open_cockpit(job.parent if job else jobs_dir, job, scoring)
 
 
-def open_cockpit(jobs_dir: Path, job: Path | None, scoring: Scoring | None = None) -> None:
+def open_cockpit(
+    jobs_dir: Path, job: Path | None, scoring: Scoring | None = None, warnings: Sequence[str] = ()
+) -> None:
+    """`warnings` are repeated on screen, since the cockpit covers what was printed."""
     from trialtop.ui.terminal import run_cockpit
 
     settings = load_settings()
-    app = run_cockpit(jobs_dir.absolute(), job, replace(settings, scoring=scoring or settings.scoring))
+    app = run_cockpit(jobs_dir.absolute(), job, replace(settings, scoring=scoring or settings.scoring), warnings)
     for watched in app.cockpit.jobs:
         if watched.state.live:
             note(f"{watched.name} goes on. To come back: {shlex.join(['trialtop', safe_line(str(watched.path))])}")

@@ -12,7 +12,7 @@ from trialtop.cli.doctor import finding_lines
 from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.guard_fields import parse_guards
 from trialtop.model.job import JobState
-from trialtop.model.launch import RunRequest, Severity
+from trialtop.model.launch import Finding, RunRequest, Severity
 from trialtop.runs.checks import check_plan
 from trialtop.runs.control import answer
 from trialtop.runs.demo import demo_request
@@ -79,7 +79,7 @@ def run(
         return
     if not skip_checks and any(finding.severity is Severity.BLOCKER for finding in findings):
         raise Refusal("Nothing was started. Put the blocker right, or add --skip-checks.")
-    _follow(start(plan, consent=True if yes else None if has_terminal() else False), detach)
+    _follow(start(plan, consent=True if yes else None if has_terminal() else False), detach, findings)
 
 
 @click.command()
@@ -116,11 +116,12 @@ def await_start(jobs: Sequence[Path], seconds: float) -> None:
             raise Refusal(f"{job.name} did not start. {each.launch.failure}")
 
 
-def _follow(jobs: Sequence[Path], detach: bool) -> None:
+def _follow(jobs: Sequence[Path], detach: bool, findings: Sequence[Finding] = ()) -> None:
     if has_terminal() and not detach:
         from trialtop.cli.cockpit import open_cockpit
 
-        open_cockpit(jobs[0].parent, jobs[0])
+        warnings = [finding.message for finding in findings if finding.severity is not Severity.NOTE]
+        open_cockpit(jobs[0].parent, jobs[0], warnings=warnings)
         return
     for job in jobs:
         click.echo(job)

@@ -41,7 +41,9 @@ class Canvas(Widget):
         if self._drawn_size != self.size:
             self._drawn = self._drawing()
         width, style_of = self._drawn_size.width, self.app.style_of
-        return Strip([Segment(text, style_of(role)) for text, role in fit(self._drawn[y], width) if text], width).simplify()
+        return Strip(
+            [Segment(text, style_of(role)) for text, role in fit(self._drawn[y], width) if text], width
+        ).simplify()
 
     def _drawing(self) -> list[Line]:
         width, height = self._drawn_size = self.size
