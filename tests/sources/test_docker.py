@@ -19,6 +19,12 @@ def test_no_docker_is_one_line(tmp_path):
     assert (Engine().data_paths(), Engine().read_log(TRIAL, "codex.txt", 0)) == ((), None)
 
 
+@pytest.mark.parametrize("address", ["tcp://[", "tcp://127.0.0.1:port", "nonsense::"])
+def test_a_mistyped_docker_host_is_named(tmp_path, monkeypatch, address):
+    monkeypatch.setenv("DOCKER_HOST", address)
+    assert "DOCKER_HOST" in ContainerWatcher(Engine(), tmp_path).poll().problem
+
+
 def test_a_docker_that_hangs_is_given_up_on(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{silent.getsockname()[1]}")
@@ -61,7 +67,7 @@ def test_a_log_is_read_from_inside_its_container(engine):
     assert client.read_log(TRIAL, "codex.txt", 0) == b"one\n"
     assert client.read_log(TRIAL, "codex.txt", 4) == b""
     engine.docker("exec", name, "sh", "-c", r"printf 'two\377' >>/logs/agent/codex.txt")
-    assert (client.read_log(TRIAL, "codex.txt", 4), client.log_size(TRIAL, "codex.txt")) == (b"two\xff", 8)
+    assert client.read_log(TRIAL, "codex.txt", 4) == b"two\xff"
     assert client.read_log(TRIAL, "pipe", 0) is None
 
 

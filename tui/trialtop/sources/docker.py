@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from trialtop.model.errors import Refusal
 from trialtop.model.machine import compose_name
+from trialtop.sources.files import MAX_JSON
 from trialtop.sources.text import safe_line
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ type Listed = dict[str, Any]  # a container, network, volume or image, as the en
 PROJECT_LABEL = "com.docker.compose.project"
 LOCAL = "http+docker://localhost"  # the SDK's URL for a socket on this machine
 AGENT_LOGS = "/logs/agent"
-LARGEST_READ = 64 * 2**20
 PATIENT = 120.0  # seconds, for requests that size or remove things
 _RETRY_SECONDS = 30.0
 
@@ -71,14 +71,22 @@ class Engine:
         import urllib3
 
         try:
-            if self._api is None:
-                self._api = docker.from_env(timeout=self._timeout).api  # type: ignore[arg-type]
-                self._api.trust_env = self._api.base_url != LOCAL  # looking for a proxy costs more than a request
+            self._api = self._api or self._connect()
             yield self._api
         except docker.errors.APIError as error:
             raise DockerRefused(f"Docker: {safe_line(str(error.explanation))}", error.status_code) from None
         except (docker.errors.DockerException, urllib3.exceptions.HTTPError, OSError) as error:
             raise DockerDown(_explain(str(error))) from None
+
+    def _connect(self) -> "APIClient":
+        import docker
+
+        try:
+            api = docker.from_env(timeout=self._timeout).api  # type: ignore[arg-type]
+        except ValueError:
+            raise DockerDown("DOCKER_HOST is not an address, such as unix:///var/run/docker.sock.") from None
+        api.trust_env = api.base_url != LOCAL  # looking for a proxy costs more than a request
+        return api
 
     def data_paths(self) -> tuple[str, ...]:
         """Where images and containers take room on this machine; none while the engine has not said."""
@@ -89,10 +97,6 @@ class Engine:
                 paths = (info["DockerRootDir"], *(["/var/lib/containerd"] if uses_containerd(info) else []))
                 self._data_paths = paths if api.base_url == LOCAL else ()
         return self._data_paths or ()
-
-    def log_size(self, trial_name: str, file_name: str) -> int | None:
-        stat = self._stat(trial_name, file_name)
-        return stat.size if stat else None
 
     def read_log(self, trial_name: str, file_name: str, offset: int) -> bytes | None:
         """An agent's log inside its container, from `offset` on; None if it cannot be read.
@@ -107,7 +111,7 @@ class Engine:
         asked = (trial_name, file_name, offset, stat)
         answered, content = self._last_read
         if asked != answered:
-            script = f'tail -c +{offset + 1} "$0" | head -c {LARGEST_READ}'
+            script = f'tail -c +{offset + 1} "$0" | head -c {MAX_JSON}'
             try:
                 with self.api() as api:
                     command = ["sh", "-c", script, f"{AGENT_LOGS}/{file_name}"]
