@@ -188,3 +188,11 @@ def test_an_unmounted_log_is_read_from_the_container_where_it_was_left(tmp_path,
     finish_trial(folder)
     assert len(live.poll().steps) == 2
     assert asked == [(folder.name, "opencode.txt", 0), (folder.name, "opencode.txt", len(turn))]
+
+
+def test_a_burst_of_steps_with_a_very_long_one_is_read_whole(tmp_path):
+    outputs = ["short"] * 1500 + ["long " * 60_000] + ["short"] * 1500
+    calls = [{"type": "tool_use", "part": {"tool": "bash", "state": {"output": output}}} for output in outputs]
+    write(tmp_path / "agent/opencode.txt", "".join(lines({"type": "step_start"}, call) for call in calls))
+    steps = feed(tmp_path, keep=4000).poll().steps
+    assert [(each.number, each.output[:4]) for each in steps] == [(n, o[:4]) for n, o in enumerate(outputs, 1)]

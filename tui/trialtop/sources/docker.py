@@ -115,7 +115,8 @@ class Engine:
             try:
                 with self.api() as api:
                     command = ["sh", "-c", script, f"{AGENT_LOGS}/{file_name}"]
-                    content = api.exec_start(api.exec_create(main_container(trial_name), command, stderr=False))
+                    process_id: str = api.exec_create(main_container(trial_name), command, stderr=False)["Id"]
+                    content = api.exec_start(process_id)
             except Refusal:
                 return None
             self._last_read = (asked, content)
