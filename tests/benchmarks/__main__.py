@@ -33,8 +33,8 @@ PARTS = {
     "jobs": lambda lab: reading.many_jobs(lab.folder),
     "report": lambda lab: reading.report(lab.folder),
     "streaming": streaming,
-    "steps": live.long_stream,
     "keys": live.keys,
+    "steps": live.long_stream,
 }
 
 
@@ -89,7 +89,7 @@ def main():
         parser.error(f"there is no part {unknown.pop()!r}")
     compileall.compile_dir(CHECKOUT / "tui", quiet=1)
     print(HEADING)
-    rows = list(measure(parts or PARTS))
+    rows = list(measure([part for part in PARTS if part in parts or not parts]))
     if not parts:
         table = "\n".join([machine(), "", HEADING, *rows])
         PAGE.write_text(

@@ -8,7 +8,6 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.benchmarks.generate import generate_job
 from tests.benchmarks.measuring import (
     FIRST_TRIAL,
     MIB,
@@ -111,13 +110,14 @@ def _time_key(terminal, number):
 
 
 def long_stream(lab):
-    job = generate_job(lab.folder / "stream/job", 1)
-    [trial] = job.glob("task-*")
+    """It turns the large job's last trial into a running one, so it is the last part."""
+    job = sized_job(lab.folder, 10_000)
+    trial = max(job.glob("task-*"))
     for name in ("result.json", "agent/trajectory.json", "verifier/reward.txt", "verifier/test-stdout.txt"):
         os.remove(trial / name)
     memory = {}
     with made_live(job), open(trial / "agent/opencode.txt", "w") as log, cockpit(job) as terminal:
-        await_bytes(terminal, FIRST_TRIAL)
+        terminal.wait_for("9,999/10,000", "Swap")
         for step in range(1, LAST_STEP + 1):
             state = {"input": {"command": f"make {step}"}, "output": f"made-{step}.\n" + "a line of output\n" * 20}
             events = [{"type": "step_start"}, {"type": "tool_use", "part": {"tool": "bash", "state": state}}]
@@ -126,6 +126,7 @@ def long_stream(lab):
                 log.flush()
                 await_bytes(terminal, f"made-{step}.".encode())
                 memory[step] = peak_memory(terminal.process.pid) / MIB
-    early, late = memory[LAST_STEP // 5], memory[LAST_STEP]
-    measure = "Cockpit's peak memory, from step 20,000 to 100,000"
-    yield Row(measure, f"{early:.1f} to {late:.1f} MiB", "", "flat: within 5%", late < early * 1.05)
+    early, half, end = (memory[LAST_STEP // part] for part in (10, 2, 1))
+    measure = "Cockpit's peak memory, 10,000, after 10,000, 50,000 and 100,000 streamed steps"
+    goal = "< 80 MiB; flat to 3% in the second half"
+    yield Row(measure, f"{early:.1f}, {half:.1f}, {end:.1f} MiB", "", goal, end < min(80, half * 1.03))
