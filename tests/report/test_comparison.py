@@ -25,8 +25,31 @@ def test_two_against_one_is_noise_and_a_tenfold_cost_is_not():
     expected = {"both": 0, "only_a": 2, "only_b": 1, "neither": 27, "left_out": 0, "p": 1.0, "verdict": "noise"}
     assert data["pairs"][0].items() >= {"a": "ours/agent/model/set", "b": "theirs/agent/model/set", **expected}.items()
     assert "2 against 1 is noise" in text
-    assert "B costs 10.4×, not noise" in text
+    assert "B costs 10.4× as much, not noise" in text
     assert data["warnings"] == []
+
+
+def test_one_dear_task_does_not_make_a_cost_ratio_sure():
+    mostly_cheaper = [*attempts(*"P" * 19, cost=0.9), trial("P", "task-019", cost=50.0)]
+    _, text = compared(job(attempts(*"P" * 20, cost=1.0), "a"), job(mostly_cheaper, "b"))
+    assert "B costs 3.4× as much, which may be noise" in text
+    assert "no paired task differs, so any gap is noise" in text
+
+
+def test_runs_minutes_apart_did_not_run_at_different_hours():
+    assert compared(job(attempts("P"), "a"), job(attempts("P", started=START + 300), "b"))[0]["warnings"] == []
+
+
+def test_a_comparison_says_how_it_was_scored_and_what_could_not_be_read():
+    torn = [trial("L", "task-000", unreadable="result.json: cut short")]
+    _, text = compared(job(attempts("P"), "a", pass_at=0.5), job(torn, "b", pass_at=0.5))
+    assert text.count("A reward of 0.5 or more passes.") == 1
+    assert "In b: trial__0/result.json: cut short" in text
+
+
+def test_the_grid_goes_from_the_widest_gap_to_the_tasks_with_no_verdict():
+    _, text = compared(job(attempts("..", "PP", "PPPF", "PP"), "a"), job(attempts("..", "PP", "PFFF", "FF"), "b"))
+    assert [word[-1] for word in text.split() if word.startswith("task-")] == ["3", "2", "1", "0"]
 
 
 def test_a_real_difference_names_the_better_arm():

@@ -87,7 +87,21 @@ def test_costs_say_how_far_they_can_be_trusted():
 
 def test_a_trial_that_records_no_reasoning_does_not_dilute_the_share():
     made = job([trial("P", usage=Usage(286_276, 208_896, 24_820, 9_894)), trial("P", usage=Usage(output=50_000))])
-    assert "286,276; cached 208,896 (73%) Output tokens 74,820; reasoning 9,894 (40%)" in prose(made)
+    assert "286,276; cached 208,896 (73%) Output tokens 74,820; reasoning 9,894 (40%) in the trials that" in prose(made)
+
+
+def test_what_is_only_partly_known_says_so():
+    cut_short = trial("F", usage=Usage(cost=1.0, basis=CostBasis.FLOOR), claimed_done=True)
+    text = prose(job([cut_short, trial("F", cost=2.0, reward=0.9999)]))
+    assert "$3.00 (a floor); at least $1.50 a trial" in text
+    assert "1 of 1 failures claimed success; the logs of 1 more cannot tell" in text
+    assert " 0.9999 " in text
+
+
+def test_each_attempt_and_each_example_can_be_found_on_disk():
+    text = prose(job(attempts("PF", "P")))
+    assert "failed task-000 (1) " in text and "passed task-001 ?" in text
+    assert "it broke (trial__1, trial.log)" in text
 
 
 def test_a_running_job_has_a_forecast():

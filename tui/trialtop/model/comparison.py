@@ -12,6 +12,7 @@ from trialtop.model.units import UNKNOWN
 
 type ByTask = Mapping[str, Sequence[Trial]]
 
+SAME_HOUR = 1800.0  # seconds between starts in which a provider's load hardly moves
 CONDITIONS: dict[str, Callable[[ArmSummary], object]] = {
     "dataset": lambda summary: summary.arm.dataset or "none",
     "dataset version": lambda summary: summary.arm.dataset_version or "not recorded",
@@ -97,12 +98,13 @@ def pair(a: str, a_tasks: ByTask, b: str, b_tasks: ByTask) -> Pair:
 
 
 def ran_apart(arms: Sequence[ArmSummary]) -> bool:
-    """Whether the arms were all running for less than half of the shortest one's time."""
+    """Whether the arms began well apart, and were all running for less than half of the shortest one's time."""
     spans = [span for arm in arms if (span := time_span(arm.trials))]
     if len(spans) < 2 or len({arm.job.path for arm in arms}) < 2:
         return False
-    together = min(end for _, end in spans) - max(start for start, _ in spans)
-    return together < min(end - start for start, end in spans) / 2
+    starts, ends = zip(*spans, strict=True)
+    shortest = min(end - start for start, end in spans)
+    return max(starts) - min(starts) >= SAME_HOUR and min(ends) - max(starts) < shortest / 2
 
 
 def _bare(task: str) -> str:
@@ -118,5 +120,8 @@ def _costs(by_task: list[tuple[float | None, float | None]]) -> tuple[float | No
     known = [(a, b) for a, b in by_task if a is not None and b is not None]
     if not known:
         return None, None, None
-    p = sign_test(sum(a < b for a, b in known), sum(a > b for a, b in known))
-    return sum(a for a, _ in known) / len(known), sum(b for _, b in known) / len(known), p
+    cost_a, cost_b = (sum(costs) / len(known) for costs in zip(*known, strict=True))
+    a_dearer, b_dearer = sum(a > b for a, b in known), sum(a < b for a, b in known)
+    # One dear task can turn the means against most tasks, and those are then no support for the ratio.
+    agree = (cost_a > cost_b) == (a_dearer > b_dearer)
+    return cost_a, cost_b, sign_test(a_dearer, b_dearer) if agree else 1.0

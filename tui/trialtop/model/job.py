@@ -105,7 +105,6 @@ class Job(Struct, frozen=True):
     pass_at: float = 1.0
     sandbox: str = "docker"  # Harbor's environment type or import path
     concurrency: int | None = None
-    attempts: int | None = None
     started: float | None = None
     finished: float | None = None  # for a job that is over but unfinished, its last sign of life
     harbor_args: tuple[str, ...] = ()  # what would run it again: the record's, else rebuilt from config.json

@@ -8,7 +8,7 @@ from trialtop.model.comparison import CONDITIONS, ByTask, Pair, pair, ran_apart,
 from trialtop.model.errors import BadInput
 from trialtop.model.job import Job
 from trialtop.model.statistics import SIGNIFICANCE
-from trialtop.model.summary import ArmSummary, arms_of, time_span
+from trialtop.model.summary import JUDGED, ArmSummary, arms_of, tally, time_span
 from trialtop.model.trial import GLYPHS, Trial
 from trialtop.model.units import duration, money, percent, plural
 from trialtop.report import wording
@@ -28,7 +28,8 @@ _ROWS: dict[str, Callable[[ArmSummary], str | None]] = {
     "model": lambda arm: arm.arm.model,
     "dataset": wording.dataset,
     "provider pin": lambda arm: arm.arm.pin,
-    "result": lambda arm: wording.headline(arm.figures),
+    "result": lambda arm: wording.headline(arm.figures, reasons=False),
+    "no verdict": lambda arm: wording.no_verdict(arm.figures),
     "95% interval": lambda arm: wording.interval(arm.figures),
     "mean reward": lambda arm: None if (mean := arm.figures.pass_rate.mean_reward) is None else f"{mean:.3f}",
     "false claims": lambda arm: wording.overclaim(arm.figures) if arm.figures.counts.failed else None,
@@ -39,8 +40,9 @@ _ROWS: dict[str, Callable[[ArmSummary], str | None]] = {
     "cache share": lambda arm: percent(arm.figures.tokens.cache_share),
     "median time": lambda arm: duration(arm.figures.seconds.median),
     "time in all": lambda arm: duration(arm.figures.seconds.wall),
-    "cost": lambda arm: wording.total_cost(arm.figures.cost),
-    "cost of a trial": lambda arm: money(arm.figures.cost.per_trial_usd),
+    "cost": lambda arm: wording.known_cost(arm.figures.cost),
+    "cost unknown for": lambda arm: plural(n, "trial") if (n := arm.figures.cost.unknown_trials) else None,
+    "cost of a trial": lambda arm: wording.cost_of_a_trial(arm.figures.cost),
     "cost of a pass": lambda arm: wording.cost_of_a_pass(arm.figures.cost),
     "retries in job": lambda arm: f"{arm.job.replaced:,}" if arm.job.replaced else None,
 }
@@ -56,14 +58,15 @@ def comparison(jobs: Sequence[Job]) -> Report:
     providers = served(jobs)
     warnings = [*_unfairness(arms, tasks), *off_pin_warnings(providers)]
     for job in jobs:
-        warnings += wording.leak_warnings(job.name, find_leaks(job.path, QUICK_SEARCH / len(jobs)))
-    blocks: list[Block] = [_side_by_side(arms), *warn(warnings), Heading("Do they differ?"), *_verdicts(arms, pairs)]
+        warnings += wording.job_warnings(job, find_leaks(job.path, QUICK_SEARCH / len(jobs)))
+    notes = dict.fromkeys(note for job in jobs for note in wording.scoring_notes(job))
+    blocks: list[Block] = [_side_by_side(arms), *map(say, notes), *warn(warnings)]
+    blocks += [Heading("Do they differ?"), *_verdicts(arms, pairs)]
     if sweeps := {job.name: text for job in jobs if (text := sweep_projection(job, job.path.parent))}:
         blocks += [Heading("The whole sweep"), facts(sweeps)]
     if providers:
         blocks += [Heading("Model calls"), *ledger_blocks(providers)]
-    legend = "  ".join(f"{glyph} {state}" for state, glyph in GLYPHS.items())
-    blocks += [Heading("Tasks"), say(legend, "muted"), _grid(arms, tasks)]
+    blocks += [Heading("Tasks"), *_grid(arms, tasks)]
     data = {
         "schema": SCHEMA,
         "arms": [arm_data(arm) for arm in every_arm],
@@ -123,10 +126,12 @@ def _verdict(a: str, b: str, tested: Pair) -> str:
     if not tested.paired:
         return "cannot tell, since no task has a verdict on both sides."
     score = f"{tested.only_a:,} against {tested.only_b:,}"
+    p = "p < 0.001" if tested.p < 0.001 else f"p = {tested.p:.{3 if tested.p < 0.1 else 2}f}"
     if tested.verdict != "noise":
-        p = "p < 0.001" if tested.p < 0.001 else f"p = {tested.p:.3f}"
         return f"{a if tested.verdict == 'a' else b} is better ({score}, {p})."
-    return f"{score} is noise (p = {tested.p:.2f}). These runs cannot tell them apart."
+    if not tested.only_a + tested.only_b:
+        return f"no paired task differs, so any gap is noise ({p})."
+    return f"{score} is noise ({p}). These runs cannot tell them apart."
 
 
 def _evidence(a: str, b: str, tested: Pair) -> str:
@@ -141,10 +146,10 @@ def _evidence(a: str, b: str, tested: Pair) -> str:
         )
     if tested.difference is not None and tested.difference_ci95:
         low, high = (f"{bound * 100:+.1f}" for bound in tested.difference_ci95)
-        sentences.append(f"{b} less {a} is {tested.difference * 100:+.1f} points (95% interval {low} to {high}).")
+        sentences.append(f"{b} minus {a} is {tested.difference * 100:+.1f} points (95% interval {low} to {high}).")
     if tested.left_out:
         sentences.append(f"Left out for want of a verdict: {plural(tested.left_out, 'task')}.")
-    if tested.paired and tested.only_a + tested.only_b < _LEAST_TO_TELL:
+    if 0 < tested.only_a + tested.only_b < _LEAST_TO_TELL:
         sentences.append(f"It takes at least {_LEAST_TO_TELL} differing tasks to tell.")
     return " ".join(sentences)
 
@@ -157,7 +162,9 @@ def _cost(a: str, b: str, tested: Pair) -> str:
         return f"{costs}."
     dearer, ratio = (b, tested.cost_ratio) if tested.cost_ratio >= 1 else (a, 1 / tested.cost_ratio)
     sure = "not noise" if tested.cost_p < SIGNIFICANCE else "which may be noise"
-    return f"{costs}: " + ("about the same (1.0×)." if ratio < 1.05 else f"{dearer} costs {ratio:.1f}×, {sure}.")
+    return f"{costs}: " + (
+        "about the same (1.0×)." if ratio < 1.05 else f"{dearer} costs {ratio:.1f}× as much, {sure}."
+    )
 
 
 def _all_tasks(tasks: Mapping[str, ByTask]) -> list[str]:
@@ -168,21 +175,25 @@ def _states(task: str, arms: Lettered, tasks: Mapping[str, ByTask]) -> dict[str,
     return {arm.id: [trial.state for trial in tasks[letter].get(task, ())] for letter, arm in arms.items()}
 
 
-def _grid(arms: Lettered, tasks: Mapping[str, ByTask]) -> Table:
-    """The tasks on which the arms disagree come first."""
+def _grid(arms: Lettered, tasks: Mapping[str, ByTask]) -> Iterator[Block]:
+    """The tasks on which the arms differ most come first, and those with no verdict last."""
+    spelt_out = len(arms) <= 3 and all(len(attempts) == 1 for own in tasks.values() for attempts in own.values())
 
-    def agreed(task: str) -> bool:
-        return len({frozenset(states) for states in _states(task, arms, tasks).values() if states}) == 1
+    def spread(task: str) -> float:
+        tallies = (tally(own.get(task, ()), JUDGED) for own in tasks.values())
+        rates = [passes / verdicts for passes, verdicts in tallies if verdicts]
+        return max(rates) - min(rates) if rates else -1
 
     def cell(job: Job, attempts: Sequence[Trial]) -> tuple[Span, ...]:
-        spelt_out = len(attempts) == 1 and len(arms) <= 3
         return tuple(_mark(job, trial, spelt_out) for trial in attempts)
 
     rows: list[tuple[Cell, ...]] = [
         (Span(task), *(cell(arm.job, tasks[letter].get(task, ())) for letter, arm in arms.items()))
-        for task in sorted(_all_tasks(tasks), key=agreed)
+        for task in sorted(_all_tasks(tasks), key=spread, reverse=True)
     ]
-    return Table([Column("task"), *map(Column, arms)], rows)
+    if not spelt_out:
+        yield say(", ".join(f"{glyph} {state}" for state, glyph in GLYPHS.items()), "muted")
+    yield Table([Column("task"), *map(Column, arms)], rows)
 
 
 def _mark(job: Job, trial: Trial, spelt_out: bool) -> Span:

@@ -5,16 +5,11 @@ from msgspec.structs import asdict
 from trialtop.model.job import Job
 from trialtop.model.record import LaunchRecord
 from trialtop.model.summary import ArmSummary
-from trialtop.model.trial import Trial
+from trialtop.model.trial import Arm, State, Trial
 from trialtop.report import wording
 from trialtop.sources.text import safe
 
 SCHEMA = 1
-TRIAL_KEYS = (
-    *("name", "task", "state", "cause", "evidence", "reward", "steps", "seconds", "cost_usd", "cost_basis"),
-    *("input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens", "claimed_done", "kind", "evidence_file"),
-    *("advice", "exception", "unreadable", "harness", "arm"),
-)
 
 
 def job_data(job: Job) -> dict[str, object]:
@@ -55,7 +50,7 @@ def arm_data(arm: ArmSummary) -> dict[str, object]:
 
 
 def trial_data(trial: Trial, arm_id: str) -> dict[str, object]:
-    usage, why = trial.usage, trial.diagnosis
+    usage, why, seconds = trial.usage, trial.diagnosis, trial.seconds()
     return {
         "name": trial.name,
         "task": trial.task,
@@ -64,8 +59,8 @@ def trial_data(trial: Trial, arm_id: str) -> dict[str, object]:
         "evidence": why and why.evidence,
         "reward": trial.reward,
         "steps": trial.steps,
-        "seconds": trial.seconds(),
-        "cost_usd": usage.cost,
+        "seconds": seconds and round(seconds, 3),
+        "cost_usd": usage.cost and round(usage.cost, 10),
         "cost_basis": None if usage.cost is None else usage.basis.name.lower(),
         "input_tokens": usage.input,
         "cached_tokens": usage.cached,
@@ -80,3 +75,6 @@ def trial_data(trial: Trial, arm_id: str) -> dict[str, object]:
         "harness": trial.harness,
         "arm": arm_id,
     }
+
+
+TRIAL_KEYS = tuple(trial_data(Trial(None, "", Arm("", ""), State.PENDING), ""))

@@ -1,6 +1,7 @@
 """The summary of one job."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from msgspec.structs import asdict
 from trialtop.model.forecast import LEAST_TRIALS, forecast
 from trialtop.model.job import Job
 from trialtop.model.record import Event, HostSample
-from trialtop.model.summary import ArmSummary, CauseCount, Figures, arms_of, figures
+from trialtop.model.summary import ArmSummary, CauseCount, Cost, Figures, arms_of, figures
 from trialtop.model.trial import GLYPHS, State, Trial
 from trialtop.model.units import UNKNOWN, duration, money, percent, plural, tokens
 from trialtop.report import wording
@@ -56,7 +57,7 @@ def summary(job: Job, jobs_dir: Path | None = None, key_search: float = QUICK_SE
     now, arms = time.time(), arms_of([job])
     whole = arms[0].figures if len(arms) == 1 else figures(job.trials, job.harbor_mean)
     leaks = find_leaks(job.path, key_search)
-    warnings = [*wording.leak_warnings(job.name, leaks), *_warnings(job)]
+    warnings = list(wording.job_warnings(job, leaks))
     projected = sweep_projection(job, jobs_dir or job.path.parent)
     blocks: list[Block] = [_lead(job, whole, arms, now), *warn(warnings)]
     if projected:
@@ -84,20 +85,9 @@ def summary(job: Job, jobs_dir: Path | None = None, key_search: float = QUICK_SE
     return Report(f"{job.name}-summary", f"{job.name} · {job.state}", blocks, data, Sheet(TRIAL_KEYS, trials), warnings)
 
 
-def _warnings(job: Job) -> Iterator[str]:
-    if job.launch and job.launch.failure:
-        yield f"Harbor did not run the job: {safe_line(job.launch.failure)}"
-    for problem in job.problems:
-        yield f"Could not read {problem}"
-    if unreadable := [f"{trial.name}/{trial.unreadable}" for trial in job.trials if trial.unreadable]:
-        yield f"Could not read {wording.some(unreadable)}"
-    if job.unread:
-        yield f"{plural(job.unread, 'trial folder')} not read yet."
-
-
 def _lead(job: Job, whole: Figures, arms: list[ArmSummary], now: float) -> Text:
     subject = wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms else ""
-    notes = [subject, job.reward_note, "" if job.pass_at == 1 else f"A reward of {job.pass_at:g} or more passes."]
+    notes = [subject, *wording.scoring_notes(job)]
     if job.replaced:
         ran_again = plural(job.replaced, "retry", "retries")
         notes.append(f"{ran_again}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")
@@ -119,12 +109,11 @@ def _forecast(job: Job, now: float) -> str:
 
 
 def _arm(arm: ArmSummary, heading: str) -> Iterator[Block]:
-    seen, cost, times = arm.figures, arm.figures.cost, arm.figures.seconds
+    seen, used, times = arm.figures, arm.figures.tokens, arm.figures.seconds
     mean_reward = seen.pass_rate.mean_reward
-    each = [f"{money(cost.per_trial_usd)} a trial"] if cost.per_trial_usd is not None else []
-    each += [f"{wording.cost_of_a_pass(cost)} a pass"] if cost.per_pass_usd is not None else []
     typical = f"; a trial with a verdict: median {duration(times.median)}, longest {duration(times.max)}"
-    said_done = f"{wording.overclaim(seen)} failures claimed success" if seen.overclaim else "its logs cannot tell"
+    all_cached = all(trial.usage.cached is not None for trial in arm.trials if trial.usage.input)
+    all_reasoning = all(trial.usage.reasoning is not None for trial in arm.trials if trial.usage.output)
     yield Heading(heading)
     yield facts(
         {
@@ -132,11 +121,13 @@ def _arm(arm: ArmSummary, heading: str) -> Iterator[Block]:
             "95% interval": wording.interval(seen) + (", with the task as the unit" if seen.at_k else ""),
             "Mean reward": None if mean_reward is None else f"{mean_reward:.3f}, over the trials with a verdict",
             "Harbor's mean": wording.harbor_mean(arm),
-            "Said done": said_done if seen.counts.failed else None,
+            "Said done": _said_done(seen) if seen.counts.failed else None,
             "Steps": _steps(arm),
-            "Input tokens": wording.input_tokens(seen.tokens),
-            "Output tokens": wording.output_tokens(seen.tokens),
-            "Cost": "; ".join([wording.total_cost(cost), *each]),
+            "Input tokens": wording.token_total(used.input, "cached", used.cached, used.cache_share, all_cached),
+            "Output tokens": wording.token_total(
+                used.output, "reasoning", used.reasoning, used.reasoning_share, all_reasoning
+            ),
+            "Cost": _cost(seen.cost),
             "Time": None if times.wall is None else f"{duration(times.wall)} in all" + (typical if times.max else ""),
         }
     )
@@ -145,6 +136,25 @@ def _arm(arm: ArmSummary, heading: str) -> Iterator[Block]:
     if seen.causes:
         columns = (Column("trials", right=True), Column("cause"), Column("one trial's evidence, and what to do"))
         yield Table(columns, [_cause_row(arm.job, cause) for cause in seen.causes], wrap=True)
+
+
+def _said_done(seen: Figures) -> str:
+    if not seen.overclaim:
+        return "its logs cannot tell"
+    silent = seen.counts.failed - seen.overclaim.of
+    rest = f"; the logs of {silent:,} more cannot tell" if silent else ""
+    return f"{wording.overclaim(seen)} failures claimed success{rest}"
+
+
+def _cost(cost: Cost) -> str:
+    parts = [wording.known_cost(cost)]
+    if cost.unknown_trials:
+        parts[0] += f"{'' if cost.known_usd is None else ', and unknown'} for {plural(cost.unknown_trials, 'trial')}"
+    if cost.per_trial_usd is not None:
+        parts.append(f"{wording.cost_of_a_trial(cost)} a trial")
+    if cost.per_pass_usd is not None:
+        parts.append(f"{wording.cost_of_a_pass(cost)} a pass")
+    return "; ".join(parts)
 
 
 def _steps(arm: ArmSummary) -> str:
@@ -162,22 +172,23 @@ def _steps(arm: ArmSummary) -> str:
 def _attempts(seen: Figures) -> Iterator[Block]:
     if not seen.at_k:
         return
-    names = ("k", "pass@k", "pass^k", "tasks", "with under k verdicts")
+    names = ("k", "pass@k", "pass^k", "tasks", "left out, with under k verdicts")
     rows = [
-        (str(row.k), percent(row.pass_at_k, 1), percent(row.pass_all_k, 1), f"{row.tasks:,}", f"{row.left_out:,}")
+        (row.k, percent(row.pass_at_k, 1), percent(row.pass_all_k, 1), row.tasks, row.left_out or "")
         for row in seen.at_k
     ]
-    yield Table([Column(name, right=True) for name in names], [[Span(text) for text in row] for row in rows])
+    columns = [Column(name, right=True) for name in names]
+    yield without_empty_columns(columns, [[Span(str(value)) for value in row] for row in rows])
     flaky = [f"{task.task} ({task.passed} of {task.of})" for task in seen.flaky]
     yield say(f"Flaky tasks: {wording.some(flaky, 30) or 'none'}.")
 
 
 def _cause_row(job: Job, cause: CauseCount) -> tuple[Cell, ...]:
-    source = f" ({cause.file})" if cause.file else ""
+    evidence = f"{cause.evidence} ({cause.example}, {cause.file})"
     return (
         Span(f"{cause.trials:,}"),
         (Span(f"{GLYPHS[cause.state]} {cause.label}", cause.state), Span(f"  {cause.cause}", "muted")),
-        (Span(cause.evidence + source, link=folder_of(job, cause.example)), Span(cause.advice, "muted")),
+        (Span(evidence, link=folder_of(job, cause.example)), Span(cause.advice, "muted")),
     )
 
 
@@ -224,23 +235,27 @@ def _trials(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
     for number, arm in enumerate(arms, 1):
         begun = [trial for trial in arm.trials if trial.state is not State.PENDING]
         begun.sort(key=lambda trial: (_WORST_FIRST.index(trial.state), trial.task))
+        tries = Counter(trial.task for trial in begun)
         yield Heading("Trials" if len(arms) == 1 else f"Trials of arm {number}")
         if begun:
-            yield without_empty_columns(_TRIAL_COLUMNS, [_trial_row(job, trial) for trial in begun])
+            yield without_empty_columns(
+                _TRIAL_COLUMNS, [_trial_row(job, trial, tries[trial.task] > 1) for trial in begun]
+            )
         if pending := arm.figures.counts.pending:
             tasks = sorted({trial.task for trial in arm.trials if trial.state is State.PENDING} - {UNKNOWN})
             named = f": {wording.some(tasks, 20)}" if tasks else ""
             yield say(f"{GLYPHS[State.PENDING]} {pending:,} pending{named}", State.PENDING)
 
 
-def _trial_row(job: Job, trial: Trial) -> tuple[Span, ...]:
+def _trial_row(job: Job, trial: Trial, one_of_several: bool) -> tuple[Span, ...]:
     usage, why = trial.usage, trial.diagnosis
     total = None if usage.input is None and usage.output is None else (usage.input or 0) + (usage.output or 0)
-    reward = "" if trial.reward is None else f"{trial.reward:.3g}"
+    reward = "" if trial.reward is None else f"{trial.reward:g}"
+    attempt = f" ({trial.name.rpartition('__')[2]})" if one_of_several and trial.name else ""
     numbers = (wording.count(trial.steps), duration(trial.seconds()), money(usage.cost), reward, tokens(total))
     return (
         Span(f"{GLYPHS[trial.state]} {trial.state}", trial.state),
-        Span(trial.task, link=folder_of(job, trial.name)),
+        Span(trial.task + attempt, link=folder_of(job, trial.name)),
         Span(why.label if why else trial.phase or ""),
         *map(Span, numbers),
         Span(trial.unreadable or (why.evidence if why else ""), "muted"),

@@ -28,7 +28,7 @@ def table_lines(table: Table, width: int) -> list[Line]:
     rows = [header, *table.rows] if table.has_header else table.rows
     if not rows:
         return []
-    natural = [max(map(_width_of, cells)) for cells in zip(*rows, strict=True)]
+    natural = [max(map(_widest_span if table.wrap else _width_of, cells)) for cells in zip(*rows, strict=True)]
     drawn: list[Line] = []
     for page in _pages(table, natural, width):
         widths = _squeezed(table, {index: natural[index] for index in page}, width)
@@ -46,6 +46,10 @@ def table_lines(table: Table, width: int) -> list[Line]:
 
 def _width_of(cell: Cell) -> int:
     return sum(cell_len(span.text) for span in cell) if isinstance(cell, tuple) else cell_len(cell.text)
+
+
+def _widest_span(cell: Cell) -> int:
+    return max((cell_len(span.text) for span in spans_of(cell)), default=0)
 
 
 def _stacked(cell: Cell, room: int) -> list[Span]:

@@ -1,31 +1,42 @@
 """Figures as phrases, the same in a summary and in a comparison."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
+from trialtop.model.job import Job
 from trialtop.model.statistics import Interval
-from trialtop.model.summary import ArmSummary, Cost, Figures, Tokens
+from trialtop.model.summary import ArmSummary, Cost, Figures
 from trialtop.model.trial import State
 from trialtop.model.units import UNKNOWN, money, percent, plural
 from trialtop.sources.files import plausible_time
 from trialtop.sources.leaks import Leaks
+from trialtop.sources.text import safe_line
 
+_MOST_PROBLEMS = 5
 _BASIS = {"charged": "", "estimate": " (an estimate)", "floor": " (a floor)"}
 
 
-def headline(figures: Figures) -> str:
+def headline(figures: Figures, *, reasons: bool = True) -> str:
     """The sentence to quote."""
     counts = figures.counts
-    reasons: Counter[str] = Counter(lost=counts.lost)
+    parts = [f"{counts.passed:,} of {counts.attempted:,}" if counts.attempted else "no trial has a result"]
+    if reasons and (unjudged := counts.errored + counts.lost):
+        parts.append(f"{plural(unjudged, 'trial')} got no verdict: {no_verdict(figures)}")
+    return f"{counts.rate_range()} ({'; '.join(filter(None, [*parts, counts.partial]))})"
+
+
+def no_verdict(figures: Figures) -> str:
+    reasons: Counter[str] = Counter(lost=figures.counts.lost)
     for cause in figures.causes:
         if cause.state is State.ERRORED:
             reasons[cause.cause] += cause.trials
-    parts = [f"{counts.passed:,} of {counts.attempted:,}" if counts.attempted else "no trial has a result"]
-    if unjudged := counts.errored + counts.lost:
-        why = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common() if count)
-        parts.append(f"{plural(unjudged, 'trial')} got no verdict: {why}")
-    return f"{counts.rate_range()} ({'; '.join(filter(None, [*parts, counts.partial]))})"
+    return ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common() if count)
+
+
+def scoring_notes(job: Job) -> list[str]:
+    notes = (job.reward_note, "" if job.pass_at == 1 else f"A reward of {job.pass_at:g} or more passes.")
+    return list(filter(None, notes))
 
 
 def interval(figures: Figures) -> str:
@@ -74,23 +85,19 @@ def count(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.1f}".removesuffix(".0")
 
 
-def part(value: int | None, share: float | None) -> str:
-    return count(value) + ("" if share is None else f" ({percent(share)})")
+def token_total(whole: int | None, name: str, part: int | None, share: float | None, everywhere: bool) -> str:
+    if whole is None or part is None:
+        return "unknown" if whole is None else f"{whole:,}; {name} not recorded"
+    of_whole = "" if share is None else f" ({percent(share)})"
+    return f"{whole:,}; {name} {part:,}{of_whole}" + ("" if everywhere else " in the trials that record it")
 
 
-def input_tokens(tokens: Tokens) -> str:
-    return _of_which(tokens.input, tokens.cached, tokens.cache_share, "cached")
+def known_cost(cost: Cost) -> str:
+    return "unknown" if cost.known_usd is None else money(cost.known_usd) + _BASIS[cost.basis]
 
 
-def output_tokens(tokens: Tokens) -> str:
-    return _of_which(tokens.output, tokens.reasoning, tokens.reasoning_share, "reasoning")
-
-
-def total_cost(cost: Cost) -> str:
-    unknown = f"unknown for {plural(cost.unknown_trials, 'trial')}" if cost.unknown_trials else ""
-    if cost.known_usd is None:
-        return unknown or "unknown"
-    return money(cost.known_usd) + _BASIS[cost.basis] + (f", and {unknown}" if unknown else "")
+def cost_of_a_trial(cost: Cost) -> str:
+    return ("at least " if cost.per_trial_usd and cost.basis == "floor" else "") + money(cost.per_trial_usd)
 
 
 def cost_of_a_pass(cost: Cost) -> str:
@@ -114,16 +121,17 @@ def some(names: Sequence[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
-def leak_warnings(job: str, leaks: Leaks) -> list[str]:
-    if not leaks.files:
-        return []
-    return [
-        f"{job} holds something shaped like an API key, in {some(leaks.files)}. "
-        "Take it out before you publish the folder, and replace the key if it is real."
-    ]
-
-
-def _of_which(whole: int | None, piece: int | None, share: float | None, name: str) -> str:
-    if whole is None:
-        return "unknown"
-    return f"{whole:,}; {name} " + ("not recorded" if piece is None else part(piece, share))
+def job_warnings(job: Job, leaks: Leaks) -> Iterator[str]:
+    if leaks.files:
+        yield (
+            f"{job.name} holds something shaped like an API key, in {some(leaks.files)}. "
+            "Take it out before you publish the folder, and replace the key if it is real."
+        )
+    if job.launch and job.launch.failure:
+        yield f"Harbor did not run {job.name}: {safe_line(job.launch.failure)}"
+    unreadable = [*job.problems, *(f"{trial.name}/{trial.unreadable}" for trial in job.trials if trial.unreadable)]
+    yield from (f"In {job.name}: {problem}" for problem in unreadable[:_MOST_PROBLEMS])
+    if len(unreadable) > _MOST_PROBLEMS:
+        yield f"In {job.name}: {plural(len(unreadable) - _MOST_PROBLEMS, 'more file')} cannot be read."
+    if job.unread:
+        yield f"In {job.name}: {plural(job.unread, 'trial folder')} not read yet."

@@ -124,7 +124,6 @@ class JobReader:
             pass_at=self._scoring.pass_at,
             sandbox=safe_name((config and (config.environment.import_path or config.environment.type)) or "docker"),
             concurrency=(config.orchestrator or config).n_concurrent_trials if config else None,
-            attempts=config.n_attempts if config else None,
             started=started,
             finished=None if state.live else _finished(started, result, begun),
             harbor_args=record.harbor_args if record and record.harbor_args else self._args,

@@ -78,7 +78,6 @@ class Orchestrator(Shape):
 
 
 class JobConfig(Multipliers):
-    n_attempts: int = 1
     n_concurrent_trials: int = 4
     orchestrator: Orchestrator | None = None  # where early versions keep the field above
     environment: EnvironmentConfig = field(default_factory=EnvironmentConfig)
