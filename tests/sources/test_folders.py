@@ -55,3 +55,8 @@ def test_a_trial_is_found_by_folder_name_or_task(recorded):
         assert find_trial(name, recorded) == folder
     with pytest.raises(Refusal, match="Did you mean hostile-1"):
         find_trial("hostile", recorded)
+
+
+def test_a_job_named_in_place_of_a_trial_is_said_to_be_one(recorded):
+    with pytest.raises(Refusal, match="is a job"):
+        find_trial(str(recorded / "mini-0.26"), recorded)

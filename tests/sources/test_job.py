@@ -204,6 +204,12 @@ def test_the_arm_and_the_arguments_come_from_the_config_without_its_secrets(tmp_
     assert "hunter2" not in repr(job)
 
 
+def test_overridden_timeouts_belong_to_the_arm(tmp_path):
+    config = {"agent": {"name": "x", "override_setup_timeout_sec": 60}, "verifier": {"override_timeout_sec": 90}}
+    write(start_trial(tmp_path) / "config.json", config)
+    assert only_trial(tmp_path).arm.timeouts == "agent-setup-timeout 60, verifier-timeout 90"
+
+
 def test_records_add_the_pin_the_ledger_and_replaced_attempts(tmp_path):
     name = finish_trial(start_trial(tmp_path), 1, agent_result={"cost_usd": 0.1}).name
     write(tmp_path / "trialtop.json", {"pin": "auto", "harbor_args": ["-a", "x\x1b[2J"]})

@@ -46,8 +46,8 @@ def status(path: str | None, as_json: bool, jobs_dir: Path, scoring: Scoring) ->
         click.echo("\n".join(status_lines(path, jobs_dir, scoring)))
 
 
-def status_lines(path: str | Path | None, jobs_dir: Path, scoring: Scoring | None = None) -> list[str]:
-    jobs = _jobs_at(path, jobs_dir, scoring or load_settings().scoring)
+def status_lines(path: str | Path | None, jobs_dir: Path, scoring: Scoring) -> list[str]:
+    jobs = _jobs_at(path, jobs_dir, scoring)
     if not jobs:
         return [f"There is no job in {safe_line(str(path or jobs_dir))}. Try `trialtop demo`."]
     width = max(len(job.name) for job in jobs)

@@ -89,7 +89,7 @@ RULES = (
     Rule("no-credit", PROVIDER, "no credit", CALL,
          _status("402") + r"|insufficient.(?:credit|quota|balance|funds)|more credits|payment required|no credits"
          r"|key limit exceeded|credit balance is too low|ApiUsageLimitError|usage limit|budget has been exceeded"
-         r"|exceeded your current quota|BudgetExceededError",
+         r"|exceeded your current quota|BudgetExceededError|unpaid invoice",
          "Add credit or raise the key's limit, then retry.", USER),
     Rule("upstream-429", PROVIDER, "upstream 429", CALL,
          r"rate-limited upstream|upstream_provider|capacity_exhausted|RateLimit.{0,200}Provider returned error",

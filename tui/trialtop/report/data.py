@@ -60,7 +60,7 @@ def trial_data(trial: Trial, arm_id: str) -> dict[str, object]:
         "reward": trial.reward,
         "steps": trial.steps,
         "seconds": seconds and round(seconds, 3),
-        "cost_usd": usage.cost and round(usage.cost, 10),
+        "cost_usd": usage.cost,
         "cost_basis": None if usage.cost is None else usage.basis.name.lower(),
         "input_tokens": usage.input,
         "cached_tokens": usage.cached,

@@ -79,5 +79,7 @@ def _csv(sheet: Sheet) -> str:
 
 
 def _inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
+    """A spreadsheet would run text that starts like a formula, and show a sum's rounding error."""
+    if isinstance(value, float):
+        return round(value, 10)
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

@@ -78,7 +78,9 @@ def _printed_at_exit(error: ExceptionInfo, trial: Trial) -> Clue | None:
     if found := _API_WORDS.search(output):
         return Clue(f"{output[output.rfind('\n', 0, found.start()) + 1 :]}\n{error.exception_type}", "result.json")
     if error.exception_type not in _GUESSED_TYPES:
-        return Clue(text, "result.json") if _API_TYPES.fullmatch(error.exception_type) else None
+        # An agent that was killed did not end on a call, and these words of Harbor's are git's and the disk's.
+        mistyped = exit_status(error) in ("137", "143") or re.search("could not read Username|Disk quota", output)
+        return Clue(text, "result.json") if _API_TYPES.fullmatch(error.exception_type) and not mistyped else None
     last_words = last_lines(output, 2)
     died_of_it = (
         exit_status(error) in (None, "1") and _REFUSED.search(last_words) and not _OTHER_HOSTS.search(last_words)

@@ -89,6 +89,8 @@ def find_trial(name: str, jobs_dir: Path) -> Path:
     for path in (Path(name), jobs_dir / name):
         if is_trial(path):
             return _absolute(path)
+    if _has_job_files(name):
+        raise Refusal(f"{name} is a job. Name one of its trials or tasks, as in {Path(name) / 'TASK'}.")
     job, _, trial = name.rstrip("/").rpartition("/")
     seen = []
     for path in [find_job(job, jobs_dir)] if job else list_jobs(jobs_dir):

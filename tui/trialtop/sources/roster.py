@@ -118,6 +118,8 @@ class Roster:
         # A lock's entries leave some of these out, so the job's own come first.
         timeouts: dict[str, float | None] = {**config.changed_multipliers(), **self._config.changed_multipliers()}
         timeouts |= {"agent-timeout": agent.override_timeout_sec, "max-agent-timeout": agent.max_timeout_sec}
+        timeouts |= {"agent-setup-timeout": agent.override_setup_timeout_sec}
+        timeouts |= {"verifier-timeout": config.verifier.override_timeout_sec}
         return Arm(
             self._job,
             safe_name(agent.label),

@@ -1,5 +1,6 @@
 """Claude Code's stream of JSON events."""
 
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,6 +10,8 @@ from trialtop.sources.agents.replies import ApiUsage, Message, take_message
 from trialtop.sources.agents.transcript import Stream, content_text
 from trialtop.sources.files import moment
 from trialtop.sources.schema import Shape
+
+_LOOK_BACK = 500  # steps between a call and its result: those of a subagent
 
 
 class Event(Shape):
@@ -36,7 +39,8 @@ class ClaudeCode(Stream):
             self.turn(key, moment(event.timestamp), part)
             take_message(self, key, event.message)
         elif event.type == "user" and event.message:
-            caller = next((key for key, step in reversed(self.steps.items()) if step.commands and step.part == part), 0)
+            recent = islice(reversed(self.steps.items()), _LOOK_BACK)
+            caller = next((key for key, step in recent if step.commands and step.part == part), 0)
             for block in event.message.blocks:
                 self.extend(caller, output=content_text(block.content))
         elif event.subtype == "api_retry":

@@ -46,10 +46,8 @@ class Block(Shape):
     type: str = ""
     text: str | None = None
     thinking: str | None = None
-    id: str = ""
     name: str = ""
     input: Any = None
-    tool_use_id: str = ""
     content: Any = None
 
 
