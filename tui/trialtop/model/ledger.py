@@ -7,7 +7,7 @@ from msgspec import Struct
 from trialtop.model.record import Call
 from trialtop.model.statistics import quantile
 from trialtop.model.summary import grouped
-from trialtop.model.usage import sum_known
+from trialtop.model.usage import amount, total_usage, usage_of
 
 
 class Served(Struct, frozen=True):
@@ -55,9 +55,11 @@ def _is_host(provider: str, pin: str) -> bool:
 
 def _served(job: str, provider: str | None, pin: str | None, off_pin: bool, calls: list[Call]) -> Served:
     good = [call for call in calls if call.status is not None and 200 <= call.status < 300]
-    latencies = [call.latency for call in good if call.latency is not None]
-    timed = [(call.output, call.latency) for call in good if call.output is not None and call.latency]
-    seconds = sum(latency for _, latency in timed)
+    timed = [(amount(call.output), amount(call.latency)) for call in good]
+    latencies = [latency for _, latency in timed if latency is not None]
+    speeds = [(output, latency) for output, latency in timed if output is not None and latency]
+    used = total_usage(usage_of(call.input, call.cached, call.output, call.reasoning, call.cost) for call in calls)
+    seconds = sum(latency for _, latency in speeds)
     errors = len(calls) - len(good)
     return Served(
         job,
@@ -65,14 +67,14 @@ def _served(job: str, provider: str | None, pin: str | None, off_pin: bool, call
         len(calls),
         errors,
         errors / len(calls),
-        sum_known(call.cost for call in calls),
+        used.cost,
         quantile(latencies, 0.5),
         quantile(latencies, 0.95),
-        sum(output for output, _ in timed) / seconds if seconds > 0 else None,
-        sum_known(call.input for call in calls),
-        sum_known(call.cached for call in calls),
-        sum_known(call.output for call in calls),
-        sum_known(call.reasoning for call in calls),
+        sum(output for output, _ in speeds) / seconds if seconds > 0 else None,
+        used.input,
+        used.cached,
+        used.output,
+        used.reasoning,
         pin,
         off_pin,
     )

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from trialtop.model.job import Job
 from trialtop.model.ledger import Served, by_provider
+from trialtop.model.record import Call
 from trialtop.model.units import UNKNOWN, money, percent, plural
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA
 from trialtop.report.document import Block, Column, Report, Sheet, Span, Table, say, warn
-from trialtop.sources.calls import read_calls
+from trialtop.sources.record import read_records
+from trialtop.sources.text import safe_name
 
 _COLUMNS = (
     Column("job"),
@@ -40,7 +42,8 @@ def served(jobs: Sequence[Job]) -> list[Served]:
     rows = []
     for job in jobs:
         pin = next((trial.arm.pin for trial in job.trials), None)
-        rows += by_provider(job.name, pin, read_calls(job.path))
+        calls = [replace(call, provider=safe_name(call.provider or "")) for call in read_records(job.path, Call)]
+        rows += by_provider(job.name, pin, calls)
     return rows
 
 

@@ -10,14 +10,14 @@ from msgspec.structs import asdict
 from trialtop.model.forecast import LEAST_TRIALS, forecast
 from trialtop.model.job import Job
 from trialtop.model.record import Event, HostSample
-from trialtop.model.summary import ArmSummary, CauseCount, Cost, Figures, arms_of, figures
+from trialtop.model.summary import ArmSummary, Figures, arms_of, figures
 from trialtop.model.trial import GLYPHS, State, Trial
-from trialtop.model.units import UNKNOWN, duration, money, percent, plural, tokens
+from trialtop.model.units import UNKNOWN, duration, money, plural, tokens
 from trialtop.report import wording
+from trialtop.report.arm import arm_blocks
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, job_data, rerun_command, trial_data
 from trialtop.report.document import (
     Block,
-    Cell,
     Column,
     Command,
     Heading,
@@ -31,7 +31,7 @@ from trialtop.report.document import (
     warn,
     without_empty_columns,
 )
-from trialtop.report.plots import charts, folder_of, timeline
+from trialtop.report.plots import folder_of, timeline
 from trialtop.report.projection import sweep_projection
 from trialtop.sources.leaks import QUICK_SEARCH, find_leaks
 from trialtop.sources.record import read_records
@@ -63,7 +63,7 @@ def summary(job: Job, jobs_dir: Path | None = None, key_search: float = QUICK_SE
     if projected:
         blocks += [Heading("The whole sweep"), say(projected)]
     for number, arm in enumerate(arms, 1):
-        blocks += _arm(arm, "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}")
+        blocks += arm_blocks(arm, "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}")
     blocks += [*_over_time(job, now), *_reproduction(job, arms), *_trials(job, arms)]
     if not leaks.searched_all:
         blocks.append(say("Only part of this job was searched for API keys. --search-all searches it all.", "muted"))
@@ -106,90 +106,6 @@ def _forecast(job: Job, now: float) -> str:
     if not parts and job.counts.attempted < LEAST_TRIALS:
         return f"Too early for a forecast, which needs {LEAST_TRIALS} finished trials."
     return f"Likely: {', '.join(parts)}." if parts else ""
-
-
-def _arm(arm: ArmSummary, heading: str) -> Iterator[Block]:
-    seen, used, times = arm.figures, arm.figures.tokens, arm.figures.seconds
-    mean_reward = seen.pass_rate.mean_reward
-    typical = f"; a trial with a verdict: median {duration(times.median)}, longest {duration(times.max)}"
-    all_cached = all(trial.usage.cached is not None for trial in arm.trials if trial.usage.input)
-    all_reasoning = all(trial.usage.reasoning is not None for trial in arm.trials if trial.usage.output)
-    yield Heading(heading)
-    yield facts(
-        {
-            "Pass rate": wording.headline(seen) if len(arm.trials) < len(arm.job.trials) else None,
-            "95% interval": wording.interval(seen) + (", with the task as the unit" if seen.at_k else ""),
-            "Mean reward": None if mean_reward is None else f"{mean_reward:.3f}, over the trials with a verdict",
-            "Harbor's mean": wording.harbor_mean(arm),
-            "Said done": _said_done(seen) if seen.counts.failed else None,
-            "Steps": _steps(arm),
-            "Input tokens": wording.token_total(used.input, "cached", used.cached, used.cache_share, all_cached),
-            "Output tokens": wording.token_total(
-                used.output, "reasoning", used.reasoning, used.reasoning_share, all_reasoning
-            ),
-            "Cost": _cost(seen.cost),
-            "Time": None if times.wall is None else f"{duration(times.wall)} in all" + (typical if times.max else ""),
-        }
-    )
-    yield from _attempts(seen)
-    yield charts(arm)
-    if seen.causes:
-        columns = (Column("trials", right=True), Column("cause"), Column("one trial's evidence, and what to do"))
-        yield Table(columns, [_cause_row(arm.job, cause) for cause in seen.causes], wrap=True)
-
-
-def _said_done(seen: Figures) -> str:
-    if not seen.overclaim:
-        return "its logs cannot tell"
-    silent = seen.counts.failed - seen.overclaim.of
-    rest = f"; the logs of {silent:,} more cannot tell" if silent else ""
-    return f"{wording.overclaim(seen)} failures claimed success{rest}"
-
-
-def _cost(cost: Cost) -> str:
-    parts = [wording.known_cost(cost)]
-    if cost.unknown_trials:
-        parts[0] += f"{'' if cost.known_usd is None else ', and unknown'} for {plural(cost.unknown_trials, 'trial')}"
-    if cost.per_trial_usd is not None:
-        parts.append(f"{wording.cost_of_a_trial(cost)} a trial")
-    if cost.per_pass_usd is not None:
-        parts.append(f"{wording.cost_of_a_pass(cost)} a pass")
-    return "; ".join(parts)
-
-
-def _steps(arm: ArmSummary) -> str:
-    steps, budget = arm.figures.steps, arm.arm.step_budget
-    parts = []
-    if steps.passing_max is not None:
-        parts.append(f"passes took a median of {wording.count(steps.passing_median)} and at most {steps.passing_max:,}")
-    if budget:
-        parts.append(f"the budget is {budget:,}")
-    if steps.failures_at_budget is not None and arm.figures.counts.failed:
-        parts.append(f"{steps.failures_at_budget:,} of {plural(arm.figures.counts.failed, 'failure')} hit it")
-    return "; ".join(parts)
-
-
-def _attempts(seen: Figures) -> Iterator[Block]:
-    if not seen.at_k:
-        return
-    names = ("k", "pass@k", "pass^k", "tasks", "left out, with under k verdicts")
-    rows = [
-        (row.k, percent(row.pass_at_k, 1), percent(row.pass_all_k, 1), row.tasks, row.left_out or "")
-        for row in seen.at_k
-    ]
-    columns = [Column(name, right=True) for name in names]
-    yield without_empty_columns(columns, [[Span(str(value)) for value in row] for row in rows])
-    flaky = [f"{task.task} ({task.passed} of {task.of})" for task in seen.flaky]
-    yield say(f"Flaky tasks: {wording.some(flaky, 30) or 'none'}.")
-
-
-def _cause_row(job: Job, cause: CauseCount) -> tuple[Cell, ...]:
-    evidence = f"{cause.evidence} ({cause.example}, {cause.file})"
-    return (
-        Span(f"{cause.trials:,}"),
-        (Span(f"{GLYPHS[cause.state]} {cause.label}", cause.state), Span(f"  {cause.cause}", "muted")),
-        (Span(evidence, link=folder_of(job, cause.example)), Span(cause.advice, "muted")),
-    )
 
 
 def _over_time(job: Job, now: float) -> Iterator[Block]:

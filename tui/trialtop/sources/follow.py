@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from contextlib import suppress
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -115,13 +116,13 @@ class ContainerFollower(Follower):
         self._next_poll = time.monotonic() + (CONTAINER_RETRY if data is None else CONTAINER_POLL)
         if data and (seen := (self._offset, hash(data))) != self._seen:
             self._seen = seen
-            try:
-                if isinstance(self.format, Document):
-                    self._settle(self._parse(self.format, data), time.time())
-                else:
-                    self._settle(self._feed(self.format, data), time.time())
-            except Unreadable:
-                pass  # caught in mid-write
+            with suppress(Unreadable):  # caught in mid-write
+                read = (
+                    self._parse(self.format, data)
+                    if isinstance(self.format, Document)
+                    else self._feed(self.format, data)
+                )
+                self._settle(read, time.time())
         return self.transcript
 
 

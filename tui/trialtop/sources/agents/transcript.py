@@ -70,17 +70,17 @@ class Stream:
         *lines, rest = data.split(b"\n")
         for line in lines:
             if len(line) > MAX_LINE:
-                self.skip_long_line()
+                self._skip_long_line()
             elif not self._take_line(line) and not self.turns and line.strip():
                 # An agent that fails to start says why in plain text.
                 self.add(Step(None, "log", message=clip(line.decode(errors="replace"))))
         if len(rest) > MAX_LINE:
-            self.skip_long_line()
+            self._skip_long_line()
         elif not self._take_line(rest):
             return len(data) - len(rest)
         return len(data)
 
-    def skip_long_line(self) -> None:
+    def _skip_long_line(self) -> None:
         self.add(Step(None, "system", message=f"Skipped a line longer than the limit of {MAX_LINE >> 20} MiB."))
 
     def _take_line(self, line: bytes) -> bool:
