@@ -3,14 +3,16 @@ from msgspec.structs import replace
 
 from tests.lab.waiting import wait_until
 from tests.runs.live import Listener, ended, events, held, kill_supervisor, launch, look, plan, states, until
-from trialtop.model.errors import Refusal
+from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.job import Job, JobState
 from trialtop.model.launch import Severity
 from trialtop.model.settings import Settings
 from trialtop.model.trial import Arm, State, Trial
 from trialtop.runs import control
+from trialtop.runs.on_event import require_runnable, run_command
 from trialtop.runs.resume import plan_resume, resume
 from trialtop.runs.spending import Spending, check_cap
+from trialtop.sources.state import latest_launch
 
 SILENT_AGENT = """
 import lab_plugin
@@ -93,11 +95,32 @@ def test_a_cap_holds_the_sweep_once_a_verdict_has_no_cost_and_the_key_is_not_the
 def test_a_time_cap_set_while_the_job_runs_cancels_it_and_a_failing_command_is_told(lab):
     path = launch(lab.args("block"), on_event="echo no route >&2; exit 3")
     until(path, lambda job: job.counts.running)
-    assert "1s" in lab.trialtop("guard", path, "--max-time", "1s").stdout
+    assert "cancel job at once" in lab.trialtop("guard", path, "--max-time", "1s", status=1).stderr
+    state = latest_launch(path)
+    with pytest.raises(BadInput, match="cannot run"):
+        control.set_guards(path, replace(state.control.guards, on_event="./gone.sh"))
+    control.order(state, "guards", "", guards=replace(state.control.guards, max_time=1))
 
     assert ended(path).state is JobState.CANCELLED
     assert ("cancel", "Cancelling: the time cap of 1s was reached.") in events(path)
     assert events(path)[-1] == ("on-event", "The --on-event command ended with status 3. no route")
+
+
+@pytest.mark.parametrize("command", ["./gone.sh", "bin/gone now", "~/gone.sh; true", "/etc/passwd"])
+def test_a_script_that_cannot_run_is_refused_at_launch(lab, command):
+    with pytest.raises(BadInput, match="cannot run"):
+        launch(lab.args("fast"), on_event=command)
+
+
+@pytest.mark.parametrize("command", ["/bin/true now", "cd /tmp && ./x", "A=/b/c x", "$HOME/x", "./my\\ script"])
+def test_what_only_a_shell_can_judge_is_left_to_it(tmp_path, command):
+    assert require_runnable(command, tmp_path) is None
+
+
+def test_the_command_runs_with_no_room_for_temporary_files(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/dev/full")
+    assert run_command("cat >heard", tmp_path, tmp_path, "held", "The disk is full.", []) == ""
+    assert "The disk is full." in (tmp_path / "heard").read_text()
 
 
 def test_no_credit_holds_the_sweep_for_the_user_and_a_retry_then_loses_nothing(lab, any_harbor):

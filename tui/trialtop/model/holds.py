@@ -1,10 +1,11 @@
-"""When guards hold new trials back, as pure rules."""
+"""When guards hold new trials back, or cancel, as pure rules."""
 
 import time
 
 from msgspec import Struct, structs
 
 from trialtop.model import units
+from trialtop.model.launch import Guards
 from trialtop.model.machine import DISK_HEADROOM, Disk, Host
 from trialtop.model.trial import Cause, Recovery, Trial
 
@@ -18,6 +19,16 @@ class Hold(Struct, frozen=True):
     kind: str  # "errors", "disk", "memory" or "cost"
     reason: str
     allow: int = 0  # how many trials may run all the same
+
+
+def cap_reached(guards: Guards, spent: float | None, elapsed: float, *, by_key: bool = False) -> str:
+    """Which cap, in words, or ""."""
+    if guards.max_cost is not None and spent is not None and spent >= guards.max_cost:
+        source = " by the key's usage" if by_key else ""
+        return f"the cost cap of {units.money(guards.max_cost)} was reached ({units.money(spent)} spent{source})"
+    if guards.max_time is not None and elapsed >= guards.max_time:
+        return f"the time cap of {units.duration(guards.max_time)} was reached"
+    return ""
 
 
 def spoilt(trial: Trial) -> bool:

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.guard_fields import GUARD_FIELDS, guard_texts
+from trialtop.model.holds import cap_reached
 from trialtop.model.launch import Guards
 from trialtop.model.settings import Scoring
 from trialtop.model.trial import State
 from trialtop.runs.journal import Journal
+from trialtop.runs.on_event import require_runnable
 from trialtop.runs.store import amend
 from trialtop.sources.job import read_job
 from trialtop.sources.presence import presence
@@ -49,6 +51,12 @@ def set_limit(path: Path, n: int) -> None:
 
 def set_guards(path: Path, guards: Guards) -> None:
     launch = live_launch(path, "A guard")
+    if guards.on_event != launch.control.guards.on_event:
+        require_runnable(guards.on_event, launch.spec.cwd)
+    if reached := cap_reached(guards, launch.status.spent, time.time() - launch.spec.started):
+        raise Refusal(
+            f"That would cancel {path.name} at once: {reached}. Caps count from the start: write a larger one."
+        )
     before, after = guard_texts(launch.control.guards), guard_texts(guards)
     # The command can hold a token, and events travel with the job.
     changes = [
@@ -96,7 +104,7 @@ def live_launch(path: Path, doing: str) -> LaunchState:
     if presence(path).state.live:
         raise Refusal(
             f"{doing} needs trialtop's gate, and {path.name} was started without it. "
-            f"Cancel it, then `trialtop resume {path.name}`: finished trials are kept."
+            "Cancel it, then `trialtop resume` it: finished trials are kept."
         )
     raise Refusal(f"{path.name} is not running.")
 

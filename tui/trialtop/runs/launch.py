@@ -20,6 +20,7 @@ from trialtop.model.launch import Plan, PlannedJob
 from trialtop.model.record import LaunchRecord
 from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec, Status
 from trialtop.runs.harbor_process import PLUGINS
+from trialtop.runs.on_event import require_runnable
 from trialtop.runs.store import RESERVE, locked, save
 from trialtop.runs.wake import PIPE
 from trialtop.sources.job_config import harbor_variables, with_config
@@ -62,6 +63,7 @@ def claiming() -> Iterator[None]:
 
 def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], control: Control) -> None:
     """Call it while `claiming`."""
+    require_runnable(control.guards.on_event, spec.cwd)
     _forget_old_launches()
     folder = launches_dir() / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
     (folder / PLUGINS).mkdir(parents=True)

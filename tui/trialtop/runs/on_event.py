@@ -1,6 +1,8 @@
 """Runs the user's `--on-event` command."""
 
 import os
+import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -10,18 +12,28 @@ from pathlib import Path
 import msgspec
 
 from trialtop.model import units
+from trialtop.model.errors import BadInput
 from trialtop.model.job import Job, job_status
 from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE
 
 LONGEST = 600.0  # seconds
 
 
-def run_command(command: str, cwd: str, event: str, message: str, jobs: Sequence[Job]) -> str:
+def require_runnable(command: str | None, cwd: str) -> None:
+    """A script that is missing would be found out only at the end, with a rented machine left on."""
+    if script := re.match(r" *((?:~|[\w.-]*)/[\w./-]+)(?:[ ;]|$)", command or ""):
+        path = Path(cwd, os.path.expanduser(script[1]))
+        if not shutil.which(path):
+            raise BadInput(f"--on-event cannot run {path}. Check the path and `chmod +x` it, or write --on-event off.")
+
+
+def run_command(command: str, cwd: str, scratch: Path, event: str, message: str, jobs: Sequence[Job]) -> str:
     """Returns what went wrong, or "". The facts never become part of the command."""
     facts = {"schema": 1, "event": event, "message": message, "jobs": [job_status(job) for job in jobs]}
     environment = {name: value for name, value in os.environ.items() if name not in (LAUNCH_VARIABLE, MEMBER_VARIABLE)}
     # Not a pipe, which something that the command leaves in the background would keep open.
-    with tempfile.TemporaryFile() as complaints:
+    # With no `dir`, tempfile seeks a folder that it can write to, and on a full disk finds none.
+    with tempfile.TemporaryFile(dir=scratch) as complaints:
         process = subprocess.Popen(
             command,
             shell=True,

@@ -15,8 +15,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from trialtop.model import units
-from trialtop.model.holds import Streak, strictest
+from trialtop.model.holds import Streak, cap_reached, strictest
 from trialtop.model.job import Job
 from trialtop.model.supervision import Begin, Control
 from trialtop.model.trial import State, Trial
@@ -145,13 +144,8 @@ class Supervisor:
         wake(self.folder)
 
     def _cap_reached(self) -> str:
-        guards, spent = self.control.guards, self._spending.spent
-        if guards.max_cost is not None and spent is not None and spent >= guards.max_cost:
-            source = " by the key's usage" if self._spending.from_key else ""
-            return f"the cost cap of {units.money(guards.max_cost)} was reached ({units.money(spent)} spent{source})"
-        if guards.max_time is not None and time.time() - self.spec.started >= guards.max_time:
-            return f"the time cap of {units.duration(guards.max_time)} was reached"
-        return ""
+        spending, elapsed = self._spending, time.time() - self.spec.started
+        return cap_reached(self.control.guards, spending.spent, elapsed, by_key=spending.from_key)
 
     def _apply_caps(self, jobs: list[Job]) -> None:
         from_key = self._spending.from_key
@@ -208,7 +202,7 @@ class Supervisor:
         told = []
         for run, reader in zip(self._runs, self._readers, strict=True):
             job = reader.refresh()
-            counts = ", ".join(f"{n} {state}" for state in State if (n := getattr(job.counts, state.value)))
+            counts = ", ".join(f"{n} {state}" for state, n in job.counts.by_state.items())
             told.append(f"{job.name} is {job.state}: {run.status.failure.rstrip('.') or counts or 'no trial ran'}.")
         reason = self.control.cancel_reason
         self._announce("ended", " ".join([*([f"{reason[0].upper()}{reason[1:]}."] if reason else []), *told]))
@@ -221,7 +215,7 @@ class Supervisor:
 
     def _run_command(self, command: str, event: str, message: str, jobs: list[Job]) -> None:
         with self._surviving():
-            if problem := on_event.run_command(command, self.spec.cwd, event, message, jobs):
+            if problem := on_event.run_command(command, self.spec.cwd, self.folder, event, message, jobs):
                 self._tell("on-event", problem)
 
     def _tell(self, kind: str, message: str) -> None:
