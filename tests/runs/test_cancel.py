@@ -27,13 +27,26 @@ class Plugin:
     async def on_job_end(self, result): pass
 """
 
+SLOW_PLUGIN = """
+import asyncio
+class Plugin:
+    first = None
+    async def on_job_start(self, job):
+        job.on_trial_started(self.keep_the_first_from_the_gate)
+    async def keep_the_first_from_the_gate(self, event):
+        self.first = self.first or event
+        await asyncio.sleep(600 if event is self.first else 0)
+    async def on_job_end(self, result): pass
+"""
 
-def test_a_held_trial_stays_pending_after_a_cancel(lab, any_harbor):
-    path = launch(lab.args("block:4"), any_harbor)
+
+def test_a_trial_at_the_gate_or_on_its_way_there_stays_pending_after_a_cancel(lab, any_harbor):
+    (lab.folder / "plugins/slow.py").write_text(SLOW_PLUGIN)
+    path = launch([*lab.args("block:4", n=3), "--plugin", "slow:Plugin"], any_harbor)
     until(path, lambda job: job.counts.running == 2 and len(lab.openrouter.waiting) == 2)
     control.pause(path)
     lab.openrouter.release(min(lab.openrouter.waiting))
-    until(path, held)
+    until(path, lambda job: held(job) == 2)
 
     lab.trialtop("cancel", path, status=1)
     assert look(path).state is JobState.PAUSED
@@ -72,7 +85,7 @@ def test_a_plain_harbor_that_a_script_put_in_the_background_is_seen_and_cancelle
 
     assert (job.state, job.pid, job.launch) == (JobState.RUNNING, int(shell.stdout), None)
     assert path in live_jobs() and job.pid not in unseen_harbors()
-    with pytest.raises(Refusal, match="trialtop resume job"):
+    with pytest.raises(Refusal, match="trialtop resume"):
         control.pause(path)
     lab.trialtop("cancel", path, "--yes")
     assert (look(path).state, look(path).counts.cancelled) == (JobState.CANCELLED, 1)

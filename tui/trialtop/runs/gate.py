@@ -87,7 +87,7 @@ class _Keeper:
         for name in PHASE_AFTER:
             job.add_hook(TrialEvent[name], self._on_phase)
         with _harmless():
-            self._outlive_stopped_trials(job._trial_queue)
+            self._wrap_trials(job._trial_queue)
         self.report()
         self._read_orders()
         self._watcher = asyncio.create_task(self._watch())
@@ -186,20 +186,22 @@ class _Keeper:
             self._mark(name, "stopped")
             self._running[name].cancel()
 
-    def _outlive_stopped_trials(self, queue: Any) -> None:
-        """Left alone, Harbor would raise a stopped trial's cancellation at the very end and never finish the job."""
-        run_trial = queue._run_trial
+    def _wrap_trials(self, queue: Any) -> None:
+        run_trial = queue._execute_trial_with_retries
 
         async def run_unless_stopped(config: Any) -> Any:
+            # Harbor makes the folder before any hook runs, and a cancel in between would leave a lost trial.
+            self._mark(config.trial_name, "held")
             try:
                 return await run_trial(config)
             except asyncio.CancelledError:
+                # Left alone, Harbor would raise a stopped trial's cancellation at the end and never finish the job.
                 task = asyncio.current_task()
                 if task is None or config.trial_name not in self._stopped or task.uncancel():
                     raise
                 return self._results[config.trial_name]
 
-        queue._run_trial = run_unless_stopped
+        queue._execute_trial_with_retries = run_unless_stopped
 
     def _keep_supervisor(self) -> None:
         starting = self._supervisor is not None and self._supervisor.poll() is None
