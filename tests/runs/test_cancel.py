@@ -17,6 +17,7 @@ from trialtop.runs.cancel import cancel, force_stop
 from trialtop.runs.store import save
 from trialtop.sources.presence import live_jobs, presence, unseen_harbors
 from trialtop.sources.processes import identify
+from trialtop.sources.settings import settings_path
 from trialtop.sources.state import latest_launch
 
 DEAF_PLUGIN = """
@@ -87,8 +88,19 @@ def test_a_plain_harbor_that_a_script_put_in_the_background_is_seen_and_cancelle
     assert path in live_jobs() and job.pid not in unseen_harbors()
     with pytest.raises(Refusal, match="trialtop resume"):
         control.pause(path)
-    lab.trialtop("cancel", path, "--yes")
+    settings_path().parent.mkdir(parents=True)
+    settings_path().write_text("jobs_dir = [")
+    assert "Name the job" in lab.trialtop("cancel", "--yes", status=2).stderr
+    assert "without the settings" in lab.trialtop("cancel", "job", "--yes").stderr
     assert (look(path).state, look(path).counts.cancelled) == (JobState.CANCELLED, 1)
+
+
+def test_cancelling_a_dead_job_seeks_its_containers_and_fails_if_it_cannot(lab, copy_job):
+    path = copy_job("killed-0.26")
+
+    assert "--yes" in lab.trialtop("cancel", path, status=1).stderr
+    assert "may still be spending" in lab.trialtop("cancel", path, "--yes", status=1).stderr
+    assert "not running" in lab.trialtop("cancel", copy_job("terminus-0.26"), "--yes", status=1).stderr
 
 
 def test_a_reader_or_an_editor_of_the_log_is_no_harbor(copy_job):

@@ -1,29 +1,51 @@
 """Controlling a live job: `cancel`, `pause`, `limit` and `guard`."""
 
+import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from trialtop.cli.common import guard_options, job_argument, jobs_dir_option, note, require_consent, yes_option
+from trialtop.cli.common import guard_options, job_argument, note, require_consent, yes_option
 from trialtop.model import guard_fields
-from trialtop.model.errors import BadInput
+from trialtop.model.errors import BadInput, Refusal
+from trialtop.model.machine import Junk
+from trialtop.model.settings import Settings
 from trialtop.runs import cancel as cancelling
 from trialtop.runs import control
 from trialtop.sources.folders import find_job
 from trialtop.sources.presence import presence
+from trialtop.sources.settings import load_settings
 
 PATIENCE = 90.0  # Harbor can take a minute to stop its containers
 
 
+def _finding_job(command: Callable[..., None]) -> Callable[..., None]:
+    """Hands the command its job's `path`. A slip in the settings must not keep anybody from stopping a named job."""
+
+    @click.option("--jobs-dir", type=click.Path(path_type=Path), help="The folder of jobs.  [default: ./jobs]")
+    @functools.wraps(command)
+    def with_path(job: str | None, jobs_dir: Path | None, **options: Any) -> None:
+        try:
+            jobs_dir = jobs_dir or load_settings().jobs_dir
+        except Refusal as problem:
+            if not job:
+                raise BadInput(f"{problem}\nName the job to go on without the settings.") from None
+            note(f"Going on without the settings. {problem}")
+        command(find_job(job, jobs_dir or Settings().jobs_dir), **options)
+
+    return with_path
+
+
 @click.command()
 @job_argument
-@jobs_dir_option
+@_finding_job
 @click.option("--trial", metavar="NAME", help="Stop only this trial. It counts as failed once its agent has begun.")
 @click.option("--force", is_flag=True, help="Kill Harbor at once and remove its containers. Running trials are lost.")
 @yes_option
-def cancel(job: str | None, jobs_dir: Path, trial: str | None, force: bool, yes: bool) -> None:
+def cancel(path: Path, trial: str | None, force: bool, yes: bool) -> None:
     """Stop a job and the rest of its grid, and return once nothing is left running. `resume` goes on with it.
 
     \b
@@ -31,7 +53,6 @@ def cancel(job: str | None, jobs_dir: Path, trial: str | None, force: bool, yes:
       trialtop cancel tb2
       trialtop cancel tb2 --trial regex-log --yes
     """
-    path = find_job(job, jobs_dir)
     if trial is not None:
         if force:
             raise BadInput("--force kills the whole job. Leave it out to stop one trial.")
@@ -40,20 +61,29 @@ def cancel(job: str | None, jobs_dir: Path, trial: str | None, force: bool, yes:
     jobs = cancelling.launch_jobs(path)
     names = ", ".join(each.name for each in jobs)
     forcing = f"Kill Harbor and remove the containers of {names}? Its running trials are lost."
+
+    def stopped() -> bool:
+        return not any(presence(each).state.live for each in jobs)
+
     if force:
         require_consent(forcing, yes=yes)
-    else:
-        if presence(path).state.live or len(jobs) > 1:
-            require_consent(f"Cancel {names}? Running trials stop, and finished ones are kept.", yes=yes)
+    elif not stopped():
+        require_consent(f"Cancel {names}? Running trials stop, and finished ones are kept.", yes=yes)
         cancelling.cancel(path)
         note("Waiting for Harbor to stop, which can take a minute.")
-        if not _wait_for(lambda: not any(presence(each).state.live for each in jobs), PATIENCE):
+        if not _wait_for(stopped, PATIENCE):
             require_consent(f"Harbor has not stopped. {forcing}", yes=yes)
+    elif cancelling.may_have_orphans(path):
+        require_consent(f"{names} is dead. Stop and remove any containers that it left running?", yes=yes)
+    else:
+        cancelling.cancel(path)
     freed = cancelling.force_stop(path)
-    _wait_for(lambda: not any(presence(each).state.live for each in jobs), PATIENCE)
+    _wait_for(stopped, PATIENCE)
     note(f"Stopped {names}." + (f" {freed.description}" if freed.removed else ""))
     for item in freed.kept:
         note(f"Left: {item.name} ({item.refused})")
+    if any(item.kind is Junk.CONTAINER for item in freed.kept):
+        raise Refusal("An agent in a container may still be spending. Put that right, then run `trialtop clean`.")
 
 
 def _stop_trial(path: Path, trial: str, yes: bool) -> None:
@@ -67,42 +97,44 @@ def _stop_trial(path: Path, trial: str, yes: bool) -> None:
 
 @click.command()
 @job_argument
-@jobs_dir_option
-def pause(job: str | None, jobs_dir: Path) -> None:
+@_finding_job
+def pause(path: Path) -> None:
     """Let running trials finish, and start no new one until `resume`.
 
     \b
     Example:
       trialtop pause tb2
     """
-    path = find_job(job, jobs_dir)
     control.pause(path)
     note(f"{path.name} is paused. Running trials finish; `trialtop resume` goes on.")
 
 
+def _at_most_one(ctx: click.Context, param: click.Parameter, jobs: tuple[str, ...]) -> str | None:
+    if len(jobs) > 1:
+        raise BadInput("Name one job, then the number.")
+    return jobs[0] if jobs else None
+
+
 @click.command()
-@click.argument("job", nargs=-1, metavar="[JOB]")
+@click.argument("job", nargs=-1, metavar="[JOB]", callback=_at_most_one)
 @click.argument("n", type=int)
-@jobs_dir_option
-def limit(job: tuple[str, ...], n: int, jobs_dir: Path) -> None:
+@_finding_job
+def limit(path: Path, n: int) -> None:
     """Set how many trials run at once, up to the number at launch. Running trials finish.
 
     \b
     Example:
       trialtop limit tb2 1
     """
-    if len(job) > 1:
-        raise BadInput("Name one job, then the number.")
-    path = find_job(job[0] if job else None, jobs_dir)
     control.set_limit(path, n)
     note(f"{path.name} runs at most {n} at once.")
 
 
 @click.command()
 @job_argument
-@jobs_dir_option
+@_finding_job
 @guard_options
-def guard(job: str | None, jobs_dir: Path, guard_texts: dict[str, str]) -> None:
+def guard(path: Path, guard_texts: dict[str, str]) -> None:
     """Change the guards of a live job, and show those in force. The value `off` clears one.
 
     \b
@@ -110,7 +142,6 @@ def guard(job: str | None, jobs_dir: Path, guard_texts: dict[str, str]) -> None:
       trialtop guard tb2
       trialtop guard tb2 --max-cost 5 --max-time off
     """
-    path = find_job(job, jobs_dir)
     guards = guard_fields.parse_guards(guard_texts, control.live_launch(path, "A guard").control.guards)
     control.set_guards(path, guards)
     texts = guard_fields.guard_texts(guards)

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from trialtop.model.errors import Refusal
-from trialtop.model.job import JobState
+from trialtop.model.job import Job, JobState
 from trialtop.model.machine import Freed
 from trialtop.model.settings import Scoring
 from trialtop.model.supervision import ProcessId
@@ -14,10 +14,9 @@ from trialtop.runs.control import order
 from trialtop.runs.leftovers import tidy_up
 from trialtop.runs.store import locked_if_there
 from trialtop.sources.job import JobReader
-from trialtop.sources.locations import make_state_dir
 from trialtop.sources.presence import harbor_of, look_again, presence
 from trialtop.sources.processes import alive
-from trialtop.sources.state import latest_launch, link_of
+from trialtop.sources.state import latest_launch
 
 KILL_SECONDS = 10.0
 
@@ -42,7 +41,7 @@ def force_stop(path: Path) -> Freed:
             if time.monotonic() > due:
                 raise Refusal(f"Harbor (PID {harbors[0].pid}) does not end even when killed. Its disk may be hung.")
             time.sleep(0.05)
-        freed = [tidy_up(job) for job in jobs if job.is_dir() and _used_docker(job)]
+        freed = [tidy_up(job) for job in jobs if _had_containers(_glance(job))]
     return Freed(
         tuple(item for each in freed for item in each.removed),
         tuple(item for each in freed for item in each.kept),
@@ -56,8 +55,18 @@ def launch_jobs(path: Path) -> tuple[Path, ...]:
     return launch.jobs if launch and launch.live else (path,)
 
 
-def _used_docker(job: Path) -> bool:
-    return JobReader(job, Scoring(), steps=False).refresh(budget=0).sandbox == "docker"
+def may_have_orphans(path: Path) -> bool:
+    """If Harbor and its supervisor both died, agents go on spending in their containers."""
+    job = _glance(path)
+    return job.state is JobState.DEAD and _had_containers(job)
+
+
+def _had_containers(job: Job) -> bool:
+    return job.sandbox == "docker" and any(job.path.glob("*/"))
+
+
+def _glance(job: Path) -> Job:
+    return JobReader(job, Scoring(), steps=False).refresh(budget=0)
 
 
 def _interrupt(path: Path) -> list[ProcessId] | None:
@@ -73,8 +82,6 @@ def _interrupt(path: Path) -> list[ProcessId] | None:
             harbor_process.interrupt(job, harbor, launch.folder)
         return list(harbors.values())
     if process := harbor_of(path):
-        make_state_dir()
-        link_of(path).parent.mkdir(exist_ok=True)
         harbor_process.interrupt(path, process.id)
         return [process.id]
     if presence(path).state is JobState.UNKNOWN:

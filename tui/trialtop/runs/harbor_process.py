@@ -16,7 +16,7 @@ from trialtop.model.supervision import Interrupt, Member, ProcessId
 from trialtop.runs.store import locked, replace_file, with_reserve
 from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE
 from trialtop.sources.processes import alive, ignores_sigint
-from trialtop.sources.state import interrupt_file, link_of, load
+from trialtop.sources.state import interrupt_file, load, make_links_dir
 from trialtop.sources.text import safe, safe_line
 
 GATE = "trialtop.runs.gate:Gate"
@@ -82,7 +82,7 @@ def spawn(command: list[str], cwd: str, environment: dict[str, str], output: Pat
 
 def interrupt(job: Path, harbor: ProcessId, launch_folder: Path | None = None) -> None:
     """Once for each Harbor, whoever asks and however often: a second SIGINT would make it leak its containers."""
-    with locked(link_of(job).parent):
+    with locked(make_links_dir()):
         sent = load(interrupt_file(job), Interrupt)
         if (sent and sent.harbor == harbor) or not alive(harbor):
             return

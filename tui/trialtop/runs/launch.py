@@ -29,7 +29,7 @@ from trialtop.sources.presence import STILLBORN_SECONDS, look_again, presence
 from trialtop.sources.processes import alive, identify
 from trialtop.sources.secrets import hide_secrets
 from trialtop.sources.settings import load_settings
-from trialtop.sources.state import all_launches, launches_dir, link_of
+from trialtop.sources.state import all_launches, launches_dir, link_of, make_links_dir
 
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet")
 
@@ -84,11 +84,8 @@ def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...]
     with supervisor.stdin as pipe:  # the supervisor does nothing until this closes
         save(folder, Status(identify(supervisor.pid), runs))
         for member in spec.members:
-            link = link_of(Path(member.path))
-            link.parent.mkdir(exist_ok=True)
-            (draft := link.with_suffix(".new")).unlink(missing_ok=True)
-            draft.symlink_to(folder)
-            draft.replace(link)
+            (draft := make_links_dir() / folder.name).symlink_to(folder)
+            draft.replace(link_of(Path(member.path)))
         pipe.write(msgspec.json.encode(begins))
 
 

@@ -9,10 +9,11 @@ from msgspec import Struct
 
 from trialtop.model.record import FORMAT, Stored
 from trialtop.model.supervision import Control, Interrupt, Spec, Status
-from trialtop.sources.locations import state_dir
+from trialtop.sources.locations import make_state_dir, state_dir
 from trialtop.sources.processes import alive
 
 FILE_OF: dict[type[Stored], str] = {Spec: "spec.json", Control: "control.json", Status: "status.json"}
+_LINKS = "jobs"
 
 
 class LaunchState(Struct, frozen=True):
@@ -61,8 +62,13 @@ def all_launches() -> list[LaunchState]:
     return [launch for folder in launches_dir().glob("*") if (launch := read_launch(folder))]
 
 
+def make_links_dir() -> Path:
+    (folder := make_state_dir() / _LINKS).mkdir(exist_ok=True)
+    return folder
+
+
 def link_of(job: Path) -> Path:
-    return state_dir() / "jobs" / hashlib.sha256(os.fsencode(os.path.realpath(job))).hexdigest()[:24]
+    return state_dir() / _LINKS / hashlib.sha256(os.fsencode(os.path.realpath(job))).hexdigest()[:24]
 
 
 def interrupt_file(job: Path) -> Path:
