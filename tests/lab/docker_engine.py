@@ -1,5 +1,6 @@
 """The private Docker engine, as tests use it. The `engine` script beside this file starts and stops it."""
 
+import fcntl
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,10 @@ class LabEngine:
         self.name = name
         self.folder = folder or Path(REAL_ENVIRONMENT.get("LAB_DIR", "/var/tmp/harbor-lab"))
         self.variables = dict(line.split("=", 1) for line in self.script("env").splitlines())
+        if self.installed:
+            # Tests empty the engine, so a second test run or benchmark waits here for the first to end.
+            self._claim = (self.folder / "claim").open("w")
+            fcntl.lockf(self._claim, fcntl.LOCK_EX)
 
     @property
     def installed(self):
