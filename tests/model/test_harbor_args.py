@@ -62,7 +62,7 @@ def test_a_relative_path_stays_a_path():
 
 @pytest.mark.parametrize(
     ("form", "field"),
-    [(RunForm(count="0"), "Count"), (RunForm(attempts="two"), "Attempts"), (RunForm(extra="'open"), "Further")],
+    [(RunForm(count="0"), "Task count"), (RunForm(concurrency="two"), "At once"), (RunForm(extra="'o"), "More args")],
 )
 def test_a_bad_field_is_named(form, field):
     with pytest.raises(BadInput, match=field):

@@ -85,6 +85,7 @@ def assert_finds(findings, severity, *texts):
         ("-p tasks --ae 'A=${ABSENT}'", [BLOCKER, "export ABSENT"]),
         ("-p tasks --env-file absent", [BLOCKER, "does not exist"]),
         ("-p taks", [BLOCKER, "Did you mean tasks?"]),
+        (f"-p {'x' * 300}/tasks", [BLOCKER, "does not exist"]),
         ("-p .", [BLOCKER, "holds no task"]),
         ("-p tasks/fast-1 -i other", [None]),
         ("-p tasks -i lop-1", [BLOCKER, "-i loop-1"]),
@@ -96,6 +97,17 @@ def test_arguments(typed, expected):
     assert_finds([*arguments.check_arguments(parsed(typed), os.environ), *tasks.check_local(parsed(typed))], *expected)
 
 
+def test_a_name_that_any_arm_has_taken_blocks():
+    Path("jobs/hosts-dw").mkdir(parents=True)
+    assert_finds(arguments.check_names(plan(f"{PAID} --job-name hosts")), None)
+    grid = plan(f"{PAID} --job-name hosts", providers=("auto", "dw"))
+    assert_finds(arguments.check_names(grid), BLOCKER, "hosts-dw exists")
+
+
+def test_a_path_that_no_folder_can_have_holds_no_trials():
+    assert plan(f"-p {'x' * 300}", sample=3).sweep_trials == 0
+
+
 def test_a_model_beside_a_config_file_is_ignored_too():
     Path("job.json").write_text(json.dumps({"agents": [{"name": "codex", "model_name": "openai/old"}]}))
     assert_finds(arguments.check_arguments(parsed("-c job.json -m openai/new"), {}), BLOCKER, "-a codex")
@@ -104,7 +116,9 @@ def test_a_model_beside_a_config_file_is_ignored_too():
 @pytest.mark.parametrize("text", ["[environment]\nmemory_mb = 'lots'", "environment = 1", "not toml"])
 def test_a_broken_task_file_is_a_note(text):
     Path("tasks/loop-1/task.toml").write_text(text)
-    assert_finds(checks._side_by_side({"memory": machine.check_load(parsed("-p tasks"), 1)}), NOTE, "Not checked")
+    assert_finds(
+        checks._side_by_side({"memory": machine.check_load(parsed("-p tasks"), 1)}), NOTE, "Not checked: the memory"
+    )
 
 
 def test_harbor_lists_a_published_dataset_for_the_filter(any_harbor):
@@ -134,6 +148,8 @@ def test_a_namespaced_task_is_found_by_its_bare_name(monkeypatch):
         ("-a mini-swe-agent -m google/gemma", [BLOCKER, "-m openrouter/google/gemma"]),
         ("-a terminus-2 -m openruter/lab/scripted", [BLOCKER, "-m openrouter/lab/scripted"]),
         ("-a terminus-2 -m openai/gpt", [WARNING, "-m openrouter/openai/gpt"]),
+        ("-a terminus-2 -m scripted", [WARNING, "-m openrouter/AUTHOR/scripted"]),
+        ("-a terminus-2 -m gpt --ae OPENAI_API_KEY=x", [None]),
         ("-a terminus-2 -m openai/gpt --ae OPENAI_API_KEY=x", [None]),
         ("-a terminus-2 -m any/name --ak api_base=http://127.0.0.1:9", [None]),
         ("-a pkg:Agent -m any/name", [None]),

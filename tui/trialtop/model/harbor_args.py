@@ -20,7 +20,7 @@ _CANONICAL = {flag: group.split()[0] for group in _SPELLINGS.split("|") for flag
 _CLUSTER = re.compile(r"-([qyh]{1,3})([A-Za-z].*)")  # switches, then one more option: -qyn2
 _OPTION = re.compile(r"(--[A-Za-z][\w-]*)(?:=(.*))?|(-[A-Za-z])(.+)?", re.DOTALL)
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
-TIMEOUT_PHASES = ("", "agent-", "verifier-", "agent-setup-", "environment-build-")
+_TIMEOUT_PHASES = ("agent-", "verifier-", "agent-setup-", "environment-build-")
 
 
 class Option(NamedTuple):
@@ -165,7 +165,7 @@ def args_of_config(config: Any) -> tuple[str, ...]:
         "--verifier": [_table(config.get("verifier")).get("import_path")],
         "--timeout-multiplier": [_unless(config.get("timeout_multiplier"), 1)],
     }
-    for phase in TIMEOUT_PHASES[1:]:
+    for phase in _TIMEOUT_PHASES:
         values[f"--{phase}timeout-multiplier"] = [config.get(f"{phase.replace('-', '_')}timeout_multiplier")]
     given = ((flag, value) for flag in values for value in values[flag] if isinstance(value, str | int | float))
     return tuple(word for flag, value in given for word in (flag, str(value)))
@@ -200,6 +200,7 @@ class RunForm(Struct, frozen=True):
 
 
 NUMBER_FLAGS = {"count": "-l", "attempts": "-k", "concurrency": "-n"}
+_LABELS = {"count": "Task count", "attempts": "Attempts", "concurrency": "At once"}
 _PATH_STARTS = ("/", ".", "~")
 
 
@@ -230,8 +231,8 @@ def args_of(form: RunForm) -> tuple[str, ...]:
         if text := getattr(form, field).strip():
             args = args.plus(flag, text)
             if not args.number(flag):
-                raise BadInput(f"{field.capitalize()}: {text!r} is not a whole number of 1 or more.")
+                raise BadInput(f"{_LABELS[field]}: {text!r} is not a whole number of 1 or more.")
     try:
         return (*args.words, *shlex.split(form.extra))
     except ValueError as error:
-        raise BadInput(f"Further arguments: {str(error).lower()}.") from None
+        raise BadInput(f"More args: {str(error).lower()}.") from None

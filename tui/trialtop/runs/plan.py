@@ -8,22 +8,26 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from trialtop.model.errors import BadInput
+from trialtop.model.guard_fields import GUARD_FIELDS
 from trialtop.model.harbor_args import NUMBER_FLAGS, HarborArgs, parse_args
 from trialtop.model.launch import Plan, PlannedJob, RunRequest
 from trialtop.model.settings import Settings
 from trialtop.runs.grid import OPENROUTER, plan_grid
 from trialtop.runs.harbor_process import with_gate
 from trialtop.sources.harbor import find_harbor
-from trialtop.sources.job_config import planned_trials, remote_config, with_config
+from trialtop.sources.job_config import local_tasks, planned_trials, remote_config, with_config
 from trialtop.sources.secrets import hide_secrets, refer_to_secrets
 
 MAX_NAME_BYTES = 200
 _STARTS_NO_JOB = ("--help", "--dry-run", "--print-config", "--init", "--launch", "--server")
-_NEEDS_VALUE = ("-a", "-m", "-d", "-p", "-c", "-e", "-i", "-x", "-o", "--job-name", "--ak", "--ae", "--ek")
+_NEEDS_VALUE = ("-a", "-m", "-d", "-p", "-c", "-e", "-i", "-x", "-o", "--job-name")
+_NEEDS_PAIR = ("--ak", "--ae", "--ek", "--pk", "--ve")
+_OWN_FLAGS = ("--harbor", "--detach", "--skip-checks", "--sample", "--providers", "--host-model", "--reasoning")
 
 
 def plan_run(request: RunRequest, settings: Settings) -> Plan:
-    typed = refer_to_secrets(_without_command(request.harbor_args))
+    words = request.harbor_args
+    typed = refer_to_secrets(words[2:] if words[:2] == ("harbor", "run") else words)  # people paste a whole command
     request = replace(request, harbor_args=typed)
     args = _with_local_path(parse_args(typed))
     in_force = with_config(args)
@@ -40,8 +44,8 @@ def plan_run(request: RunRequest, settings: Settings) -> Plan:
     else:
         jobs = [PlannedJob(path, args.words)]
     harbor = find_harbor(request.harbor or settings.harbor)
-    notes = [f"{url} is not fetched, so what it sets is not checked." for url in [remote_config(args)] if url]
-    return Plan(request, harbor, Path.cwd(), tuple(map(_placed, jobs)), tuple(notes), sweep_trials)
+    notes = (f"{url} is not fetched, so what it sets is not checked.",) if (url := remote_config(args)) else ()
+    return Plan(request, harbor, Path.cwd(), tuple(map(_placed, jobs)), notes, sweep_trials)
 
 
 def command_line(plan: Plan, job: PlannedJob) -> str:
@@ -51,17 +55,17 @@ def command_line(plan: Plan, job: PlannedJob) -> str:
     return " ".join([*copied, shlex.join([*unset, str(plan.harbor), "run", *hide_secrets(with_gate(job.args))])])
 
 
-def _without_command(words: tuple[str, ...]) -> tuple[str, ...]:
-    """People paste a whole `harbor run …`."""
-    return words[2:] if words[:2] == ("harbor", "run") else words
-
-
 def _require_runnable(request: RunRequest, args: HarborArgs) -> None:
     for flag, value, words in args.options:
         if not flag:
             raise BadInput(f"Harbor takes only options, and {value!r} belongs to none. Quote a value that has spaces.")
         if flag in _NEEDS_VALUE and not value:
             raise BadInput(f"{words[0]} needs a value.")
+        # The value is not repeated: it may be a key.
+        if flag in _NEEDS_PAIR and "=" not in (value or ""):
+            raise BadInput(f"{words[0].partition('=')[0]} needs NAME=VALUE, with no space around the =.")
+        if flag in _OWN_FLAGS or any(flag in (guard.flag, f"--no-{guard.flag[2:]}") for guard in GUARD_FIELDS):
+            raise BadInput(f"{flag} is trialtop's, not Harbor's. Put it before the --, or in its own field of a form.")
     if any("\0" in word for word in args.words):
         raise BadInput("An argument holds a NUL character. Remove it.")
     for flag in _STARTS_NO_JOB:
@@ -85,14 +89,10 @@ def _require_runnable(request: RunRequest, args: HarborArgs) -> None:
 def _with_local_path(args: HarborArgs) -> HarborArgs:
     """A form has one field for both kinds of source, and no shell to expand `~`."""
     name = args.get("-d")
-    if name and not args.has("-p", "--repo") and _holds_tasks(Path(name)):
+    if name and not args.has("-p", "--repo") and local_tasks(HarborArgs().plus("-p", name)):
         return args.without("-d").plus("-p", name)
     path = args.local_path
     return args.set("-p", os.path.expanduser(path)) if path and path.startswith("~") else args
-
-
-def _holds_tasks(path: Path) -> bool:
-    return os.path.isdir(path) and (any(path.glob("task.toml")) or any(path.glob("*/task.toml")))
 
 
 def _job_path(request: RunRequest, args: HarborArgs) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 from fnmatch import fnmatchcase
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,9 @@ def local_tasks(args: HarborArgs) -> dict[str, Path]:
     path = Path(args.local_path)
     if is_one_task(args):
         return {path.absolute().name: path}
-    return {file.parent.name: file.parent for file in sorted(path.glob("*/task.toml"))}
+    # Unlike pathlib's, this glob never raises, whatever was typed as the path.
+    files = glob("*/task.toml", root_dir=path, include_hidden=True) if os.path.isdir(path) else []
+    return {name: path / name for name in sorted(map(os.path.dirname, files))}
 
 
 def is_one_task(args: HarborArgs) -> bool:

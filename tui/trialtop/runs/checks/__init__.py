@@ -60,6 +60,7 @@ def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
     # These need no waiting, so no busy machine turns one of their blockers into a note.
     certain = [
         *arguments.check_arguments(parse_args(plan.jobs[0].args), variables),
+        *arguments.check_names(plan),
         *tasks.check_local(args),
         *arguments.check_grid(plan, args),
         *check_cap(plan),
@@ -76,7 +77,7 @@ def _side_by_side(checks: dict[str, Findings]) -> list[Finding]:
             for finding in checks[name]:
                 found[name].append(finding)
         except (Refusal, OSError, ValueError) as error:
-            found[name].append(note(name, f"Not checked. {error}"))
+            found[name].append(note(name, f"Not checked: the {name}. {error}"))
 
     threads = {name: threading.Thread(target=collect, args=(name,), daemon=True) for name in checks}
     deadline = time.monotonic() + DEADLINE_SECONDS
@@ -85,7 +86,7 @@ def _side_by_side(checks: dict[str, Findings]) -> list[Finding]:
     findings = []
     for name, thread in threads.items():
         thread.join(max(0, deadline - time.monotonic()))
-        late = [note(name, "Not checked: no answer in time.")] if thread.is_alive() else []
+        late = [note(name, f"Not checked: the {name}, for want of an answer in time.")] if thread.is_alive() else []
         findings += found[name] + late
     return findings
 

@@ -26,7 +26,7 @@ def check_arguments(typed: HarborArgs, variables: Mapping[str, str]) -> Findings
     if args.agent in NEEDS_MODEL and not args.has("-m"):
         yield blocker("model", f"{args.agent} needs a model.", "-m openrouter/AUTHOR/MODEL")
     if name := args.unpinned_dataset:
-        message = f"{name} has no pinned version, so a later run may get other tasks."
+        message = f"{name} has no pinned version, so a later run may get other tasks. See `harbor dataset list`."
         yield problem("dataset", message, f"{'-d' if args.has('-d') else '-t'} {name.partition('@')[0]}@VERSION")
     if (multiplier := args.get("--timeout-multiplier")) and not args.has("--agent-timeout-multiplier"):
         message = "--timeout-multiplier also scales the build and the verifier, and a small one can kill them."
@@ -48,6 +48,15 @@ def _check_secrets(args: HarborArgs, variables: Mapping[str, str]) -> Findings:
         read = re.fullmatch(r"\w+=\$\{(\w+)\}", value or "")
         if flag in ("--ae", "--ve") and read and read[1] not in variables:
             yield blocker("variables", f"{flag} reads {read[1]}, which is not set.", f"export {read[1]}=…")
+
+
+def check_names(plan: Plan) -> Findings:
+    for job in plan.jobs:
+        if os.path.lexists(job.path):
+            message = f"The job {job.path} exists, and Harbor would resume it."
+            yield blocker(
+                "job", message, f"Choose another --job-name, or: trialtop resume {shlex.quote(str(job.path))}"
+            )
 
 
 def check_grid(plan: Plan, args: HarborArgs) -> Findings:

@@ -56,7 +56,7 @@ def check_leftovers(jobs_dir: Path) -> Findings:
     try:
         kinds = Counter(item.kind for item in leftovers(jobs_dir, Engine()) if not item.refused)
     except DockerDown:
-        yield note("leftovers", "Not checked: Docker cannot be asked.")
+        yield note("leftovers", "Not checked: what ended jobs left, since Docker cannot be asked.")
         return
     if kinds:
         listed = ", ".join(plural(count, kind) for kind, count in kinds.items())

@@ -67,9 +67,13 @@ def _check_prefix(harbor: Path, agent: str, model: str, variables: list[str]) ->
     through_litellm, fix = agent in LITELLM_AGENTS, f"-m {OPENROUTER}{model}"
     if any(name.endswith(("_BASE_URL", "_API_BASE")) and not name.startswith("OPENROUTER") for name in variables):
         through_litellm = through_litellm and provider not in _MAKERS[:3]  # a proxy may take any name
+    keys = sorted({name for name in variables if name.endswith("_API_KEY")})
     if model.endswith(":free"):
         message = f"{model} is OpenRouter's name, and lacks the {OPENROUTER} prefix."
         yield problem("model", message, fix, sure_to_fail=through_litellm)
+    elif not slash and through_litellm and keys == ["OPENROUTER_API_KEY"]:
+        message = f"Without the {OPENROUTER} prefix, {model} does not go to OpenRouter, and no other key is set."
+        yield problem("model", message, f"-m {OPENROUTER}AUTHOR/{model}")
     elif slash and through_litellm and (providers := model_providers(harbor)):
         has_login = any(name.startswith((provider.upper(), "MSWEA_")) for name in variables)
         if provider not in providers:

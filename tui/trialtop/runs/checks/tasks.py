@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trialtop.model.harbor_args import HarborArgs
 from trialtop.runs.checks.findings import Findings, blocker, note, problem
+from trialtop.sources.files import names_in
 from trialtop.sources.harbor import dataset_tasks
 from trialtop.sources.job_config import chosen_tasks, is_one_task, local_tasks, matching
 from trialtop.sources.settings import nearest
@@ -16,7 +17,7 @@ def check_local(args: HarborArgs) -> Findings:
     if not (path := args.local_path):
         return
     if not os.path.exists(path):
-        near = nearest(Path(path).name, (folder.name for folder in Path(path).parent.glob("*/")))
+        near = nearest(Path(path).name, names_in(str(Path(path).parent)))
         yield blocker("tasks", f"{path} does not exist.{near}", "find . -name task.toml")
     elif not (names := list(local_tasks(args))):
         fix = f"find {shlex.quote(path)} -name task.toml"
