@@ -114,6 +114,8 @@ def await_start(jobs: Sequence[Path], seconds: float) -> None:
     for job, each in zip(jobs, seen, strict=True):
         if each.launch and each.launch.failure and not each.state.live:
             raise Refusal(f"{job.name} did not start. {each.launch.failure}")
+    if any(each.state is JobState.STARTING for each in seen):
+        note("Harbor is still starting, and may yet refuse the job. `trialtop status` and `trialtop wait` will say.")
 
 
 def _follow(jobs: Sequence[Path], detach: bool, findings: Sequence[Finding] = ()) -> None:
