@@ -56,6 +56,8 @@ def test_a_misspelt_command_gets_the_nearest_unless_it_is_a_job(trialtop, copy_j
     ("args", "says"),
     [
         (["status", "--jsn"], "--json"),
+        (["--jobs-dir", "jobs", "status"], "trialtop status --jobs-dir"),
+        (["--detach", "run"], "trialtop run --detach"),
         (["run", "-p", "tasks"], "after a --"),
         (["report", "--pass-at", "nan"], "not a reward"),
         (["run", "--max-cost", "", "--", "-p", "x"], "--max-cost is empty"),
@@ -109,6 +111,16 @@ def test_settings_check_the_theme_and_the_keys(trialtop, text, says):
     assert says in trialtop("settings", status=2).err
 
 
+def test_settings_name_a_faulty_theme_and_do_not_count_it_as_in_force(trialtop):
+    write_settings("")
+    (settings_path().parent / "themes").mkdir()
+    (settings_path().parent / "themes/mine.toml").write_text('[colors]\nacent = "teal"')
+    remember(theme="mine")
+    printed = trialtop("settings", "--json")
+    assert "mine.toml" in printed.err and "Did you mean accent?" in printed.err
+    assert {"name": "theme", "value": "dark", "source": "default"} in json.loads(printed.out)["settings"]
+
+
 def test_bash_completes_commands_flags_and_plain_job_names(tmp_path):
     for name in ("tb2", "tb$(touch odd)"):
         (tmp_path / "jobs" / name).mkdir(parents=True)
@@ -119,10 +131,10 @@ def test_bash_completes_commands_flags_and_plain_job_names(tmp_path):
             _trialtop_completion trialtop
             echo "${COMPREPLY[@]}"
         }
-        offer trialtop doc; offer trialtop run --max-c; offer trialtop report t
+        offer trialtop doc; offer trialtop run --max-c; offer trialtop report t; offer trialtop tb
     """
     done = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert done.stdout.splitlines() == ["doctor", "--max-cost", "tb2"]
+    assert done.stdout.splitlines() == ["doctor", "--max-cost", "tb2", "tb2"]
 
 
 def test_a_locale_that_is_not_utf8_prints_a_report(recorded):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 from click.shell_completion import CompletionItem
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from trialtop.model.guard_fields import GUARD_FIELDS
 from trialtop.sources.settings import load_settings
 
 
-def complete_job(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+def complete_job(ctx: click.Context, param: click.Parameter | None, typed: str) -> list[CompletionItem]:
     """Names in the jobs folder; folders, once the text looks like a path or fits no name."""
     try:
         jobs_dir: Path = ctx.params.get("jobs_dir") or load_settings().jobs_dir
@@ -36,6 +37,8 @@ jobs_dir_option = click.option(
     help="The folder of jobs.  [default: ./jobs]",
 )
 job_argument = click.argument("job", required=False, shell_complete=complete_job)
+harbor_option = click.option("--harbor", type=click.Path(), help="The Harbor executable to use.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 
 
@@ -75,6 +78,10 @@ def guard_options[R](command: Callable[..., R]) -> Callable[..., R]:
 
 def has_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def print_json(**fields: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode({"schema": 1, **fields})))
 
 
 def note(message: str) -> None:

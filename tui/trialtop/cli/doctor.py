@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import click
-import msgspec
+from msgspec.structs import replace
 
-from trialtop.cli.common import jobs_dir_option
+from trialtop.cli.common import harbor_option, jobs_dir_option, json_option, print_json
 from trialtop.model.errors import Refusal
 from trialtop.model.launch import Finding, Severity
 from trialtop.model.units import plural
@@ -25,8 +25,8 @@ def finding_lines(findings: Iterable[Finding]) -> list[str]:
 
 @click.command()
 @jobs_dir_option
-@click.option("--harbor", metavar="PATH", help="The Harbor executable to check.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@harbor_option
+@json_option
 def doctor(jobs_dir: Path, harbor: str | None, as_json: bool) -> None:
     """Check that this machine is fit to run a sweep.
 
@@ -37,10 +37,10 @@ def doctor(jobs_dir: Path, harbor: str | None, as_json: bool) -> None:
       trialtop doctor --json
     """
     settings = load_settings()
-    findings = checks.doctor(msgspec.structs.replace(settings, harbor=harbor or settings.harbor), jobs_dir)
+    findings = checks.doctor(replace(settings, harbor=harbor or settings.harbor), jobs_dir)
     blockers = sum(finding.severity is Severity.BLOCKER for finding in findings)
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode({"schema": 1, "ok": not blockers, "findings": findings})))
+        print_json(ok=not blockers, findings=findings)
     else:
         click.echo("\n".join(finding_lines(findings)))
     if blockers:

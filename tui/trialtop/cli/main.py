@@ -6,8 +6,10 @@ import os
 import re
 import sys
 from difflib import get_close_matches
+from itertools import pairwise
 
 import click
+from click.shell_completion import CompletionItem
 
 from trialtop.model.errors import Refusal
 from trialtop.sources.text import safe
@@ -54,10 +56,18 @@ class Commands(click.Group):
             args = [*args[1:2], "--help"]
         if ctx.resilient_parsing or (args and args[0] in (*MODULE_OF_COMMAND, "--help", "-h", "--version")):
             return super().parse_args(ctx, args)
+        for before, word in pairwise(args if args and args[0].startswith("-") else ()):
+            if word in MODULE_OF_COMMAND and before not in ("--jobs-dir", "--reward"):
+                ctx.fail(f"Options follow the command: trialtop {word} {args[0]} …")
         near = get_close_matches(args[0], MODULE_OF_COMMAND, 1, 0.75) if args else None
         if near and not _names_jobs(args):
             ctx.fail(f"There is no command or job {args[0]!r}. Did you mean {near[0]}?")
         return super().parse_args(ctx, ["cockpit", *args])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        from trialtop.cli.common import complete_job
+
+        return super().shell_complete(ctx, incomplete) or complete_job(ctx, None, incomplete)
 
 
 def _names_jobs(args: list[str]) -> bool:

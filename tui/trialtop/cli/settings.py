@@ -5,6 +5,8 @@ from typing import Any
 import click
 import msgspec
 
+from trialtop.cli.common import json_option, note, print_json
+from trialtop.model.errors import BadInput
 from trialtop.model.guard_fields import guard_texts
 from trialtop.model.settings import Settings
 from trialtop.sources.remembered import recall
@@ -14,9 +16,9 @@ from trialtop.sources.text import safe_line
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def settings(as_json: bool) -> None:
-    """Check the settings file, and show each value in force and where it came from.
+    """Check the settings file and the themes, and show each value in force and where it came from.
 
     \b
     Example:
@@ -24,8 +26,7 @@ def settings(as_json: bool) -> None:
     """
     rows = [{"name": name, "value": _masked(value), "source": source} for name, value, source in _in_force()]
     if as_json:
-        shown = {"schema": 1, "file": safe_line(str(settings_path()), 4096), "settings": rows}
-        click.echo(msgspec.json.format(msgspec.json.encode(shown)))
+        print_json(file=safe_line(str(settings_path()), 4096), settings=rows)
         return
     click.echo(f"{settings_path()}{'' if settings_path().exists() else ' (no such file: it is optional)'}\n")
     width = max(len(row["name"]) for row in rows)
@@ -37,17 +38,24 @@ def settings(as_json: bool) -> None:
 def _in_force() -> list[tuple[str, Any, str]]:
     # Imported here, so that `--help` and completion do not pay for Textual's colours.
     from trialtop.ui.keys import bound_keys
-    from trialtop.ui.themes import DEFAULT_THEME, load_theme
+    from trialtop.ui.themes import DEFAULT_THEME, load_theme, theme_files
 
     loaded, written = load_settings(), flattened(written_settings())
-    remembered = recall().theme
     if loaded.theme:
         load_theme(loaded.theme)
+    themes = set(theme_files())
+    for name in sorted(themes):
+        try:
+            load_theme(name)
+        except BadInput as fault:
+            note(safe_line(str(fault), 2000))
+            themes.remove(name)
     values = _values(loaded) | {f"keys.{action}": ",".join(keys) for action, keys in bound_keys(loaded.keys).items()}
-    values["theme"] = remembered or loaded.theme or DEFAULT_THEME
+    values["theme"] = loaded.theme or DEFAULT_THEME
     in_file = {".".join(name.split(".")[:parts]) for name in written for parts in range(1, name.count(".") + 2)}
     sources = {name: "file" if name in in_file else "default" for name in values}
-    sources |= {"theme": "remembered"} if remembered else {}
+    if chosen := recall().theme:
+        values["theme"], sources["theme"] = (chosen, "remembered") if chosen in themes else (DEFAULT_THEME, "default")
     return [(name, value, sources[name]) for name, value in values.items()]
 
 
