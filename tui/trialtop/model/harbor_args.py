@@ -136,11 +136,11 @@ def pair_text(key: str, value: Any) -> str:
 
 def args_of_config(config: Any) -> tuple[str, ...]:
     """The arguments that say what a job config says of its first dataset and agent. Odd parts are left out."""
-    config = _table(config)
-    dataset, task, agent = (_table(_items(config.get(key), 1)[0]) for key in ("datasets", "tasks", "agents"))
-    sandbox = _table(config.get("environment"))
+    config = as_table(config)
+    dataset, task, agent = (as_table(_items(config.get(key), 1)[0]) for key in ("datasets", "tasks", "agents"))
+    sandbox = as_table(config.get("environment"))
     agent_name = agent.get("import_path") or agent.get("name")
-    models = [_table(entry).get("model_name") for entry in _items(config.get("agents"))]
+    models = [as_table(entry).get("model_name") for entry in _items(config.get("agents"))]
     values: dict[str, list[Any]] = {
         "-p": [dataset.get("path") or (None if dataset else task.get("path"))],
         "-d": [_versioned(dataset)],
@@ -155,14 +155,14 @@ def args_of_config(config: Any) -> tuple[str, ...]:
         "-l": [dataset.get("n_tasks")],
         "-a": [agent_name],
         "-m": list(dict.fromkeys(model for model in models if isinstance(model, str))),
-        "--ak": [pair_text(*pair) for pair in _table(agent.get("kwargs")).items()],
-        "--ae": [f"{name}={value}" for name, value in _table(agent.get("env")).items()],
+        "--ak": [pair_text(*pair) for pair in as_table(agent.get("kwargs")).items()],
+        "--ae": [f"{name}={value}" for name, value in as_table(agent.get("env")).items()],
         "-k": [_unless(config.get("n_attempts"), 1)],
         "-n": [config.get("n_concurrent_trials")],
         "-e": [sandbox.get("import_path") or _unless(sandbox.get("type"), "docker")],
-        "--ek": [pair_text(*pair) for pair in _table(sandbox.get("kwargs")).items()],
+        "--ek": [pair_text(*pair) for pair in as_table(sandbox.get("kwargs")).items()],
         "--override-memory-mb": [sandbox.get("override_memory_mb")],
-        "--verifier": [_table(config.get("verifier")).get("import_path")],
+        "--verifier": [as_table(config.get("verifier")).get("import_path")],
         "--timeout-multiplier": [_unless(config.get("timeout_multiplier"), 1)],
     }
     for phase in _TIMEOUT_PHASES:
@@ -171,7 +171,7 @@ def args_of_config(config: Any) -> tuple[str, ...]:
     return tuple(word for flag, value in given for word in (flag, str(value)))
 
 
-def _table(value: Any) -> dict[str, Any]:
+def as_table(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 

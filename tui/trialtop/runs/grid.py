@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trialtop.model.errors import BadInput
-from trialtop.model.harbor_args import HarborArgs, pair_text
+from trialtop.model.harbor_args import HarborArgs, as_table, pair_text
 from trialtop.model.launch import PlannedJob, RunRequest
 from trialtop.model.settings import ModelHost
 from trialtop.sources.settings import nearest
@@ -34,8 +34,7 @@ def plan_grid(request: RunRequest, args: HarborArgs, path: Path, hosts: dict[str
     host_models = {_pin(name): own_name for name, own_name in request.host_models}
     for pin in host_models.keys() - pins.values():
         raise BadInput(f"--host-model names {pin}, which is not in --providers.{nearest(pin, pins.values())}")
-    outside = {name: hosts[name] for name in pins if name in hosts}
-    if outside:
+    if hosts.keys() & pins:
         _require_separate_keys(args)
     keys = {host.key_variable for host in hosts.values()}
 
@@ -43,7 +42,7 @@ def plan_grid(request: RunRequest, args: HarborArgs, path: Path, hosts: dict[str
     for name in request.providers:
         pin = pins[name]
         own_name = host_models.get(pin)
-        if host := outside.get(name):
+        if host := hosts.get(name):
             own_name = own_name or model.removeprefix(OPENROUTER).removesuffix(":free")
             arm = _outside_arm(args, host, own_name, request.reasoning)
             copied: tuple[tuple[str, str], ...] = ((_HOST_KEY, host.key_variable),)
@@ -79,7 +78,7 @@ def _require_pinnable(request: RunRequest, args: HarborArgs) -> None:
 
 def _require_separate_keys(args: HarborArgs) -> None:
     options = args.pairs("--ak")
-    own_key = any("api_key" in _table(options.get(name)) for name in ("llm_kwargs", CALL_KWARGS))
+    own_key = any("api_key" in as_table(options.get(name)) for name in ("llm_kwargs", CALL_KWARGS))
     if own_key or "api_base" in options or args.has("--env-file", "--base-url", "--api-key-name"):
         raise BadInput(
             "--env-file, --base-url, --api-key-name, api_base and api_key would reach every host of the grid. "
@@ -89,7 +88,7 @@ def _require_separate_keys(args: HarborArgs) -> None:
 
 def _openrouter_arm(args: HarborArgs, pin: str, model: str, reasoning: str | None) -> HarborArgs:
     body = _with_reasoning(_own_body(args), reasoning)
-    provider = {name: value for name, value in _table(body.pop("provider", None)).items() if name not in _ROUTING}
+    provider = {name: value for name, value in as_table(body.pop("provider", None)).items() if name not in _ROUTING}
     if pin != AUTO:
         provider |= {"only": [pin], "allow_fallbacks": False}
     routed = args.set("-m", OPENROUTER + model.removeprefix(OPENROUTER))
@@ -108,7 +107,7 @@ def _outside_arm(args: HarborArgs, host: ModelHost, model: str, reasoning: str |
 
 def _with_reasoning(body: dict[str, Any], reasoning: str | None) -> dict[str, Any]:
     if reasoning == "on":
-        effort = {name: value for name, value in _table(body.get("reasoning")).items() if value != "none"}
+        effort = {name: value for name, value in as_table(body.get("reasoning")).items() if value != "none"}
         return body | {"reasoning": effort | {"enabled": True}}
     return body | {"reasoning": {"effort": "none"}} if reasoning else body
 
@@ -121,7 +120,7 @@ def _call_kwargs(args: HarborArgs) -> dict[str, Any]:
 
 
 def _own_body(args: HarborArgs) -> dict[str, Any]:
-    return _table(_call_kwargs(args).get("extra_body"))
+    return as_table(_call_kwargs(args).get("extra_body"))
 
 
 def _with_body(args: HarborArgs, body: dict[str, Any]) -> HarborArgs:
@@ -148,9 +147,5 @@ def _names_in(pair: str | None) -> set[str]:
 
 def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     """One level deep, as far as hosts nest their options."""
-    nested = {name: _table(base.get(name)) | value for name, value in top.items() if isinstance(value, dict)}
+    nested = {name: as_table(base.get(name)) | value for name, value in top.items() if isinstance(value, dict)}
     return base | top | nested
-
-
-def _table(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}

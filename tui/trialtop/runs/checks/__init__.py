@@ -23,9 +23,7 @@ DEADLINE_SECONDS = 2.3
 def doctor(settings: Settings, jobs_dir: Path) -> list[Finding]:
     checks = {
         "harbor": install.check_harbor(settings.harbor),
-        "docker": docker.check_engine(),
-        "compose": docker.check_compose(),
-        "leftovers": docker.check_leftovers(jobs_dir),
+        **docker.checks(jobs_dir),
         "disk": machine.check_disk(jobs_dir, with_docker=True),
         "memory": machine.check_memory(),
         "logout": machine.check_logout(),
@@ -41,12 +39,7 @@ def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
     variables = harbor_variables(args)
     checks = {"harbor": install.check_harbor(str(plan.harbor)), "agent": install.check_agent(plan.harbor, args)}
     if args.local_docker:
-        checks |= {
-            "docker": docker.check_engine(),
-            "compose": docker.check_compose(),
-            "leftovers": docker.check_leftovers(jobs_dir),
-            "memory": machine.check_load(args, len(arms)),
-        }
+        checks |= docker.checks(jobs_dir) | {"memory": machine.check_load(args, len(arms))}
     else:
         checks["sandbox"] = install.check_sandbox(plan.harbor, args, variables)
     checks |= {

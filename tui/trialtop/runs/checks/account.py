@@ -1,13 +1,13 @@
 """The OpenRouter key: is it valid, and has it the credit or the free requests?"""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 
 from trialtop.model.harbor_args import HarborArgs
 from trialtop.model.launch import Finding
 from trialtop.model.openrouter import Account
 from trialtop.model.units import money, plural
-from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
+from trialtop.runs.checks.findings import Findings, note, ok, problem
 from trialtop.runs.grid import OPENROUTER
 from trialtop.sources.job_config import planned_trials
 from trialtop.sources.openrouter import BadKey, api_key, read_account
@@ -31,17 +31,9 @@ def openrouter_models(args: HarborArgs) -> list[str]:
 
 
 def check_key() -> Findings:
-    if not api_key():
-        yield problem("key", "OPENROUTER_API_KEY is not set. Only OpenRouter's models need it.", EXPORT_KEY)
-        return
-    try:
-        account = read_account()
-    except BadKey:
-        yield blocker("key", "OpenRouter refuses the key in OPENROUTER_API_KEY.", EXPORT_KEY)
-        return
-    yield _valid(account)
-    yield from _check_credit(account, None, sure_to_fail=False)
-    yield from _check_free_requests(account, None, sure_to_fail=False)
+    if account := (yield from _read_account(sure_to_fail=bool(api_key()))):
+        yield from _check_credit(account, None, sure_to_fail=False)
+        yield from _check_free_requests(account, None, sure_to_fail=False)
 
 
 def check_key_for(arms: list[HarborArgs], variables: Mapping[str, str], cap: float | None) -> Findings:
@@ -53,15 +45,8 @@ def check_key_for(arms: list[HarborArgs], variables: Mapping[str, str], cap: flo
         yield note("key", "Not checked: Harbor gets its key or its URL from an argument or a file.")
         return
     built_in = ":" not in arms[0].agent  # a custom agent may have a key of its own
-    if not api_key():
-        yield problem("key", "OPENROUTER_API_KEY is not set.", EXPORT_KEY, sure_to_fail=built_in)
+    if not (account := (yield from _read_account(sure_to_fail=built_in))):
         return
-    try:
-        account = read_account()
-    except BadKey:
-        yield problem("key", "OpenRouter refuses the key in OPENROUTER_API_KEY.", EXPORT_KEY, sure_to_fail=built_in)
-        return
-    yield _valid(account)
     if any(not _is_free(model) for arm in arms for model in openrouter_models(arm)):
         yield from _check_credit(account, cap, sure_to_fail=built_in)
     if free := [arm for arm in arms if any(map(_is_free, openrouter_models(arm)))]:
@@ -75,13 +60,23 @@ def _is_free(model: str) -> bool:
     return model.endswith((":free", "/free"))
 
 
-def _valid(account: Account) -> Finding:
+def _read_account(*, sure_to_fail: bool) -> Generator[Finding, None, Account | None]:
+    """Says whether the key is valid, and returns its account if it is."""
+    try:
+        account = read_account() if api_key() else None
+    except BadKey:
+        account = None
+    if account is None:
+        fault = "OpenRouter refuses the key in {}." if api_key() else "{} is not set. OpenRouter's models need it."
+        yield problem("key", fault.format("OPENROUTER_API_KEY"), EXPORT_KEY, sure_to_fail=sure_to_fail)
+        return None
     facts = [
         account.limit_left is not None and f"{money(account.limit_left)} left of its limit",
         account.credits is not None and f"{money(account.credits)} of credit",
         account.free_requests_left is not None and f"{plural(account.free_requests_left, 'free request')} left today",
     ]
-    return ok("key", ", ".join(["The key is valid", *(fact for fact in facts if fact)]))
+    yield ok("key", ", ".join(["The key is valid", *(fact for fact in facts if fact)]))
+    return account
 
 
 def _check_credit(account: Account, cap: float | None, *, sure_to_fail: bool) -> Findings:

@@ -23,6 +23,10 @@ def ask(*command: str) -> subprocess.CompletedProcess[str]:
         raise TimeoutError(f"{command[0]} did not answer.") from None
 
 
+def checks(jobs_dir: Path) -> dict[str, Findings]:
+    return {"docker": check_engine(), "compose": check_compose(), "leftovers": check_leftovers(jobs_dir)}
+
+
 def check_engine() -> Findings:
     if not shutil.which("docker"):
         yield blocker("docker", "Docker is not installed.", "curl -fsSL https://get.docker.com | sudo sh")

@@ -18,10 +18,10 @@ from trialtop.model.units import plural, size
 from trialtop.runs.checks.docker import ask
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.sources.docker import Engine
+from trialtop.sources.files import MIB, read_text
 from trialtop.sources.host import HostSampler
 from trialtop.sources.job_config import chosen_tasks, local_tasks
 
-MIB = 2**20
 USUAL_TASK_MIB = 2048
 LOG_HEADROOM = 10**9
 DOCKER_NETWORKS = 30  # what Docker's default address pools hold
@@ -37,9 +37,8 @@ def check_disk(jobs_dir: Path, *, with_docker: bool, floor: int | None = None) -
         yield blocker("disk", f"Jobs cannot be written under {nearest}.", "trialtop run --jobs-dir ~/jobs …")
     for disk in HostSampler(jobs_dir, Engine(timeout=1).data_paths if with_docker else tuple).sample().disks:
         free = f"{size(disk.free)} free at {disk.path} ({disk.label})"
-        holds_images = with_docker and "Docker" in disk.label
         # With Docker down, its images are most likely on the jobs' disk.
-        headroom = DISK_HEADROOM if holds_images or (with_docker and disk.label == "jobs") else LOG_HEADROOM
+        headroom = DISK_HEADROOM if with_docker and ("Docker" in disk.label or disk.label == "jobs") else LOG_HEADROOM
         fix = "trialtop clean" if with_docker else f"du -xh -d1 {shlex.quote(disk.path)}"
         if disk.free < headroom:
             why = ", since a task's image can take 6 GB" if with_docker else ""
@@ -53,17 +52,13 @@ def check_disk(jobs_dir: Path, *, with_docker: bool, floor: int | None = None) -
             yield problem("disk", message, "--min-free-disk auto")
 
 
-def _host() -> Host:
-    return HostSampler(Path(), tuple).sample()
-
-
 def _memory_of(host: Host) -> str:
     swap = f"{size(host.swap_total - host.swap_used, binary=True)} of swap" if host.swap_total else "no swap"
     return f"{size(host.memory_available, binary=True)} of RAM available and {swap}"
 
 
 def check_memory() -> Findings:
-    host = _host()
+    host = HostSampler(Path(), tuple).sample()
     fit = max(1, min(host.cores, host.memory_available // (USUAL_TASK_MIB * MIB)))
     room = f"{plural(host.cores, 'core')}, {_memory_of(host)}: room for about {plural(fit, 'trial')} at once"
     if host.swap_total or host.memory_total > 8 * 2**30:
@@ -85,18 +80,19 @@ class _Limits(msgspec.Struct):
 
 def _task_limits(args: HarborArgs) -> list[_Limits]:
     folders = local_tasks(args)
-    files = (folders[name] / "task.toml" for name in chosen_tasks(args, list(folders)))
-    tables = (tomllib.loads(file.read_text("utf-8-sig")).get("environment", {}) for file in files)
+    texts = (read_text(f"{folders[name]}/task.toml", MIB) for name in chosen_tasks(args, list(folders)))
+    tables = (tomllib.loads(text).get("environment", {}) for text in texts)
     return [msgspec.convert(table, _Limits, strict=False) for table in tables]
 
 
 def check_load(args: HarborArgs, arms: int) -> Findings:
     """Counts the worst case: the hungriest tasks all at once, in every arm."""
-    host, limits = _host(), _task_limits(args)
+    host, limits = HostSampler(Path(), tuple).sample(), _task_limits(args)
     repeats = args.attempts * max(1, len(args.all("-m")))
-    asked = sorted((args.number("--override-memory-mb") or limit.mib for limit in limits), reverse=True)
+    override = args.number("--override-memory-mb")
+    asked = sorted((override or limit.mib for limit in limits), reverse=True)
     each_arm = [mib for mib in asked[: args.concurrency] for _ in range(min(repeats, args.concurrency))]
-    assumed = args.number("--override-memory-mb") or USUAL_TASK_MIB
+    assumed = override or USUAL_TASK_MIB
     per_arm = min(args.concurrency, len(each_arm) or args.concurrency)
     need = (sum(each_arm[:per_arm]) or assumed * per_arm) * arms * MIB
     at_once = per_arm * arms
