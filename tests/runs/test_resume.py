@@ -17,6 +17,7 @@ from trialtop.model.trial import State
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel
 from trialtop.runs.resume import NothingToRun, plan_resume, resume
+from trialtop.sources.state import latest_launch
 
 
 def first_calls(lab):
@@ -55,6 +56,7 @@ def test_a_killed_plain_job_resumes_under_the_gate_from_another_folder(lab, any_
 
     plan = plan_resume(path, Settings(), harbor=str(any_harbor))
     assert "runs 1 trial (1 lost) and keeps 3 trials (1 passed, 1 failed, 1 errored)" in plan.description
+    assert "no cost cap" in plan.description
     assert "notes" in plan.description and "lab_plugin:Agent" in plan.description
     with ThreadPoolExecutor(2) as threads:
         resumes = [threads.submit(resume, plan) for _ in range(2)]
@@ -75,12 +77,13 @@ def test_a_killed_plain_job_resumes_under_the_gate_from_another_folder(lab, any_
         plan_resume(path, Settings())
 
 
-def test_retry_chooses_by_cause_and_brings_the_env_file_back(lab, monkeypatch):
+def test_retry_chooses_by_cause_and_brings_the_guards_and_env_file_back_even_after_a_move(lab, monkeypatch):
     Path("keys.env").write_text(f"OPENROUTER_API_KEY={lab.openrouter.key}\n")
     monkeypatch.delenv("OPENROUTER_API_KEY")
     lab.openrouter.fail("chat", "down", times=1)
-    path = launch([*lab.args("crash", "fast", "overclaim", n=1), "--env-file", "keys.env"])
+    path = launch([*lab.args("crash", "fast", "overclaim", n=1), "--env-file", "keys.env"], max_time=3600)
     assert ended(path).counts.errored == 2
+    path = path.rename(lab.folder / "moved job")
 
     asked = lab.trialtop("retry", path, "--cause", "provider", status=1)
     assert "fast-1" in asked.stderr and "--yes" in asked.stderr and look(path).replaced == 0
@@ -89,6 +92,12 @@ def test_retry_chooses_by_cause_and_brings_the_env_file_back(lab, monkeypatch):
     job = ended(path)
     assert states(job) == [("crash-1", "errored"), ("fast-1", "passed"), ("overclaim-1", "failed")]
     assert (job.replaced, first_calls(lab)) == (1, ["fast-1", "fast-1", "overclaim-1"])
+    assert job.launch.guards.max_time == 3600
+
+    forged = shutil.copytree(latest_launch(path).folder, lab.folder / "forged", ignore=lambda *_: ["wake", "plugins"])
+    path = path.rename(lab.folder / "a stranger's")
+    (path / "trialtop.json").write_text(json.dumps({"launch": str(forged)}))
+    assert plan_resume(path, Settings(), retry=True).guards.max_time is None
 
 
 def test_a_resume_that_fails_leaves_the_job_as_it_was(lab, any_harbor, monkeypatch):
@@ -109,7 +118,7 @@ def test_a_resume_that_fails_leaves_the_job_as_it_was(lab, any_harbor, monkeypat
     Path(args[1], "fast-1/instruction.md").write_text("Another task altogether.")
     failed = lab.trialtop("resume", path, "--yes", status=1)
     job = ended(path)
-    assert "lock" in failed.stderr.splitlines()[-1]
+    assert "has changed" in failed.stderr.splitlines()[-1]
     assert files() == saved
     assert (job.state, states(job), job.replaced) == (JobState.CANCELLED, before, 0)
 

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shlex
 import shutil
 import tarfile
 import time
@@ -38,7 +39,9 @@ def movable_folders(job: Path, trials: Iterable[Replaced]) -> list[Path]:
     inside = (path for folder in folders if not folder.is_symlink() for path in (folder, *folder.rglob("*")))
     # A container can leave files that only root may read or remove.
     if not os.access(job, os.W_OK) or not all(map(_may_move, inside)):
-        raise Refusal(f'Some files of {job.name} are not yours to move. Run: sudo chown -R "$USER" {job}')
+        raise Refusal(
+            f'Some files of {job.name} are not yours to move. Run: sudo chown -R "$USER" {shlex.quote(str(job))}'
+        )
     return folders
 
 

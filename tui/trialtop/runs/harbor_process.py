@@ -122,8 +122,18 @@ def asks_something(printed: str) -> bool:
     return re.search(r"[(\[]y/n[)\]]:? *\Z", printed, re.IGNORECASE) is not None
 
 
-def last_words(printed: str) -> str:
-    """Harbor's reason for leaving: what follows its last traceback's frames, or else the end of what it printed."""
+def why_it_left(printed: str, exit_status: int | None) -> str:
+    """`exit_status` is None for a Harbor that an earlier supervisor started."""
+    if exit_status and exit_status < 0:
+        return f"Harbor was killed by signal {-exit_status}."
+    words = _last_words(printed)
+    if "does not match the resolved job lock" in words:
+        return "A task or its dataset has changed since the job's lock.json was written. Undo that, or start a new job."
+    return words or "Harbor gave no reason."
+
+
+def _last_words(printed: str) -> str:
+    """What follows Harbor's last traceback's frames, or else the end of what it printed."""
     ungrouped = re.sub(r"^ +(?:\+.*|\| ?)", "", printed, flags=re.MULTILINE)  # the margin of an ExceptionGroup
     _, traceback, rest = ungrouped.rpartition("Traceback (most recent call last)")
     if traceback:

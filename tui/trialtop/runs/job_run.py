@@ -101,13 +101,13 @@ class JobRun:
         cancelled = self._guardian.control.cancelled_at is not None or exit_status == 130
         if not self.status.began:
             if not cancelled and not self.status.failure:
-                self.status.failure = harbor_process.last_words(printed) or f"Harbor left with status {exit_status}."
+                self.status.failure = harbor_process.why_it_left(printed, exit_status)
             self.status.cancelled |= cancelled
             self._undo()
             return False
         self.status.cancelled = cancelled
         if not cancelled:
-            self.journal.event("died", f"Harbor died (status {exit_status}). {harbor_process.last_words(printed)}")
+            self.journal.event("died", f"The job died. {harbor_process.why_it_left(printed, exit_status)}")
         if self.member.docker:
             with locked_if_there(self.path):
                 freed = tidy_up(self.path)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trialtop.model import units
 from trialtop.model.causes import RULES
@@ -15,7 +16,7 @@ from trialtop.model.guard_fields import parse_guards
 from trialtop.model.job import Job, JobState
 from trialtop.model.launch import Guards
 from trialtop.model.settings import Settings
-from trialtop.model.supervision import Begin, Control, RunStatus, Spec
+from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec
 from trialtop.model.trial import Cause, State, Trial
 from trialtop.runs import resume_checks as checks
 from trialtop.runs.archive import movable_folders, replacement
@@ -25,7 +26,7 @@ from trialtop.sources.harbor import find_harbor
 from trialtop.sources.job import read_job
 from trialtop.sources.presence import look_again
 from trialtop.sources.settings import nearest
-from trialtop.sources.state import latest_launch
+from trialtop.sources.state import LaunchState, all_launches, latest_launch
 from trialtop.sources.text import safe_line
 
 
@@ -53,14 +54,15 @@ def plan_resume(
 ) -> ResumePlan:
     """Checks everything and changes nothing. Guards are those of the job's last launch, with `guard_texts` on top."""
     _require_known(causes)
-    earlier = latest_launch(path)
-    guards = parse_guards(guard_texts, earlier.control.guards if earlier else settings.guards)
-    members = {Path(member.path): member for member in earlier.spec.members} if earlier else {}
+    here = latest_launch(path)
+    members = {Path(member.path): member for member in here.spec.members} if here else {}
     paths = [each for each in members if each.exists()] if path.exists() and members else [path]
     look_again()
     for each in paths:
         checks.require_idle(each)
     jobs = [read_job(each, settings.scoring) for each in paths]
+    earlier = here or _launch_before_move(jobs[0])
+    guards = parse_guards(guard_texts, earlier.control.guards if earlier else settings.guards)
     chosen = {job.path: _chosen(job, retry, causes) for job in jobs}
     # A retry that a reboot cut short has archived its trials, though Harbor's result still says finished.
     cut_short = earlier is not None and any(run.archive for run in earlier.status.runs)
@@ -72,7 +74,7 @@ def plan_resume(
     if guards.max_cost is not None and spent >= guards.max_cost:
         raise Refusal(
             f"{path.name} has spent {units.money(spent)}, and its cap is {units.money(guards.max_cost)}. "
-            f"Raise it: trialtop {'retry' if retry else 'resume'} {path.name} --max-cost USD"
+            "Raise it with --max-cost USD."
         )
 
     own_harbor = earlier.spec.harbor if earlier and Path(earlier.spec.harbor).exists() else None
@@ -87,11 +89,13 @@ def plan_resume(
         config = checks.read_config(job)
         lines += _describe(job, chosen[job.path], movable_folders(job.path, begins[-1].replace))
         if job.path not in members:
-            members[job.path] = checks.inferred_member(job, config, settings.hosts)
+            members[job.path] = _moved_member(job, earlier) or checks.inferred_member(job, config, settings.hosts)
             lines.append(_what_it_runs(config))
         members[job.path] = checks.checked_member(job, config, members[job.path], executable)
     if guards.max_cost is not None:
         lines.append(f"{units.money(spent)} of the {units.money(guards.max_cost)} cap is spent.")
+    elif earlier is None:
+        lines.append("The guards of its earlier runs, if any, are not known here. It has no cost cap: see --max-cost.")
     cwd = earlier.spec.cwd if earlier else os.getcwd()
     spec = Spec(str(executable), tuple(members[job.path] for job in jobs), cwd, settings.scoring, spent)
     return ResumePlan("\n".join(lines), spec, tuple(begins), tuple(runs), guards)
@@ -107,6 +111,17 @@ def resume(plan: ResumePlan) -> tuple[Path, ...]:
                 raise Refusal(f"{path.name} has been resumed in the meantime. Look at it again.")
         hand_over(plan.spec, plan.begins, plan.runs, Control(plan.guards))
     return tuple(path for path, run in zip(paths, plan.runs, strict=True) if run.ended is None)
+
+
+def _launch_before_move(job: Job) -> LaunchState | None:
+    """By name alone: the record may be a stranger's, and must not lead to a state folder of its own making."""
+    return next((launch for launch in all_launches() if job.record and launch.folder.name == job.record.launch), None)
+
+
+def _moved_member(job: Job, launch: LaunchState | None) -> Member | None:
+    members = launch.spec.members if launch else ()
+    same = (member for member in members if job.record and member.record.pin == job.record.pin)
+    return next((replace(member, path=str(job.path)) for member in same), None)
 
 
 def _require_known(causes: Sequence[str]) -> None:

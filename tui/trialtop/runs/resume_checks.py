@@ -75,7 +75,7 @@ def read_config(job: Job) -> SavedConfig:
 def require_idle(path: Path) -> None:
     now = presence(path)
     if now.state.live:
-        raise Refusal(f"{path.name} is {now.state}, and a second Harbor would delete its running trials.")
+        raise Refusal(f"{path.name} is {now.state}, and a second Harbor would delete its trials. Wait, or cancel it.")
     if now.state is JobState.UNKNOWN:
         raise Refusal(f"Another user's Harbor may be running {path.name}. Resume it as that user.")
 
