@@ -123,6 +123,16 @@ def test_the_command_runs_with_no_room_for_temporary_files(tmp_path, monkeypatch
     assert "The disk is full." in (tmp_path / "heard").read_text()
 
 
+def test_a_job_whose_folder_goes_is_cancelled(lab):
+    listener = Listener(lab.folder)
+    path = launch(lab.args("block:2", n=1), on_event=listener.command)
+    until(path, lambda job: job.state is JobState.RUNNING and lab.openrouter.waiting)
+    path.rename(lab.jobs / "moved")
+
+    assert "moved or deleted" in wait_until(lambda: listener.heard)[0][1]["message"]
+    assert len({call.task for call in lab.openrouter.calls}) == 1
+
+
 def test_no_credit_holds_the_sweep_for_the_user_and_a_retry_then_loses_nothing(lab, any_harbor):
     listener = Listener(lab.folder)
     lab.openrouter.fail("chat", "broke")

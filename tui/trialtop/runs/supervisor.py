@@ -154,7 +154,10 @@ class Supervisor:
             self._tell("cost", "Some trials do not tell their cost, so the cap counts all that the key spends.")
         # A cap that the very last trial reaches has nothing left to save.
         work_left = any(not run.status.began or _unfinished(run.job) for run in self._working())
-        if self.control.cancelled_at is None and work_left and (reason := self._cap_reached()):
+        # Harbor would go on paying for trials in a folder that is no job, and the cap would start from nothing.
+        gone = any(run.status.began and not (run.path / "config.json").exists() for run in self._working())
+        reason = "a job's folder was moved or deleted while it ran" if gone else work_left and self._cap_reached()
+        if self.control.cancelled_at is None and reason:
             now = time.time()
             self.control = replace(self.control, cancelled_at=now, cancel_reason=reason)
             self._tell("cancel", f"Cancelling: {reason}.")
