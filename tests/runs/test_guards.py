@@ -2,16 +2,18 @@ import pytest
 from msgspec.structs import replace
 
 from tests.lab.waiting import wait_until
-from tests.runs.live import Listener, ended, events, held, kill_supervisor, launch, look, plan, states, until
+from tests.runs.live import Listener, ended, events, held, kill_supervisor, launch, look, states, until
 from trialtop.model.errors import BadInput, Refusal
+from trialtop.model.harbor_args import parse_args
 from trialtop.model.job import Job, JobState
 from trialtop.model.launch import Severity
 from trialtop.model.settings import Settings
 from trialtop.model.trial import Arm, State, Trial
 from trialtop.runs import control
+from trialtop.runs.checks.cost_cap import check_cap
 from trialtop.runs.on_event import require_runnable, run_command
 from trialtop.runs.resume import plan_resume, resume
-from trialtop.runs.spending import Spending, check_cap
+from trialtop.runs.spending import Spending
 from trialtop.sources.state import latest_launch
 
 SILENT_AGENT = """
@@ -74,10 +76,10 @@ def test_the_keys_usage_stands_in_for_an_agent_that_tells_no_cost(lab):
 def test_a_cap_that_nothing_could_enforce_is_refused(lab, monkeypatch, agent, key, severities):
     if not key:
         monkeypatch.delenv("OPENROUTER_API_KEY")
-    args = lab.args("fast", agent=agent)
+    args = parse_args(lab.args("fast", agent=agent))
 
-    assert [finding.severity for finding in check_cap(plan(args, max_cost=1))] == severities
-    assert check_cap(plan(args)) == []
+    assert [finding.severity for finding in check_cap(args, 1)] == severities
+    assert list(check_cap(args, None)) == []
 
 
 @pytest.mark.parametrize(("state", "holds"), [(State.FAILED, True), (State.RUNNING, False), (State.ERRORED, False)])

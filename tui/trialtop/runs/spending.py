@@ -10,40 +10,22 @@ from trialtop.model.errors import Refusal
 from trialtop.model.harbor_args import HarborArgs, parse_args
 from trialtop.model.holds import Hold
 from trialtop.model.job import Job
-from trialtop.model.launch import Finding, Plan, Severity
+from trialtop.model.summary import JUDGED
 from trialtop.model.trial import State, Trial
 from trialtop.model.usage import sum_known
-from trialtop.sources.job_config import with_config
 from trialtop.sources.openrouter import api_key, read_account
 
 FREE_AGENTS = ("oracle", "nop", "trialtop.demo.agent:ScriptedAgent", "scripted")
-TELLING_AGENTS = ("terminus", "terminus-1", "terminus-2", "mini-swe-agent", "opencode")  # with each call
-LATE_AGENTS = ("claude-code", "codex", "gemini-cli")  # as a trial ends
-JUDGED = (State.PASSED, State.FAILED)
 KEY_SECONDS = 3.0
 FIRST_REPLY_SECONDS = 60.0
 STALE_SECONDS = 120.0
-
-
-def check_cap(plan: Plan) -> list[Finding]:
-    """Refuses a cost cap that nothing could enforce."""
-    args = with_config(parse_args(plan.jobs[0].args))
-    if plan.request.guards.max_cost is None or args.agent in FREE_AGENTS + TELLING_AGENTS:
-        return []
-    unknown = f"{args.agent} may not tell its cost while it runs"
-    if _may_use_key(args):
-        return [Finding("cost cap", Severity.NOTE, f"{unknown}; then the cap counts all that the key spends.")]
-    if args.agent in LATE_AGENTS:
-        return [Finding("cost cap", Severity.WARNING, f"{args.agent} tells its cost only as each trial ends.")]
-    fix = "use an openrouter/ model and export OPENROUTER_API_KEY, or leave out --max-cost"
-    return [Finding("cost cap", Severity.BLOCKER, f"{unknown}, and no key's usage can stand in for it.", fix)]
 
 
 def known_cost(jobs: Sequence[Job]) -> float | None:
     return sum_known(cost for job in jobs for cost in (job.usage.cost, job.replaced_usage.cost))
 
 
-def _may_use_key(args: HarborArgs) -> bool:
+def may_use_key(args: HarborArgs) -> bool:
     """A custom agent can name an OpenRouter model in any way."""
     model = args.get("-m")
     return bool(api_key()) and (model is None or model.startswith("openrouter/") or ":" in args.agent)
@@ -88,7 +70,7 @@ class Spending:
     def count(self, jobs: Sequence[Job], *, capped: bool) -> None:
         now, own = time.time(), known_cost(jobs)
         unpriced = [trial for job in jobs for trial in job.trials if _unpriced(trial, any_priced=bool(own), now=now)]
-        by_key = capped and any(_may_use_key(parse_args(job.harbor_args)) for job in jobs)
+        by_key = capped and any(may_use_key(parse_args(job.harbor_args)) for job in jobs)
         if by_key and (unpriced or self.key_offset is None):
             self._ask_key(now)
         else:
@@ -96,11 +78,9 @@ class Spending:
         if self.key_offset is None and self._usage is not None:
             self.key_offset = self._usage - max(own or 0.0, self._before)
 
-        keyed = (
-            self._usage - self.key_offset
-            if by_key and self._usage is not None and self.key_offset is not None
-            else None
-        )
+        keyed = None
+        if by_key and self._usage is not None and self.key_offset is not None:
+            keyed = self._usage - self.key_offset
         self._needed |= bool(unpriced) and (keyed or 0.0) > (own or 0.0)
         self.from_key = bool(unpriced) and keyed is not None
         counts = (own, self._before or None, keyed if unpriced else None)

@@ -12,8 +12,8 @@ from trialtop.model.harbor_args import parse_args
 from trialtop.model.launch import Finding, Plan
 from trialtop.model.settings import Settings
 from trialtop.runs.checks import account, arguments, docker, install, machine, models, tasks
+from trialtop.runs.checks.cost_cap import check_cap
 from trialtop.runs.checks.findings import Findings, note
-from trialtop.runs.spending import check_cap
 from trialtop.sources.job_config import harbor_variables, with_config
 from trialtop.sources.text import safe_line
 
@@ -56,7 +56,7 @@ def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
         *arguments.check_names(plan),
         *tasks.check_local(args),
         *arguments.check_grid(plan, args),
-        *check_cap(plan),
+        *check_cap(args, plan.request.guards.max_cost),
     ]
     return _tidy([*_side_by_side(checks), *certain])
 

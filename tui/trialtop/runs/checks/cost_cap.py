@@ -1,0 +1,21 @@
+"""Can anything enforce the cost cap?"""
+
+from trialtop.model.harbor_args import HarborArgs
+from trialtop.runs.checks.findings import Findings, blocker, note, problem
+from trialtop.runs.spending import FREE_AGENTS, may_use_key
+
+TELLING_AGENTS = ("terminus", "terminus-1", "terminus-2", "mini-swe-agent", "opencode")  # with each call
+LATE_AGENTS = ("claude-code", "codex", "gemini-cli")  # as a trial ends
+
+
+def check_cap(args: HarborArgs, cap: float | None) -> Findings:
+    if cap is None or args.agent in FREE_AGENTS + TELLING_AGENTS:
+        return
+    unknown = f"{args.agent} may not tell its cost while it runs"
+    fix = "use an openrouter/ model and export OPENROUTER_API_KEY"
+    if may_use_key(args):
+        yield note("cost cap", f"{unknown}; then the cap counts all that the key spends.")
+    elif args.agent in LATE_AGENTS:
+        yield problem("cost cap", f"{args.agent} tells its cost only as each trial ends.", fix)
+    else:
+        yield blocker("cost cap", f"{unknown}, and no key's usage can stand in.", f"{fix}, or leave out --max-cost")
