@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.lab.account import own_processes
-from tests.runs.live import ended
+from tests.runs.live import ended, script
 from tests.terminal import TRIALTOP, Terminal
 
 
@@ -35,13 +35,12 @@ def test_a_blocker_stops_a_launch_unless_checks_are_skipped(lab, monkeypatch):
 
 
 def test_at_a_terminal_a_detached_run_puts_harbors_question_to_the_user(lab):
-    asking = lab.folder / "asking"
-    asking.write_text(
-        "#!/bin/sh\nprintf 'Environment Variables\\n  MY_TOKEN  |  [verifier.env]\\n"
+    asking = script(
+        lab.folder / "asking",
+        "printf 'Environment Variables\\n  MY_TOKEN  |  [verifier.env]\\n"
         "Tasks in this run will load these from your environment. Proceed? (Y/n): '\n"
-        "read answer; echo $answer >answered\n"
+        "read answer; echo $answer >answered",
     )
-    asking.chmod(0o755)
     command = [TRIALTOP, "run", "--detach", "--harbor", asking, "--skip-checks", "--", *lab.args("fast")]
     with Terminal(command, cwd=lab.folder) as terminal:
         terminal.wait_for("Let the tasks have your MY_TOKEN?")
@@ -53,9 +52,7 @@ def test_at_a_terminal_a_detached_run_puts_harbors_question_to_the_user(lab):
 
 
 def test_a_harbor_that_leaves_at_once_fails_the_command_with_its_reason(lab):
-    broken = lab.folder / "broken"
-    broken.write_text("#!/bin/sh\necho 'no licence for this' >&2; exit 1\n")
-    broken.chmod(0o755)
+    broken = script(lab.folder / "broken", "echo 'no licence for this' >&2; exit 1")
     done = lab.trialtop("run", "--harbor", broken, "--skip-checks", "--", *lab.args("fast"), status=1)
 
     assert done.stderr.splitlines()[-1] == "trialtop: job did not start. no licence for this"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tests.lab.account import BIN
 from tests.lab.waiting import wait_until
-from tests.runs.live import ended, launch, look, plan, until
+from tests.runs.live import ended, launch, look, plan, script, until
 from trialtop.model.errors import Refusal
 from trialtop.model.job import JobState
 from trialtop.model.launch import RunRequest
@@ -21,12 +21,6 @@ from trialtop.runs.launch import start
 from trialtop.runs.plan import plan_run
 from trialtop.sources.folders import find_job
 from trialtop.sources.presence import live_jobs, presence
-
-
-def script(path, text):
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 def wanting_a_variable(lab, monkeypatch):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab.waiting import wait_until
-from tests.runs.live import contents, ended, launch, look, states, until
+from tests.runs.live import contents, ended, launch, look, script, states, until
 from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.job import JobState
 from trialtop.model.settings import Settings
@@ -124,9 +124,7 @@ def test_a_resume_that_fails_leaves_the_job_as_it_was(lab, any_harbor, monkeypat
 
 
 def test_a_resume_that_is_cancelled_before_harbor_accepts_it_is_undone(lab, killed):
-    stuck = lab.folder / "stuck"
-    stuck.write_text('#!/bin/sh\n[ "$1" = --version ] && echo 0.26.0 && exit\ntouch begun; exec sleep 600\n')
-    stuck.chmod(0o755)
+    stuck = script(lab.folder / "stuck", '[ "$1" = --version ] && echo 0.26.0 && exit; touch begun; exec sleep 600')
     resume(plan_resume(killed, Settings(), harbor=str(stuck)))
     wait_until((lab.folder / "begun").exists)
     cancel(killed)

@@ -1,12 +1,14 @@
 """Going on with a job: `resume` and `retry`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec.structs import replace
 
 from trialtop.cli.common import (
     guard_options,
+    harbor_option,
     job_argument,
     jobs_dir_option,
     note,
@@ -14,7 +16,7 @@ from trialtop.cli.common import (
     scoring_options,
     yes_option,
 )
-from trialtop.cli.run import await_start, harbor_option
+from trialtop.cli.run import await_start
 from trialtop.model.guard_fields import parse_guards
 from trialtop.model.job import JobState
 from trialtop.model.settings import Scoring
@@ -34,9 +36,7 @@ ACCEPT_SECONDS = 120.0
 @yes_option
 @guard_options
 @scoring_options
-def resume(
-    job: str | None, jobs_dir: Path, harbor: str | None, yes: bool, guard_texts: dict[str, str], scoring: Scoring
-) -> None:
+def resume(job: str | None, jobs_dir: Path, yes: bool, **options: Any) -> None:
     """Go on with a paused, cancelled or dead job. Finished trials are kept, and its guards stay in force.
 
     \b
@@ -50,11 +50,10 @@ def resume(
         require_consent(f"Let the tasks have your {', '.join(now.launch.asking)}?", yes=yes)
         control.answer(path, consent=True)
     elif now.launch and (now.state is JobState.PAUSED or now.launch.hold):
-        control.go_on(path, parse_guards(guard_texts, now.launch.guards))
+        control.go_on(path, parse_guards(options["guard_texts"], now.launch.guards))
         note(f"{path.name} goes on.")
     else:
-        settings = replace(load_settings(), scoring=scoring)
-        _carry_out(resuming.plan_resume(path, settings, guard_texts=guard_texts, harbor=harbor), "Resume?", yes)
+        _run_again(path, yes, retry=False, **options)
 
 
 @click.command()
@@ -65,15 +64,7 @@ def resume(
 @yes_option
 @guard_options
 @scoring_options
-def retry(
-    job: str | None,
-    jobs_dir: Path,
-    causes: tuple[str, ...],
-    harbor: str | None,
-    yes: bool,
-    guard_texts: dict[str, str],
-    scoring: Scoring,
-) -> None:
+def retry(job: str | None, jobs_dir: Path, yes: bool, **options: Any) -> None:
     """Run the errored, lost and cancelled trials again. Their earlier attempts go into an archive in the job.
 
     \b
@@ -81,15 +72,13 @@ def retry(
       trialtop retry tb2
       trialtop retry tb2 --cause provider --yes
     """
-    settings = replace(load_settings(), scoring=scoring)
-    _carry_out(
-        resuming.plan_resume(find_job(job, jobs_dir), settings, True, causes, guard_texts, harbor), "Retry?", yes
-    )
+    _run_again(find_job(job, jobs_dir), yes, retry=True, **options)
 
 
-def _carry_out(plan: resuming.ResumePlan, question: str, yes: bool) -> None:
+def _run_again(path: Path, yes: bool, retry: bool, scoring: Scoring, **options: Any) -> None:
+    plan = resuming.plan_resume(path, replace(load_settings(), scoring=scoring), retry, **options)
     note(plan.description)
-    require_consent(question, yes=yes)
+    require_consent("Retry?" if retry else "Resume?", yes=yes)
     jobs = resuming.resume(plan)
     await_start(jobs, ACCEPT_SECONDS)
     for job in jobs:

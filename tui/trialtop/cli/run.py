@@ -7,7 +7,7 @@ from typing import Literal
 
 import click
 
-from trialtop.cli.common import guard_options, has_terminal, jobs_dir_option, note
+from trialtop.cli.common import guard_options, harbor_option, has_terminal, jobs_dir_option, note
 from trialtop.cli.doctor import finding_lines
 from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.guard_fields import parse_guards
@@ -22,8 +22,6 @@ from trialtop.sources.presence import presence
 from trialtop.sources.settings import load_settings
 
 EARLY_EXIT_SECONDS = 3.0  # long enough to hear of a flag that Harbor does not know
-
-harbor_option = click.option("--harbor", metavar="PATH", help="The Harbor executable to use.")
 
 
 @click.command()

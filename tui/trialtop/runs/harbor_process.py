@@ -1,8 +1,7 @@
-"""Starts and signals one Harbor, and reads what it prints."""
+"""Starts and signals one Harbor."""
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import time
@@ -17,12 +16,9 @@ from trialtop.runs.store import locked, replace_file, with_reserve
 from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE
 from trialtop.sources.processes import alive, ignores_sigint
 from trialtop.sources.state import interrupt_file, load, make_links_dir
-from trialtop.sources.text import safe, safe_line
 
 GATE = "trialtop.runs.gate:Gate"
 PLUGINS = "plugins"  # in a launch's folder: holds a link to this package, and so nothing else of our environment
-_OUTPUT_TAIL = 32 * 1024
-_CONSENT = "Tasks in this run will load these from your environment."
 
 
 def with_gate(args: tuple[str, ...]) -> tuple[str, ...]:
@@ -99,45 +95,3 @@ def kill(harbor: ProcessId) -> None:
     if alive(harbor):
         with contextlib.suppress(ProcessLookupError):
             os.kill(harbor.pid, signal.SIGKILL)
-
-
-def read_output(output: Path) -> str:
-    try:
-        with output.open("rb") as file:
-            file.seek(max(0, output.stat().st_size - _OUTPUT_TAIL))
-            return safe(file.read().decode(errors="replace"))
-    except OSError:
-        return ""
-
-
-def asked_variables(printed: str) -> tuple[str, ...]:
-    """The host variables that Harbor now waits for consent to hand to tasks."""
-    if _CONSENT not in printed.rpartition("\n")[2]:
-        return ()
-    table = printed.rpartition("Environment Variables")[2]
-    return tuple(dict.fromkeys(re.findall(r"^ *(\S+) +[│|] +\[", table, re.MULTILINE))) or ("?",)
-
-
-def asks_something(printed: str) -> bool:
-    return re.search(r"[(\[]y/n[)\]]:? *\Z", printed, re.IGNORECASE) is not None
-
-
-def why_it_left(printed: str, exit_status: int | None) -> str:
-    """`exit_status` is None for a Harbor that an earlier supervisor started."""
-    if exit_status and exit_status < 0:
-        return f"Harbor was killed by signal {-exit_status}."
-    words = _last_words(printed)
-    if "does not match the resolved job lock" in words:
-        return "A task or its dataset has changed since the job's lock.json was written. Undo that, or start a new job."
-    return words or "Harbor gave no reason."
-
-
-def _last_words(printed: str) -> str:
-    """What follows Harbor's last traceback's frames, or else the end of what it printed."""
-    ungrouped = re.sub(r"^ +(?:\+.*|\| ?)", "", printed, flags=re.MULTILINE)  # the margin of an ExceptionGroup
-    _, traceback, rest = ungrouped.rpartition("Traceback (most recent call last)")
-    if traceback:
-        rest = "\n".join(line for line in rest.splitlines()[1:] if not line.startswith((" ", "│")))
-    rest = re.split(r"─ Error ─", rest)[-1]
-    words = " ".join(re.sub("[\u2500-\u257f]", " ", rest).split())
-    return safe_line(words if traceback else words[-400:], 400)

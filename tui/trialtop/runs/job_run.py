@@ -19,12 +19,15 @@ from trialtop.model.holds import spoilt
 from trialtop.model.job import Job
 from trialtop.model.record import LaunchRecord, Replaced
 from trialtop.model.supervision import Begin, Control, GateReport, RunStatus, Spec
-from trialtop.model.trial import Cause, State
+from trialtop.model.trial import Cause
 from trialtop.runs import archive, harbor_process
+from trialtop.runs.harbor_output import asked_variables, asks_something, read_output, why_it_left
 from trialtop.runs.journal import Journal
 from trialtop.runs.leftovers import stop_spending, tidy_up
 from trialtop.runs.store import locked_if_there, replace_file
 from trialtop.runs.wake import wake
+from trialtop.sources.docker import Engine
+from trialtop.sources.job import JobReader
 from trialtop.sources.processes import alive, environment_of, identify
 from trialtop.sources.record import FILE_OF
 from trialtop.sources.state import load
@@ -53,6 +56,7 @@ class JobRun:
         self.path = Path(self.member.path)
         self.status = status
         self.journal = Journal(self.path)
+        self.reader = JobReader(self.path, guardian.spec.scoring, Engine() if self.member.docker else None, steps=False)
         self.job: Job | None = None  # as the guards last saw it
         self.orders_changed = threading.Event()
         self._guardian, self._index = guardian, index
@@ -92,7 +96,7 @@ class JobRun:
             self.status.failure = safe_line(f"Harbor was not started: {error}")
         self._follow()
         self._heed_gate()
-        report, printed = self.report(), harbor_process.read_output(self._output)
+        report, printed = self.report(), read_output(self._output)
         with contextlib.suppress(OSError):
             replace_file(self._output, printed.encode())  # now without any key
         exit_status = self._reap()
@@ -101,13 +105,13 @@ class JobRun:
         cancelled = self._guardian.control.cancelled_at is not None or exit_status == 130
         if not self.status.began:
             if not cancelled and not self.status.failure:
-                self.status.failure = harbor_process.why_it_left(printed, exit_status)
+                self.status.failure = why_it_left(printed, exit_status)
             self.status.cancelled |= cancelled
             self._undo()
             return False
         self.status.cancelled = cancelled
         if not cancelled:
-            self.journal.event("died", f"The job died. {harbor_process.why_it_left(printed, exit_status)}")
+            self.journal.event("died", f"The job died. {why_it_left(printed, exit_status)}")
         if self.member.docker:
             with locked_if_there(self.path):
                 freed = tidy_up(self.path)
@@ -182,8 +186,8 @@ class JobRun:
     def _answer(self, consent: bool | None) -> None:
         if not (self._child and self._child.stdin and not self._child.stdin.closed):
             return
-        printed = harbor_process.read_output(self._output)
-        names = harbor_process.asked_variables(printed)
+        printed = read_output(self._output)
+        names = asked_variables(printed)
         if names and consent is not None:
             if not consent:
                 self.status.failure = (
@@ -196,7 +200,7 @@ class JobRun:
         elif names != self.status.asking:
             self.status.asking = names
             self._guardian.publish()
-        elif not names and harbor_process.asks_something(printed):
+        elif not names and asks_something(printed):
             self._close_input()  # Harbor then leaves, with its question as the reason
 
     def _close_input(self) -> None:
@@ -228,7 +232,7 @@ class JobRun:
     def _next_retry(self) -> tuple[Replaced, ...]:
         status, guardian = self.status, self._guardian
         trials = [trial for trial in guardian.look()[self._index].trials if trial.finished]
-        again = [trial for trial in trials if trial.state is State.ERRORED and spoilt(trial)]
+        again = [trial for trial in trials if spoilt(trial)]
         if not again or status.retries >= guardian.control.guards.auto_retry or self._environment is None:
             return ()
         last = max(trials, key=lambda trial: trial.finished or 0).diagnosis

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from trialtop.model import units
 from trialtop.model.causes import RULES
 from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.guard_fields import parse_guards
-from trialtop.model.job import Job, JobState
+from trialtop.model.job import Counts, Job, JobState
 from trialtop.model.launch import Guards
 from trialtop.model.settings import Settings
 from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec
@@ -160,8 +159,7 @@ def _why_nothing(name: str, jobs: list[Job], retry: bool, causes: Sequence[str])
 
 def _describe(job: Job, again: list[Trial], folders: list[Path]) -> list[str]:
     def tally(trials: list[Trial]) -> str:
-        counts = Counter(trial.state for trial in trials)
-        listed = ", ".join(f"{counts[state]} {state}" for state in State if counts[state])
+        listed = ", ".join(f"{n} {state}" for state, n in Counts.of(trials).by_state.items())
         return f"{units.plural(len(trials), 'trial')} ({listed})" if trials else "no trial"
 
     names = {trial.name for trial in again}

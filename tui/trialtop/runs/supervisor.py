@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from trialtop.model.holds import Streak, cap_reached, strictest
 from trialtop.model.job import Job
 from trialtop.model.supervision import Begin, Control
-from trialtop.model.trial import State, Trial
+from trialtop.model.trial import State
 from trialtop.runs import on_event
 from trialtop.runs.images import images_present
 from trialtop.runs.job_run import JobRun
@@ -26,8 +26,6 @@ from trialtop.runs.machine_guard import MachineGuard, MachineWatch
 from trialtop.runs.spending import Spending
 from trialtop.runs.store import RESERVE, amend, save
 from trialtop.runs.wake import PIPE, wake
-from trialtop.sources.docker import Engine
-from trialtop.sources.job import JobReader
 from trialtop.sources.processes import identify
 from trialtop.sources.state import FILE_OF, LaunchState, load, read_launch
 from trialtop.sources.text import safe, safe_line
@@ -36,6 +34,7 @@ IDLE_SECONDS = 2.0  # between looks when nothing calls; the gate and every comma
 HURRIED_SECONDS = 0.25  # near the cost cap, since an agent in a container spends without calling
 REST_SECONDS = 0.05
 MOST_FAULTS = 50
+OUTCOMES = (State.PASSED, State.FAILED, State.ERRORED)
 
 
 class Supervisor:
@@ -45,9 +44,6 @@ class Supervisor:
         images_before = images_present() if first and docker else launch.status.images_before
         self._status = replace(launch.status, supervisor=identify(os.getpid()), images_before=images_before)
         self._runs = [JobRun(self, index, status) for index, status in enumerate(self._status.runs)]
-        self._readers = [
-            JobReader(run.path, self.spec.scoring, Engine() if docker else None, steps=False) for run in self._runs
-        ]
         guard = MachineGuard(self.spec.members[0], {run.path: run.journal for run in self._runs}, images_before)
         self._machine = MachineWatch(guard, lambda: wake(self.folder))
         self._spending = Spending(self.spec.spent_before, self._status.key_offset)
@@ -83,7 +79,7 @@ class Supervisor:
             before = self.control
             self.control = load(self.folder / FILE_OF[Control], Control) or self.control
             asked = [report.asked_at if run.status.began and (report := run.report()) else 0.0 for run in self._runs]
-            jobs = [reader.refresh() for reader in self._readers]
+            jobs = [run.reader.refresh() for run in self._runs]
             for run, job in zip(self._runs, jobs, strict=True):
                 run.job = job
             steps: tuple[Callable[[], None], ...] = (
@@ -167,7 +163,7 @@ class Supervisor:
         limit = self.control.guards.max_error_streak
         for run, job, before in zip(self._runs, jobs, self._counted_before, strict=True):
             status, since = run.status, max(before, self.spec.started)
-            ended = [(trial.finished or 0, trial) for trial in job.trials if _has_outcome(trial)]
+            ended = [(trial.finished or 0, trial) for trial in job.trials if trial.state in OUTCOMES]
             new = [(at, trial) for at, trial in ended if at > since and (trial.name, at) not in self._counted]
             for at, trial in sorted(new, key=lambda pair: pair[0]):
                 self._counted.add((trial.name, at))
@@ -203,8 +199,8 @@ class Supervisor:
         (self.folder / RESERVE).unlink(missing_ok=True)
         self.publish()
         told = []
-        for run, reader in zip(self._runs, self._readers, strict=True):
-            job = reader.refresh()
+        for run in self._runs:
+            job = run.reader.refresh()
             counts = ", ".join(f"{n} {state}" for state, n in job.counts.by_state.items())
             told.append(f"{job.name} is {job.state}: {run.status.failure.rstrip('.') or counts or 'no trial ran'}.")
         reason = self.control.cancel_reason
@@ -213,7 +209,7 @@ class Supervisor:
     def _announce(self, event: str, message: str) -> None:
         self._tell(event, message)
         if command := self.control.guards.on_event:
-            jobs = [reader.refresh() for reader in self._readers]
+            jobs = [run.reader.refresh() for run in self._runs]
             threading.Thread(target=self._run_command, args=(command, event, message, jobs), daemon=False).start()
 
     def _run_command(self, command: str, event: str, message: str, jobs: list[Job]) -> None:
@@ -243,10 +239,6 @@ class Supervisor:
 
 def _unfinished(job: Job | None) -> bool:
     return job is None or bool(job.counts.pending or job.counts.running)
-
-
-def _has_outcome(trial: Trial) -> bool:
-    return trial.state in (State.PASSED, State.FAILED, State.ERRORED)
 
 
 def main(folder: Path) -> None:

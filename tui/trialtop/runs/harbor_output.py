@@ -1,0 +1,47 @@
+"""Reads what a Harbor prints: its questions, and its reason for leaving."""
+
+import re
+from pathlib import Path
+
+from trialtop.sources.files import read_text
+from trialtop.sources.text import safe, safe_line
+
+_TAIL = 32 * 1024
+_CONSENT = "Tasks in this run will load these from your environment."
+
+
+def read_output(output: Path) -> str:
+    return safe(read_text(str(output), _TAIL, end=True))
+
+
+def asked_variables(printed: str) -> tuple[str, ...]:
+    """The host variables that Harbor now waits for consent to hand to tasks."""
+    if _CONSENT not in printed.rpartition("\n")[2]:
+        return ()
+    table = printed.rpartition("Environment Variables")[2]
+    return tuple(dict.fromkeys(re.findall(r"^ *(\S+) +[│|] +\[", table, re.MULTILINE))) or ("?",)
+
+
+def asks_something(printed: str) -> bool:
+    return re.search(r"[(\[]y/n[)\]]:? *\Z", printed, re.IGNORECASE) is not None
+
+
+def why_it_left(printed: str, exit_status: int | None) -> str:
+    """`exit_status` is None for a Harbor that an earlier supervisor started."""
+    if exit_status and exit_status < 0:
+        return f"Harbor was killed by signal {-exit_status}."
+    words = _last_words(printed)
+    if "does not match the resolved job lock" in words:
+        return "A task or its dataset has changed since the job's lock.json was written. Undo that, or start a new job."
+    return words or "Harbor gave no reason."
+
+
+def _last_words(printed: str) -> str:
+    """What follows Harbor's last traceback's frames, or else the end of what it printed."""
+    ungrouped = re.sub(r"^ +(?:\+.*|\| ?)", "", printed, flags=re.MULTILINE)  # the margin of an ExceptionGroup
+    _, traceback, rest = ungrouped.rpartition("Traceback (most recent call last)")
+    if traceback:
+        rest = "\n".join(line for line in rest.splitlines()[1:] if not line.startswith((" ", "│")))
+    rest = re.split(r"─ Error ─", rest)[-1]
+    words = " ".join(re.sub("[\u2500-\u257f]", " ", rest).split())
+    return safe_line(words if traceback else words[-400:], 400)
