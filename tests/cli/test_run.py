@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tests.lab.account import own_processes
+from tests.lab.waiting import wait_until
 from tests.runs.live import ended, script
 from tests.terminal import TRIALTOP, Terminal
 
@@ -31,7 +32,9 @@ def test_a_blocker_stops_a_launch_unless_checks_are_skipped(lab, monkeypatch):
 
     assert "cost cap" in lab.trialtop("run", "--max-cost", "1", "--", *args, status=1).stderr
     assert not lab.jobs.exists()
-    assert ended(lab.run(args, "--max-cost", "1", "--skip-checks")).counts.errored == 1
+    harbor = script(lab.folder / "harbor", '[ "$1" = run ] && touch started')
+    lab.trialtop("run", "--max-cost", "1", "--skip-checks", "--harbor", harbor, "--", *args, status=None)
+    assert wait_until((lab.folder / "started").exists)
 
 
 def test_at_a_terminal_a_detached_run_puts_harbors_question_to_the_user(lab):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tests.lab.account import BIN
 from tests.lab.waiting import wait_until
-from tests.runs.live import ended, launch, look, plan, script, until
+from tests.runs.live import ended, launch, look, script, until
 from trialtop.model.errors import Refusal
 from trialtop.model.job import JobState
 from trialtop.model.launch import RunRequest
@@ -57,15 +57,16 @@ def test_a_cancel_that_harbor_misses_while_it_starts_still_stops_it(lab):
     assert lab.openrouter.calls == []
 
 
-def test_two_starts_at_once_yield_one_harbor_and_the_name_stays_taken(lab):
-    planned = plan(lab.args("fast"))
+def test_two_starts_at_once_yield_one_harbor_whose_gate_sizes_the_sweep_of_a_sample(lab):
+    planned = plan_run(RunRequest((*lab.args("fast:5"), "-k", "2"), lab.jobs, sample=1), Settings())
+    planned = replace(planned, sweep_trials=None)  # as for a published dataset
     with ThreadPoolExecutor(2) as threads:
         starts = [threads.submit(start, planned) for _ in range(2)]
 
     assert sorted(type(each.exception()).__name__ for each in starts) == ["NoneType", "Refusal"]
-    job = ended(lab.jobs / "job")
+    job = ended(planned.jobs[0].path)
     assert (job.state, job.counts.passed, len(lab.openrouter.calls)) == (JobState.FINISHED, 1, 2)
-    assert job.record.harbor_args == planned.request.harbor_args
+    assert (job.record.harbor_args, job.record.sweep_trials) == (planned.request.harbor_args, 10)
     with pytest.raises(Refusal, match="Harbor would resume it"):
         start(planned)
 
@@ -128,13 +129,6 @@ def test_a_users_plugin_keeps_its_options_and_a_wrapper_does_not_hide_harbor(lab
     lab.openrouter.release()
     assert ended(path).counts.passed == 1
     assert (lab.folder / "told").read_text() == "ended"
-
-
-def test_the_gate_counts_the_sweep_that_a_sample_stands_for(lab):
-    planned = plan_run(RunRequest((*lab.args("fast:5"), "-k", "2"), lab.jobs, sample=1), Settings())
-    job = ended(start(replace(planned, sweep_trials=None))[0])
-
-    assert (job.counts.planned, job.record.sweep_trials) == (1, 10)
 
 
 def test_no_key_reaches_a_file_or_a_command_line(lab, home):
