@@ -33,9 +33,9 @@ def test_an_unknown_cost_has_no_forecast_and_a_free_model_has_zero():
     assert ahead([trial("P", cost=0.0)] * 5 + [trial(".")]).cost == (0, 0)
 
 
-def test_the_final_cost_is_never_under_what_was_spent():
+def test_a_forecast_that_the_running_trials_have_outrun_is_withdrawn():
     seen = ahead([*FINISHED, trial("R", cost=9.0)], after=5000, replaced_usage=Usage(cost=1.0))
-    assert seen.cost == pytest.approx((10.64, 10.64))
+    assert seen.cost is None
     assert seen.overdue and seen.seconds_left is None
 
 

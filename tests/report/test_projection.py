@@ -39,7 +39,8 @@ def test_a_missing_jobs_folder_is_no_data(tmp_path):
 
 def test_a_sample_projects_its_sweep_and_its_free_requests():
     made = job(attempts(*"PFP", cost=0.0, steps=10), arm={"model": "m:free"}, record=SAMPLE, concurrency=2)
-    assert projected(made).startswith("Likely for 80 trials, going by 3 so far: $0.00, 40m00s at 2 at once, 800 free")
+    # Around 40 minutes and 800 requests: three trials that are alike still leave doubt.
+    assert "80 trials, going by 3 so far: $0.00, 26m02s–1h01m at 2 at once, 521–1,229 free" in projected(made)
     assert projected(job(attempts(*"PFP"))) is None
 
 
@@ -51,4 +52,4 @@ def test_a_sample_promises_nothing_that_it_did_not_see():
 def test_a_sample_of_a_grid_projects_each_arm_in_its_comparison():
     grid = [job(attempts(*"PFP", cost=cost), f"arm-{cost}", record=SAMPLE) for cost in (1, 2)]
     text = render(comparison(grid), "text")
-    assert "arm-1  Likely for 80 trials, going by 3 so far: $80.00" in text and "$160.00" in text
+    assert "arm-1  Likely for 80 trials, going by 3 so far: $52.08–$122.89" in text and "$104.16–$245.79" in text

@@ -29,6 +29,8 @@ def typical(trials: Sequence[Trial]) -> list[Trial]:
 def likely_total(seen: Sequence[float], count: int) -> tuple[float, float, float]:
     """The low, middle and high sum of `count` more values like the two or more seen. It is longer upward."""
     mean, deviation = mean_and_deviation(seen)
+    if len(seen) < LEAST_TRIALS:
+        deviation = max(deviation, mean / 4)  # so few can be alike by chance
     middle = count * mean
     if not 0 < middle < math.inf:
         return 0.0, 0.0, 0.0
@@ -62,4 +64,4 @@ def _final_cost(job: Job, seen: list[Trial], running: list[Trial], unfinished: i
     in_progress = sum(trial.usage.cost or 0.0 for trial in running)
     settled = (job.usage.cost or 0.0) - in_progress + (job.replaced_usage.cost or 0.0)
     low, _, high = likely_total(costs, unfinished)
-    return settled + max(low, in_progress), settled + max(high, in_progress)
+    return None if in_progress > high else (settled + max(low, in_progress), settled + high)
