@@ -61,11 +61,12 @@ async def test_filter_and_sort(recorded):
 
 async def test_keys_typed_ahead_reach_the_screen_that_they_were_meant_for(recorded):
     async with cockpit(recorded / "api-errors-0.26") as user:
-        await user.sees("solve-1")
         for key in ("/", "q", "backspace", "l", "o", "o", "enter", "z"):
             user.app.post_message(events.Key(key, key if len(key) == 1 else None))
         await user.sees("/loo · 1 of 5", "reward")
         assert "2 Steps" not in user.text
+        await user.press("z")
+        await user.sees("CPU", "Docker is not", "No key")
 
 
 async def test_steps_fold_scroll_and_are_searched(copy_job):
@@ -190,11 +191,12 @@ async def test_the_palette_runs_an_action_by_name(recorded):
 async def test_a_small_window_says_so_until_it_grows(recorded):
     async with cockpit(recorded / "terminus-0.26", size=(60, 15)) as user:
         await user.sees("too small: 60x15", "70x20")
+        await user.press("n")
         await user.pilot.resize_terminal(70, 20)
         await user.sees(*PANELS)
 
 
 async def test_what_the_key_has_left_is_shown(recorded, openrouter):
     async with cockpit(recorded / "terminus-0.26", size=(160, 45)) as user:
-        await user.sees("left today", "by this key")
+        await user.sees("left today", "in all")
         assert re.search(r"key +\$[\d.]+ left of", user.text)

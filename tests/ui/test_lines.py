@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from trialtop.model.job import Counts
 from trialtop.model.machine import Reading
-from trialtop.ui.lines import chop, fit, plain, width_of, wrap
+from trialtop.ui.lines import fit, plain, width_of, wrap
 from trialtop.ui.views.header import progress_bar
 from trialtop.ui.views.machine import staleness
 
@@ -18,9 +18,9 @@ def test_a_fitted_line_has_exactly_its_width(texts, width):
 
 
 @seeded
-@given(st.lists(words, max_size=4).map("\n".join), st.integers(4, 30), st.sampled_from([wrap, chop]))
-def test_wrapping_fits_and_loses_nothing(text, width, lay_out):
-    lines = lay_out(text, width, "", "  ")
+@given(st.lists(words, max_size=4).map("\n".join), st.integers(4, 30))
+def test_wrapping_fits_and_loses_nothing(text, width):
+    lines = wrap(text, width, "", "  ")
     assert max(map(width_of, lines)) <= width
     assert "".join("".join(map(plain, lines)).split()) == "".join(text.split())
 

@@ -83,6 +83,13 @@ def test_steer_cancel_and_resume_by_keys(lab):
         terminal.wait_for("Paused", "Cost cap: $5")
 
 
+def test_a_cancel_by_a_guard_is_explained(lab):
+    job = lab.run(lab.args("block"), "--max-time", "1s")
+    lab.trialtop("wait", job, status=1)
+    with Terminal([TRIALTOP, job]) as terminal:
+        terminal.wait_for("Cancelled: the time cap of 1s was reached", "outside the local Docker")
+
+
 def test_a_sample_projects_the_sweep_and_one_key_starts_it(lab):
     with Terminal([TRIALTOP], size=(160, 45)) as terminal:
         fill_form(terminal, lab.args("fast:5"))
@@ -111,7 +118,7 @@ def test_models_and_providers_are_picked_from_lists_and_a_grid_ends_on_its_compa
         terminal.press("deepinfra" + ENTER)
         terminal.wait_for("auto, deepinfra/fp8")
         terminal.press(ENTER)
-        agree(terminal, "Start this run?")
+        agree(terminal, "Start this grid of 2 jobs?")
         terminal.wait_for("grid of 2 · running")
         terminal.wait_until(
             lambda: len(re.findall(r"● block-1 +(auto|deepinfra)", terminal.text)) == 2, "both arms", 120

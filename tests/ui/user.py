@@ -29,7 +29,7 @@ class User:
     async def type(self, text):
         await self.pilot.press(*text)
 
-    async def until(self, condition, what="a condition", timeout=90):
+    async def until(self, condition, what="a condition", timeout=45):
         deadline = time.monotonic() + timeout
         while not condition():
             assert time.monotonic() < deadline, f"Waited {timeout} s for {what}. The screen:\n{self.text}"

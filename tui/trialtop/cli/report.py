@@ -17,7 +17,7 @@ from trialtop.report.document import Report
 from trialtop.report.formats import FORMATS, SUFFIX_OF, render, write
 from trialtop.report.ledger import ledger as ledger_report
 from trialtop.report.summary import summary
-from trialtop.sources.folders import find_job, is_job
+from trialtop.sources.folders import find_job, grid_of
 from trialtop.sources.job import read_job
 from trialtop.sources.leaks import QUICK_SEARCH
 
@@ -82,7 +82,8 @@ def ledger(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_
     Example:
       trialtop ledger jobs/tb2 --format csv
     """
-    _deliver(ledger_report(_read(jobs, jobs_dir, Scoring(), steps=False)), format, output)
+    read = _read(jobs, jobs_dir, Scoring(), steps=False)
+    _deliver(ledger_report(read if jobs else _whole_grid(read[0], Scoring())), format, output)
 
 
 def _read(names: tuple[str, ...], jobs_dir: Path, scoring: Scoring, steps: bool = True) -> list[Job]:
@@ -96,9 +97,7 @@ def _read(names: tuple[str, ...], jobs_dir: Path, scoring: Scoring, steps: bool 
 
 
 def _whole_grid(job: Job, scoring: Scoring) -> list[Job]:
-    names = job.record.grid if job.record else ()
-    others = sorted(path for path in job.path.parent.iterdir() if path.name in names and path != job.path)
-    return [job, *(read_job(path, scoring) for path in others if is_job(path))]
+    return [job if path == job.path else read_job(path, scoring) for path in grid_of(job) if path.exists()]
 
 
 def _deliver(document: Report, format: str | None, output: Path | None) -> None:

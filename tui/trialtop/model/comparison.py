@@ -102,7 +102,7 @@ def ran_apart(arms: Sequence[ArmSummary]) -> bool:
     spans = [span for arm in arms if (span := time_span(arm.trials))]
     if len(spans) < 2 or len({arm.job.path for arm in arms}) < 2:
         return False
-    starts, ends = zip(*spans, strict=True)
+    starts, ends = [start for start, _ in spans], [end for _, end in spans]
     shortest = min(end - start for start, end in spans)
     return max(starts) - min(starts) >= SAME_HOUR and min(ends) - max(starts) < shortest / 2
 

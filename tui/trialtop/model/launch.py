@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trialtop.model.record import LaunchRecord
+
 
 class Guards(Struct, frozen=True):
     max_cost: float | None = None
@@ -77,4 +79,6 @@ class Launch(Struct, frozen=True):
     disk_floor: int | None = None  # the floor in force
     asking: tuple[str, ...] = ()  # host variables that Harbor wants consent to hand to tasks
     cancelled_at: float | None = None
+    cancel_reason: str = ""  # where a guard cancelled
+    record: LaunchRecord | None = None  # known before Harbor has made the job's folder
     failure: str = ""  # Harbor's own words, if it exited without running the job

@@ -5,6 +5,10 @@ from msgspec import Struct
 FREE_REQUESTS_A_MINUTE = 20
 
 
+def is_free(model: str | None) -> bool:
+    return (model or "").endswith((":free", "openrouter/free"))
+
+
 class Account(Struct, frozen=True):
     usage: float | None = None
     usage_today: float | None = None
@@ -26,7 +30,7 @@ class ListedModel(Struct, frozen=True):
 
     @property
     def free(self) -> bool:
-        return self.id.endswith(":free")
+        return is_free(self.id)
 
 
 class Endpoint(Struct, frozen=True):

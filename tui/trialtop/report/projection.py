@@ -6,7 +6,7 @@ from pathlib import Path
 from trialtop.model.forecast import LEAST_TRIALS, likely_total, typical
 from trialtop.model.harbor_args import HarborArgs, parse_args
 from trialtop.model.job import Job
-from trialtop.model.openrouter import FREE_REQUESTS_A_MINUTE
+from trialtop.model.openrouter import FREE_REQUESTS_A_MINUTE, is_free
 from trialtop.model.settings import Scoring
 from trialtop.model.statistics import Interval
 from trialtop.model.summary import grouped
@@ -87,7 +87,7 @@ def _projected(earlier: Sequence[Trial], trials: int | None, concurrency: int | 
     if seconds:
         parts.append(f"{between(lambda work: duration(work / slots), seconds)} at {slots} at once")
     notes = [" That is few trials, so take it as rough."] if len(seen) < LEAST_TRIALS else []
-    if (seen[0].arm.model or "").endswith(":free"):
+    if is_free(seen[0].arm.model):
         requests = _range([trial.steps for trial in seen], total)
         parts.append(f"{between('{:,.0f}'.format, requests) if requests else 'an unknown number of'} free requests")
         notes.append(f" OpenRouter allows {FREE_REQUESTS_A_MINUTE} free requests a minute, and 50 or 1,000 a day.")

@@ -48,6 +48,11 @@ def plan_run(request: RunRequest, settings: Settings) -> Plan:
     return Plan(request, harbor, Path.cwd(), tuple(map(_placed, jobs)), notes, sweep_trials)
 
 
+def default_job_name() -> str:
+    """Harbor's own, with an ending that keeps two launches in one second apart."""
+    return f"{time.strftime('%Y-%m-%d__%H-%M-%S')}-{os.urandom(2).hex()}"
+
+
 def command_line(plan: Plan, job: PlannedJob) -> str:
     """As a shell would take it, with variables by name only. A key that was written into an argument is masked."""
     copied = [f'{name}="${source}"' for name, source in job.copy_env if name != source]
@@ -96,8 +101,7 @@ def _with_local_path(args: HarborArgs) -> HarborArgs:
 
 
 def _job_path(request: RunRequest, args: HarborArgs) -> Path:
-    # Harbor's own default, with an ending that keeps two launches in one second apart.
-    name = args.get("--job-name") or f"{time.strftime('%Y-%m-%d__%H-%M-%S')}-{os.urandom(2).hex()}"
+    name = args.get("--job-name") or default_job_name()
     if "/" in name or name in (".", "..") or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
         raise BadInput(f"{name!r} cannot be a job's name. Use a short name with no /, and -o for the folder.")
     folder = os.path.realpath(os.path.expanduser(args.get("-o") or request.jobs_dir))

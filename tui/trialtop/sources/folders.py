@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from trialtop.model.errors import Refusal
+from trialtop.model.job import Job
 from trialtop.model.record import LaunchRecord
 from trialtop.sources.files import modified, moment, names_in, read_text
 from trialtop.sources.presence import launched_jobs, live_jobs, presence
@@ -108,3 +109,11 @@ def _absolute(path: Path) -> Path:
 def _near(name: str, names: list[str]) -> str:
     near = get_close_matches(name, set(names))
     return f" Did you mean {' or '.join(near)}?" if near else " `trialtop status` lists the jobs."
+
+
+def grid_of(job: Job) -> list[Path]:
+    """The jobs of its grid that are here, or else itself alone."""
+    if job.launch and len(job.launch.jobs) > 1:
+        return list(job.launch.jobs)
+    siblings = [job.path.parent / name for name in (job.record.grid if job.record else ()) if "/" not in name]
+    return [path for path in siblings if is_job(path)] if job.path in siblings else [job.path]

@@ -72,6 +72,6 @@ def can_pull_again(name: str, image: Listed, engine: Engine) -> bool:
     try:
         with engine.api() as api:
             # containerd's store gives a digest to local builds too, so there only the registry can tell.
-            return not uses_containerd(api.info()) or bool(api.inspect_distribution(name))
+            return not uses_containerd(api.info()) or bool(api.inspect_distribution(name))  # type: ignore[no-untyped-call]
     except Refusal:
         return False

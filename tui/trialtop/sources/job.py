@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from trialtop.model.harbor_args import parse_args
 from trialtop.model.job import Counts, Job, JobState, Presence, usage_of_trials
 from trialtop.model.record import LaunchRecord
 from trialtop.model.settings import Scoring
@@ -102,7 +103,9 @@ class JobReader:
         )
         replaced = self._notes.replaced()
         means = self._roster.harbor_means(result, self._scoring.reward)
-        record = self._record.value and _safe_record(self._record.value)
+        known = self._record.value or (now.launch and now.launch.record)
+        record = _safe_record(known) if known else None
+        asked = parse_args(record.harbor_args if record and not config else ())
         version = lock.harbor.version if lock and lock.harbor else None
         return Job(
             self._name,
@@ -122,7 +125,9 @@ class JobReader:
             harbor_mean=means[0][1] if means and self._roster.arms == 1 else None,
             reward_note=safe_line(_reward_note({entry.reward_keys for entry in entries} - {""}, self._scoring)),
             pass_at=self._scoring.pass_at,
-            sandbox=safe_name((config and (config.environment.import_path or config.environment.type)) or "docker"),
+            sandbox=safe_name(
+                (config and (config.environment.import_path or config.environment.type)) or asked.sandbox
+            ),
             concurrency=(config.orchestrator or config).n_concurrent_trials if config else None,
             started=started,
             finished=None if state.live else _finished(started, result, begun),

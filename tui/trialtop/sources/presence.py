@@ -122,5 +122,7 @@ def _view(launch: LaunchState, index: int) -> Launch:
         disk_floor=status.disk_floor,
         asking=tuple(asking) if live and control.consent is None else (),
         cancelled_at=control.cancelled_at,
+        cancel_reason=control.cancel_reason,
+        record=launch.spec.members[index].record,
         failure=run.failure,
     )

@@ -57,12 +57,13 @@ class StepFeed:
 
     def _without_steps(self) -> tuple[Transcript, str]:
         if stamp(f"{self._dir}/result.json"):
-            return self._harbor_log.read(["trial.log"]), "The agent left no log. This is Harbor's log of the trial."
+            log = self._harbor_log.read(["trial.log"])
+            return log, "The agent left no log" + (", so these lines are Harbor's own." if log.total else ".")
         if self._agent in LOG_OF_AGENT:
             return EMPTY, "No step yet. If Harbor has not mounted the agent's log, it is read through Docker."
         if "terminus" in self._agent or not self._harbor_log.read(["trial.log"]).total:
             return EMPTY, "No step yet."
-        return self._harbor_log.transcript, "No agent log yet. This is Harbor's log of the trial."
+        return self._harbor_log.transcript, "No agent log yet, so these lines are Harbor's own."
 
 
 def _safe_step(step: Step) -> Step:

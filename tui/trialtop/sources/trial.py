@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from trialtop.model.causes import diagnose
+from trialtop.model.openrouter import is_free
 from trialtop.model.settings import Scoring
 from trialtop.model.trial import Arm, Cause, State, Trial
 from trialtop.model.usage import (
@@ -107,7 +108,7 @@ def trial_usage(arm: Arm, reported: Usage, log: Transcript, notes: Notes, cut_sh
     elif native and usage.cost:
         usage = replace(usage, basis=max(usage.basis, CostBasis.ESTIMATE))
     usage = fuller_usage(usage, notes.usage)
-    if not usage.cost and (arm.model or "").endswith(":free"):
+    if not usage.cost and is_free(arm.model):
         return replace(usage, cost=0.0, basis=CostBasis.CHARGED)
     return replace(usage, basis=CostBasis.FLOOR) if cut_short and usage.cost else usage
 

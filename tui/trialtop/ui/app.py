@@ -30,7 +30,7 @@ class Trialtop(App[None], inherit_bindings=False):
     CSS_PATH = "styles.tcss"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
-    HORIZONTAL_BREAKPOINTS = [(0, "-too-narrow"), (SMALLEST[0], "-narrow"), (118, "-wide")]
+    HORIZONTAL_BREAKPOINTS = [(0, "-too-narrow"), (SMALLEST[0], "-narrow"), (118, "-wide"), (156, "-widest")]
     VERTICAL_BREAKPOINTS = [(0, "-too-short"), (SMALLEST[1], "-tall")]
 
     def __init__(self, jobs_dir: Path, job: Path | None, settings: Settings, *, ascii_only: bool = False) -> None:
@@ -65,6 +65,7 @@ class Trialtop(App[None], inherit_bindings=False):
         return isinstance(self.focused, Input)
 
     def open(self, page: Page) -> None:
+        self.clear_notifications()
         self._opening = self.push_screen(page)
 
     def show_job(self, path: Path) -> None:
@@ -73,9 +74,11 @@ class Trialtop(App[None], inherit_bindings=False):
         self.cockpit.switch_to(path)
 
     def tell(self, message: str, seconds: float = 5) -> None:
+        self.clear_notifications()
         self.notify(safe(message), markup=False, timeout=seconds)
 
     def warn(self, message: str) -> None:
+        self.clear_notifications()
         self.notify(safe(message), markup=False, timeout=12, severity="warning")
 
     def key_for(self, action_id: str, *, typing: bool = False) -> str:
@@ -86,7 +89,8 @@ class Trialtop(App[None], inherit_bindings=False):
         return self.key_for(action_id) or f"{self.key_for('palette')}{action_id}"
 
     def perform(self, action_id: str) -> None:
-        if handler := self.handler_of(action_id):
+        unseen = self.size.width < SMALLEST[0] or self.size.height < SMALLEST[1]
+        if (action_id == "quit" or not unseen) and (handler := self.handler_of(action_id)):
             try:
                 handler()
             except (Refusal, OSError) as refusal:
@@ -123,7 +127,7 @@ class Trialtop(App[None], inherit_bindings=False):
         if isinstance(self.page, Help):
             self.page.close()
         else:
-            self.open(Help())
+            self.open(Help(self.page.KIND))
 
     def do_palette(self) -> None:
         from trialtop.ui.screens.help import palette
@@ -133,7 +137,6 @@ class Trialtop(App[None], inherit_bindings=False):
     def do_theme(self) -> None:
         names = list(theme_files())
         self._theme_name = names[(names.index(self._theme_name) + 1) % len(names) if self._theme_name in names else 0]
-        self.clear_notifications()
         self._use_theme(self._theme_name)
         remember(theme=self._theme_name)
         self.tell(f"Theme: {self._theme_name}", 2)

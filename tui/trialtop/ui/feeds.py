@@ -9,7 +9,7 @@ from trialtop.model.job import Job, JobState
 from trialtop.model.settings import Scoring
 from trialtop.model.step import Steps
 from trialtop.sources.docker import Engine
-from trialtop.sources.folders import is_job, list_jobs
+from trialtop.sources.folders import grid_of, list_jobs
 from trialtop.sources.job import JobReader
 from trialtop.sources.presence import presence
 from trialtop.sources.steps import StepFeed
@@ -33,13 +33,6 @@ class GridFeed:
             return self._readers[path].refresh(_LATER_LOOK)
         self._readers[path] = JobReader(path, self._scoring, self._engine)
         return self._readers[path].refresh(_FIRST_LOOK)
-
-
-def grid_of(job: Job) -> list[Path]:
-    if job.launch and len(job.launch.jobs) > 1:
-        return list(job.launch.jobs)
-    siblings = [job.path.parent / Path(name).name for name in (job.record.grid if job.record else ())]
-    return [path for path in siblings if is_job(path)] if job.path in siblings else [job.path]
 
 
 class ChosenSteps:

@@ -21,6 +21,11 @@ def clip(text: str, width: int) -> str:
     return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…" if width > 0 else ""
 
 
+def clip_front(text: str, width: int) -> str:
+    """For names that differ at their ends."""
+    return clip(text[::-1], width)[::-1]
+
+
 def cut(line: Line, width: int) -> Line:
     if width_of(line) <= width:
         return line
@@ -45,23 +50,17 @@ def joined(parts: Iterable[Span], separator: Span = DOT) -> Line:
 
 
 def wrap(text: str, width: int, role: str = "", label: str = "") -> list[Line]:
-    """Prose, broken between words. Later lines are indented past the label."""
+    """Later lines are indented past the label."""
     room = max(1, width - len(label))
-    rows = [
-        row for paragraph in text.split("\n") for row in textwrap.wrap(paragraph, room, break_on_hyphens=False) or [""]
-    ]
-    return _labelled([part for row in rows for part in chop_cells(row, room) or [""]], role, label)
-
-
-def chop(text: str, width: int, role: str = "", label: str = "") -> list[Line]:
-    """Commands and output, with every space kept."""
-    room = max(1, width - len(label))
-    rows = [part for row in text.expandtabs(4).split("\n") for part in chop_cells(row.rstrip(), room) or [""]]
-    return _labelled(rows, role, label)
-
-
-def _labelled(rows: list[str], role: str, label: str) -> list[Line]:
+    rows = [row for line in text.expandtabs(4).split("\n") for row in _rows(line.rstrip(), room)]
     return [[(" " * len(label) if n else label, "muted"), (row, role)] for n, row in enumerate(rows)]
+
+
+def _rows(line: str, room: int) -> list[str]:
+    if cell_len(line) <= room:
+        return [line]
+    # textwrap counts characters, and some take two cells.
+    return [part for row in textwrap.wrap(line, room, break_on_hyphens=False) for part in chop_cells(row, room)]
 
 
 def plain(line: Line) -> str:
@@ -77,7 +76,7 @@ def highlighted(line: Line, needle: str) -> Line:
 
 
 def bar(share: float, width: int, role: str) -> Line:
-    filled = round(min(1, max(0, share)) * width)
+    filled = min(width, max(share > 0.005, round(share * width)))
     return [("█" * filled, role), ("░" * (width - filled), "border")]
 
 

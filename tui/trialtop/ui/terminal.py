@@ -20,8 +20,8 @@ from trialtop.ui.app import Trialtop
 def run_cockpit(jobs_dir: Path, job: Path | None, settings: Settings, warnings: Sequence[str]) -> Trialtop:
     encoding = codecs.lookup(locale.getencoding())
     app = Trialtop(jobs_dir, job, settings, ascii_only=encoding.name != "utf-8")
-    for warning in warnings:
-        app.call_later(app.warn, warning)
+    if warnings:
+        app.call_later(app.warn, "\n".join(warnings))
     # Textual reads keys as strict UTF-8, and dies of any other byte.
     linux_driver.getincrementaldecoder = lambda _: partial(encoding.incrementaldecoder, "replace")  # type: ignore[attr-defined,assignment]
     signal.signal(signal.SIGHUP, signal.SIG_DFL)

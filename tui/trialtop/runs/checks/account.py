@@ -5,7 +5,7 @@ from collections.abc import Generator, Mapping
 
 from trialtop.model.harbor_args import HarborArgs
 from trialtop.model.launch import Finding
-from trialtop.model.openrouter import Account
+from trialtop.model.openrouter import Account, is_free
 from trialtop.model.units import money, plural
 from trialtop.runs.checks.findings import Findings, note, ok, problem
 from trialtop.runs.grid import OPENROUTER
@@ -47,17 +47,13 @@ def check_key_for(arms: list[HarborArgs], variables: Mapping[str, str], cap: flo
     built_in = ":" not in arms[0].agent  # a custom agent may have a key of its own
     if not (account := (yield from _read_account(sure_to_fail=built_in))):
         return
-    if any(not _is_free(model) for arm in arms for model in openrouter_models(arm)):
+    if any(not is_free(model) for arm in arms for model in openrouter_models(arm)):
         yield from _check_credit(account, cap, sure_to_fail=built_in)
-    if free := [arm for arm in arms if any(map(_is_free, openrouter_models(arm)))]:
+    if free := [arm for arm in arms if any(map(is_free, openrouter_models(arm)))]:
         budget = free[0].pairs("--ak").get("max_turns")
         each = min(budget, USUAL_REQUESTS) if isinstance(budget, int) else USUAL_REQUESTS
         trials = planned_trials(free[0])
         yield from _check_free_requests(account, (trials and trials * len(free), each), sure_to_fail=built_in)
-
-
-def _is_free(model: str) -> bool:
-    return model.endswith((":free", "/free"))
 
 
 def _read_account(*, sure_to_fail: bool) -> Generator[Finding, None, Account | None]:

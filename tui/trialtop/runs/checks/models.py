@@ -8,7 +8,7 @@ from pathlib import Path
 from trialtop.model.errors import Refusal
 from trialtop.model.harbor_args import HarborArgs
 from trialtop.model.launch import Finding, Plan, PlannedJob
-from trialtop.model.openrouter import ListedModel
+from trialtop.model.openrouter import ListedModel, is_free
 from trialtop.model.settings import Settings
 from trialtop.runs.checks.account import has_own_route, openrouter_models
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
@@ -68,7 +68,7 @@ def _check_prefix(harbor: Path, agent: str, model: str, variables: list[str]) ->
     if any(name.endswith(("_BASE_URL", "_API_BASE")) and not name.startswith("OPENROUTER") for name in variables):
         through_litellm = through_litellm and provider not in _MAKERS[:3]  # a proxy may take any name
     keys = sorted({name for name in variables if name.endswith("_API_KEY")})
-    if model.endswith(":free"):
+    if is_free(model):
         message = f"{model} is OpenRouter's name, and lacks the {OPENROUTER} prefix."
         yield problem("model", message, fix, sure_to_fail=through_litellm)
     elif not slash and through_litellm and keys == ["OPENROUTER_API_KEY"]:

@@ -23,7 +23,9 @@ def _terms[T: (ListedModel, Endpoint)](kind: type[T]) -> list[Column[T]]:
         Column("$/M in", 8, lambda item: (units.money(item.input_price), ""), right=True),
         Column("$/M out", 8, lambda item: (units.money(item.output_price), ""), right=True),
         Column("context", 7, lambda item: (units.tokens(item.context), ""), right=True),
-        Column("tools", 5, lambda item: ("yes", "") if item.tools else ("no", "warning")),
+        Column(
+            "tools", 5, lambda item: ("yes", "") if item.tools else ("no", "warning") if item.context else ("?", "")
+        ),
     ]
 
 

@@ -9,7 +9,7 @@ from trialtop.model.errors import Refusal
 from trialtop.model.machine import Freed, Removable
 from trialtop.runs.cleanup import remove, survey
 from trialtop.ui.lines import Line, Span, wrap
-from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.screens.page import Page
 from trialtop.ui.screens.question import Question
 from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.table import Column, Table
@@ -35,8 +35,8 @@ class Clean(Page):
         return self._table, Banner(self._foot_lines)
 
     def offered(self) -> dict[str, str]:
-        acting = {"open": "remove what is marked", **labels("mark")} if self._table.items else {}
-        return acting | super().offered()
+        removing = {"open": "remove what is marked"} if self._marked else {}
+        return removing | ({"mark": "mark or spare"} if self._table.items else {}) | super().offered()
 
     def on_mount(self) -> None:
         self._survey()

@@ -8,7 +8,10 @@ from textual.widgets import Static
 from trialtop.model.errors import Refusal
 from trialtop.model.job import Job
 from trialtop.runs.control import set_guards
+from trialtop.sources.text import safe
+from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.form import Form, rows
+from trialtop.ui.widgets.bars import Banner
 
 
 class GuardsForm(Form):
@@ -24,6 +27,7 @@ class GuardsForm(Form):
         yield Static(f"Guards · {self._job.name}", classes="heading", markup=False)
         yield from rows(*([field] for field in self.guard_fields.values()))
         yield self.field_help
+        yield Banner(self._problem_lines)
 
     def offered(self) -> dict[str, str]:
         return {"open": "put in force", "down": "next field", **super().offered()}
@@ -31,6 +35,16 @@ class GuardsForm(Form):
     def do_open(self) -> None:
         guards = self.typed_guards()
         self.act(lambda: set_guards(self._job.path, guards), self._in_force)
+
+    def on_input_changed(self) -> None:
+        self.redraw()
+
+    def _problem_lines(self, width: int) -> list[Line]:
+        try:
+            self.typed_guards()
+        except Refusal as problem:
+            return wrap(safe(str(problem)), width, "warning")
+        return []
 
     def _in_force(self, _: object) -> None:
         self.close()

@@ -1,5 +1,6 @@
 """Help and the command palette: two views of the table of actions."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from trialtop.model.trial import GLYPHS
@@ -17,8 +18,8 @@ _COLUMN = 76
 
 
 class Help(TextPage[Keys]):
-    def __init__(self) -> None:
-        super().__init__("Keys", lambda: self.app.keys, _help_lines)
+    def __init__(self, screen: str) -> None:
+        super().__init__("Keys", lambda: self.app.keys, partial(_help_lines, screen))
 
 
 def palette(app: "Trialtop") -> Picker[Action]:
@@ -33,9 +34,11 @@ def palette(app: "Trialtop") -> Picker[Action]:
     return picker
 
 
-def _help_lines(keys: Keys, width: int) -> list[Line]:
+def _help_lines(screen: str, keys: Keys, width: int) -> list[Line]:
+    here = {title: [action for action in actions if screen in action.screens] for title, actions in SECTIONS.items()}
+    sections = here | {"On other screens": [action for action in ACTIONS.values() if screen not in action.screens]}
     lines: list[Line] = []
-    for title, actions in SECTIONS.items():
+    for title, actions in filter(lambda section: section[1], sections.items()):
         lines.append([(f"{title:<59}", "heading"), (f"{'ID':<17}", "muted")])
         for action in actions:
             bound = " ".join(shown(key) for key in keys[action.id])

@@ -83,16 +83,12 @@ class JobActions:
 
     def _change_limit(self, change: int) -> None:
         job = self._live_job()
-
-        def work() -> str:
-            # The snapshot can be a second old, and keys come faster than that.
-            launch = presence(job.path).launch
-            limit = ((launch and launch.limit) or job.concurrency or 1) + change
-            control.set_limit(job.path, limit)
-            return f"{units.plural(limit, 'trial')} at once."
-
-        self._app.clear_notifications()
-        self._done(work())
+        if not job.concurrency:
+            raise Refusal("Harbor has not yet said how many trials it runs at once.")
+        launch = presence(job.path).launch  # the snapshot can be a second old, and keys come faster than that
+        limit = max(1, min(job.concurrency, ((launch and launch.limit) or job.concurrency) + change))
+        control.set_limit(job.path, limit)
+        self._done(f"{units.plural(limit, 'trial')} at once, of the {job.concurrency} that it was started with.")
 
     def _run_the_rest(self, path: Path, verb: str) -> None:
         def ask(plan: ResumePlan) -> None:

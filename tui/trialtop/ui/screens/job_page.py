@@ -92,7 +92,10 @@ class JobPage(Page):
         self.open_report("Summary", [self.chosen_job().path])
 
     def do_compare(self) -> None:
-        self.open_report("Comparison", self.jobs_to_compare())
+        paths = self.jobs_to_compare()
+        if len(paths) < 2 and len({trial.arm for trial in self.chosen_job().trials}) < 2:
+            raise Refusal(f"Mark the jobs to compare first, with {self.app.hint('mark')} in the list of jobs.")
+        self.open_report("Comparison", paths)
 
     def do_ledger(self) -> None:
         self.open_report("Ledger", self.jobs_to_compare())

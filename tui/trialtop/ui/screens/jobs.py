@@ -7,12 +7,12 @@ from pathlib import Path
 from textual.widget import Widget
 
 from trialtop.model import units
-from trialtop.model.errors import Refusal
 from trialtop.model.job import Job
 from trialtop.model.trial import Arm
+from trialtop.sources.folders import grid_of
 from trialtop.sources.text import safe_line
-from trialtop.ui.feeds import JobList, grid_of
-from trialtop.ui.lines import Span, matches
+from trialtop.ui.feeds import JobList
+from trialtop.ui.lines import Span, clip_front, matches
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.prompt import Prompt
@@ -61,9 +61,7 @@ class Jobs(JobPage):
         self._table.move(1)
 
     def do_compare(self) -> None:
-        if len(self.jobs_to_compare()) < 2 and not self._marked:
-            raise Refusal(f"Mark the jobs to compare with {self.app.hint('mark')} first.")
-        super().do_compare()
+        self.open_report("Comparison", self._marked) if self._marked else super().do_compare()
 
     def do_filter(self) -> None:
         self.app.open(Prompt("Filter", self._search, "name, state, agent or model", self._filter))
@@ -111,9 +109,9 @@ def _started(job: Job) -> Span:
 
 
 _COLUMNS: list[Column[Job]] = [
-    Column("job", 20, lambda job: (job.name, ""), grows_to=44),
+    Column("job", 24, lambda job: (job.name, ""), grows_to=44, shorten=clip_front),
     Column("state", 10, lambda job: (job.state, ROLE_OF[job.state])),
-    Column("done", 9, _done, right=True),
+    Column("done", 7, _done, right=True, grows_to=11),
     Column("pass", 15, _rate),
     Column("cost", 8, lambda job: (cost(job.usage), ""), right=True),
     Column("time", 6, lambda job: (units.duration(elapsed(job, time.time())), ""), right=True, drop=1),

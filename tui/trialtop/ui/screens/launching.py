@@ -15,6 +15,7 @@ from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.screens.question import Question
 from trialtop.ui.views.findings import finding_lines
+from trialtop.ui.views.header import guard_words
 
 SAMPLE_TASKS = 3
 
@@ -24,32 +25,26 @@ def review(page: Page, request: RunRequest) -> None:
     plan = plan_run(request, app.settings)
 
     def ask(checked: tuple[list[Finding], str]) -> None:
-        app.clear_notifications()
         if not page.is_active:
             return
         findings = [finding for finding in checked[0] if finding.severity is not Severity.OK]
 
         def lines(width: int) -> list[Line]:
-            passed = wrap("✓ Every check passed.", width, "ok")
-            return [
-                *(finding_lines(findings, width) or passed),
-                [],
-                *wrap(checked[1], width),
-                [],
-                *plan_lines(plan, width),
-            ]
+            guards = " · ".join(filter(None, guard_words(request.guards, request.guards.min_free_disk)))
+            found = finding_lines(findings, width) or wrap("✓ Every check passed.", width, "ok")
+            return [*wrap(guards, width, "strong"), *wrap(checked[1], width), [], *found, [], *plan_lines(plan, width)]
 
+        what = "sample" if request.sample else "run" if len(plan.jobs) == 1 else f"grid of {len(plan.jobs)} jobs"
         if any(finding.severity is Severity.BLOCKER for finding in findings):
-            title, yes = "This run is sure to fail", "start all the same"
+            title, yes = f"This {what} is sure to fail", "start all the same"
         else:
-            title, yes = "Start this sample?" if request.sample else "Start this run?", "start"
+            title, yes = f"Start this {what}?", "start"
         app.open(Question(title, lines, (yes, go), ("go back", lambda: None)))
 
     def go() -> None:
         remember(last_run=replace(request, sample=None))
         page.act(lambda: start(plan), lambda paths: app.show_job(paths[0]))
 
-    app.clear_notifications()
     app.tell("Checking this machine and the arguments…")
     page.fetch(lambda: (check_plan(plan, app.settings), _projected(plan)), ask)
 

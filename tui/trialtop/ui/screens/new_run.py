@@ -7,9 +7,10 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.harbor_args import RunForm, args_of, form_of
+from trialtop.model.harbor_args import RunForm, args_of, form_of, parse_args
 from trialtop.model.launch import RunRequest
-from trialtop.runs.plan import plan_run
+from trialtop.model.openrouter import is_free
+from trialtop.runs.plan import default_job_name, plan_run
 from trialtop.sources.text import safe
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.catalogues import FREE_WARNING, ModelPicker, agent_picker, provider_picker
@@ -54,6 +55,7 @@ class NewRun(Form):
             "harbor": request.harbor or "",
         }
         self._heading = title
+        self._job_name = default_job_name()  # chosen once, so that the command shown is the one that runs
         self._fields = {name: Field(label, texts[name], *rest) for name, (label, *rest) in _FIELDS.items()}
         self._command = TextPanel("Command")
         self._command.can_focus = False
@@ -105,8 +107,9 @@ class NewRun(Form):
         reasoning = texts["reasoning"].lower()
         if reasoning not in ("", "on", "off"):
             raise BadInput(f"Reasoning: {reasoning!r} is neither on nor off.")
+        args = parse_args(args_of(RunForm(**{name: texts[name] for name in RunForm.__struct_fields__})))
         return RunRequest(
-            args_of(RunForm(**{name: texts[name] for name in RunForm.__struct_fields__})),
+            (args if args.has("--job-name", "-c") else args.plus("--job-name", self._job_name)).words,
             self.app.jobs_dir,
             self.typed_guards(),
             texts["harbor"] or None,
@@ -120,7 +123,7 @@ class NewRun(Form):
             lines = plan_lines(plan_run(self._request(), self.app.settings), width)
         except (Refusal, OSError) as problem:
             return wrap(safe(str(problem)), width, "warning")
-        return (wrap(FREE_WARNING, width, "warning") if ":free" in self._fields["model"].value else []) + lines
+        return (wrap(FREE_WARNING, width, "warning") if is_free(self._fields["model"].value) else []) + lines
 
 
 def _listed(text: str) -> tuple[str, ...]:

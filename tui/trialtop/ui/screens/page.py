@@ -78,6 +78,7 @@ class Page(Screen[None]):
 
     def close(self) -> None:
         if self.app.screen is self:
+            self.app.clear_notifications()
             self.app.pop_screen()
 
     def do_back(self) -> None:

@@ -34,7 +34,9 @@ class Question(Page):
 
     def on_resize(self, event: events.Resize) -> None:
         width = self._panel.styles.width = min(100, event.size.width)
-        self._panel.styles.height = min(len(self._lines(width - 4)) + 2, event.size.height - 1)
+        height = len(self._lines(width - 4)) + 2
+        self._panel.styles.height = min(height, event.size.height - 1)
+        self._panel.note = f"{self.app.hint('down')} for more" if height >= event.size.height else ""
 
     def do_yes(self) -> None:
         self.close()

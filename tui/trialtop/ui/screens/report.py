@@ -16,7 +16,7 @@ from trialtop.report.summary import summary
 from trialtop.report.text import lines
 from trialtop.sources.job import read_job
 from trialtop.sources.text import safe_line
-from trialtop.ui.lines import Line, chop, wrap
+from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.trial import TrialPage
@@ -57,8 +57,9 @@ class ReportPage(JobPage):
 
     def offered(self) -> dict[str, str]:
         opening = {"open": "open trial"} if self._panel.link else {}
+        acting = self.job_keys() if self._panel.title == "Summary" else {}
         rest = labels("save", "copy", "new-run", "clean", "jobs", "run-again", "quit", "help")
-        return self.job_keys() | opening | rest | {"back": "cockpit" if len(self.app.screen_stack) == 2 else "back"}
+        return acting | opening | rest | {"back": "cockpit" if len(self.app.screen_stack) == 2 else "back"}
 
     def on_mount(self) -> None:
         watched = {job.path: job for job in self.app.cockpit.jobs if not job.unread}
@@ -112,4 +113,4 @@ class ReportPage(JobPage):
         if not self._saved:
             return []
         said = f"Saved as {', '.join(path.suffix[1:] for path in self._saved)}. To fetch them, on your own computer:"
-        return wrap(said, width, "ok") + chop(safe_line(scp_line(self._saved), 1000), width, "command")
+        return wrap(said, width, "ok") + wrap(safe_line(scp_line(self._saved), 1000), width, "command")

@@ -57,9 +57,9 @@ class TrialPage(Page):
         self.set_interval(1, self._tick)
 
     def on_click(self, event: events.Click) -> None:
-        if event.widget is self._tabs:
+        if self._tabs.region.contains_point(event.screen_offset):
             ends = accumulate(len(text) for text, _ in tab_line(""))
-            self._go_to(next((n for n, end in enumerate(ends) if event.x <= end), self._tab))
+            self._go_to(next((n for n, end in enumerate(ends) if event.screen_x <= end), self._tab))
 
     def do_next(self) -> None:
         self._go_to(self._tab + 1)

@@ -7,7 +7,7 @@ from trialtop.model import units
 from trialtop.model.flags import job_flag
 from trialtop.model.forecast import forecast
 from trialtop.model.job import Counts, Job, JobState
-from trialtop.model.launch import Launch
+from trialtop.model.launch import Guards, Launch
 from trialtop.model.trial import FILLS, GLYPHS, State
 from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
 
@@ -103,13 +103,18 @@ def _figures(job: Job) -> Line:
 
 
 def _guards(launch: Launch, concurrency: int | None) -> list[str]:
-    guards = launch.guards
     limit = launch.limit and launch.limit != concurrency and f"{launch.limit} of "
     return [
         f"{limit or ''}{concurrency} at once" if concurrency else "",
+        *guard_words(launch.guards, launch.disk_floor),
+    ]
+
+
+def guard_words(guards: Guards, disk_floor: int | None) -> list[str]:
+    return [
         f"cap {units.money(guards.max_cost)}" if guards.max_cost else "no cost cap",
         f"stops at {units.duration(guards.max_time)}" if guards.max_time else "",
-        f"disk ≥ {units.size(launch.disk_floor)}" if launch.disk_floor else "",
+        f"disk ≥ {units.size(disk_floor)}" if disk_floor else "",
         f"holds at {guards.max_error_streak} errors" if guards.max_error_streak else "",
         f"retries ×{guards.auto_retry}" if guards.auto_retry else "",
         "reaps images" if guards.reap_images else "",
@@ -128,6 +133,8 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
         return f"{launch.hold.rstrip('.')}. {hint('pause')} goes on." if job.state is JobState.PAUSED else launch.hold
     if launch and launch.failure and not job.state.live:
         return f"Harbor exited: {launch.failure.splitlines()[-1]}"
+    if job.state is JobState.CANCELLED and launch and launch.cancel_reason:
+        return f"Cancelled: {launch.cancel_reason}. `trialtop resume` with a higher cap goes on."
     if job.state is JobState.DEAD:
         return f"No process works on this job. {hint('resume')} resumes it; {hint('clean')} clears what it left."
     if job.state is JobState.UNKNOWN:

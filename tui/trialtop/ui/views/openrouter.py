@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from trialtop.model import units
 from trialtop.model.job import Job
 from trialtop.model.machine import Reading
-from trialtop.model.openrouter import FREE_REQUESTS_A_MINUTE, Account
+from trialtop.model.openrouter import FREE_REQUESTS_A_MINUTE, Account, is_free
 from trialtop.model.usage import total_usage
 from trialtop.ui.lines import Line, Span, sparkline, wrap
 from trialtop.ui.views.trials import cost
@@ -16,31 +16,32 @@ _MINUTES_SHOWN = 8
 
 def openrouter_lines(jobs: Sequence[Job], reading: Reading[Account], now: float, width: int) -> list[Line]:
     """The most urgent lines come first, since a small window shows five."""
-    roomy = width >= 29
-    spending, traffic = _job_lines(jobs, now, roomy) if jobs else ([], [])
-    left, used = _key_lines(reading.value, roomy) if reading.value else ([], [])
+    spending, traffic = _job_lines(jobs, now) if jobs else ([], [])
+    left, used = _key_lines(reading.value, roomy=width >= 29) if reading.value else ([], [])
     problem = wrap(reading.problem, width, "warning") if reading.problem else []
     return [*spending, *left, *traffic, *problem, *used]
 
 
-def _job_lines(jobs: Sequence[Job], now: float, roomy: bool) -> tuple[list[Line], list[Line]]:
+def _job_lines(jobs: Sequence[Job], now: float) -> tuple[list[Line], list[Line]]:
     usage = total_usage(part for job in jobs for part in (job.usage, job.replaced_usage))
     launch = next((job.launch for job in jobs if job.state.live), None)
     cap = launch and launch.guards.max_cost
     spent = f"{units.money(launch.spent)} by key" if launch and launch.spent_from_key else cost(usage)
-    spending = [_row("job", roomy, (spent, "strong"), (f" of {units.money(cap)}" if cap else "", ""))]
+    spending = [_row("job", (spent, "strong"), (f" of {units.money(cap)}" if cap else "", ""))]
     cached = "" if usage.cache_share is None else f" {units.percent(usage.cache_share)} cached"
     total = None if usage.input is None else usage.input + (usage.output or 0)
-    traffic = [_row("tokens" if roomy else "tok", roomy, (units.tokens(total), ""), (cached, "muted"))]
+    traffic = [_row("tokens", (units.tokens(total), ""), (cached, "muted"))]
     if any(job.state.live for job in jobs):
-        traffic.insert(0, _row("calls" if roomy else "req", roomy, *_rate(jobs, now)))
+        traffic.insert(0, _row("calls", *_rate(jobs, now)))
+    if any(job.replaced for job in jobs):
+        traffic.append(_row("redone", (cost(total_usage(job.replaced_usage for job in jobs)), ""), (" of it", "muted")))
     return spending, traffic
 
 
 def _rate(jobs: Sequence[Job], now: float) -> list[Span]:
     trials = [trial for job in jobs for trial in job.trials if trial.recent_requests]
     minutes_ago = Counter(int(max(0, now - at) // 60) for trial in trials for at in trial.recent_requests)
-    free = any((trial.arm.model or "").endswith(":free") for trial in trials)
+    free = any(is_free(trial.arm.model) for trial in trials)
     scale = max(FREE_REQUESTS_A_MINUTE, *minutes_ago.values(), 0)
     past = sparkline([minutes_ago[n] / scale for n in range(max(minutes_ago, default=0), -1, -1)], _MINUTES_SHOWN)
     at_limit = free and minutes_ago[0] >= FREE_REQUESTS_A_MINUTE
@@ -50,21 +51,21 @@ def _rate(jobs: Sequence[Job], now: float) -> list[Span]:
 
 def _key_lines(account: Account, roomy: bool) -> tuple[list[Line], list[Line]]:
     def remainder(label: str, amount: float, text: str, whole: str) -> Line:
-        return _row(label, roomy, (f"{text} left", "" if amount > 0 else "critical"), (whole, "muted"))
+        return _row(label, (f"{text} left", "" if amount > 0 else "critical"), (whole, "muted"))
 
     left = []
     if account.limit_left is not None:
         whole = f" of {units.money(account.limit)}" if roomy else ""
         left.append(remainder("key", account.limit_left, units.money(account.limit_left), whole))
     if account.credits is not None:
-        left.append(remainder("credit" if roomy else "bal", account.credits, units.money(account.credits), ""))
+        left.append(remainder("credit", account.credits, units.money(account.credits), ""))
     if (free := account.free_requests_left) is not None:
         left.append(remainder("free", free, f"{free:,}", " today"))
-    used = [_row("used", roomy, (units.money(account.usage), ""), (" by this key", "muted"))]
+    used = [_row("used", (units.money(account.usage), ""), (" in all", "muted"))]
     if account.usage_today is not None:
-        used.append(_row("today" if roomy else "day", roomy, (units.money(account.usage_today), "")))
+        used.append(_row("today", (units.money(account.usage_today), "")))
     return left, used
 
 
-def _row(label: str, roomy: bool, *spans: Span) -> Line:
-    return [(label.ljust(7 if roomy else 5), "muted"), *spans]
+def _row(label: str, *spans: Span) -> Line:
+    return [(label.ljust(7), "muted"), *spans]

@@ -1,22 +1,21 @@
 """One step of an agent."""
 
 import re
-from collections.abc import Callable
 
 from trialtop.model import units
 from trialtop.model.step import Step
-from trialtop.ui.lines import Line, chop, joined, wrap
+from trialtop.ui.lines import Line, joined, wrap
 
 _BLANK_LINES = re.compile(r"\n\n+")
 _FOLDED_MESSAGE, _FOLDED_COMMAND, _FOLDED_OUTPUT, _FOLDED_REASONING = 6, 4, 6, 2
 
 
 def step_lines(step: Step, previous: Step | None, width: int, *, folded: bool) -> list[Line]:
-    def block(lay_out: Callable[..., list[Line]], text: str, role: str, label: str, rows: int) -> list[Line]:
+    def block(text: str, role: str, label: str, rows: int) -> list[Line]:
         text = _BLANK_LINES.sub("\n", text.strip("\n")) if folded else text.strip("\n")
         if not text.strip():
             return []
-        lines = lay_out(text[: (rows + 2) * width] if folded else text, width, role, label)
+        lines = wrap(text[: (rows + 2) * width] if folded else text, width, role, label)
         if not folded or len(lines) <= rows + 1:
             return lines
         more = text.count("\n") + 1 - rows
@@ -24,13 +23,13 @@ def step_lines(step: Step, previous: Step | None, width: int, *, folded: bool) -
         return [*lines[:rows], [(f"  … {rest}", "muted")]]
 
     if step.source == "log":
-        return chop("\n".join(filter(None, (step.message, step.output))), width)
+        return wrap("\n".join(filter(None, (step.message, step.output))), width)
     lines = [_heading(step, previous)]
-    lines += block(wrap, step.reasoning, "muted", "~ ", _FOLDED_REASONING)
-    lines += block(wrap, step.message, "", "  ", _FOLDED_MESSAGE if step.source == "agent" else _FOLDED_REASONING)
+    lines += block(step.reasoning, "muted", "~ ", _FOLDED_REASONING)
+    lines += block(step.message, "", "  ", _FOLDED_MESSAGE if step.source == "agent" else _FOLDED_REASONING)
     for command in step.commands:
-        lines += block(chop, command, "command", "$ ", _FOLDED_COMMAND)
-    return [*lines, *block(chop, step.output, "muted", "  ", _FOLDED_OUTPUT), []]
+        lines += block(command, "command", "$ ", _FOLDED_COMMAND)
+    return [*lines, *block(step.output, "muted", "  ", _FOLDED_OUTPUT), []]
 
 
 def step_text(step: Step) -> str:

@@ -4,7 +4,7 @@ import time
 
 from trialtop.model import units
 from trialtop.model.trial import Trial, TrialDetail
-from trialtop.ui.lines import Line, chop, joined, wrap
+from trialtop.ui.lines import Line, joined, wrap
 from trialtop.ui.views.trials import cost, verdict_lines
 
 TABS = ("Steps", "Instruction", "Verifier", "Exception", "Log")
@@ -42,12 +42,12 @@ def text_lines(tab: str, detail: TrialDetail, width: int) -> list[Line]:
         failing = [
             line
             for name, message in detail.failing_tests
-            for line in (*chop(name, width, "failed", "✗ "), *chop(message, width, "", "  "))
+            for line in (*wrap(name, width, "failed", "✗ "), *wrap(message, width, "", "  "))
         ]
-        output = chop(detail.verifier_output, width, "muted" if failing else "") if detail.verifier_output else []
+        output = wrap(detail.verifier_output, width, "muted" if failing else "") if detail.verifier_output else []
         return failing + output or _none("The verifier wrote nothing.", width)
     text = detail.exception if tab == "Exception" else detail.log
-    return chop(text, width) if text else _none(f"There is no {tab.lower()}.", width)
+    return wrap(text, width) if text else _none(f"There is no {tab.lower()}.", width)
 
 
 def _none(text: str, width: int) -> list[Line]:

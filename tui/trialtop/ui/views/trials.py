@@ -35,14 +35,14 @@ def trial_columns(arms: Collection[Arm]) -> list[Column[Trial]]:
 
     names = arm_names(arms)
     widest = min(20, max(map(len, names.values()), default=0))
-    arm_column = Column[Trial]("arm", min(widest, 13), lambda trial: (names[trial.arm], ""), grows_to=widest)
+    arm_column = Column[Trial]("arm", min(widest, 9), lambda trial: (names[trial.arm], ""), grows_to=widest)
     return [
         Column("", 1, lambda trial: (GLYPHS[trial.state], trial.state)),
         Column("task", 18, lambda trial: (short_task(trial), ""), grows_to=40),
         *([arm_column] if len(arms) > 1 else []),
         Column("state", 12, standing, grows_to=17),
         figure("steps", 5, lambda trial: units.UNKNOWN if trial.steps is None else str(trial.steps), 2),
-        figure("time", 6, lambda trial: units.duration(trial.seconds(time.time())), 0),
+        figure("time", 6, lambda trial: units.duration(trial.seconds(time.time())), int(len(arms) > 1)),
         figure("tokens", 6, lambda trial: units.tokens(_tokens(trial)), 4),
         figure("cost", 8, lambda trial: cost(trial.usage), 3),
         figure("reward", 6, lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}", 5),

@@ -15,11 +15,19 @@ from trialtop.ui.widgets.table import Table
 
 
 class OpenRouterPanel(TextPanel):
-    account: Reading[Account] = Reading()
+    jobs: Sequence[Job] = ()
+    _account: Reading[Account] = Reading()
 
-    def show_jobs(self, jobs: Sequence[Job]) -> None:
-        self.note = staleness(self.account)
-        self.show(lambda width: openrouter_lines(jobs, self.account, time.time(), width))
+    def show_account(self, account: Reading[Account]) -> None:
+        self._account = account
+        self.redraw()
+
+    @property
+    def lines(self) -> Sequence[Line]:
+        return openrouter_lines(self.jobs, self._account, time.time(), self.room[0])
+
+    def notes(self) -> list[str]:
+        return [staleness(self._account)]
 
 
 class HostPanel(TextPanel):
@@ -52,7 +60,7 @@ class ContainersPanel(Table[Container]):
     def body(self, width: int, height: int) -> list[Line]:
         problem = self._reading.problem
         if self.sandbox != "docker":
-            self.empty = f"This job does not use the local Docker, but {self.sandbox}."
+            self.empty = f"None: this job runs outside the local Docker ({self.sandbox})."
         else:
             self.empty = problem or ("Asking Docker…" if self._reading.at is None else "None.")
         if not self.has_focus:

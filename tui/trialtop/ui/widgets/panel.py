@@ -14,6 +14,8 @@ class Panel(Canvas, can_focus=True):
     def __init__(self, title: str, id: str | None = None) -> None:
         super().__init__(id)
         self.title = title
+        self.top = 0
+        self.hidden = 0  # how many rows do not fit
         self.needle = ""
         self.found = True
         self.pointer: int | None = None  # the row of the body that the frame points at
@@ -29,7 +31,7 @@ class Panel(Canvas, can_focus=True):
 
     def position(self) -> float | None:
         """How far it is scrolled, from 0 to 1; None if everything is in view."""
-        return None
+        return self.top / self.hidden if self.hidden > 0 else None
 
     @property
     def room(self) -> tuple[int, int]:
@@ -86,7 +88,6 @@ class TextPanel(Panel):
 
     def __init__(self, title: str, text: str = "", id: str | None = None) -> None:
         super().__init__(title, id)
-        self.top = 0
         self._match = -1
         self.note = ""
         self._layout: Callable[[int], Sequence[Line]] = lambda width: wrap(text, width, "muted")
@@ -110,12 +111,10 @@ class TextPanel(Panel):
         return [self.note, *super().notes()]
 
     def body(self, width: int, height: int) -> list[Line]:
-        self.top = max(0, min(self.top, len(self.lines) - height))
-        return list(self.lines[self.top : self.top + height])
-
-    def position(self) -> float | None:
-        hidden = len(self.lines) - self.room[1]
-        return self.top / hidden if hidden > 0 else None
+        lines = self.lines
+        self.hidden = len(lines) - height
+        self.top = max(0, min(self.top, self.hidden))
+        return list(lines[self.top : self.top + height])
 
     def move(self, rows: int) -> None:
         self.top += rows

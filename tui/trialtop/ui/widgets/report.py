@@ -29,17 +29,14 @@ class ReportPanel(TextPanel):
     def body(self, width: int, height: int) -> list[Line]:
         if not self._report:
             return super().body(width, height)
-        self.top = max(0, min(self.top, self._row, len(self._report) - height), self._row - height + 1)
+        self.hidden = len(self._report) - height
+        self.top = max(0, min(self.top, self._row, self.hidden), self._row - height + 1)
         self.pointer = self._row - self.top
         chosen = self._row, self.link
         return [
             [(s.text, "match" if s.link and (row, s.link) == chosen else s.role) for s in line]
             for row, line in enumerate(self._report[self.top : self.top + height], self.top)
         ]
-
-    def position(self) -> float | None:
-        hidden = len(self._report) - self.room[1]
-        return self.top / hidden if hidden > 0 else None
 
     def move(self, rows: int) -> None:
         if abs(rows) > 1:

@@ -19,6 +19,7 @@ class Column[T](NamedTuple):
     cell: Callable[[T], Span]
     right: bool = False
     grows_to: int = 0
+    shorten: Callable[[str, int], str] = clip
     drop: int = 0  # where room is short, the highest goes first; 0 stays
 
 
@@ -36,7 +37,6 @@ class Table[T](Panel):
         self.note = ""
         self.cursor = 0
         self._key = key
-        self._top = 0
 
     @property
     def chosen(self) -> T | None:
@@ -59,25 +59,21 @@ class Table[T](Panel):
         return [self.note]
 
     def body(self, width: int, height: int) -> list[Line]:
-        self.pointer = None
+        rows = max(1, height - 1)
+        self.pointer, self.hidden = None, len(self.items) - rows
         if not self.items:
             return wrap(self.empty, width, "muted")
-        rows = max(1, height - 1)
-        self._top = max(0, min(self._top, self.cursor, len(self.items) - rows), self.cursor - rows + 1)
+        self.top = max(0, min(self.top, self.cursor, self.hidden), self.cursor - rows + 1)
         columns = _fitted(self.columns, width)
         lines = [_row(columns, [(column.title, "muted") for column in columns])]
-        lines += [_row(columns, [c.cell(item) for c in columns]) for item in self.items[self._top : self._top + rows]]
+        lines += [_row(columns, [c.cell(item) for c in columns]) for item in self.items[self.top : self.top + rows]]
         if self.shows_cursor():
-            self.pointer = self.cursor - self._top + 1
+            self.pointer = self.cursor - self.top + 1
             lines[self.pointer] = [(text, f"{role} selected") for text, role in fit(lines[self.pointer], width)]
         return lines
 
     def shows_cursor(self) -> bool:
         return True
-
-    def position(self) -> float | None:
-        hidden = len(self.items) - self.room[1] + 1
-        return self._top / hidden if hidden > 0 and self.items else None
 
     def move(self, rows: int) -> None:
         self.cursor = max(0, min(self.cursor + rows, len(self.items) - 1))
@@ -85,7 +81,7 @@ class Table[T](Panel):
         self.post_message(self.Moved())
 
     def on_click(self, event: events.Click) -> None:
-        row = self._top + event.y - 2
+        row = self.top + event.y - 2
         if event.y >= 2 and row < len(self.items):
             self.move(row - self.cursor)
             if event.chain == 2:
@@ -109,7 +105,7 @@ def _fitted[T](columns: Sequence[Column[T]], width: int) -> list[Column[T]]:
 def _row[T](columns: list[Column[T]], cells: list[Span]) -> Line:
     line: Line = []
     for column, (text, role) in zip(columns, cells, strict=True):
-        text = clip(text, column.width)
+        text = column.shorten(text, column.width)
         gap = " " * (column.width - cell_len(text))
         line.append((" " * bool(line) + (gap + text if column.right else text + gap), role))
     return line
