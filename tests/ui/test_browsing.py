@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 from rich.cells import cell_len
-from textual import events
 
 from tests.lab.tasks import HOSTILE
 from tests.ui.user import cockpit
@@ -24,12 +23,15 @@ def rewrite_steps(job, task, steps):
 async def test_every_recorded_job_opens_from_the_list(recorded):
     names = sorted(path.name for path in recorded.iterdir() if path.is_dir())
     async with cockpit(jobs_dir=recorded, size=(80, 24)) as user:
-        for name in names:
+        opened = []
+        for row in range(len(names)):
             await user.press("o")
             await user.sees(*names)
-            await user.press("/", *name, "enter", "enter")
-            await user.until(lambda name=name: re.match(f" {name} · (finished|dead|cancelled)", user.text), name)
+            await user.press(*"j" * row, "enter")
+            found = await user.until(lambda: re.match(r" (\S+) · (finished|dead|cancelled)", user.text))
+            opened.append(found[1])
             assert all(panel in user.text for panel in PANELS)
+    assert sorted(opened) == names
 
 
 async def test_an_empty_folder_says_what_to_do_and_a_job_then_appears(tmp_path, copy_job):
@@ -61,8 +63,7 @@ async def test_filter_and_sort(recorded):
 
 async def test_keys_typed_ahead_reach_the_screen_that_they_were_meant_for(recorded):
     async with cockpit(recorded / "api-errors-0.26") as user:
-        for key in ("/", "q", "backspace", "l", "o", "o", "enter", "z"):
-            user.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await user.press("/", "q", "backspace", *"loo", "enter", "z")
         await user.sees("/loo · 1 of 5", "reward")
         assert "2 Steps" not in user.text
         await user.press("z")
@@ -186,6 +187,15 @@ async def test_the_palette_runs_an_action_by_name(recorded):
         await user.sees("passed")
         await user.press(":", *"doct", "enter")
         await user.sees("╭ Doctor", "Harbor 0.26", "Docker")
+
+
+async def test_the_panels_fill_every_width(recorded):
+    async with cockpit(recorded / "terminus-0.26") as user:
+        for width in (70, 81, 101, 118, 120, 133, 157, 199, 250):
+            await user.pilot.resize_terminal(width, 24)
+            tops = [line for line in user.lines if "╭" in line]
+            assert {len(line) for line in tops} == {width}
+            assert not re.search("[╮│] +╭", "".join(tops))
 
 
 async def test_a_small_window_says_so_until_it_grows(recorded):

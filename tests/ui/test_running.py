@@ -83,11 +83,15 @@ def test_steer_cancel_and_resume_by_keys(lab):
         terminal.wait_for("Paused", "Cost cap: $5")
 
 
-def test_a_cancel_by_a_guard_is_explained(lab):
+def test_a_cancel_by_a_guard_is_explained_and_a_higher_cap_resumes(lab):
     job = lab.run(lab.args("block"), "--max-time", "1s")
     lab.trialtop("wait", job, status=1)
     with Terminal([TRIALTOP, job]) as terminal:
-        terminal.wait_for("Cancelled: the time cap of 1s was reached", "outside the local Docker")
+        terminal.wait_for("Cancelled: the time cap of 1s was reached", "runs outside")
+        lab.openrouter.release()
+        terminal.press("b" + TAB + CTRL_U + "1h" + ENTER)
+        agree(terminal, "Resume job?")
+        terminal.wait_for("job · finished", "1 of 1")
 
 
 def test_a_sample_projects_the_sweep_and_one_key_starts_it(lab):

@@ -3,6 +3,8 @@
 import time
 from contextlib import asynccontextmanager
 
+from textual import events
+
 from trialtop.sources.settings import load_settings
 from trialtop.ui.app import Trialtop
 
@@ -24,16 +26,17 @@ class User:
         return next(line for line in self.lines if line.startswith("▸"))
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
-
-    async def type(self, text):
-        await self.pilot.press(*text)
+        """In one burst, as over a slow link."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await self.pilot.pause()
 
     async def until(self, condition, what="a condition", timeout=45):
         deadline = time.monotonic() + timeout
-        while not condition():
+        while not (result := condition()):
             assert time.monotonic() < deadline, f"Waited {timeout} s for {what}. The screen:\n{self.text}"
             await self.pilot.pause(0.03)
+        return result
 
     async def sees(self, *texts):
         await self.until(lambda: all(map(self.text.__contains__, texts)), repr(texts))

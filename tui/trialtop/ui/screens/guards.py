@@ -1,13 +1,13 @@
-"""Changes the guards of a live launch."""
+"""The guards of a job: to put in force now, or to resume it with."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from textual.widget import Widget
 from textual.widgets import Static
 
 from trialtop.model.errors import Refusal
 from trialtop.model.job import Job
-from trialtop.runs.control import set_guards
+from trialtop.model.launch import Guards
 from trialtop.sources.text import safe
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.form import Form, rows
@@ -15,13 +15,9 @@ from trialtop.ui.widgets.bars import Banner
 
 
 class GuardsForm(Form):
-    def __init__(self, job: Job) -> None:
-        if not job.state.live:
-            raise Refusal(f"{job.name} is not running, so it has no guards in force.")
-        if job.launch is None:
-            raise Refusal(f"trialtop did not start {job.name}. To guard it, cancel it, then resume it here.")
-        super().__init__(job.launch.guards)
-        self._job = job
+    def __init__(self, job: Job, guards: Guards, take: Callable[[Guards], object]) -> None:
+        super().__init__(guards)
+        self._job, self._take = job, take
 
     def content(self) -> Iterable[Widget]:
         yield Static(f"Guards · {self._job.name}", classes="heading", markup=False)
@@ -30,11 +26,16 @@ class GuardsForm(Form):
         yield Banner(self._problem_lines)
 
     def offered(self) -> dict[str, str]:
-        return {"open": "put in force", "down": "next field", **super().offered()}
+        return {
+            "open": "put in force" if self._job.state.live else "resume with these",
+            "down": "next field",
+            **super().offered(),
+        }
 
     def do_open(self) -> None:
         guards = self.typed_guards()
-        self.act(lambda: set_guards(self._job.path, guards), self._in_force)
+        self.close()
+        self._take(guards)
 
     def on_input_changed(self) -> None:
         self.redraw()
@@ -45,8 +46,3 @@ class GuardsForm(Form):
         except Refusal as problem:
             return wrap(safe(str(problem)), width, "warning")
         return []
-
-    def _in_force(self, _: object) -> None:
-        self.close()
-        self.app.cockpit.read_now()
-        self.app.tell("The guards are in force.")

@@ -1,12 +1,14 @@
 """The keys that act on a job. Each asks where it must, then calls what the matching command calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trialtop.model import units
 from trialtop.model.errors import Refusal
+from trialtop.model.guard_fields import guard_texts
 from trialtop.model.job import Job, JobState
+from trialtop.model.launch import Guards
 from trialtop.model.trial import State, Trial
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel, force_stop
@@ -50,6 +52,23 @@ class JobActions:
     def do_more(self) -> None:
         self._change_limit(1)
 
+    def do_guards(self) -> None:
+        from trialtop.ui.screens.guards import GuardsForm
+
+        job = self._page.chosen_job()
+        if job.state is JobState.FINISHED:
+            raise Refusal(f"{job.name} has finished, so there is nothing to guard.")
+        if job.state.live:
+            control.live_launch(job.path, "A guard")
+
+        def take(guards: Guards) -> None:
+            if job.state.live:
+                self._do(lambda: control.set_guards(job.path, guards))
+            else:
+                self._run_the_rest(job.path, "Resume", guard_texts(guards))
+
+        self._app.open(GuardsForm(job, job.launch.guards if job.launch else self._app.settings.guards, take))
+
     def do_resume(self) -> None:
         job = self._page.chosen_job()
         if job.state.live and job.launch and job.launch.asking:
@@ -90,14 +109,14 @@ class JobActions:
         control.set_limit(job.path, limit)
         self._done(f"{units.plural(limit, 'trial')} at once, of the {job.concurrency} that it was started with.")
 
-    def _run_the_rest(self, path: Path, verb: str) -> None:
+    def _run_the_rest(self, path: Path, verb: str, guards: Mapping[str, str] = {}) -> None:
         def ask(plan: ResumePlan) -> None:
             def start() -> None:
                 self._page.act(lambda: resume(plan), lambda _: self._app.show_job(path))
 
             self._app.open(Question(f"{verb} {path.name}?", plan.description, (verb.lower(), start)))
 
-        self._page.fetch(lambda: plan_resume(path, self._app.settings, retry=verb == "Retry"), ask)
+        self._page.fetch(lambda: plan_resume(path, self._app.settings, retry=verb == "Retry", guard_texts=guards), ask)
 
     def _live_job(self) -> Job:
         job = self._page.chosen_job()

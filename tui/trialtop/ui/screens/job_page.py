@@ -73,11 +73,6 @@ class JobPage(Page):
 
         review(self, sweep_of(self.chosen_job(), self.app.settings))
 
-    def do_guards(self) -> None:
-        from trialtop.ui.screens.guards import GuardsForm
-
-        self.app.open(GuardsForm(self.chosen_job()))
-
     def do_clean(self) -> None:
         from trialtop.ui.screens.clean import Clean
 

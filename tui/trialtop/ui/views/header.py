@@ -134,7 +134,7 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
     if launch and launch.failure and not job.state.live:
         return f"Harbor exited: {launch.failure.splitlines()[-1]}"
     if job.state is JobState.CANCELLED and launch and launch.cancel_reason:
-        return f"Cancelled: {launch.cancel_reason}. `trialtop resume` with a higher cap goes on."
+        return f"Cancelled: {launch.cancel_reason}. {hint('guards')} raises it, and resumes."
     if job.state is JobState.DEAD:
         return f"No process works on this job. {hint('resume')} resumes it; {hint('clean')} clears what it left."
     if job.state is JobState.UNKNOWN:
