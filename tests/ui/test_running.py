@@ -87,7 +87,7 @@ def test_a_cancel_by_a_guard_is_explained_and_a_higher_cap_resumes(lab):
     job = lab.run(lab.args("block"), "--max-time", "1s")
     lab.trialtop("wait", job, status=1)
     with Terminal([TRIALTOP, job]) as terminal:
-        terminal.wait_for("Cancelled: the time cap of 1s was reached", "runs outside")
+        terminal.wait_for("Cancelled: the time cap of 1s was reached", "runs in a")
         lab.openrouter.release()
         terminal.press("b" + TAB + CTRL_U + "1h" + ENTER)
         agree(terminal, "Resume job?")

@@ -111,7 +111,8 @@ class Cockpit(JobPage):
         self.panels.start_gauges()
         if any(job.unread for job in jobs):
             self.read_now()
-        if self._live and jobs[0].launch and jobs[0].launch.asking and not asked:
+        # Not over another screen, where a `y` meant for a form would consent.
+        if self.is_active and jobs[0].launch and jobs[0].launch.asking and not asked:
             self.job_actions.ask_consent(jobs[0], jobs[0].launch.asking)
         if was_live and not self._live:
             self._ended()

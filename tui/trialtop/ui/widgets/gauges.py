@@ -60,7 +60,8 @@ class ContainersPanel(Table[Container]):
     def body(self, width: int, height: int) -> list[Line]:
         problem = self._reading.problem
         if self.sandbox != "docker":
-            self.empty = f"None: this job runs outside the local Docker ({self.sandbox})."
+            where = "a sandbox of its own" if ":" in self.sandbox else self.sandbox
+            self.empty = f"None: this job runs in {where}, not in the local Docker."
         else:
             self.empty = problem or ("Asking Docker…" if self._reading.at is None else "None.")
         if not self.has_focus:
