@@ -119,6 +119,17 @@ def test_a_reader_or_an_editor_of_the_log_is_no_harbor(copy_job):
     assert [decoy.poll() for decoy in decoys] == [None, None]
 
 
+def test_a_job_in_a_program_that_uses_harbors_library_is_left_alone(lab):
+    program = "import sys; from harbor.cli.main import app; app(sys.argv[1:])"
+    running = subprocess.Popen([sys.executable, "-c", program, "run", *lab.args("block")])
+    wait_until(lambda: lab.openrouter.waiting)
+    assert lab.report("job")["job"]["state"] == "unknown"
+    for command in ("cancel", "resume"):
+        assert "Another user or program" in lab.trialtop(command, "job", "--yes", status=1).stderr
+    lab.openrouter.release()
+    assert running.wait() == 0 and lab.report("job")["counts"]["passed"] == 1
+
+
 def test_a_harbor_that_is_still_starting_counts_as_unseen(lab):
     harbor = subprocess.Popen([BIN / "harbor", "run", *lab.args("fast")], stdout=subprocess.DEVNULL)
     harbor.send_signal(signal.SIGSTOP)

@@ -81,9 +81,9 @@ def _interrupt(path: Path) -> list[ProcessId] | None:
         for job, harbor in harbors.items():
             harbor_process.interrupt(job, harbor, launch.folder)
         return list(harbors.values())
-    if process := harbor_of(path):
+    if (process := harbor_of(path)) and not process.embedded:
         harbor_process.interrupt(path, process.id)
         return [process.id]
     if presence(path).state is JobState.UNKNOWN:
-        raise Refusal(f"Another user's Harbor may be running {path.name}. Cancel it as that user, or with sudo.")
+        raise Refusal(f"Another user or program may be running {path.name}. Cancel it as that user, or there.")
     return None

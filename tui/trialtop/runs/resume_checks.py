@@ -77,7 +77,7 @@ def require_idle(path: Path) -> None:
     if now.state.live:
         raise Refusal(f"{path.name} is {now.state}, and a second Harbor would delete its trials. Wait, or cancel it.")
     if now.state is JobState.UNKNOWN:
-        raise Refusal(f"Another user's Harbor may be running {path.name}. Resume it as that user.")
+        raise Refusal(f"Another user or program may be running {path.name}. Resume it as that user, or there.")
 
 
 def checked_member(job: Job, config: SavedConfig, member: Member, harbor: Path) -> Member:

@@ -25,6 +25,8 @@ def presence(path: Path) -> Presence:
         return Presence(_live_state(launch, index), pid, _view(launch, index))
     interrupt = last_interrupt(path)
     if process := harbor_of(path):
+        if process.embedded:
+            return Presence(JobState.UNKNOWN)
         cancelling = interrupt is not None and interrupt.harbor == process.id
         return Presence(JobState.CANCELLING if cancelling else JobState.RUNNING, process.id.pid)
     if launch:
