@@ -11,6 +11,7 @@ from tests.lab.openrouter import KEY
 from tests.lab.waiting import wait_until
 from tests.terminal import PANELS, TRIALTOP, Terminal
 from trialtop.model.harbor_args import form_of
+from trialtop.model.units import money
 
 ENTER, TAB, UP, CTRL_L, CTRL_T, CTRL_U = "\r", "\t", "\x1b[A", "\x0c", "\x14", "\x15"
 
@@ -59,6 +60,8 @@ def test_start_watch_cancel_clean_and_summary_with_docker(lab, engine, home):
 
 def test_steer_cancel_and_resume_by_keys(lab):
     job = lab.run(lab.args("block:4", ordered=True))
+    assert "job " in lab.trialtop("status", "--jobs-dir", "absent").stdout
+    assert "no job in absent" in lab.trialtop("cancel", "--jobs-dir", "absent", "--yes", status=1).stderr
     with Terminal([TRIALTOP, job], size=(160, 45)) as terminal:
         terminal.wait_for("● 2", "2 at once", "no cost cap")
         terminal.press("b$nonsense" + ENTER)
@@ -84,14 +87,16 @@ def test_steer_cancel_and_resume_by_keys(lab):
 
 
 def test_a_cancel_by_a_guard_is_explained_and_a_higher_cap_resumes(lab):
-    job = lab.run(lab.args("block"), "--max-time", "1s")
-    lab.trialtop("wait", job, status=1)
+    job = lab.run(lab.args("block"), "--max-cost", "0.0002")
+    assert "the cost cap of $0.0002 was reached" in lab.trialtop("wait", job, status=1).stderr
     with Terminal([TRIALTOP, job]) as terminal:
-        terminal.wait_for("Cancelled: the time cap of 1s was reached", "runs in a")
+        terminal.wait_for("Cancelled: the cost cap", "runs in a")
         lab.openrouter.release()
-        terminal.press("b" + TAB + CTRL_U + "1h" + ENTER)
+        terminal.press("b" + CTRL_U + "$1" + ENTER)
         agree(terminal, "Resume job?")
         terminal.wait_for("job · finished", "1 of 1")
+    cost = lab.report(job)["cost"]["known_usd"] + lab.openrouter.calls[0].cost
+    assert money(cost) in lab.trialtop("status").stdout
 
 
 def test_a_sample_projects_the_sweep_and_one_key_starts_it(lab):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -69,8 +70,8 @@ def _progress(job: Job) -> str:
     parts = [", ".join(f"{n:,} {state}" for state, n in counts.by_state.items()) or "no trials"]
     if counts.attempted:
         parts.append(f"pass {counts.rate_range()}" + (f" ({counts.partial})" if counts.partial else ""))
-    if job.usage.cost is not None:
-        parts.append(_COST_SIGN[job.usage.basis] + money(job.usage.cost))
+    if job.spent.cost is not None:
+        parts.append(_COST_SIGN[job.spent.basis] + money(job.spent.cost))
     parts += [safe_line(job.message), job_flag(job, time.time()), *job.problems]
     return " · ".join(part for part in parts if part)
 
@@ -98,7 +99,7 @@ def wait(job: str | None, timeout: float | None, jobs_dir: Path) -> None:
         said = message
         time.sleep(POLL if waited < 60 else 1)
     if now.state is not JobState.FINISHED:
-        advice = f" `trialtop resume {now.name}` goes on with it." if now.trials else ""
+        advice = f" `trialtop resume {shlex.quote(now.name)}` goes on with it." if now.trials else ""
         raise Refusal(f"{now.name} did not finish: it is {now.state} ({_progress(now)}).{advice}")
     click.echo(f"{now.name} finished: {_progress(now)}")
 

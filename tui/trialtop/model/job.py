@@ -111,10 +111,17 @@ class Job(Struct, frozen=True):
     problems: tuple[str, ...] = ()  # job-level files that could not be read
 
     @property
+    def spent(self) -> Usage:
+        """With the attempts that were run again."""
+        return total_usage((self.usage, self.replaced_usage))
+
+    @property
     def message(self) -> str:
-        """Why it did not start, or why no new trial does."""
-        if not self.launch or not self.state.live:
-            return self.launch.failure if self.launch else ""
+        """Why it did not start, why no new trial does, or why a guard cancelled it."""
+        if not self.launch:
+            return ""
+        if self.launch.cancel_reason or not self.state.live:
+            return self.launch.failure or self.launch.cancel_reason
         if self.launch.asking:
             return f"Harbor asks whether tasks may read {', '.join(self.launch.asking)}. Answer in the cockpit."
         return self.launch.hold

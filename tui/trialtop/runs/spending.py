@@ -22,7 +22,7 @@ STALE_SECONDS = 120.0
 
 
 def known_cost(jobs: Sequence[Job]) -> float | None:
-    return sum_known(cost for job in jobs for cost in (job.usage.cost, job.replaced_usage.cost))
+    return sum_known(job.spent.cost for job in jobs)
 
 
 def may_use_key(args: HarborArgs) -> bool:

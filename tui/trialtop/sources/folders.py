@@ -43,13 +43,15 @@ def _has_job_files(path: Path | str) -> bool:
 
 
 def list_jobs(jobs_dir: Path) -> list[Path]:
-    """Newest first, with those that have no folder yet. If there is none, this user's live launches."""
+    """Newest first, with those that have no folder yet. With no such folder, this user's live launches."""
     folder = _absolute(jobs_dir)
     if _has_job_files(folder):
         return [folder]
     jobs = {path for name in names_in(str(folder)) if is_job(path := folder / name)} | set(launched_jobs(folder))
-    if not jobs:
-        jobs = {folder} if is_job(folder) else {path for path in live_jobs() if presence(path).launch}
+    if not jobs and is_job(folder):
+        jobs = {folder}
+    elif not jobs and not os.path.exists(folder):  # as after `ssh HOST trialtop`, which starts in the home folder
+        jobs = {path for path in live_jobs() if presence(path).launch}
     return sorted(jobs, key=lambda path: (_started(path), path), reverse=True)
 
 
@@ -66,7 +68,8 @@ def _started(path: Path) -> float:
 def find_job(name: str | None, jobs_dir: Path) -> Path:
     """`name` is a job's folder, or its name under `jobs_dir`. None is the latest job."""
     if not name:
-        if jobs := list_jobs(jobs_dir):
+        # Never one from elsewhere: a mistyped --jobs-dir must not cancel another job.
+        if jobs := [job for job in list_jobs(jobs_dir) if _absolute(jobs_dir) in (job, job.parent)]:
             return jobs[0]
         raise Refusal(f"There is no job in {jobs_dir}. Name another folder with --jobs-dir, or try `trialtop demo`.")
     given = _absolute(Path(name))

@@ -113,7 +113,7 @@ _COLUMNS: list[Column[Job]] = [
     Column("state", 10, lambda job: (job.state, ROLE_OF[job.state])),
     Column("done", 7, _done, right=True, grows_to=11),
     Column("pass", 15, _rate),
-    Column("cost", 8, lambda job: (cost(job.usage), ""), right=True),
+    Column("cost", 8, lambda job: (cost(job.spent), ""), right=True),
     Column("time", 6, lambda job: (units.duration(elapsed(job, time.time())), ""), right=True, drop=1),
     Column("agent", 14, lambda job: (_arm(job).agent.rpartition(":")[2], "muted"), drop=3),
     Column("model", 16, lambda job: ((_arm(job).model or "").rpartition("/")[2], "muted"), grows_to=40, drop=2),

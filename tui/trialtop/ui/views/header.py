@@ -133,12 +133,12 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
         return f"{launch.hold.rstrip('.')}. {hint('pause')} goes on." if job.state is JobState.PAUSED else launch.hold
     if launch and launch.failure and not job.state.live:
         return f"Harbor exited: {launch.failure.splitlines()[-1]}"
-    if job.state is JobState.CANCELLED and launch and launch.cancel_reason:
+    if job.state is JobState.CANCELLED and job.trials and launch and launch.cancel_reason:
         return f"Cancelled: {launch.cancel_reason}. {hint('guards')} raises it, and resumes."
     if job.state is JobState.DEAD:
         return f"No process works on this job. {hint('resume')} resumes it; {hint('clean')} clears what it left."
     if job.state is JobState.UNKNOWN:
-        return "This job is unfinished, and its process cannot be seen from this account."
+        return "This job is unfinished. Another user or program may be running it."
     if job.sandbox.startswith("trialtop.demo."):
         return "A demo: Harbor is real, but the agent is scripted and no model is called."
     return job_flag(job, now)

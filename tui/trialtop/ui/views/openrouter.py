@@ -23,7 +23,7 @@ def openrouter_lines(jobs: Sequence[Job], reading: Reading[Account], now: float,
 
 
 def _job_lines(jobs: Sequence[Job], now: float) -> tuple[list[Line], list[Line]]:
-    usage = total_usage(part for job in jobs for part in (job.usage, job.replaced_usage))
+    usage = total_usage(job.spent for job in jobs)
     launch = next((job.launch for job in jobs if job.state.live), None)
     cap = launch and launch.guards.max_cost
     spent = f"{units.money(launch.spent)} by key" if launch and launch.spent_from_key else cost(usage)
