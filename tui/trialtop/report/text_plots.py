@@ -57,8 +57,7 @@ def _chart(chart: Chart, width: int) -> list[Line]:
     drawn = [[Span(chart.title, "strong")]]
     for bar, tally in zip(chart.bars, tallies, strict=True):
         fills = [
-            Span(FILLS[state] * max(1, room * count // chart.longest), state)
-            for state, count in bar.parts.items()
+            Span(FILLS[state] * max(1, room * count // chart.longest), state) for state, count in bar.parts.items()
         ]
         drawn.append([Span(bar.label.ljust(margin), "muted"), *fills, *tally])
     return drawn
