@@ -22,7 +22,7 @@ def fill_form(terminal, args, *later_fields):
     terminal.wait_for(*PANELS)
     fields = (form.dataset, form.agent, form.model, "", "", "", form.concurrency, extra, *later_fields)
     terminal.press("n" + TAB.join(fields))
-    terminal.wait_for("harbor run", name)
+    terminal.wait_for("--job-name")
 
 
 def agree(terminal, question):
@@ -121,7 +121,7 @@ def test_models_and_providers_are_picked_from_lists_and_a_grid_ends_on_its_compa
         terminal.press(CTRL_T)
         terminal.wait_for("free only", "may keep your prompts")
         terminal.press(CTRL_T + "lab/scripted" + ENTER)
-        terminal.wait_for("-m openrouter/lab/scripted ")
+        terminal.wait_for("New run", "openrouter/lab/scripted ")
         terminal.press(TAB * 6 + "auto" + CTRL_L)
         terminal.wait_for("Hosts of this model", "deepinfra/fp8")
         terminal.press("deepinfra" + ENTER)

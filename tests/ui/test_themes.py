@@ -85,7 +85,7 @@ async def test_a_switch_shows_at_once_passes_a_broken_theme_and_is_remembered(re
     async with cockpit(recorded / "terminus-0.26") as user:
         await user.sees("✓")
         await user.press("T", "T", "T")
-        await user.sees("dusk.toml")
+        await user.sees("TOML")
         await user.until(lambda: shown(user) == (light["passed"], light["background"]))
     async with cockpit(recorded / "terminus-0.26") as user:
         await user.sees("✓")

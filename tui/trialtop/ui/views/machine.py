@@ -12,12 +12,12 @@ _SIGN = {Level.OK: " ", Level.WARNING: "!", Level.CRITICAL: "‼"}
 _GIB = 2**30
 
 CONTAINER_COLUMNS: list[Column[Container]] = [
-    Column("trial", 9, lambda c: ((c.trial or c.name).rsplit("__", 1)[0], _role(c)), grows_to=32),
+    Column("trial", 14, lambda c: ((c.trial or c.name).rsplit("__", 1)[0], _role(c)), grows_to=32),
     Column("name", 30, lambda c: (c.name, "muted"), grows_to=60, drop=4),
     Column("state", 8, lambda c: ("leftover" if c.leftover else c.state, _role(c)), drop=3),
     Column("cpu", 4, lambda c: (_cpu(c), _role(c)), right=True),
     Column("memory", 8, lambda c: _memory(c), right=True),
-    Column("age", 6, lambda c: (_age(c), "muted"), right=True, drop=2),
+    Column("age", 5, lambda c: (_age(c), "muted"), right=True, drop=2),
 ]
 
 
@@ -82,4 +82,6 @@ def _memory(container: Container) -> Span:
 
 def _age(container: Container) -> str:
     minutes = int(time.time() - container.created) // 60
+    if minutes >= 600:
+        return f"{minutes // 60}h" if minutes < 6000 else f"{minutes // 1440}d"
     return f"{minutes or '<1'}m" if minutes < 60 else units.duration(minutes * 60)
