@@ -13,7 +13,7 @@ import psutil
 from tests.lab.waiting import wait_until
 from tests.terminal import TRIALTOP, Terminal
 
-REPEATS = 3
+REPEATS = 5
 MIB = 2**20
 FIRST_TRIAL = b"task-0"  # how every generated task's name begins
 

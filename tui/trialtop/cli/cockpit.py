@@ -1,5 +1,6 @@
 """Opens the cockpit."""
 
+import gc
 import shlex
 import sys
 from collections.abc import Sequence
@@ -43,7 +44,11 @@ def open_cockpit(
     jobs_dir: Path, job: Path | None, scoring: Scoring | None = None, warnings: Sequence[str] = ()
 ) -> None:
     """`warnings` are repeated on screen, since the cockpit covers what was printed."""
+    gc.disable()  # what imports make lives for good, and searching it for garbage costs a tenth of the start
     from trialtop.ui.terminal import run_cockpit
+
+    gc.freeze()
+    gc.enable()
 
     settings = load_settings()
     app = run_cockpit(jobs_dir.absolute(), job, replace(settings, scoring=scoring or settings.scoring), warnings)

@@ -22,7 +22,7 @@ from trialtop.ui.ascii import AsciiFilter
 from trialtop.ui.crash import describe_fault
 from trialtop.ui.keys import bound_keys, shown
 from trialtop.ui.screens.cockpit import Cockpit
-from trialtop.ui.screens.page import SMALLEST, Page
+from trialtop.ui.screens.page import Page, too_small
 from trialtop.ui.themes import DEFAULT_THEME, load_theme, theme_files
 
 
@@ -30,8 +30,6 @@ class Trialtop(App[None], inherit_bindings=False):
     CSS_PATH = "styles.tcss"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
-    HORIZONTAL_BREAKPOINTS = [(0, "-too-narrow"), (SMALLEST[0], "-narrow"), (118, "-wide"), (156, "-widest")]
-    VERTICAL_BREAKPOINTS = [(0, "-too-short"), (SMALLEST[1], "-tall")]
 
     def __init__(self, jobs_dir: Path, job: Path | None, settings: Settings, *, ascii_only: bool = False) -> None:
         super().__init__()
@@ -89,8 +87,7 @@ class Trialtop(App[None], inherit_bindings=False):
         return self.key_for(action_id) or f"{self.key_for('palette')}{action_id}"
 
     def perform(self, action_id: str) -> None:
-        unseen = self.size.width < SMALLEST[0] or self.size.height < SMALLEST[1]
-        if (action_id == "quit" or not unseen) and (handler := self.handler_of(action_id)):
+        if (action_id == "quit" or not too_small(self.size)) and (handler := self.handler_of(action_id)):
             try:
                 handler()
             except (Refusal, OSError) as refusal:

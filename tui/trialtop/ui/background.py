@@ -1,6 +1,8 @@
 """Blocking work on threads, with results handed to a screen. A hung source holds up only its own thread."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from threading import Event, Thread
 
 from textual.message_pump import MessagePump
@@ -42,7 +44,14 @@ class Poller[T]:
         self._owner, self._read, self._then, self._failed, self._seconds = owner, read, then, failed, seconds
         self._woken, self._taken = Event(), Event()
         self._stopped = False
+        self._first: Future[T] = Future()
         Thread(target=self._run, daemon=True).start()
+
+    def await_first(self, seconds: float) -> None:
+        """Blocks the screen for the first value, which spares it laying out and sending empty panels before that."""
+        with suppress(TimeoutError):
+            self._then(self._first.result(seconds))
+        self._first = Future()  # lets go of the value
 
     def wake(self) -> None:
         self._woken.set()
@@ -64,6 +73,8 @@ class Poller[T]:
                     last_error = repr(error)
                     self._owner.call_later(self._failed, _explain(error))
             else:
+                if last is self:
+                    self._first.set_result(value)
                 if value != last:
                     last = value
                     self._taken.clear()

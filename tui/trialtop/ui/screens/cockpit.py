@@ -19,6 +19,8 @@ from trialtop.ui.views.header import notice_lines, outlook_line, progress_lines,
 from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.panels import Panels
 
+_PATIENCE = 0.2  # seconds
+
 
 class Cockpit(JobPage):
     KIND = "cockpit"
@@ -44,7 +46,9 @@ class Cockpit(JobPage):
         if self.path:
             self.switch_to(self.path)
         jobs_dir = self.app.jobs_dir
-        self.poll(lambda: list_jobs(jobs_dir), self._jobs_listed, 3)
+        listing = self.poll(lambda: list_jobs(jobs_dir), self._jobs_listed, 3)
+        if not self.path:
+            listing.await_first(_PATIENCE)
         self.set_interval(1, self._tick)
 
     def on_unmount(self) -> None:
@@ -62,7 +66,7 @@ class Cockpit(JobPage):
             return labels("new-run", "doctor", "clean", "help", "quit")
         looking = labels("summary", "clean", "jobs", "open", "filter", "zoom", "sort", "palette")
         looking |= labels("guards") if self._live else {}
-        leaving = "leave (the run goes on)" if self.size.width >= 118 and self._live else "leave"
+        leaving = "leave (the run goes on)" if self._live and not self.has_class("-narrow") else "leave"
         return labels("new-run") | self.job_keys() | looking | labels("help") | {"quit": leaving}
 
     def switch_to(self, path: Path) -> None:
@@ -75,6 +79,7 @@ class Cockpit(JobPage):
         self._job_poller = self.poll(
             GridFeed(path, self.app.settings.scoring, self.app.engine).poll, self._show_jobs, 1
         )
+        self._job_poller.await_first(_PATIENCE)
 
     def read_now(self) -> None:
         if self._job_poller:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, ClassVar
 
+from textual import events
 from textual.app import ComposeResult
+from textual.geometry import Size
 from textual.screen import Screen
 from textual.widget import Widget
 
@@ -17,6 +19,11 @@ if TYPE_CHECKING:
     from trialtop.ui.app import Trialtop
 
 SMALLEST = 70, 20
+_WIDTHS = {"-narrow": range(118), "-wide": range(118, 156), "-widest": range(156, 2**16)}
+
+
+def too_small(size: Size) -> bool:
+    return size.width < SMALLEST[0] or size.height < SMALLEST[1]
 
 
 class TooSmall(Canvas):
@@ -47,12 +54,24 @@ class Page(Screen[None]):
         return self, self.focused
 
     def compose(self) -> ComposeResult:
+        self._fit(self.app.size)  # Textual's own breakpoints come only after a first, wrong frame
         yield from self.content()
         yield self.key_bar
         yield TooSmall()
 
     def on_mount(self) -> None:
         self.set_focus(self.focused or next(widget for widget in self.walk_children(Widget) if widget.can_focus))
+
+    def on_resize(self, event: events.Resize) -> None:
+        self._fit(event.size)
+
+    def on_screen_resume(self) -> None:
+        self._fit(self.app.size)
+
+    def _fit(self, size: Size) -> None:
+        self.set_class(too_small(size), "-too-small")
+        for name, widths in _WIDTHS.items():
+            self.set_class(size.width in widths, name)
 
     def on_unmount(self) -> None:
         for stop in self._stops:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from textual import events
 from textual.widget import Widget
 
 from trialtop.model.errors import Refusal
@@ -73,9 +74,12 @@ class ReportPage(JobPage):
 
     def _built(self, built: tuple[list[Job], Report]) -> None:
         self._jobs, self._report = built
-        self.on_resize()
+        self._lay_out()
 
-    def on_resize(self) -> None:
+    def on_resize(self, event: events.Resize) -> None:
+        self._lay_out()
+
+    def _lay_out(self) -> None:
         width = self.size.width
 
         def show(drawn: list[ReportLine]) -> None:

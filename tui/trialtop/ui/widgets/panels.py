@@ -56,7 +56,7 @@ class Panels(Widget):
         """Once the first trials are painted: Docker's and OpenRouter's libraries take a while to load."""
         if not self._gauges_started:
             self._gauges_started = True
-            self.set_timer(0.05, self._poll_gauges)
+            self.set_timer(0.2, self._poll_gauges)
 
     def _poll_gauges(self) -> None:
         from trialtop.sources.containers import ContainerWatcher
