@@ -13,7 +13,6 @@ import psutil
 from tests.lab.waiting import wait_until
 from tests.terminal import TRIALTOP, Terminal
 
-REPEATS = 5
 MIB = 2**20
 FIRST_TRIAL = b"task-0"  # how every generated task's name begins
 
@@ -41,9 +40,9 @@ def ratio_row(measure, ours, name, theirs, most):
     return Row(measure, f"{seconds(ours)} ({times})", f"{name} {seconds(theirs)}", f"≤ {most}×", ratio <= most)
 
 
-def medians(*measures):
+def medians(*measures, repeats=3):
     """Taken in turns, so that a busy spell of the machine falls on all alike."""
-    rounds = [[measure() for measure in measures] for _ in range(REPEATS)]
+    rounds = [[measure() for measure in measures] for _ in range(repeats)]
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 

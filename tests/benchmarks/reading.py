@@ -38,14 +38,16 @@ def launch(folder):
     for trials in (89, 1000, 10_000):
         job = sized_job(folder, trials)
         view = HarborView(job)
-        ours, theirs, bare, status = medians(
+        ours, theirs, status = medians(
             partial(time_to_screen, [TRIALTOP, job]),
             view.first_list,
-            partial(time_to_screen, BARE_TEXTUAL),
             partial(time_command, TRIALTOP, "status", job),
         )
         if trials == 89:
-            yield ratio_row("Launch to trials on screen, 89", ours, "bare Textual", bare, 1.5)
+            # Both are short, and one run differs from the next by more than the goal's margin.
+            pair = partial(time_to_screen, [TRIALTOP, job]), partial(time_to_screen, BARE_TEXTUAL)
+            beside_bare, bare = medians(*pair, repeats=25)
+            yield ratio_row("Launch to trials on screen, 89", beside_bare, "bare Textual", bare, 1.5)
         yield ratio_row(f"Launch to trials on screen, {trials:,}", ours, VIEW, theirs, 0.4)
         if trials == 89:
             yield ratio_row("`status`, 89", status, VIEW, theirs, 0.15)

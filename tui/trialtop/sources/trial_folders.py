@@ -20,7 +20,7 @@ from trialtop.sources.schema import TrialResult
 from trialtop.sources.trial import finished_trial
 from trialtop.sources.unfinished import UnfinishedTrial
 
-SCREENFUL = 70  # so many are read however short the time
+SCREENFUL = 24  # so many are read however short the time
 WRITE_TIME = 30.0  # a result that is torn for longer than this will stay so
 CLOCK_GRAIN = 2.0  # a folder can change again without its time changing
 

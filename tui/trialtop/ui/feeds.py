@@ -14,7 +14,7 @@ from trialtop.sources.job import JobReader
 from trialtop.sources.presence import presence
 from trialtop.sources.steps import StepFeed
 
-_FIRST_LOOK, _LATER_LOOK = 0.03, 0.4
+_FIRST_LOOK, _LATER_LOOK = 0.006, 0.4  # seconds
 
 
 class GridFeed:
@@ -65,7 +65,7 @@ class JobList:
 
     def poll(self) -> tuple[list[Job], int]:
         """The jobs that are read, and how many are still to be."""
-        deadline = time.monotonic() + (_LATER_LOOK if self._jobs else 3 * _FIRST_LOOK)
+        deadline = time.monotonic() + (_LATER_LOOK if self._jobs else _LATER_LOOK / 4)
         paths = list_jobs(self._jobs_dir)
         for path in paths:
             known = self._jobs.get(path)
