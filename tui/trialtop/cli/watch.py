@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, note, scoring_options
+from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, json_option, note, scoring_options
 from trialtop.model.errors import Refusal
 from trialtop.model.flags import job_flag
 from trialtop.model.job import Job, JobState, job_status
@@ -29,7 +29,7 @@ _COST_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "about ", CostBasis.FLO
 
 @click.command()
 @click.argument("path", required=False, shell_complete=complete_job)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @jobs_dir_option
 @scoring_options
 def status(path: str | None, as_json: bool, jobs_dir: Path, scoring: Scoring) -> None:

@@ -8,11 +8,10 @@ from msgspec import Struct
 
 from trialtop.model.job import Job, JobState
 from trialtop.model.statistics import Interval, mean_and_deviation, t_quantile
-from trialtop.model.trial import State, Trial
+from trialtop.model.trial import OUTCOMES, State, Trial
 
 LEAST_TRIALS = 5
 _MOST_TRIALS = 500  # more would hardly narrow the range, and this runs each second
-_RAN_TO_ITS_END = (State.PASSED, State.FAILED, State.ERRORED)
 
 
 class Forecast(Struct, frozen=True):
@@ -23,7 +22,7 @@ class Forecast(Struct, frozen=True):
 
 def typical(trials: Sequence[Trial]) -> list[Trial]:
     """The trials that say something about those to come."""
-    return [trial for trial in trials if trial.agent_started and trial.state in _RAN_TO_ITS_END]
+    return [trial for trial in trials if trial.agent_started and trial.state in OUTCOMES]
 
 
 def likely_total(seen: Sequence[float], count: int) -> tuple[float, float, float]:

@@ -17,6 +17,7 @@ class State(StrEnum):
     LOST = "lost"
 
 
+OUTCOMES = (State.PASSED, State.FAILED, State.ERRORED)  # of a trial that ran to its end
 GLYPHS = {
     State.PENDING: "·",
     State.RUNNING: "●",

@@ -1,6 +1,7 @@
 """Sizes, times and money: read as people type them, and written the same way everywhere."""
 
 import re
+from collections.abc import Callable
 
 import humanize
 
@@ -78,6 +79,10 @@ def tokens(count: float | None) -> str:
 
 def percent(share: float | None, places: int = 0) -> str:
     return UNKNOWN if share is None else f"{share:.{places}%}"
+
+
+def between(write: Callable[[float], str], bounds: tuple[float, float]) -> str:
+    return "–".join(dict.fromkeys(map(write, bounds)))
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:

@@ -25,6 +25,10 @@ class Usage(Struct, frozen=True, gc=False):
     basis: CostBasis = CostBasis.CHARGED
 
     @property
+    def tokens(self) -> int | None:
+        return sum_known([self.input, self.output])
+
+    @property
     def cache_share(self) -> float | None:
         return self.cached / self.input if self.input and self.cached is not None else None
 

@@ -11,8 +11,7 @@ from trialtop.model.settings import Scoring
 from trialtop.model.statistics import Interval
 from trialtop.model.summary import grouped
 from trialtop.model.trial import Arm, State, Trial
-from trialtop.model.units import duration, money, plural
-from trialtop.report.wording import between
+from trialtop.model.units import between, duration, money, plural
 from trialtop.sources.files import MAX_TRIALS, MIB, read_text
 from trialtop.sources.folders import list_jobs
 from trialtop.sources.job import read_job

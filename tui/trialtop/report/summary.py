@@ -12,7 +12,7 @@ from trialtop.model.job import Job
 from trialtop.model.record import Event, HostSample
 from trialtop.model.summary import ArmSummary, Figures, arms_of, figures
 from trialtop.model.trial import GLYPHS, State, Trial
-from trialtop.model.units import UNKNOWN, duration, money, plural, tokens
+from trialtop.model.units import UNKNOWN, between, duration, money, plural, tokens
 from trialtop.report import wording
 from trialtop.report.arm import arm_blocks
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, job_data, rerun_command, trial_data
@@ -100,9 +100,9 @@ def _forecast(job: Job, now: float) -> str:
     ahead = forecast(job, now)
     parts = ["overdue"] if ahead.overdue else []
     if ahead.seconds_left:
-        parts.append(f"{wording.between(duration, ahead.seconds_left)} left")
+        parts.append(f"{between(duration, ahead.seconds_left)} left")
     if ahead.cost:
-        parts.append(f"{wording.between(money, ahead.cost)} at the end")
+        parts.append(f"{between(money, ahead.cost)} at the end")
     if not parts and job.counts.attempted < LEAST_TRIALS:
         return f"Too early for a forecast, which needs {LEAST_TRIALS} finished trials."
     return f"Likely: {', '.join(parts)}." if parts else ""
@@ -165,10 +165,9 @@ def _trials(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
 
 def _trial_row(job: Job, trial: Trial, one_of_several: bool) -> tuple[Span, ...]:
     usage, why = trial.usage, trial.diagnosis
-    total = None if usage.input is None and usage.output is None else (usage.input or 0) + (usage.output or 0)
     reward = "" if trial.reward is None else f"{trial.reward:g}"
     attempt = f" ({trial.name.rpartition('__')[2]})" if one_of_several and trial.name else ""
-    numbers = (wording.count(trial.steps), duration(trial.seconds()), money(usage.cost), reward, tokens(total))
+    numbers = (wording.count(trial.steps), duration(trial.seconds()), money(usage.cost), reward, tokens(usage.tokens))
     return (
         Span(f"{GLYPHS[trial.state]} {trial.state}", trial.state),
         Span(trial.task + attempt, link=folder_of(job, trial.name)),

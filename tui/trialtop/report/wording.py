@@ -1,11 +1,10 @@
 """Figures as phrases, the same in a summary and in a comparison."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from trialtop.model.job import Job
-from trialtop.model.statistics import Interval
 from trialtop.model.summary import ArmSummary, Cost, Figures
 from trialtop.model.trial import State
 from trialtop.model.units import UNKNOWN, money, percent, plural
@@ -107,10 +106,6 @@ def cost_of_a_pass(cost: Cost) -> str:
 
 def overclaim(figures: Figures) -> str:
     return f"{figures.overclaim.claimed:,} of {figures.overclaim.of:,}" if figures.overclaim else UNKNOWN
-
-
-def between(write: Callable[[float], str], bounds: Interval) -> str:
-    return "–".join(dict.fromkeys(map(write, bounds)))
 
 
 def moment(at: float) -> str:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from trialtop.model.errors import Refusal
 from trialtop.model.machine import Freed, Junk, Removable, compose_name
 from trialtop.sources.docker import PATIENT, DockerRefused, Engine
-from trialtop.sources.files import Unreadable, read_json
+from trialtop.sources.files import json_or_none
 from trialtop.sources.images import PUBLIC_TASK_IMAGES, can_pull_again, harbor_cache, names_of, task_images
 from trialtop.sources.leftovers import Inventory, left_by, removable_image, take_inventory
 from trialtop.sources.owners import Owners, own_trials
@@ -65,10 +65,7 @@ def remove_leftovers(job_path: Path) -> Freed:
 
 
 def _keeps_sandboxes(job_path: Path) -> bool:
-    try:
-        sandbox = (read_json(f"{job_path}/config.json", _Config) or _Config(_Sandbox())).environment
-    except Unreadable:
-        return False
+    sandbox = (json_or_none(f"{job_path}/config.json", _Config) or _Config(_Sandbox())).environment
     return not sandbox.delete or bool(sandbox.kwargs.get("keep_containers"))
 
 

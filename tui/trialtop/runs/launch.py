@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 import trialtop
 from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import parse_args
+from trialtop.model.harbor_args import HarborArgs, parse_args
 from trialtop.model.launch import Plan, PlannedJob
 from trialtop.model.record import LaunchRecord
 from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec, Status
@@ -91,6 +91,7 @@ def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...]
 
 def _member(plan: Plan, job: PlannedJob) -> Member:
     args = parse_args(job.args)
+    in_force = with_config(args)
     record = LaunchRecord(
         harbor_args=hide_secrets(plan.request.harbor_args),
         cwd=str(plan.cwd),
@@ -106,19 +107,18 @@ def _member(plan: Plan, job: PlannedJob) -> Member:
         str(job.path),
         str(plan.cwd),
         record,
-        docker=with_config(args).local_docker,
+        docker=in_force.local_docker,
         copy_env=job.copy_env,
         unset_env=job.unset_env,
-        variables=_model_variables(job),
+        variables=_model_variables(job, in_force),
         env_defaults=(".env.local",),
         env_files=tuple(args.all("--env-file")),
         plugin_args=hide_secrets(tuple(plugin_args)),
     )
 
 
-def _model_variables(job: PlannedJob) -> tuple[str, ...]:
+def _model_variables(job: PlannedJob, args: HarborArgs) -> tuple[str, ...]:
     """Those through which this job reaches its model, as far as their names tell."""
-    args = with_config(parse_args(job.args))
     providers = {model.partition("/")[0].upper() for model in args.all("-m")}
     names = {f"{provider}_API_{end}" for provider in providers for end in ("KEY", "BASE")}
     names = (names - {name for name, _ in job.copy_env} - set(job.unset_env)) | {source for _, source in job.copy_env}

@@ -16,7 +16,7 @@ from trialtop.model.settings import ModelHost
 from trialtop.model.supervision import Member
 from trialtop.runs.harbor_process import saved_variables
 from trialtop.sources.files import Unreadable, read_json
-from trialtop.sources.harbor import harbor_version
+from trialtop.sources.harbor import harbor_version, release_of
 from trialtop.sources.presence import presence
 from trialtop.sources.text import safe_line
 
@@ -123,7 +123,7 @@ def _working_folder(job: Job, config: SavedConfig, recorded: str, version: str |
             f"{job.name} ran the tasks at {safe_line(missing)}, which is not there. "
             "Put them back, or resume from the folder in which the job was started."
         )
-    follows = version and tuple(map(int, re.findall(r"\d+", version)[:2])) >= FOLLOWS_MOVED_JOBS
+    follows = version and release_of(version) >= FOLLOWS_MOVED_JOBS
     for folder in with_tasks:
         if follows or (folder / saved).resolve() == job.path.resolve():
             return str(folder.absolute())

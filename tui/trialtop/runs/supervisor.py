@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from trialtop.model.holds import Streak, cap_reached, strictest
 from trialtop.model.job import Job
 from trialtop.model.supervision import Begin, Control
-from trialtop.model.trial import State
+from trialtop.model.trial import OUTCOMES
 from trialtop.runs import on_event
 from trialtop.runs.images import images_present
 from trialtop.runs.job_run import JobRun
@@ -34,7 +34,6 @@ IDLE_SECONDS = 2.0  # between looks when nothing calls; the gate and every comma
 HURRIED_SECONDS = 0.25  # near the cost cap, since an agent in a container spends without calling
 REST_SECONDS = 0.05
 MOST_FAULTS = 50
-OUTCOMES = (State.PASSED, State.FAILED, State.ERRORED)
 
 
 class Supervisor:
@@ -86,7 +85,7 @@ class Supervisor:
                 lambda: self._apply_caps(jobs),
                 lambda: self._count_errors(jobs),
                 lambda: self._look_at_machine(jobs, asked),
-                lambda: self._set_holds(jobs),
+                self._set_holds,
             )
             for step in steps:
                 with self._surviving():
@@ -176,7 +175,7 @@ class Supervisor:
         for run, at in zip(self._runs, self._machine.poll(jobs, self.control.guards, asked), strict=False):
             run.status.seen = max(run.status.seen, at)
 
-    def _set_holds(self, jobs: list[Job]) -> None:
+    def _set_holds(self) -> None:
         for run in self._working():
             # A guard that has no trial to hold back has nothing to say.
             matters = run.status.hold or (run.status.seen and run.job and run.job.counts.pending)

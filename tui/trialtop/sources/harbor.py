@@ -64,6 +64,10 @@ def harbor_version(harbor: Path) -> str | None:
     return found[0] if found else None
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
 def harbor_agents(harbor: Path) -> list[str]:
     """Empty if they cannot be told."""
     return _enum_values(harbor, "models/agent/name.py", "agents/factory.py")

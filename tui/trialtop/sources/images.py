@@ -7,7 +7,7 @@ from typing import Any
 
 from trialtop.model.errors import Refusal
 from trialtop.sources.docker import Engine, Listed, uses_containerd
-from trialtop.sources.files import MIB, Unreadable, read_json, read_text
+from trialtop.sources.files import MIB, json_or_none, read_text
 from trialtop.sources.schema import JobLock
 from trialtop.sources.tasks import task_folder
 
@@ -20,10 +20,7 @@ def harbor_cache() -> Path:
 
 def task_images(job: Path, cwd: str = "") -> dict[str, frozenset[str]]:
     """By task name, for the tasks whose own files can be found. `cwd` is where Harbor was started."""
-    try:
-        lock = read_json(f"{job}/lock.json", JobLock) or JobLock()
-    except Unreadable:
-        return {}
+    lock = json_or_none(f"{job}/lock.json", JobLock) or JobLock()
     tasks = {planned.task.label: planned.task for planned in lock.trials}
     folders = {name: task_folder(task, str(job), cwd) for name, task in tasks.items()}
     return {name: _images_in(folder) for name, folder in folders.items() if folder}

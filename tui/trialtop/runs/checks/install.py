@@ -1,7 +1,6 @@
 """Harbor's install: its version, and whether it has the agent and the sandbox."""
 
 import os
-import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -36,7 +35,7 @@ def check_harbor(chosen: str | None) -> Findings:
     version = installed.harbor_version(harbor)
     if version is None:
         yield note("harbor", f"{harbor} did not tell its version.", f"{shlex.quote(str(harbor))} --version")
-    elif installed.OLDEST <= tuple(map(int, re.findall(r"\d+", version)[:2])) <= installed.NEWEST:
+    elif installed.OLDEST <= installed.release_of(version) <= installed.NEWEST:
         yield ok("harbor", f"Harbor {version} at {harbor}")
     else:
         yield problem("harbor", f"{harbor} is Harbor {version}, and trialtop runs 0.20 to 0.26.", INSTALL)

@@ -68,11 +68,11 @@ def outlook_line(jobs: Sequence[Job], now: float) -> Line:
     costs = [f.cost for f in forecasts if f.cost]
     parts: list[Span] = []
     if len(times) == len(live):
-        parts.append((_span(max(t[0] for t in times), max(t[1] for t in times), _rough) + " left", ""))
+        parts.append((units.between(_rough, (max(t[0] for t in times), max(t[1] for t in times))) + " left", ""))
     if len(costs) == len(live) and any(high for _, high in costs):
         settled = sum(job.usage.cost or 0 for job in jobs if not job.state.live)
         low, high = (settled + sum(ends) for ends in zip(*costs, strict=True))
-        parts.append((_span(low, high, units.money) + " at the end", ""))
+        parts.append((units.between(units.money, (low, high)) + " at the end", ""))
     guards = _guards(live[0].launch, live[0].concurrency) if live[0].launch else ["started elsewhere: no guards"]
     return joined([*parts, *((guard, "muted") for guard in guards)])
 
@@ -94,7 +94,7 @@ def _figures(job: Job) -> Line:
         return [(f"reading: {job.unread:,} trials to go", "muted")]
     if not counts.planned:
         return [("no trials yet" if job.state.live else "no trials", "muted")]
-    shown = [(f"{GLYPHS[s]} {getattr(counts, s):,}", s) for s in FILLS if getattr(counts, s) and s is not State.PENDING]
+    shown = [(f"{GLYPHS[state]} {n:,}", state) for state, n in counts.by_state.items() if state is not State.PENDING]
     done = counts.planned - counts.pending - counts.running
     line = joined([(f"{done:,}/{counts.planned:,}", "strong"), *shown], ("  ", ""))
     if counts.attempted:
@@ -142,10 +142,6 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
     if job.sandbox.startswith("trialtop.demo."):
         return "A demo: Harbor is real, but the agent is scripted and no model is called."
     return job_flag(job, now)
-
-
-def _span(low: float, high: float, written: Callable[[float], str]) -> str:
-    return "–".join(dict.fromkeys((written(low), written(high))))
 
 
 def _rough(seconds: float) -> str:

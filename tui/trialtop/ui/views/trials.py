@@ -8,7 +8,7 @@ from typing import Any
 from trialtop.model import units
 from trialtop.model.flags import trial_flag
 from trialtop.model.trial import GLYPHS, Arm, Phase, State, Trial
-from trialtop.model.usage import CostBasis, Usage, sum_known
+from trialtop.model.usage import CostBasis, Usage
 from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.widgets.table import Column
 
@@ -22,7 +22,7 @@ ORDERS: dict[str, Callable[[Trial], Any]] = {
     "task": lambda trial: trial.task,
     "time": lambda trial: -(trial.seconds(time.time()) or -1),
     "steps": lambda trial: -(trial.steps or -1),
-    "tokens": lambda trial: -(_tokens(trial) or -1),
+    "tokens": lambda trial: -(trial.usage.tokens or -1),
     "cost": lambda trial: -(trial.usage.cost or -1),
     "reward": lambda trial: (trial.reward is None, -(trial.reward or 0)),
     "start": lambda trial: (trial.started is None, trial.started),
@@ -43,7 +43,7 @@ def trial_columns(arms: Collection[Arm]) -> list[Column[Trial]]:
         Column("state", 12, standing, grows_to=17),
         figure("steps", 5, lambda trial: units.UNKNOWN if trial.steps is None else str(trial.steps), 2),
         figure("time", 6, lambda trial: units.duration(trial.seconds(time.time())), int(len(arms) > 1)),
-        figure("tokens", 6, lambda trial: units.tokens(_tokens(trial)), 4),
+        figure("tokens", 6, lambda trial: units.tokens(trial.usage.tokens), 4),
         figure("cost", 8, lambda trial: cost(trial.usage), 3),
         figure("reward", 6, lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}", 5),
     ]
@@ -106,7 +106,3 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
         lines += wrap(f"{trial.diagnosis.evidence} ({trial.diagnosis.file})", width, "", "  ")
         lines += wrap(trial.diagnosis.advice, width, "strong", "→ ") if trial.diagnosis.advice else []
     return lines + (wrap(f"Unreadable: {trial.unreadable}", width, "warning", "  ") if trial.unreadable else [])
-
-
-def _tokens(trial: Trial) -> int | None:
-    return sum_known([trial.usage.input, trial.usage.output])
