@@ -16,8 +16,8 @@ PINNABLE_AGENTS = ("terminus-2", "terminus-1", "terminus")
 CALL_KWARGS = "llm_call_kwargs"
 _ROUTING = ("only", "order", "allow_fallbacks")
 # OpenRouter's, and the one that Harbor offers to an OpenAI-compatible host that it has no key for.
-_AMBIENT_KEYS = ("OPENROUTER_API_KEY", "OR_API_KEY", "ANTHROPIC_API_KEY")
-_HOST_KEY = "OPENAI_API_KEY"
+AMBIENT_KEYS = ("OPENROUTER_API_KEY", "OR_API_KEY", "ANTHROPIC_API_KEY")
+HOST_KEY = "OPENAI_API_KEY"
 
 
 def plan_grid(request: RunRequest, args: HarborArgs, path: Path, hosts: dict[str, ModelHost]) -> list[PlannedJob]:
@@ -45,8 +45,8 @@ def plan_grid(request: RunRequest, args: HarborArgs, path: Path, hosts: dict[str
         if host := hosts.get(name):
             own_name = own_name or model.removeprefix(OPENROUTER).removesuffix(":free")
             arm = _outside_arm(args, host, own_name, request.reasoning)
-            copied: tuple[tuple[str, str], ...] = ((_HOST_KEY, host.key_variable),)
-            unset = (keys | set(_AMBIENT_KEYS)) - {_HOST_KEY}
+            copied: tuple[tuple[str, str], ...] = ((HOST_KEY, host.key_variable),)
+            unset = (keys | set(AMBIENT_KEYS)) - {HOST_KEY}
         else:
             arm = _openrouter_arm(args, pin, own_name or model, request.reasoning)
             copied, unset = (), keys

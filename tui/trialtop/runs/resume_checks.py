@@ -14,6 +14,7 @@ from trialtop.model.job import Job, JobState
 from trialtop.model.record import LaunchRecord
 from trialtop.model.settings import ModelHost
 from trialtop.model.supervision import Member
+from trialtop.runs.grid import AMBIENT_KEYS, HOST_KEY
 from trialtop.runs.harbor_process import saved_variables
 from trialtop.sources.files import Unreadable, read_json
 from trialtop.sources.harbor import harbor_version, release_of
@@ -104,8 +105,8 @@ def inferred_member(job: Job, config: SavedConfig, hosts: dict[str, ModelHost]) 
         if record.pin not in hosts:
             raise Refusal(f"{job.name} ran on the host {record.pin}. Add that host to the settings, with its key.")
         key = hosts[record.pin].key_variable
-        others = {host.key_variable for host in hosts.values()} | {"OPENROUTER_API_KEY", "ANTHROPIC_API_KEY"}
-        return replace(member, copy_env=(("OPENAI_API_KEY", key),), unset_env=tuple(others), variables=(key,))
+        others = {host.key_variable for host in hosts.values()} | set(AMBIENT_KEYS)
+        return replace(member, copy_env=((HOST_KEY, key),), unset_env=tuple(others), variables=(key,))
     args = parse_args(job.harbor_args)
     routed = (args.get("-m") or "").startswith("openrouter/") and args.agent not in ("oracle", "nop")
     return replace(member, variables=("OPENROUTER_API_KEY",) if routed and ":" not in args.agent else ())
