@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.account import BIN, CHECKOUT, private_account
+from tests.lab.account import BIN, CHECKOUT, own_process, private_account
 from tests.lab.docker_engine import LabEngine
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
+from trialtop.sources import presence
+from trialtop.sources.processes import harbor_processes
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -43,6 +45,13 @@ def home(request, tmp_path_factory):
         return
     with private_account(tmp_path_factory.mktemp("home")):
         yield Path.home()
+
+
+@pytest.fixture(autouse=True)
+def _only_own_harbors(monkeypatch):
+    """As ALONE does for a command, for code that a test calls."""
+    monkeypatch.setattr(presence, "harbor_processes", lambda: [h for h in harbor_processes() if own_process(h.id.pid)])
+    monkeypatch.setattr(presence, "_scan", (0.0, []))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ REAL_ENVIRONMENT = dict(os.environ)
 CHECKOUT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 MARK = "LAB_TEST_ID"
+# Before a command that cleans, which any other Harbor on the machine would rightly hold back. It needs root.
+ALONE = ("unshare", "--pid", "--mount-proc", "--kill-child")
 
 
 @contextmanager
@@ -57,10 +59,10 @@ def private_account(home):
 
 def own_processes(mark=None, older=()):
     """The processes that this test started, detached ones too: they alone inherit its mark."""
-    found = []
-    for pid in set(psutil.pids()).difference(older):
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            if process.environ().get(MARK) == (mark or os.environ[MARK]):
-                found.append(process)
-    return found
+    return list(filter(None, (own_process(pid, mark) for pid in set(psutil.pids()).difference(older))))
+
+
+def own_process(pid, mark=None):
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return process if process.environ().get(MARK) == (mark or os.environ[MARK]) else None

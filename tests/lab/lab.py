@@ -5,7 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from tests.lab.account import BIN, CHECKOUT
+from tests.lab.account import ALONE, BIN, CHECKOUT
 from tests.lab.openrouter import MODEL
 from tests.lab.tasks import write_tasks
 
@@ -60,7 +60,7 @@ class Lab:
 
     def trialtop(self, *args, status=0):
         """Run a command with no terminal. A `status` of None accepts any."""
-        command = [BIN / "trialtop", *map(str, args)]
+        command = [*(ALONE if args[0] == "clean" else ()), BIN / "trialtop", *map(str, args)]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         assert status in (None, done.returncode), f"{args} exited {done.returncode}:\n{done.stdout}{done.stderr}"
         return done

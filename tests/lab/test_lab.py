@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.lab.waiting import wait_until
+
 
 def outcomes(job):
     results = [json.loads(path.read_text()) for path in job.glob("*/result.json")]
@@ -27,3 +29,11 @@ def test_each_behaviour_ends_as_its_name_says(lab, any_harbor):
     }
     stats = json.loads((lab.jobs / "job/result.json").read_text())["stats"]
     assert stats["cost_usd"] == pytest.approx(lab.openrouter.spent)
+
+
+def test_another_harbor_on_the_machine_does_not_hold_back_a_tests_clean(lab, engine, home):
+    (home / ".cache/harbor/tasks").mkdir(parents=True)
+    lab.harbor(lab.args("block"))
+    wait_until(lambda: lab.openrouter.calls)
+    assert "Harbor's cache" in lab.trialtop("clean", "--yes").stdout
+    assert not (home / ".cache/harbor").exists()

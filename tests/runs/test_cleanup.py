@@ -4,7 +4,6 @@ import signal
 import pytest
 from click.testing import CliRunner
 
-from tests.lab.account import own_processes
 from tests.lab.compose import start_project
 from tests.lab.registry import Registry
 from tests.lab.tasks import IMAGE
@@ -14,23 +13,10 @@ from trialtop.model.errors import Refusal
 from trialtop.model.machine import Junk
 from trialtop.runs.cleanup import leftovers, remove, remove_leftovers, survey
 from trialtop.runs.rescue import cut_network, rescue_logs
-from trialtop.sources import presence
 from trialtop.sources.containers import ContainerWatcher
 from trialtop.sources.docker import Engine
-from trialtop.sources.processes import harbor_processes
 
 DEAD = "long-1__j4gmrqs__env"  # the project of a trial of the recorded job killed-0.26
-
-
-@pytest.fixture(autouse=True)
-def _only_own_harbors(monkeypatch):
-    """Another test's Harbor, running beside this one, would rightly keep the cache from being cleaned."""
-
-    def own_harbors():
-        own = {process.pid for process in own_processes()}
-        return [harbor for harbor in harbor_processes() if harbor.id.pid in own]
-
-    monkeypatch.setattr(presence, "harbor_processes", own_harbors)
 
 
 @pytest.fixture

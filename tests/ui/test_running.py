@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.lab.account import own_processes
+from tests.lab.account import ALONE, own_processes
 from tests.lab.openrouter import KEY
 from tests.lab.waiting import wait_until
 from tests.terminal import PANELS, TRIALTOP, Terminal
@@ -35,7 +35,7 @@ def test_start_watch_cancel_clean_and_summary_with_docker(lab, engine, home):
     args = lab.args("solve", "block:2", agent="terminus-2", docker=True, ordered=True)
     (cache := home / ".cache/harbor/tasks").mkdir(parents=True)
     (cache / "old").write_bytes(bytes(50_000))
-    with Terminal([TRIALTOP], size=(160, 45)) as terminal:
+    with Terminal([*ALONE, TRIALTOP], size=(160, 45)) as terminal:
         fill_form(terminal, args)
         terminal.press(ENTER)
         agree(terminal, "Start this run?")
