@@ -9,13 +9,14 @@ import click
 
 from trialtop.cli.common import guard_options, harbor_option, has_terminal, jobs_dir_option, note
 from trialtop.cli.doctor import finding_lines
-from trialtop.model.errors import BadInput, Refusal
+from trialtop.model.errors import Refusal
 from trialtop.model.guard_fields import parse_guards
 from trialtop.model.job import JobState
 from trialtop.model.launch import Finding, RunRequest, Severity
 from trialtop.runs.checks import check_plan
 from trialtop.runs.control import answer
 from trialtop.runs.demo import demo_request
+from trialtop.runs.grid import host_model_pairs
 from trialtop.runs.launch import start
 from trialtop.runs.plan import command_line, plan_run
 from trialtop.sources.presence import presence
@@ -61,7 +62,7 @@ def run(
     settings = load_settings()
     hosts = () if providers is None else tuple(name.strip() for name in providers.split(","))
     guards = parse_guards(guard_texts, settings.guards)
-    request = RunRequest(harbor_args, jobs_dir, guards, harbor, hosts, _pairs(host_model), reasoning, sample)
+    request = RunRequest(harbor_args, jobs_dir, guards, harbor, hosts, host_model_pairs(host_model), reasoning, sample)
     plan = plan_run(request, settings)
     for line in plan.notes:
         note(line)
@@ -126,10 +127,3 @@ def _follow(jobs: Sequence[Path], detach: bool, findings: Sequence[Finding] = ()
     for job in jobs:
         click.echo(job)
     await_start(jobs, EARLY_EXIT_SECONDS)
-
-
-def _pairs(texts: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
-    parts = [text.partition("=") for text in texts]
-    if not all(host and model for host, _, model in parts):
-        raise BadInput("--host-model takes HOST=MODEL, such as doubleword=Qwen/Qwen3-Coder.")
-    return tuple((host, model) for host, _, model in parts)

@@ -1,6 +1,7 @@
 """One model on several serving hosts: a job for each, which differ only in where their calls go."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,13 @@ def plan_grid(request: RunRequest, args: HarborArgs, path: Path, hosts: dict[str
             raise BadInput(f"--providers names {pin} twice. Give each host once, under a name of its own.")
         jobs.append(PlannedJob(folder, arm.words, pin, request.reasoning, copied, tuple(sorted(unset))))
     return jobs
+
+
+def host_model_pairs(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:
+    pairs = tuple((host, model) for host, _, model in (text.partition("=") for text in texts))
+    if not all(host and model for host, model in pairs):
+        raise BadInput("A host's model (--host-model) is written HOST=MODEL, such as doubleword=Qwen/Qwen3-Coder.")
+    return pairs
 
 
 def _pin(name: str) -> str:

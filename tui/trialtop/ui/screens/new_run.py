@@ -10,6 +10,7 @@ from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.harbor_args import RunForm, args_of, form_of, parse_args
 from trialtop.model.launch import RunRequest
 from trialtop.model.openrouter import is_free
+from trialtop.runs.grid import host_model_pairs
 from trialtop.runs.plan import default_job_name, plan_run
 from trialtop.sources.text import safe
 from trialtop.ui.lines import Line, wrap
@@ -114,7 +115,7 @@ class NewRun(Form):
             self.typed_guards(),
             texts["harbor"] or None,
             _listed(texts["providers"]),
-            tuple((host, model) for host, _, model in (pair.partition("=") for pair in _listed(texts["host_models"]))),
+            host_model_pairs(_listed(texts["host_models"])),
             "on" if reasoning == "on" else "off" if reasoning else None,
         )
 
