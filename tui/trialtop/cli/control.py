@@ -11,7 +11,6 @@ import click
 from trialtop.cli.common import guard_options, job_argument, note, require_consent, yes_option
 from trialtop.model import guard_fields
 from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.machine import Junk
 from trialtop.model.settings import Settings
 from trialtop.runs import cancel as cancelling
 from trialtop.runs import control
@@ -82,8 +81,7 @@ def cancel(path: Path, trial: str | None, force: bool, yes: bool) -> None:
     note(f"Stopped {names}." + (f" {freed.description}" if freed.removed else ""))
     for item in freed.kept:
         note(f"Left: {item.name} ({item.refused})")
-    if any(item.kind is Junk.CONTAINER for item in freed.kept):
-        raise Refusal("An agent in a container may still be spending. Put that right, then run `trialtop clean`.")
+    cancelling.require_no_container(freed)
 
 
 def _stop_trial(path: Path, trial: str, yes: bool) -> None:

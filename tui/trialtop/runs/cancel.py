@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trialtop.model.errors import Refusal
 from trialtop.model.job import Job, JobState
-from trialtop.model.machine import Freed
+from trialtop.model.machine import Freed, Junk
 from trialtop.model.settings import Scoring
 from trialtop.model.supervision import ProcessId
 from trialtop.runs import harbor_process
@@ -47,6 +47,15 @@ def force_stop(path: Path) -> Freed:
         tuple(item for each in freed for item in each.kept),
         sum(each.size for each in freed),
     )
+
+
+def require_no_container(freed: Freed) -> Freed:
+    if left := next((item for item in freed.kept if item.kind is Junk.CONTAINER), None):
+        raise Refusal(
+            f"An agent in a container may still be spending: {left.refused.rstrip('.')}. "
+            "Put that right, then run `trialtop clean`."
+        )
+    return freed
 
 
 def launch_jobs(path: Path) -> tuple[Path, ...]:

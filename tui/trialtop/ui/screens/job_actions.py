@@ -11,7 +11,7 @@ from trialtop.model.job import Job, JobState
 from trialtop.model.launch import Guards
 from trialtop.model.trial import State, Trial
 from trialtop.runs import control
-from trialtop.runs.cancel import cancel, force_stop
+from trialtop.runs.cancel import cancel, force_stop, may_have_orphans, require_no_container
 from trialtop.runs.resume import ResumePlan, plan_resume, resume
 from trialtop.sources.presence import presence
 from trialtop.ui.screens.question import Question
@@ -25,13 +25,22 @@ class JobActions:
         self._page, self._app = page, page.app
 
     def do_cancel(self) -> None:
-        job = self._live_job()
+        job = self._page.chosen_job()
+
+        def force() -> str:
+            return require_no_container(force_stop(job.path)).description
+
+        if job.state is JobState.DEAD and may_have_orphans(job.path):
+            text = "The job is dead, but an agent in one of its containers may still be spending. Logs are saved first."
+            self._ask(f"Remove any containers that {job.name} left?", text, "remove them", force)
+            return
+        self._live_job()
         if job.state is JobState.CANCELLING:
             text = (
                 "Harbor is still stopping its trials. A forced stop kills it, and removes this job's containers and "
                 "networks. Trials that have no result yet will be lost; finished ones are kept."
             )
-            self._ask(f"Force {job.name} to stop?", text, "force it", lambda: force_stop(job.path).description)
+            self._ask(f"Force {job.name} to stop?", text, "force it", force)
             return
         arms = len(job.launch.jobs) if job.launch else 1
         what = f"all {arms} jobs of this grid" if arms > 1 else job.name
