@@ -1,5 +1,6 @@
 """Real Harbor jobs, started and steered by keys on a real terminal."""
 
+import json
 import re
 import shlex
 import signal
@@ -97,6 +98,7 @@ def test_a_cancel_by_a_guard_is_explained_and_a_higher_cap_resumes(lab):
         terminal.wait_for("job · finished", "1 of 1")
     cost = lab.report(job)["cost"]["known_usd"] + lab.openrouter.calls[0].cost
     assert money(cost) in lab.trialtop("status").stdout
+    assert json.loads(lab.trialtop("status", "--json").stdout)["jobs"][0]["cost_usd"] == pytest.approx(cost)
 
 
 def test_a_sample_projects_the_sweep_and_one_key_starts_it(lab):

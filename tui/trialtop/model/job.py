@@ -144,6 +144,6 @@ def job_status(job: Job) -> dict[str, object]:
         "state": job.state.value,
         "pid": job.pid,
         "counts": asdict(job.counts),
-        "cost_usd": job.usage.cost,
+        "cost_usd": job.spent.cost,
         "message": job.message or None,
     }
