@@ -7,6 +7,7 @@ import shutil
 import pytest
 from rich.cells import cell_len
 
+from tests.lab.compose import start_project
 from tests.lab.tasks import HOSTILE
 from tests.ui.user import cockpit
 
@@ -137,6 +138,42 @@ async def test_a_torn_file_or_a_vanished_folder_changes_nothing_known(copy_job):
         await user.sees("other")
         await user.press("enter")
         await user.sees("other · finished")
+
+
+async def test_cancel_on_a_dead_job_seeks_its_containers_and_says_if_it_cannot(copy_job):
+    async with cockpit(copy_job("killed-0.26")) as user:
+        await user.sees("dead")
+        await user.press("c")
+        await user.sees("Remove any containers that killed-0.26 left?")
+        await user.press("y")
+        await user.sees("may still be spending")
+
+
+async def test_cancel_on_a_dead_job_removes_its_containers(engine, copy_job):
+    start_project(engine, "long-1__j4gmrqs__env")
+    async with cockpit(copy_job("killed-0.26")) as user:
+        await user.sees("1 left over")
+        await user.press("c", "y")
+        await user.sees("1 container, 1 network")
+    assert engine.containers() == []
+
+
+async def test_the_comparison_of_a_sampled_grid_offers_the_sweep(copy_job):
+    record = {"format": 1, "grid": ["g-a", "g-b"], "sample": 3}
+    for pin in "ab":
+        job = copy_job("terminus-0.26", f"g-{pin}")
+        (job / "trialtop.json").write_text(json.dumps(record | {"pin": pin}))
+    async with cockpit(job) as user:
+        await user.sees("grid of 2")
+        await user.press("C")
+        await user.sees("Comparison of", "A start the sweep")
+
+
+async def test_the_form_refuses_a_host_model_with_no_host(tmp_path):
+    async with cockpit(jobs_dir=tmp_path) as user:
+        await user.sees("No job in")
+        await user.press("n", *"./x", *["tab"] * 10, *"model")
+        await user.sees("is written HOST=MODEL")
 
 
 async def test_marked_jobs_are_compared_and_the_grid_opens_a_trial(recorded):

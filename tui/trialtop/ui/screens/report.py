@@ -58,7 +58,9 @@ class ReportPage(JobPage):
 
     def offered(self) -> dict[str, str]:
         opening = {"open": "open trial"} if self._panel.link else {}
-        acting = self.job_keys() if self._panel.title == "Summary" else {}
+        job = self.job
+        grid = {job.path.name, *(job.record.grid if job.record else ())} if job else set()
+        acting = self.job_keys() if grid.issuperset(path.name for path in self._paths) else {}
         rest = labels("save", "copy", "new-run", "clean", "jobs", "run-again", "quit", "help")
         return acting | opening | rest | {"back": "cockpit" if len(self.app.screen_stack) == 2 else "back"}
 
