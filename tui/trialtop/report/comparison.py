@@ -77,9 +77,8 @@ def comparison(jobs: Sequence[Job]) -> Report:
     }
     sheet = Sheet(TRIAL_KEYS, [trial_data(trial, arm.id) for arm in every_arm for trial in arm.trials])
     names = [job.name for job in jobs]
-    return Report(
-        f"{'-vs-'.join(names)}-comparison", f"Comparison of {wording.some(names)}", blocks, data, sheet, warnings
-    )
+    title = f"Comparison of {wording.some(names)}"
+    return Report(f"{'-vs-'.join(names)}-comparison", title, lambda: blocks, data, sheet, warnings)
 
 
 def _side_by_side(arms: Lettered) -> Table:

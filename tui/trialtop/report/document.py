@@ -1,6 +1,6 @@
 """What a report is made of. Every format, and the cockpit, draws these few blocks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -106,7 +106,7 @@ class Sheet(Struct, frozen=True):
 class Report(Struct, frozen=True):
     name: str  # for its files
     title: str
-    blocks: Sequence[Block]
+    blocks: Callable[[], Sequence[Block]]  # built only for a format that shows them
     data: Mapping[str, object]  # its JSON
     sheet: Sheet  # its CSV
     warnings: Sequence[str] = ()  # also among the blocks and in the data

@@ -35,7 +35,8 @@ def ledger(jobs: Sequence[Job]) -> Report:
     names = [job.name for job in jobs]
     data = {"schema": SCHEMA, "providers": rows, "warnings": warnings}
     sheet = Sheet(Served.__struct_fields__, [asdict(row) for row in rows])
-    return Report(f"{'-'.join(names)}-ledger", f"Model calls of {wording.some(names)}", blocks, data, sheet, warnings)
+    title = f"Model calls of {wording.some(names)}"
+    return Report(f"{'-'.join(names)}-ledger", title, lambda: blocks, data, sheet, warnings)
 
 
 def served(jobs: Sequence[Job]) -> list[Served]:

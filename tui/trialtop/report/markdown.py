@@ -14,7 +14,7 @@ _LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](?: |$))")
 
 
 def markdown(report: Report) -> str:
-    return "\n\n".join([f"# {_escaped(report.title)}", *map(_block, report.blocks)]) + "\n"
+    return "\n\n".join([f"# {_escaped(report.title)}", *map(_block, report.blocks())]) + "\n"
 
 
 def _block(block: Block) -> str:

@@ -19,5 +19,5 @@ def page(report: Report) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters.update(percent=percent, shell=shlex.join, spans=spans_of, glyph=GLYPHS.get)
-    blocks = [(type(block).__name__, block) for block in report.blocks]
+    blocks = [(type(block).__name__, block) for block in report.blocks()]
     return templates.get_template("page.html").render(title=report.title, blocks=blocks)

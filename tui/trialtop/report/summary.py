@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -59,14 +60,19 @@ def summary(job: Job, jobs_dir: Path | None = None, key_search: float = QUICK_SE
     leaks = find_leaks(job.path, key_search)
     warnings = list(wording.job_warnings(job, leaks))
     projected = sweep_projection(job, jobs_dir or job.path.parent)
-    blocks: list[Block] = [_lead(job, whole, arms, now), *warn(warnings)]
-    if projected:
-        blocks += [Heading("The whole sweep"), say(projected)]
-    for number, arm in enumerate(arms, 1):
-        blocks += arm_blocks(arm, "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}")
-    blocks += [*_over_time(job, now), *_reproduction(job, arms), *_trials(job, arms)]
-    if not leaks.searched_all:
-        blocks.append(say("Only part of this job was searched for API keys. --search-all searches it all.", "muted"))
+
+    @cache
+    def blocks() -> list[Block]:
+        built: list[Block] = [_lead(job, whole, arms, now), *warn(warnings)]
+        if projected:
+            built += [Heading("The whole sweep"), say(projected)]
+        for number, arm in enumerate(arms, 1):
+            built += arm_blocks(arm, "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}")
+        built += [*_over_time(job, now), *_reproduction(job, arms), *_trials(job, arms)]
+        if not leaks.searched_all:
+            built.append(say("Only part of this job was searched for API keys. --search-all searches it all.", "muted"))
+        return built
+
     ids = {arm.arm: arm.id for arm in arms}
     trials = [trial_data(trial, ids[trial.arm]) for trial in job.trials]
     data = {

@@ -18,7 +18,7 @@ def lines(report: Report, width: int) -> list[Line]:
     width = max(width, LEAST_WIDTH)
     drawn = [[span] for span in wrapped(Span(report.title, "title"), width)]
     after_heading = True
-    for block in report.blocks:
+    for block in report.blocks():
         if not after_heading or isinstance(block, Heading):
             drawn.append([])
         drawn += block_lines(block, width)

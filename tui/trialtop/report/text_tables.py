@@ -1,11 +1,11 @@
 """Fits text and tables into a terminal's width."""
 
-import textwrap
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.cells import cell_len
 
+from trialtop.report.cells import clip, rows_of
 from trialtop.report.document import Cell, Line, Span, Table, spans_of
 
 _GAP = 2
@@ -15,12 +15,8 @@ _TIGHT = 16  # the table is split before a text column is squeezed below this
 
 def wrapped(span: Span, width: int, *, hang: bool = False) -> list[Span]:
     """With `hang`, text that starts with a mark goes on under its first word."""
-    if cell_len(span.text) <= width:
-        return [span]
     indent = "  " if hang and span.text[1:2] == " " and not span.text[0].isalnum() else ""
-    rows = textwrap.wrap(span.text, width, subsequent_indent=indent, break_on_hyphens=False) or [""]
-    # textwrap counts characters, and some take two cells.
-    return [Span(piece, span.role, span.link) for row in rows for piece in chop_cells(row, width) or [""]]
+    return [Span(row, span.role, span.link) for row in rows_of(span.text, width, indent)]
 
 
 def table_lines(table: Table, width: int) -> list[Line]:
@@ -105,7 +101,7 @@ def _line(cells: list[Cell], layout: list[tuple[int, int, bool]]) -> Line:
 def _cut(spans: tuple[Span, ...], room: int) -> Iterator[Span]:
     for span in spans:
         if cell_len(span.text) >= room:
-            yield Span(set_cell_size(span.text, room - 1) + "…", span.role, span.link)
+            yield Span(clip(span.text + "…", room), span.role, span.link)
             return
         room -= cell_len(span.text)
         yield span

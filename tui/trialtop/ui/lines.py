@@ -1,10 +1,11 @@
 """Lines of styled text. A span is text and the role that the theme colours it by, so nothing is ever markup."""
 
 import re
-import textwrap
 from collections.abc import Iterable, Sequence
 
-from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.cells import cell_len
+
+from trialtop.report.cells import clip, rows_of
 
 type Span = tuple[str, str]
 type Line = list[Span]
@@ -15,10 +16,6 @@ _SPARKS = "▁▂▃▄▅▆▇█"
 
 def width_of(line: Line) -> int:
     return sum([len(text) if text.isascii() else cell_len(text) for text, _ in line])
-
-
-def clip(text: str, width: int) -> str:
-    return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…" if width > 0 else ""
 
 
 def clip_front(text: str, width: int) -> str:
@@ -52,15 +49,8 @@ def joined(parts: Iterable[Span], separator: Span = DOT) -> Line:
 def wrap(text: str, width: int, role: str = "", label: str = "") -> list[Line]:
     """Later lines are indented past the label."""
     room = max(1, width - len(label))
-    rows = [row for line in text.expandtabs(4).split("\n") for row in _rows(line.rstrip(), room)]
+    rows = [row for line in text.expandtabs(4).split("\n") for row in rows_of(line.rstrip(), room)]
     return [[(" " * len(label) if n else label, "muted"), (row, role)] for n, row in enumerate(rows)]
-
-
-def _rows(line: str, room: int) -> list[str]:
-    if cell_len(line) <= room:
-        return [line]
-    # textwrap counts characters, and some take two cells.
-    return [part for row in textwrap.wrap(line, room, break_on_hyphens=False) for part in chop_cells(row, room)]
 
 
 def plain(line: Line) -> str:

@@ -7,7 +7,8 @@ from rich.cells import cell_len
 from textual import events
 from textual.message import Message
 
-from trialtop.ui.lines import Line, Span, clip, fit, wrap
+from trialtop.report.cells import clip
+from trialtop.ui.lines import Line, Span, fit, wrap
 from trialtop.ui.widgets.panel import Panel
 
 _NARROWEST = 4

@@ -1,0 +1,16 @@
+"""Fits text into a terminal's cells, of which some characters take two."""
+
+import textwrap
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+
+def clip(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…" if width > 0 else ""
+
+
+def rows_of(line: str, width: int, indent: str = "") -> list[str]:
+    if cell_len(line) <= width:
+        return [line]
+    rows = textwrap.wrap(line, width, subsequent_indent=indent, break_on_hyphens=False)
+    return [part for row in rows for part in chop_cells(row, width)] or [""]
