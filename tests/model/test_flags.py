@@ -43,5 +43,5 @@ def test_trial_flag(fields, flag):
 )
 def test_job_flag(last, state, hold, flag):
     trials = (last, trial(State.PENDING))
-    job = Job("job", Path(), state, trials, Counts.of(trials), launch=Launch("id", (), Guards(), 1.0, hold))
+    job = Job("job", Path(), state, trials, Counts.of(trials), launch=Launch((), Guards(), 1.0, hold))
     assert job_flag(job, NOW) == flag

@@ -40,7 +40,7 @@ def test_a_forecast_that_the_running_trials_have_outrun_is_withdrawn():
 
 
 def test_a_lowered_limit_takes_longer():
-    launch = Launch("id", (), Guards(), START, limit=1)
+    launch = Launch((), Guards(), START, limit=1)
     assert ahead(FINISHED + UNFINISHED, launch=launch).seconds_left == pytest.approx((3636.04865, 12870.568918))
 
 

@@ -68,7 +68,6 @@ class Finding(Struct, frozen=True):
 class Launch(Struct, frozen=True):
     """How a launch on this machine stands."""
 
-    id: str
     jobs: tuple[Path, ...]  # more than one for a grid
     guards: Guards
     started: float

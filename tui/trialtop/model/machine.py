@@ -100,8 +100,6 @@ class Container(Struct, frozen=True):
     name: str
     state: str
     created: float
-    image: str
-    project: str | None = None
     cpu: float | None = None  # 1 is one core
     memory: int | None = None
     trial: str | None = None  # its trial's folder name; for a job that we cannot see, the lowercased form

@@ -14,8 +14,9 @@ from trialtop.model.errors import Refusal
 from trialtop.model.machine import Freed, Junk, Removable, compose_name
 from trialtop.sources.docker import PATIENT, DockerRefused, Engine
 from trialtop.sources.files import json_or_none
-from trialtop.sources.images import PUBLIC_TASK_IMAGES, can_pull_again, harbor_cache, names_of, task_images
+from trialtop.sources.images import PUBLIC_TASK_IMAGES, can_pull_again, names_of, task_images
 from trialtop.sources.leftovers import Inventory, left_by, removable_image, take_inventory
+from trialtop.sources.locations import harbor_cache
 from trialtop.sources.owners import Owners, own_trials
 from trialtop.sources.presence import live_jobs, unseen_harbors
 from trialtop.sources.text import safe_line

@@ -37,17 +37,6 @@ def arm_environment(member: Member, base: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in base.items() if name not in gone} | copied
 
 
-def saved_variables(member: Member, base: Mapping[str, str]) -> dict[str, str]:
-    """`base` with the files that `harbor run` loads and `harbor job resume` does not."""
-    from dotenv import dotenv_values
-
-    def read(names: tuple[str, ...]) -> dict[str, str]:
-        files = (dotenv_values(Path(member.cwd, name)) for name in names)
-        return {key: value for file in files for key, value in file.items() if value is not None}
-
-    return read(member.env_defaults) | dict(base) | read(member.env_files)
-
-
 def gate_environment(base: Mapping[str, str], launch_folder: Path, index: int) -> dict[str, str]:
     paths = [str(launch_folder / PLUGINS), *filter(None, base.get("PYTHONPATH", "").split(os.pathsep))]
     return dict(base) | {

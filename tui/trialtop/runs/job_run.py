@@ -32,6 +32,7 @@ from trialtop.sources.processes import alive, environment_of, identify
 from trialtop.sources.record import FILE_OF
 from trialtop.sources.state import load
 from trialtop.sources.text import safe_line
+from trialtop.sources.variables import saved_variables
 
 COOLING_SECONDS = 10.0  # before a retry that would meet the provider's fault again at once; grows with each retry
 GUARD_PATIENCE = 300.0  # nobody is there to force a guard's cancel
@@ -127,7 +128,7 @@ class JobRun:
             self.status.began = False
         if begin.how == "resume":
             self._make_way(begin.replace)
-            environment = harbor_process.saved_variables(self.member, environment)
+            environment = saved_variables(self.member, environment)
             # With a filter that matches nothing, Harbor deletes no trial that has a result.
             args = ("job", "resume", "-p", str(self.path), "-f", "NoSuchError")
             args += harbor_process.with_gate(self.member.plugin_args)

@@ -23,13 +23,14 @@ from trialtop.runs.harbor_process import PLUGINS
 from trialtop.runs.on_event import require_runnable
 from trialtop.runs.store import RESERVE, locked, save
 from trialtop.runs.wake import PIPE
-from trialtop.sources.job_config import harbor_variables, with_config
+from trialtop.sources.job_config import with_config
 from trialtop.sources.locations import make_state_dir
 from trialtop.sources.presence import STILLBORN_SECONDS, look_again, presence
 from trialtop.sources.processes import alive, identify
 from trialtop.sources.secrets import hide_secrets
 from trialtop.sources.settings import load_settings
 from trialtop.sources.state import all_launches, launches_dir, link_of, make_links_dir
+from trialtop.sources.variables import ENV_DEFAULTS, env_files, harbor_variables
 
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet")
 
@@ -111,8 +112,8 @@ def _member(plan: Plan, job: PlannedJob) -> Member:
         copy_env=job.copy_env,
         unset_env=job.unset_env,
         variables=_model_variables(job, in_force),
-        env_defaults=(".env.local",),
-        env_files=tuple(args.all("--env-file")),
+        env_defaults=ENV_DEFAULTS,
+        env_files=env_files(args),
         plugin_args=hide_secrets(tuple(plugin_args)),
     )
 

@@ -15,11 +15,11 @@ from trialtop.model.record import LaunchRecord
 from trialtop.model.settings import ModelHost
 from trialtop.model.supervision import Member
 from trialtop.runs.grid import AMBIENT_KEYS, HOST_KEY
-from trialtop.runs.harbor_process import saved_variables
 from trialtop.sources.files import Unreadable, read_json
 from trialtop.sources.harbor import harbor_version, release_of
 from trialtop.sources.presence import presence
 from trialtop.sources.text import safe_line
+from trialtop.sources.variables import saved_variables
 
 FOLLOWS_MOVED_JOBS = (0, 26)  # an older Harbor goes to the folder that the job's config names
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trialtop.model.errors import Refusal
 from trialtop.model.machine import Container, Reading
-from trialtop.sources.docker import Engine, Listed, container_name, project_of
+from trialtop.sources.docker import Engine, Listed, container_name
 from trialtop.sources.owners import Owner, Owners
 from trialtop.sources.text import safe_line
 
@@ -45,8 +45,6 @@ class ContainerWatcher:
                     name=container_name(entry),
                     state=safe_line(entry["State"]),
                     created=entry["Created"],
-                    image=safe_line(entry["Image"]),
-                    project=safe_line(project_of(entry)) or None,
                     trial=owner.trial if owner else None,
                     leftover=owner is not None and owners.has_ended(owner),
                 )

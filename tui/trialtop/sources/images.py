@@ -14,10 +14,6 @@ from trialtop.sources.tasks import task_folder
 PUBLIC_TASK_IMAGES = "alexgshaw/"  # Terminal-Bench's, which Harbor itself treats as a cache
 
 
-def harbor_cache() -> Path:
-    return Path.home() / ".cache" / "harbor"  # Harbor ignores XDG_CACHE_HOME
-
-
 def task_images(job: Path, cwd: str = "") -> dict[str, frozenset[str]]:
     """By task name, for the tasks whose own files can be found. `cwd` is where Harbor was started."""
     lock = json_or_none(f"{job}/lock.json", JobLock) or JobLock()

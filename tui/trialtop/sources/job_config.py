@@ -47,20 +47,6 @@ def _config_args(path: Path) -> HarborArgs:
     return args
 
 
-def harbor_variables(args: HarborArgs) -> dict[str, str]:
-    """The variables that Harbor will have, once it has loaded its .env files."""
-    from dotenv import dotenv_values
-
-    def values(path: str | None) -> dict[str, str]:
-        found = dotenv_values(path) if path and os.path.isfile(path) else {}
-        return {name: value for name, value in found.items() if value is not None}
-
-    try:
-        return values(".env.local") | dict(os.environ) | values(args.get("--env-file"))
-    except (OSError, ValueError) as error:
-        raise BadInput(f"Harbor's .env file cannot be read: {error}") from None
-
-
 def local_tasks(args: HarborArgs) -> dict[str, Path]:
     """The folder of every task of a local path, by name, before any filter."""
     if not args.local_path:

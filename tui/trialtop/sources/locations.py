@@ -1,4 +1,4 @@
-"""Where trialtop keeps a user's files."""
+"""Where trialtop and Harbor keep a user's files."""
 
 from pathlib import Path
 
@@ -21,3 +21,7 @@ def state_dir() -> Path:
 def make_state_dir() -> Path:
     state_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
     return state_dir()
+
+
+def harbor_cache() -> Path:
+    return Path.home() / ".cache" / "harbor"  # Harbor ignores XDG_CACHE_HOME

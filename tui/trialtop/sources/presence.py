@@ -113,7 +113,6 @@ def _view(launch: LaunchState, index: int) -> Launch:
     hold = PAUSED_BY_USER if control.paused else run.hold.reason if run.hold else ""
     asking = dict.fromkeys(name for each in status.runs for name in each.asking)
     return Launch(
-        id=launch.folder.name,
         jobs=launch.jobs,
         guards=control.guards,
         started=launch.spec.started,

@@ -9,6 +9,7 @@ from msgspec import ValidationError, convert, field
 
 from trialtop.model.trial import Phase
 from trialtop.sources.files import MIB, modified, read_text
+from trialtop.sources.locations import harbor_cache
 from trialtop.sources.schema import Shape, TaskConfig, TrialConfig
 
 SETUP_TIMEOUT = 360.0
@@ -27,7 +28,7 @@ class TaskFile(Shape):
 
 def task_folder(task: TaskConfig, trial_dir: str, cwd: str = "") -> str | None:
     """`cwd` is where Harbor ran. If that is unknown, it is likely to be above the job."""
-    cache = escape(os.path.expanduser("~/.cache/harbor/tasks"))
+    cache = escape(f"{harbor_cache()}/tasks")
     if task.git_url or not task.path:
         where = f"*/{escape(task.label)}" if task.git_url else f"packages/{escape(task.label)}/*"
         found = glob(f"{cache}/{where}/task.toml") if "\0" not in where else []

@@ -14,8 +14,9 @@ from trialtop.model.settings import Settings
 from trialtop.runs.checks import account, arguments, docker, install, machine, models, tasks
 from trialtop.runs.checks.cost_cap import check_cap
 from trialtop.runs.checks.findings import Findings, note
-from trialtop.sources.job_config import harbor_variables, with_config
+from trialtop.sources.job_config import with_config
 from trialtop.sources.text import safe_line
+from trialtop.sources.variables import harbor_variables
 
 DEADLINE_SECONDS = 2.3
 

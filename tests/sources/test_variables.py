@@ -1,0 +1,17 @@
+from pathlib import Path
+
+from trialtop.model.harbor_args import parse_args
+from trialtop.model.record import LaunchRecord
+from trialtop.model.supervision import Member
+from trialtop.sources.variables import ENV_DEFAULTS, env_files, harbor_variables, saved_variables
+
+
+def test_a_resume_gets_the_variables_that_the_run_had(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("B", "shell")
+    for name, text in {".env.local": "A=local\nB=local", "first": "D=first", "last": "C=last"}.items():
+        Path(name).write_text(text)
+    args = parse_args(["--env-file", "first", "--env-file", "last"])
+    member = Member("job", str(tmp_path), LaunchRecord(), env_defaults=ENV_DEFAULTS, env_files=env_files(args))
+    for variables in harbor_variables(args), saved_variables(member, {"B": "shell"}):
+        assert [variables.get(name) for name in "ABCD"] == ["local", "shell", "last", None]
