@@ -22,7 +22,7 @@ def test_earlier_jobs_of_the_arm_feed_it(copy_job):
     copy_job("terminus-0.20")
     copy_job("attempts-0.26")
     text = projection("terminus-2", MODEL, "datasets/mixed/", 89, 2, jobs_dir)
-    assert text.startswith("Likely for 89 trials, going by 10 so far: $0.59–$1.32, ")
+    assert text.startswith("Likely for 89 trials, going by 10 so far: $0.46–$1.69, ")
     assert "every 100 trials" in projection("terminus-2", MODEL, "mixed@1.0", None, 2, jobs_dir)
 
 
@@ -53,3 +53,8 @@ def test_a_sample_of_a_grid_projects_each_arm_in_its_comparison():
     grid = [job(attempts(*"PFP", cost=cost), f"arm-{cost}", record=SAMPLE) for cost in (1, 2)]
     text = render(comparison(grid), "text")
     assert "arm-1  Likely for 80 trials, going by 3 so far: $52.08–$122.89" in text and "$104.16–$245.79" in text
+
+
+def test_the_same_tasks_tried_again_do_not_narrow_the_range():
+    once, often = (projected(job(attempts(*[mark * k for mark in "PFP"], cost=1), record=SAMPLE)) for k in (1, 4))
+    assert all("$52.08–$122.89" in text and "only 3 tasks" in text for text in (once, often))

@@ -25,15 +25,19 @@ def typical(trials: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in trials if trial.agent_started and trial.state in OUTCOMES]
 
 
-def likely_total(seen: Sequence[float], count: int) -> tuple[float, float, float]:
-    """The low, middle and high sum of `count` more values like the two or more seen. It is longer upward."""
+def likely_total(seen: Sequence[float], count: int, tasks: int | None = None) -> tuple[float, float, float]:
+    """The low, middle and high sum of `count` more values like the two or more seen. It is longer upward.
+
+    Where the values come from fewer `tasks`, those are the evidence: a task tried again says little of other tasks.
+    """
     mean, deviation = mean_and_deviation(seen)
-    if len(seen) < LEAST_TRIALS:
+    evidence = max(2, tasks or len(seen))
+    if evidence < LEAST_TRIALS:
         deviation = max(deviation, mean / 4)  # so few can be alike by chance
     middle = count * mean
     if not 0 < middle < math.inf:
         return 0.0, 0.0, 0.0
-    half = t_quantile(0.95, len(seen) - 1) * deviation * math.sqrt(count + count**2 / len(seen))
+    half = t_quantile(0.95, evidence - 1) * deviation * math.sqrt(count + count**2 / evidence)
     factor = math.exp(min(50.0, half / middle))
     return middle / factor, middle, middle * factor
 

@@ -1,6 +1,6 @@
 """What a sweep is likely to cost and take, from the trials that its arm has already run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trialtop.model.forecast import LEAST_TRIALS, likely_total, typical
@@ -80,20 +80,21 @@ def _projected(earlier: Sequence[Trial], trials: int | None, concurrency: int | 
         )
     total = min(trials or 100, MAX_TRIALS)
     slots = max(1, min(concurrency or 1, total))
-    cost = _range([trial.usage.cost for trial in seen], total)
-    seconds = _range([trial.seconds() for trial in seen], total)
+    cost = _range(seen, lambda trial: trial.usage.cost, total)
+    seconds = _range(seen, Trial.seconds, total)
     parts = [between(money, cost) if cost else "an unknown cost"]
     if seconds:
         parts.append(f"{between(lambda work: duration(work / slots), seconds)} at {slots} at once")
-    notes = [" That is few trials, so take it as rough."] if len(seen) < LEAST_TRIALS else []
+    tasks = len({trial.task for trial in seen})
+    notes = [f" That is only {plural(tasks, 'task')}, so take it as rough."] if tasks < LEAST_TRIALS else []
     if is_free(seen[0].arm.model):
-        requests = _range([trial.steps for trial in seen], total)
+        requests = _range(seen, lambda trial: trial.steps, total)
         parts.append(f"{between('{:,.0f}'.format, requests) if requests else 'an unknown number of'} free requests")
         notes.append(f" OpenRouter allows {FREE_REQUESTS_A_MINUTE} free requests a minute, and 50 or 1,000 a day.")
     subject = plural(total, "trial") if trials else "every 100 trials"
     return f"Likely for {subject}, going by {len(seen):,} so far: {', '.join(parts)}.{''.join(notes)}"
 
 
-def _range(values: Sequence[float | None], trials: int) -> Interval | None:
-    known = [value for value in values if value is not None]
-    return likely_total(known, trials)[::2] if len(known) > 1 else None
+def _range(seen: Sequence[Trial], measure: Callable[[Trial], float | None], trials: int) -> Interval | None:
+    known = [(trial.task, value) for trial in seen if (value := measure(trial)) is not None]
+    return likely_total([value for _, value in known], trials, len(dict(known)))[::2] if len(known) > 1 else None
