@@ -1,10 +1,11 @@
 import json
+import re
 
 import msgspec
 import pytest
 
 from tests.report.made_up import START, attempts, job
-from trialtop.model.record import Call
+from trialtop.model.record import Call, LaunchRecord
 from trialtop.report.comparison import comparison
 from trialtop.report.formats import render
 from trialtop.report.ledger import ledger
@@ -71,3 +72,11 @@ def test_a_job_without_a_ledger_says_why():
 def test_absurd_figures_are_unknown(with_calls):
     row = providers(with_calls([Call(START, status=200, latency=-1.0, output=10**400, cost=1e308)]))[None]
     assert (row["calls"], row["latency_p50"], row["output_tokens"], row["cost_usd"]) == (1, None, None, None)
+
+
+def test_the_ledger_of_a_grid_fits_a_small_screen(with_calls):
+    pins = {f"2026-01-01__00-00-00-abcd-{pin}": pin for pin in ("auto", "deepinfra/fp8")}
+    path = with_calls([answered("DeepInfra")]).path
+    record = LaunchRecord(grid=tuple(pins))
+    grid = [job(attempts("P"), name, arm={"pin": pin}, path=path, record=record) for name, pin in pins.items()]
+    assert re.search(r"^deepinfra/fp8 +DeepInfra +1 .* \$0.25$", render(ledger(grid), "text", 76), re.MULTILINE)

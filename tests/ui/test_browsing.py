@@ -152,9 +152,14 @@ async def test_cancel_on_a_dead_job_seeks_its_containers_and_says_if_it_cannot(c
 async def test_cancel_on_a_dead_job_removes_its_containers(engine, copy_job):
     start_project(engine, "long-1__j4gmrqs__env")
     async with cockpit(copy_job("killed-0.26")) as user:
-        await user.sees("1 left over")
-        await user.press("c", "y")
-        await user.sees("1 container, 1 network")
+        await user.sees("1 left over", "It left 1 container running")
+        await user.press("x")
+        await user.sees("Marked: 2 things")
+        await user.press("space")
+        await user.sees("Marked: 0 things")  # its network stays with it
+        await user.press("escape", "c", "y")
+        await user.sees("Removed 1 container, 1 network")
+        await user.stops_seeing("It left")
     assert engine.containers() == []
 
 
@@ -167,6 +172,17 @@ async def test_the_comparison_of_a_sampled_grid_offers_the_sweep(copy_job):
         await user.sees("grid of 2")
         await user.press("C")
         await user.sees("Comparison of", "A start the sweep")
+
+
+async def test_a_broken_pin_shows_in_the_cockpit_and_the_summary(copy_job):
+    job = copy_job("terminus-0.26")
+    (job / "trialtop.json").write_text('{"format": 1, "pin": "deepinfra/fp8"}')
+    call = {"format": 1, "at": 1e9, "trial": "solve-1__a", "status": 200, "provider": "Other"}
+    (job / "trialtop-ledger.jsonl").write_text(json.dumps(call) + "\n")
+    async with cockpit(job, size=(80, 24)) as user:
+        await user.sees("Calls pinned to deepinfra/fp8 were served by Other.")
+        await user.press("s")
+        await user.sees("but Other served 1 call")
 
 
 async def test_the_form_refuses_a_host_model_with_no_host(tmp_path):

@@ -138,6 +138,19 @@ def test_models_and_providers_are_picked_from_lists_and_a_grid_ends_on_its_compa
         terminal.wait_for("Comparison of", "noise", timeout=120)
 
 
+def test_an_open_summary_follows_its_job_to_the_end_and_saves_that(lab):
+    job = lab.run(lab.args("block"))
+    with Terminal([TRIALTOP, job]) as terminal:
+        terminal.wait_for("● 1")
+        terminal.press("s")
+        terminal.wait_for("Summary", "partial: 0 of 1")
+        lab.openrouter.release()
+        terminal.wait_for("Summary", "job · finished", "100.0% (1 of 1)")
+        terminal.press("w")
+        terminal.wait_for("scp ")
+    assert "100.0% (1 of 1)" in (lab.folder / "trialtop-reports/job-summary.txt").read_text()
+
+
 def test_a_harbor_that_exits_at_once_shows_its_reason(lab):
     with Terminal([TRIALTOP], size=(160, 45)) as terminal:
         fill_form(terminal, [*lab.args("fast"), "--no-such-flag"])

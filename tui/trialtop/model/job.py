@@ -108,7 +108,12 @@ class Job(Struct, frozen=True):
     started: float | None = None
     finished: float | None = None  # for a job that is over but unfinished, its last sign of life
     harbor_args: tuple[str, ...] = ()  # what would run it again: the record's, else rebuilt from config.json
+    served_by: frozenset[str] = frozenset()  # the providers that its ledger names
     problems: tuple[str, ...] = ()  # job-level files that could not be read
+
+    @property
+    def pin(self) -> str | None:
+        return next((trial.arm.pin for trial in self.trials), None)
 
     @property
     def spent(self) -> Usage:

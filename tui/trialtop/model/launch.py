@@ -79,5 +79,6 @@ class Launch(Struct, frozen=True):
     asking: tuple[str, ...] = ()  # host variables that Harbor wants consent to hand to tasks
     cancelled_at: float | None = None
     cancel_reason: str = ""  # where a guard cancelled
+    ended: float | None = None  # of this job, if its supervisor saw that
     record: LaunchRecord | None = None  # known before Harbor has made the job's folder
     failure: str = ""  # Harbor's own words, if it exited without running the job

@@ -1,6 +1,6 @@
 """A job's model calls, added up for each provider that served them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -32,15 +32,23 @@ class Served(Struct, frozen=True):
 
 def by_provider(job: str, pin: str | None, calls: Sequence[Call]) -> list[Served]:
     """A failed call names no provider. Under a pin it can only have gone to the pinned host."""
-    hosts = pin.split(",") if pin and _slug(pin) != "auto" else []
     names = {call.provider for call in calls if call.provider}
-    strays = {name for name in names if hosts and not any(_is_host(name, host) for host in hosts)}
-    unnamed = min(names - strays, default=pin) if len(hosts) == 1 else None
+    strays = off_pin(pin, names)
+    unnamed = min(names.difference(strays), default=pin) if len(_hosts(pin)) == 1 else None
     rows = [
         _served(job, provider, pin, provider in strays, served)
         for provider, served in grouped(calls, lambda call: call.provider or unnamed).items()
     ]
     return sorted(rows, key=lambda row: -row.calls)
+
+
+def off_pin(pin: str | None, providers: Iterable[str]) -> tuple[str, ...]:
+    hosts = _hosts(pin)
+    return tuple(sorted(name for name in providers if hosts and not any(_is_host(name, host) for host in hosts)))
+
+
+def _hosts(pin: str | None) -> list[str]:
+    return pin.split(",") if pin and _slug(pin) != "auto" else []
 
 
 def _slug(host: str) -> str:
@@ -53,7 +61,7 @@ def _is_host(provider: str, pin: str) -> bool:
     return shorter == longer or (len(shorter) > 2 and longer.startswith(shorter))
 
 
-def _served(job: str, provider: str | None, pin: str | None, off_pin: bool, calls: list[Call]) -> Served:
+def _served(job: str, provider: str | None, pin: str | None, stray: bool, calls: list[Call]) -> Served:
     good = [call for call in calls if call.status is not None and 200 <= call.status < 300]
     timed = [(amount(call.output), amount(call.latency)) for call in good]
     latencies = [latency for _, latency in timed if latency is not None]
@@ -76,5 +84,5 @@ def _served(job: str, provider: str | None, pin: str | None, off_pin: bool, call
         used.output,
         used.reasoning,
         pin,
-        off_pin,
+        stray,
     )

@@ -123,6 +123,7 @@ class Removable(Struct, frozen=True):
     size: int | None
     reason: str  # why it may go
     refused: str = ""  # why it stays all the same
+    trial: str | None = None  # the Compose name of the trial that left it
 
 
 class Freed(Struct, frozen=True):
@@ -136,4 +137,6 @@ class Freed(Struct, frozen=True):
         listed = ", ".join(
             "Harbor's cache" if kind is Junk.CACHE else units.plural(count, kind) for kind, count in kinds.items()
         )
-        return f"Freed {units.size(self.size)}: {listed}." if kinds else "Nothing was removed."
+        if not kinds:
+            return "Nothing was removed."
+        return f"Freed {units.size(self.size)}: {listed}." if self.size else f"Removed {listed}."

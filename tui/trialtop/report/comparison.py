@@ -60,12 +60,13 @@ def comparison(jobs: Sequence[Job]) -> Report:
     for job in jobs:
         warnings += wording.job_warnings(job, find_leaks(job.path, QUICK_SEARCH / len(jobs)))
     notes = dict.fromkeys(note for job in jobs for note in wording.scoring_notes(job))
-    blocks: list[Block] = [_side_by_side(arms), *map(say, notes), *warn(warnings)]
-    blocks += [Heading("Do they differ?"), *_verdicts(arms, pairs)]
-    if sweeps := {job.name: text for job in jobs if (text := sweep_projection(job, job.path.parent))}:
-        blocks += [Heading("The whole sweep"), facts(sweeps)]
+    labels = wording.job_labels(jobs)
+    blocks: list[Block] = warn(warnings)
+    if sweeps := {labels[job.name]: text for job in jobs if (text := sweep_projection(job, job.path.parent))}:
+        blocks += [Heading("The whole sweep"), facts(sweeps), Heading("The sample")]
+    blocks += [_side_by_side(arms, labels), *map(say, notes), Heading("Do they differ?"), *_verdicts(arms, pairs)]
     if providers:
-        blocks += [Heading("Model calls"), *ledger_blocks(providers)]
+        blocks += [Heading("Model calls"), *ledger_blocks(providers, labels)]
     blocks += [Heading("Tasks"), *_grid(arms, tasks)]
     data = {
         "schema": SCHEMA,
@@ -81,8 +82,8 @@ def comparison(jobs: Sequence[Job]) -> Report:
     return Report(f"{'-vs-'.join(names)}-comparison", title, lambda: blocks, data, sheet, warnings)
 
 
-def _side_by_side(arms: Lettered) -> Table:
-    rows = [[Span("job", "muted"), *(Span(arm.job.name) for arm in arms.values())]]
+def _side_by_side(arms: Lettered, labels: Mapping[str, str]) -> Table:
+    rows = [[Span("job", "muted"), *(Span(labels[arm.job.name]) for arm in arms.values())]]
     for label, value_of in _ROWS.items():
         values = [value_of(arm) for arm in arms.values()]
         role = "strong" if label == "result" else ""

@@ -1,6 +1,6 @@
 """Model calls, by the provider that served them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict, replace
 
@@ -10,21 +10,21 @@ from trialtop.model.record import Call
 from trialtop.model.units import UNKNOWN, money, percent, plural
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA
-from trialtop.report.document import Block, Column, Report, Sheet, Span, Table, say, warn
+from trialtop.report.document import Block, Column, Report, Sheet, Span, say, warn, without_empty_columns
 from trialtop.sources.record import read_records
 from trialtop.sources.text import safe_name
 
 _COLUMNS = (
     Column("job"),
     Column("provider"),
-    *(Column(name, right=True) for name in ("calls", "errors", "p50", "p95", "tokens/s", "cost")),
+    *(Column(name, right=True) for name in ("calls", "errors", "p50", "p95", "tok/s", "cost")),
 )
 
 
 def ledger(jobs: Sequence[Job]) -> Report:
     rows = served(jobs)
     warnings = off_pin_warnings(rows)
-    blocks = [*warn(warnings), *ledger_blocks(rows)]
+    blocks = [*warn(warnings), *ledger_blocks(rows, wording.job_labels(jobs))]
     if silent := [job.name for job in jobs if not any(row.job == job.name for row in rows)]:
         blocks.append(
             say(
@@ -42,9 +42,8 @@ def ledger(jobs: Sequence[Job]) -> Report:
 def served(jobs: Sequence[Job]) -> list[Served]:
     rows = []
     for job in jobs:
-        pin = next((trial.arm.pin for trial in job.trials), None)
         calls = [replace(call, provider=safe_name(call.provider or "")) for call in read_records(job.path, Call)]
-        rows += by_provider(job.name, pin, calls)
+        rows += by_provider(job.name, job.pin, calls)
     return rows
 
 
@@ -56,19 +55,20 @@ def off_pin_warnings(rows: Sequence[Served]) -> list[str]:
     ]
 
 
-def ledger_blocks(rows: Sequence[Served]) -> list[Block]:
+def ledger_blocks(rows: Sequence[Served], labels: Mapping[str, str]) -> list[Block]:
     if not rows:
         return []
     note = "Latency (p50, p95) and output tokens a second are those of the calls that succeeded."
     if any(row.provider is None and row.errors for row in rows):
         note += " A failed call does not name its provider."
-    return [Table(_COLUMNS, [_row(row) for row in rows], wrap=True), say(note, "muted")]
+    table = without_empty_columns(_COLUMNS, [_row(row, labels[row.job] if len(labels) > 1 else "") for row in rows])
+    return [replace(table, wrap=True), say(note, "muted")]
 
 
-def _row(row: Served) -> list[Span]:
+def _row(row: Served, job: str) -> list[Span]:
     latencies = (UNKNOWN if seconds is None else f"{seconds:.2f}s" for seconds in (row.latency_p50, row.latency_p95))
     return [
-        Span(row.job),
+        Span(job),
         Span(f"! {row.provider}", "warning") if row.off_pin else Span(row.provider or "not named"),
         Span(f"{row.calls:,}"),
         Span(f"{row.errors:,} ({percent(row.error_rate, 1 if row.error_rate < 0.01 and row.errors else 0)})"),

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from trialtop.model.forecast import LEAST_TRIALS, forecast
 from trialtop.model.job import Job
+from trialtop.model.ledger import off_pin
 from trialtop.model.record import Event, HostSample
 from trialtop.model.summary import ArmSummary, Figures, arms_of, figures
 from trialtop.model.trial import GLYPHS, State, Trial
@@ -32,6 +33,7 @@ from trialtop.report.document import (
     warn,
     without_empty_columns,
 )
+from trialtop.report.ledger import off_pin_warnings, served
 from trialtop.report.plots import folder_of, timeline
 from trialtop.report.projection import sweep_projection
 from trialtop.sources.leaks import QUICK_SEARCH, find_leaks
@@ -59,6 +61,7 @@ def summary(job: Job, jobs_dir: Path | None = None, key_search: float = QUICK_SE
     whole = arms[0].figures if len(arms) == 1 else figures(job.trials, job.harbor_mean)
     leaks = find_leaks(job.path, key_search)
     warnings = list(wording.job_warnings(job, leaks))
+    warnings += off_pin_warnings(served([job])) if off_pin(job.pin, job.served_by) else []
     projected = sweep_projection(job, jobs_dir or job.path.parent)
 
     @cache

@@ -36,7 +36,7 @@ def block_lines(block: Block, width: int) -> list[Line]:
         case Text(spans):
             return [[part] for span in spans for part in wrapped(span, min(width, _PROSE_WIDTH), hang=True)]
         case Command(words):
-            return [[Span(line)] for line in _continued(words, width)]
+            return [[Span(line)] for line in continued(words, width)]
         case Table():
             return table_lines(block, width)
         case Charts(charts):
@@ -49,7 +49,7 @@ def plain(drawn: Sequence[Line]) -> str:
     return "".join("".join(span.text for span in line).rstrip() + "\n" for line in drawn)
 
 
-def _continued(words: Sequence[str], width: int) -> list[str]:
+def continued(words: Sequence[str], width: int) -> list[str]:
     """Broken with backslashes, so that it still runs when pasted."""
     rows = [""]
     for index, word in enumerate(words):

@@ -112,6 +112,12 @@ def moment(at: float) -> str:
     return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC" if plausible_time(at) else UNKNOWN
 
 
+def job_labels(jobs: Sequence[Job]) -> dict[str, str]:
+    """By name. The jobs of one grid have long names that differ only at the end, so their pins stand for them."""
+    one_grid = all(job.record and job.record.grid and set(job.record.grid) >= {j.name for j in jobs} for job in jobs)
+    return {job.name: (one_grid and job.pin) or job.name for job in jobs}
+
+
 def some(names: Sequence[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 

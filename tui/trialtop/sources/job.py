@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from trialtop.model.harbor_args import parse_args
 from trialtop.model.job import Counts, Job, JobState, Presence, usage_of_trials
+from trialtop.model.launch import Launch
 from trialtop.model.record import LaunchRecord
 from trialtop.model.settings import Scoring
 from trialtop.model.trial import Trial
@@ -130,8 +131,9 @@ class JobReader:
             ),
             concurrency=(config.orchestrator or config).n_concurrent_trials if config else None,
             started=started,
-            finished=None if state.live else _finished(started, result, begun),
+            finished=None if state.live else _finished(started, result, begun, now.launch),
             harbor_args=record.harbor_args if record and record.harbor_args else self._args,
+            served_by=frozenset(safe_name(name) for name in self._notes.providers if name),
             problems=tuple(safe_line(problem) for problem in (*problems, self._folders.problem) if problem),
         )
 
@@ -154,11 +156,13 @@ def _state(seen: JobState, result: JobResult | None, counts: Counts, unread: int
     return JobState.CANCELLED if counts.cancelled and not counts.lost and not counts.running else seen
 
 
-def _finished(started: float | None, result: JobResult | None, trials: list[Trial]) -> float | None:
+def _finished(
+    started: float | None, result: JobResult | None, trials: list[Trial], launch: Launch | None
+) -> float | None:
     # Harbor writes the job's own times without a zone, so only their difference can be trusted.
     if started and result and (first := moment(result.started_at)) and (last := moment(result.finished_at)):
         return started + max(0, last - first)
-    return max((trial.finished for trial in trials if trial.finished), default=None)
+    return max(filter(None, (launch.ended if launch else None, *(trial.finished for trial in trials))), default=None)
 
 
 def _with_missing_claims(trials: list[Trial]) -> list[Trial]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trialtop.model.machine import Junk, Removable, trial_of_project
 from trialtop.sources.docker import Engine, Listed, container_name, project_of
@@ -35,33 +36,24 @@ def _usage_of(usage: Listed, kind: str) -> list[Listed]:
 
 def left_by(inventory: Inventory, reason_of: Callable[[str], str | None]) -> list[Removable]:
     """In an order in which they can go. `reason_of` a trial's Compose name says why its things may, or is None."""
+    left: list[Removable] = []
 
-    def reason(project: str) -> str | None:
-        trial = trial_of_project(project)
-        return reason_of(trial) if trial else None
+    def add(project: str, item: Removable) -> None:
+        if (trial := trial_of_project(project)) and (reason := reason_of(trial)):
+            left.append(replace(item, reason=reason, trial=trial))
 
-    containers = [
-        Removable(Junk.CONTAINER, container["Id"], container_name(container), container.get("SizeRw", 0), why)
-        for container in inventory.containers
-        if (why := reason(project_of(container)))
-    ]
-    networks = [
-        Removable(Junk.NETWORK, network["Id"], safe_line(network["Name"]), 0, why)
-        for network in inventory.networks
-        if (why := reason(project_of(network)))
-    ]
-    volumes = [
-        Removable(Junk.VOLUME, volume["Name"], safe_line(volume["Name"]), _volume_size(volume), why)
-        for volume in inventory.volumes
-        if (why := reason(project_of(volume)))
-    ]
-    images = [
-        removable_image(name, image, why, inventory, containers)
-        for image in inventory.images
-        for name in names_of(image)
-        if name.endswith(":latest") and (why := reason(name.removesuffix(":latest")))
-    ]
-    return containers + networks + volumes + images
+    for each in inventory.containers:
+        add(project_of(each), Removable(Junk.CONTAINER, each["Id"], container_name(each), each.get("SizeRw", 0), ""))
+    containers = left.copy()
+    for each in inventory.networks:
+        add(project_of(each), Removable(Junk.NETWORK, each["Id"], safe_line(each["Name"]), 0, ""))
+    for each in inventory.volumes:
+        add(project_of(each), Removable(Junk.VOLUME, each["Name"], safe_line(each["Name"]), _volume_size(each), ""))
+    for each in inventory.images:
+        for name in names_of(each):
+            if name.endswith(":latest"):
+                add(name.removesuffix(":latest"), removable_image(name, each, "", inventory, containers))
+    return left
 
 
 def _volume_size(volume: Listed) -> int | None:

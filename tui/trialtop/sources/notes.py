@@ -45,6 +45,7 @@ NO_NOTES = Notes()
 class JobNotes:
     def __init__(self, job_path: Path) -> None:
         self.of: dict[str, Notes] = {}
+        self.providers: set[str] = set()  # that have served a call
         self._path = job_path
         self._marks = RecordTail(job_path, Mark)
         self._calls = RecordTail(job_path, Call)
@@ -70,6 +71,7 @@ class JobNotes:
             notes = self.of.get(name) or self.of.setdefault(name, Notes())
             if isinstance(record, Call):
                 calls.setdefault(name, []).append(record)
+                self.providers.add(record.provider or "")
             elif record.kind == "retried":
                 # Harbor's own retry deletes the folder and reuses its name.
                 _add_calls(notes, calls.pop(name, []))

@@ -124,6 +124,7 @@ def _view(launch: LaunchState, index: int) -> Launch:
         asking=tuple(asking) if live and control.consent is None else (),
         cancelled_at=control.cancelled_at,
         cancel_reason=control.cancel_reason,
+        ended=run.ended if run.began else None,
         record=launch.spec.members[index].record,
         failure=run.failure,
     )

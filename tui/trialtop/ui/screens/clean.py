@@ -6,7 +6,7 @@ from textual.widget import Widget
 
 from trialtop.model import units
 from trialtop.model.errors import Refusal
-from trialtop.model.machine import Freed, Removable
+from trialtop.model.machine import Freed, Junk, Removable
 from trialtop.runs.cleanup import remove, survey
 from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.screens.page import Page
@@ -57,7 +57,10 @@ class Clean(Page):
 
     @property
     def _marked(self) -> list[Removable]:
-        return [item for item in self._table.items if not item.refused and item not in self._spared]
+        # Docker would refuse to remove what a spared container uses.
+        in_use = {item.trial for item in self._spared if item.kind is Junk.CONTAINER}
+        wanted = (item for item in self._table.items if not item.refused and item not in self._spared)
+        return [item for item in wanted if item.kind is Junk.CONTAINER or not item.trial or item.trial not in in_use]
 
     def _survey(self) -> None:
         self._wait("Measuring what Harbor left…")
@@ -79,7 +82,7 @@ class Clean(Page):
         self.act(lambda: remove(marked, jobs_dir), self._removed)
 
     def _removed(self, freed: Freed) -> None:
-        kept = "".join(f" Kept {item.name}: {item.refused}" for item in freed.kept[:3])
+        kept = "".join(f"\nKept {item.name}: {item.refused}" for item in freed.kept[:3])
         self._outcome = freed.description + kept
         self._survey() if self.is_attached else self.app.tell(self._outcome)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from textual.widget import Widget
 
-from trialtop.model.job import Job
+from trialtop.model.job import Job, JobState
+from trialtop.model.units import plural
 from trialtop.sources.folders import list_jobs
 from trialtop.sources.text import safe_line
 from trialtop.ui.absence import Absence
@@ -126,7 +127,8 @@ class Cockpit(JobPage):
         self.app.bell()
         if not self.is_active:
             self.app.tell(f"{self.jobs[0].name} has ended: {self.jobs[0].state}.", 15)
-        elif any(job.trials for job in self.jobs):
+        # A dead job stays in view, with what it left running.
+        elif any(job.trials for job in self.jobs) and all(job.state is not JobState.DEAD for job in self.jobs):
             self.do_compare() if len(self.jobs) > 1 else self.do_summary()
 
     def _tick(self) -> None:
@@ -147,6 +149,9 @@ class Cockpit(JobPage):
         lines = [title_line(self.jobs, now), *progress_lines(self.jobs, width)]
         lines += filter(None, [outlook_line(self.jobs, now)])
         lines += notice_lines(self.jobs, now, self.app.hint, width)
+        if orphans := self.panels.orphans:
+            left = f"It left {plural(orphans, 'container')} running, where an agent may still be spending."
+            lines += wrap(f"{left} {self.app.hint('cancel')} stops that.", width, "critical")
         return lines + (wrap(f"{news} {self.app.hint('events')} lists events.", width, "accent")[:3] if news else [])
 
     def do_back(self) -> None:

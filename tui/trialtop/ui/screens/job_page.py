@@ -100,7 +100,7 @@ class JobPage(Page):
         from trialtop.ui.views.events import event_lines
 
         job = self.chosen_job()
-        self.app.open(TextPage(f"Events · {job.name}", lambda: read_records(job.path, Event), event_lines))
+        self.app.open(TextPage(f"Events · {job.name}", lambda: read_records(job.path, Event), event_lines, live=True))
 
     def do_doctor(self) -> None:
         from trialtop.runs.checks import doctor

@@ -77,8 +77,14 @@ class Page(Screen[None]):
         for stop in self._stops:
             stop()
 
-    def poll[T](self, read: Callable[[], T], then: Callable[[T], object], seconds: float) -> background.Poller[T]:
-        poller = background.Poller(self, read, then, self.app.warn, seconds)
+    def poll[T](
+        self,
+        read: Callable[[], T],
+        then: Callable[[T], object],
+        seconds: float,
+        failed: Callable[[str], object] | None = None,
+    ) -> background.Poller[T]:
+        poller = background.Poller(self, read, then, failed or self.app.warn, seconds)
         self._stops.append(poller.stop)
         return poller
 

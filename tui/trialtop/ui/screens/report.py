@@ -1,5 +1,7 @@
 """A summary, comparison or ledger, with keys that save and copy it."""
 
+import shlex
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -7,16 +9,17 @@ from textual import events
 from textual.widget import Widget
 
 from trialtop.model.errors import Refusal
-from trialtop.model.job import Job
+from trialtop.model.job import Job, JobState
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Line as ReportLine
 from trialtop.report.document import Report
 from trialtop.report.formats import render, save, scp_line
 from trialtop.report.ledger import ledger
 from trialtop.report.summary import summary
-from trialtop.report.text import lines
+from trialtop.report.text import continued, lines
 from trialtop.sources.job import read_job
-from trialtop.sources.text import safe_line
+from trialtop.sources.presence import presence
+from trialtop.sources.text import safe
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
@@ -29,6 +32,7 @@ _BUILDERS: dict[str, Callable[[Sequence[Job]], Report]] = {
     "Comparison": comparison,
     "Ledger": ledger,
 }
+_LIVE_SECONDS = 15
 _LONGEST_COPY = 74_000  # bytes; many terminals drop a longer OSC 52
 
 
@@ -43,6 +47,9 @@ class ReportPage(JobPage):
         self._jobs: list[Job] = []
         self._report: Report | None = None
         self._saved: list[Path] = []
+        self._latest: tuple[list[Job], Report | None] = [], None
+        self._states: list[JobState] = []
+        self._due = 0.0
 
     def content(self) -> Iterable[Widget]:
         self._banner.display = False
@@ -65,16 +72,20 @@ class ReportPage(JobPage):
         return acting | opening | rest | {"back": "cockpit" if len(self.app.screen_stack) == 2 else "back"}
 
     def on_mount(self) -> None:
-        watched = {job.path: job for job in self.app.cockpit.jobs if not job.unread}
-        scoring = self.app.settings.scoring
+        self._cockpit, self._scoring = self.app.cockpit, self.app.settings.scoring
+        self.poll(self._read, self._built, 1, lambda problem: self._panel.say(problem, "warning"))
 
-        def build() -> tuple[list[Job], Report]:
-            jobs = [watched.get(path) or read_job(path, scoring) for path in self._paths]
-            return jobs, _BUILDERS[self._panel.title](jobs)
+    def _read(self) -> tuple[list[Job], Report | None]:
+        """Builds the report again when a job's state changes, and now and then while one runs."""
+        watched = {job.path: job for job in self._cockpit.jobs if not job.unread}
+        states = [(watched.get(path) or presence(path)).state for path in self._paths]
+        if states != self._states or (any(state.live for state in states) and time.monotonic() > self._due):
+            self._states, self._due = states, time.monotonic() + _LIVE_SECONDS
+            jobs = [watched.get(path) or read_job(path, self._scoring) for path in self._paths]
+            self._latest = jobs, _BUILDERS[self._panel.title](jobs)
+        return self._latest
 
-        self.fetch(build, self._built, lambda problem: self._panel.say(problem, "warning"))
-
-    def _built(self, built: tuple[list[Job], Report]) -> None:
+    def _built(self, built: tuple[list[Job], Report | None]) -> None:
         self._jobs, self._report = built
         self._lay_out()
 
@@ -85,7 +96,7 @@ class ReportPage(JobPage):
         width = self.size.width
 
         def show(drawn: list[ReportLine]) -> None:
-            if width == self.size.width:
+            if width == self.size.width and report is self._report:
                 self._panel.show_report(drawn)
 
         if report := self._report:
@@ -119,4 +130,5 @@ class ReportPage(JobPage):
         if not self._saved:
             return []
         said = f"Saved as {', '.join(path.suffix[1:] for path in self._saved)}. To fetch them, on your own computer:"
-        return wrap(said, width, "ok") + wrap(safe_line(scp_line(self._saved), 1000), width, "command")
+        command = continued(shlex.split(safe(scp_line(self._saved))), width)
+        return wrap(said, width, "ok") + [[(row, "command")] for row in command]

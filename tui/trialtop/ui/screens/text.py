@@ -12,16 +12,21 @@ from trialtop.ui.widgets.panel import TextPanel
 class TextPage[T](Page):
     KIND = "text"
 
-    def __init__(self, title: str, read: Callable[[], T], layout: Callable[[T, int], list[Line]]) -> None:
+    def __init__(
+        self, title: str, read: Callable[[], T], layout: Callable[[T, int], list[Line]], *, live: bool = False
+    ) -> None:
         super().__init__()
         self._panel = TextPanel(title, "Looking…")
-        self._read, self._lay_out = read, layout
+        self._read, self._lay_out, self._live = read, layout, live
 
     def content(self) -> Iterable[Widget]:
         yield self._panel
 
     def on_mount(self) -> None:
-        self.fetch(self._read, self._show, lambda problem: self._panel.say(problem, "warning"))
+        if self._live:
+            self.poll(self._read, self._show, 3)
+        else:
+            self.fetch(self._read, self._show, lambda problem: self._panel.say(problem, "warning"))
 
     def _show(self, value: T) -> None:
         self._panel.show(lambda width: self._lay_out(value, width))

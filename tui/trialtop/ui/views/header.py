@@ -8,6 +8,7 @@ from trialtop.model.flags import job_flag
 from trialtop.model.forecast import forecast
 from trialtop.model.job import Counts, Job, JobState
 from trialtop.model.launch import Guards, Launch
+from trialtop.model.ledger import off_pin
 from trialtop.model.trial import FILLS, GLYPHS, State
 from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
 
@@ -27,7 +28,7 @@ def title_line(jobs: Sequence[Job], now: float) -> Line:
     job = next((job for job in jobs if job.state.live), jobs[0])
     arm = job.trials[0].arm if job.trials else None
     described = (arm.agent, (arm.model or "").removeprefix("openrouter/"), arm.dataset or "") if arm else ()
-    took = elapsed(job, now)
+    took = max((seconds for each in jobs if (seconds := elapsed(each, now)) is not None), default=None)
     return joined(
         [
             (job.name if len(jobs) == 1 else f"grid of {len(jobs)}", "title"),
@@ -78,7 +79,8 @@ def outlook_line(jobs: Sequence[Job], now: float) -> Line:
 
 
 def notice_lines(jobs: Sequence[Job], now: float, hint: Callable[[str], str], width: int) -> list[Line]:
-    notices = dict.fromkeys(notice for job in jobs for notice in (_notice(job, now, hint), *job.problems) if notice)
+    each = (notice for job in jobs for notice in (_notice(job, now, hint), _broken_pin(job), *job.problems))
+    notices = dict.fromkeys(filter(None, each))
     return [line for notice in notices for line in wrap(notice, width, "warning")[:2]][:4]
 
 
@@ -136,12 +138,17 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
     if job.state is JobState.CANCELLED and job.trials and launch and launch.cancel_reason:
         return f"Cancelled: {launch.cancel_reason}. {hint('guards')} raises it, and resumes."
     if job.state is JobState.DEAD:
-        return f"No process works on this job. {hint('resume')} resumes it; {hint('clean')} clears what it left."
+        return f"No process works on this job. {hint('resume')} resumes it."
     if job.state is JobState.UNKNOWN:
         return "This job is unfinished. Another user or program may be running it."
     if job.sandbox.startswith("trialtop.demo."):
         return "A demo: Harbor is real, but the agent is scripted and no model is called."
     return job_flag(job, now)
+
+
+def _broken_pin(job: Job) -> str:
+    strays = off_pin(job.pin, job.served_by)
+    return f"Calls pinned to {job.pin} were served by {', '.join(strays)}." if strays else ""
 
 
 def _rough(seconds: float) -> str:

@@ -14,7 +14,7 @@ _GIB = 2**30
 CONTAINER_COLUMNS: list[Column[Container]] = [
     Column("trial", 14, lambda c: ((c.trial or c.name).rsplit("__", 1)[0], _role(c)), grows_to=32),
     Column("name", 30, lambda c: (c.name, "muted"), grows_to=60, drop=4),
-    Column("state", 8, lambda c: ("leftover" if c.leftover else c.state, _role(c)), drop=3),
+    Column("state", 8, lambda c: (c.state, _role(c)), drop=3),
     Column("cpu", 4, lambda c: (_cpu(c), _role(c)), right=True),
     Column("memory", 8, lambda c: _memory(c), right=True),
     Column("age", 5, lambda c: (_age(c), "muted"), right=True, drop=2),

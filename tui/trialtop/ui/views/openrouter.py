@@ -16,18 +16,19 @@ _MINUTES_SHOWN = 8
 
 def openrouter_lines(jobs: Sequence[Job], reading: Reading[Account], now: float, width: int) -> list[Line]:
     """The most urgent lines come first, since a small window shows five."""
-    spending, traffic = _job_lines(jobs, now) if jobs else ([], [])
-    left, used = _key_lines(reading.value, roomy=width >= 29) if reading.value else ([], [])
+    roomy = width >= 29
+    spending, traffic = _job_lines(jobs, now, roomy) if jobs else ([], [])
+    left, used = _key_lines(reading.value, roomy) if reading.value else ([], [])
     problem = wrap(reading.problem, width, "warning") if reading.problem else []
     return [*spending, *left, *traffic, *problem, *used]
 
 
-def _job_lines(jobs: Sequence[Job], now: float) -> tuple[list[Line], list[Line]]:
+def _job_lines(jobs: Sequence[Job], now: float, roomy: bool) -> tuple[list[Line], list[Line]]:
     usage = total_usage(job.spent for job in jobs)
     launch = next((job.launch for job in jobs if job.state.live), None)
     cap = launch and launch.guards.max_cost
     spent = f"{units.money(launch.spent)} by key" if launch and launch.spent_from_key else cost(usage)
-    spending = [_row("job", (spent, "strong"), (f" of {units.money(cap)}" if cap else "", ""))]
+    spending = [_row("job", (spent, "strong"), (f"{' of ' if roomy else '/'}{units.money(cap)}" if cap else "", ""))]
     cached = "" if usage.cache_share is None else f" {units.percent(usage.cache_share)} cached"
     total = None if usage.input is None else usage.input + (usage.output or 0)
     traffic = [_row("tokens", (units.tokens(total), ""), (cached, "muted"))]

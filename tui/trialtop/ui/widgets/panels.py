@@ -6,7 +6,8 @@ from functools import partialmethod
 from textual.containers import Container
 from textual.widget import Widget
 
-from trialtop.model.job import Job
+from trialtop.model import machine
+from trialtop.model.job import Job, JobState
 from trialtop.model.step import Steps
 from trialtop.model.trial import State
 from trialtop.ui.feeds import ChosenSteps
@@ -65,8 +66,21 @@ class Panels(Widget):
 
         poll, app = self._page.poll, self._page.app
         poll(HostSampler(app.jobs_dir, app.engine.data_paths).sample, self.host.add, 2)
-        poll(ContainerWatcher(app.engine, app.jobs_dir).poll, self.containers.show_reading, 3)
+        poll(ContainerWatcher(app.engine, app.jobs_dir).poll, self._show_containers, 3)
         poll(AccountWatcher().poll, self.openrouter.show_account, 1)
+
+    def _show_containers(self, reading: machine.Reading[tuple[machine.Container, ...]]) -> None:
+        before = self.orphans
+        self.containers.show_reading(reading)
+        if self.orphans != before:
+            self._page.redraw()
+
+    @property
+    def orphans(self) -> int:
+        """Containers that run on though their job is dead."""
+        running = [each.trial for each in self.containers.items if each.leftover and each.state == "running"]
+        dead = (job for job in self._jobs if running and job.state is JobState.DEAD)
+        return sum(running.count(trial.name) for job in dead for trial in job.trials if trial.name)
 
     def on_table_moved(self) -> None:
         self._follow_cursor()
