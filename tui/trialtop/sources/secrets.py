@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from trialtop.model.harbor_args import HarborArgs, Option, parse_args
 from trialtop.sources.text import MASK, SECRET_NAME, mask
 
-# NAME=value, or "name": "value" inside JSON.
+# NAME=value, "name": "value" inside JSON, or an HTTP header.
 _NAMED_SECRET = re.compile(
-    r"""(?i)((?:(?<![a-z])key|apikey|secret|token|password|credentials?)(?:=|["']\s*:\s*["']))(?!\$\{)[^\s"']{8,}"""
+    r"(?i)((?:(?<![a-z])key|apikey|secret|token|password|credentials?|authorization|cookie)"
+    r"""(?:=|["']\s*:\s*["']|: )(?:(?:bearer|basic|token) )?+)(?!\$\{)[^\s"']{8,}(?:(?<=;) [^\s"']+)*"""
 )
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]+:)[^\s/@]+(?=@)")
 
