@@ -29,12 +29,18 @@ def providers(made):
 
 
 def test_failed_calls_count_against_the_pinned_host_but_not_in_its_latency(with_calls):
-    failed = [Call(START, status=429, latency=0.01), Call(START)]
+    failed = [Call(START, status=429, latency=0.01), Call(START, latency=600.0)]
     made = with_calls([*failed, *(answered("DeepInfra", latency) for latency in (1, 2, 3))], "deepinfra/fp8")
     expected = {"job": "job", "calls": 5, "errors": 2, "cost_usd": 0.75, "latency_p50": 2, "tokens_per_second": 50}
     assert list(providers(made)) == ["DeepInfra"]
     assert providers(made)["DeepInfra"].items() >= expected.items()
     assert providers(made)["DeepInfra"]["latency_p95"] == pytest.approx(2.9)
+
+
+def test_a_call_that_a_cancel_cut_short_is_no_error(with_calls):
+    made = with_calls([answered("DeepInfra"), Call(START)], "deepinfra")
+    assert providers(made)["DeepInfra"].items() >= {"calls": 2, "errors": 0, "unanswered": 1}.items()
+    assert "Not among the errors: 1 call" in " ".join(render(ledger([made]), "text").split())
 
 
 def test_without_a_pin_a_failed_call_is_blamed_on_nobody(with_calls):

@@ -17,6 +17,7 @@ class Served(Struct, frozen=True):
     provider: str | None
     calls: int
     errors: int
+    unanswered: int  # still under way when their trial was stopped, which is no error of the provider's
     error_rate: float
     cost_usd: float | None
     latency_p50: float | None  # of the calls that succeeded
@@ -68,12 +69,14 @@ def _served(job: str, provider: str | None, pin: str | None, stray: bool, calls:
     speeds = [(output, latency) for output, latency in timed if output is not None and latency]
     used = total_usage(usage_of(call.input, call.cached, call.output, call.reasoning, call.cost) for call in calls)
     seconds = sum(latency for _, latency in speeds)
-    errors = len(calls) - len(good)
+    unanswered = sum(call.status is None and call.latency is None for call in calls)
+    errors = len(calls) - len(good) - unanswered
     return Served(
         job,
         provider,
         len(calls),
         errors,
+        unanswered,
         errors / len(calls),
         used.cost,
         quantile(latencies, 0.5),

@@ -59,8 +59,10 @@ def ledger_blocks(rows: Sequence[Served], labels: Mapping[str, str]) -> list[Blo
     if not rows:
         return []
     note = "Latency (p50, p95) and output tokens a second are those of the calls that succeeded."
-    if any(row.provider is None and row.errors for row in rows):
+    if any(row.provider is None and row.errors + row.unanswered for row in rows):
         note += " A failed call does not name its provider."
+    if unanswered := sum(row.unanswered for row in rows):
+        note += f" Not among the errors: {plural(unanswered, 'call')} that a cancel or a time limit cut short."
     table = without_empty_columns(_COLUMNS, [_row(row, labels[row.job] if len(labels) > 1 else "") for row in rows])
     return [replace(table, wrap=True), say(note, "muted")]
 

@@ -55,7 +55,7 @@ class Ledger:
         atexit.register(self._close_unanswered)
 
     def _open(self, call_id: str, model: str) -> None:
-        self._close(call_id)
+        self._close(call_id, time.time())  # LiteLLM tries again, so the try before failed
         self._sent[call_id] = {"at": time.time(), "trial": CURRENT_TRIAL.get(), "model": model}
 
     def _close(self, call_id: str, ended: float | None = None, **facts: object) -> None:
