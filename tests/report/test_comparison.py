@@ -5,6 +5,7 @@ import pytest
 
 from tests.report.made_up import START, attempts, job, trial
 from trialtop.model.errors import BadInput
+from trialtop.model.usage import Usage
 from trialtop.report.comparison import comparison
 from trialtop.report.formats import render
 from trialtop.report.text import lines
@@ -125,3 +126,8 @@ def test_too_few_or_too_many_arms():
     assert "nothing to compare yet" in compared(job([], "a"), job(attempts("P"), "b"))[1]
     with pytest.raises(BadInput, match="the limit is 52"):
         comparison([job(attempts("P"), f"job-{n}") for n in range(53)])
+
+
+def test_a_share_that_only_some_trials_record_says_so():
+    some = [trial("P", "a", usage=Usage(100, 0)), trial("P", "b", usage=Usage(900))]
+    assert "0% in the trials that record it" in render(comparison([job(some, "a"), job(some, "b")]), "text")

@@ -113,6 +113,14 @@ class ArmSummary(Struct, frozen=True):
     def agent_versions(self) -> list[str]:
         return sorted({trial.agent_version for trial in self.trials if trial.agent_version} - {"unknown"})
 
+    @property
+    def all_tell_cached(self) -> bool:
+        return all(trial.usage.cached is not None for trial in self.trials if trial.usage.input)
+
+    @property
+    def all_tell_reasoning(self) -> bool:
+        return all(trial.usage.reasoning is not None for trial in self.trials if trial.usage.output)
+
 
 def grouped[T, K: Hashable](items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups: dict[K, list[T]] = defaultdict(list)

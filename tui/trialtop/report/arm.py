@@ -25,8 +25,6 @@ def arm_blocks(arm: ArmSummary, heading: str) -> Iterator[Block]:
     seen, used, times = arm.figures, arm.figures.tokens, arm.figures.seconds
     mean_reward = seen.pass_rate.mean_reward
     typical = f"; a trial with a verdict: median {duration(times.median)}, longest {duration(times.max)}"
-    all_cached = all(trial.usage.cached is not None for trial in arm.trials if trial.usage.input)
-    all_reasoning = all(trial.usage.reasoning is not None for trial in arm.trials if trial.usage.output)
     yield Heading(heading)
     yield facts(
         {
@@ -36,9 +34,11 @@ def arm_blocks(arm: ArmSummary, heading: str) -> Iterator[Block]:
             "Harbor's mean": wording.harbor_mean(arm),
             "Said done": _said_done(seen) if seen.counts.failed else None,
             "Steps": _steps(arm),
-            "Input tokens": wording.token_total(used.input, "cached", used.cached, used.cache_share, all_cached),
+            "Input tokens": wording.token_total(
+                used.input, "cached", used.cached, used.cache_share, arm.all_tell_cached
+            ),
             "Output tokens": wording.token_total(
-                used.output, "reasoning", used.reasoning, used.reasoning_share, all_reasoning
+                used.output, "reasoning", used.reasoning, used.reasoning_share, arm.all_tell_reasoning
             ),
             "Cost": _cost(seen.cost),
             "Time": None if times.wall is None else f"{duration(times.wall)} in all" + (typical if times.max else ""),

@@ -10,7 +10,7 @@ from trialtop.model.job import Job
 from trialtop.model.statistics import SIGNIFICANCE
 from trialtop.model.summary import JUDGED, ArmSummary, arms_of, tally, time_span
 from trialtop.model.trial import GLYPHS, Trial
-from trialtop.model.units import duration, money, percent, plural
+from trialtop.model.units import duration, money, plural
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
 from trialtop.report.document import Block, Cell, Column, Heading, Report, Sheet, Span, Table, Text, facts, say, warn
@@ -35,9 +35,9 @@ _ROWS: dict[str, Callable[[ArmSummary], str | None]] = {
     "false claims": lambda arm: wording.overclaim(arm.figures) if arm.figures.counts.failed else None,
     "median steps": lambda arm: wording.count(arm.figures.steps.median),
     "output tokens": lambda arm: wording.count(arm.figures.tokens.output),
-    "reasoning share": lambda arm: percent(arm.figures.tokens.reasoning_share),
+    "reasoning share": lambda arm: wording.share(arm.figures.tokens.reasoning_share, arm.all_tell_reasoning),
     "input tokens": lambda arm: wording.count(arm.figures.tokens.input),
-    "cache share": lambda arm: percent(arm.figures.tokens.cache_share),
+    "cache share": lambda arm: wording.share(arm.figures.tokens.cache_share, arm.all_tell_cached),
     "median time": lambda arm: duration(arm.figures.seconds.median),
     "time in all": lambda arm: duration(arm.figures.seconds.wall),
     "cost": lambda arm: wording.known_cost(arm.figures.cost),

@@ -13,6 +13,7 @@ from trialtop.sources.leaks import Leaks
 from trialtop.sources.text import safe_line
 
 _MOST_PROBLEMS = 5
+_SOME_TRIALS = " in the trials that record it"
 _BASIS = {"charged": "", "estimate": " (an estimate)", "floor": " (a floor)"}
 
 
@@ -84,11 +85,15 @@ def count(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.1f}".removesuffix(".0")
 
 
-def token_total(whole: int | None, name: str, part: int | None, share: float | None, everywhere: bool) -> str:
+def token_total(whole: int | None, name: str, part: int | None, fraction: float | None, everywhere: bool) -> str:
     if whole is None or part is None:
         return "unknown" if whole is None else f"{whole:,}; {name} not recorded"
-    of_whole = "" if share is None else f" ({percent(share)})"
-    return f"{whole:,}; {name} {part:,}{of_whole}" + ("" if everywhere else " in the trials that record it")
+    of_whole = "" if fraction is None else f" ({percent(fraction)})"
+    return f"{whole:,}; {name} {part:,}{of_whole}" + ("" if everywhere else _SOME_TRIALS)
+
+
+def share(value: float | None, everywhere: bool) -> str:
+    return percent(value) + ("" if everywhere or value is None else _SOME_TRIALS)
 
 
 def known_cost(cost: Cost) -> str:
