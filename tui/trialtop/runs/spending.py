@@ -4,7 +4,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from trialtop.model.errors import Refusal
 from trialtop.model.harbor_args import HarborArgs, parse_args
@@ -18,23 +19,29 @@ from trialtop.sources.openrouter import api_key, read_account
 FREE_AGENTS = ("oracle", "nop", "trialtop.demo.agent:ScriptedAgent", "scripted")
 KEY_SECONDS = 3.0
 FIRST_REPLY_SECONDS = 60.0
-STALE_SECONDS = 120.0
+MOST_FAILURES = 2
 
 
 def known_cost(jobs: Sequence[Job]) -> float | None:
     return sum_known(job.spent.cost for job in jobs)
 
 
+def calls_outside(args: HarborArgs) -> bool:
+    """Whether the agent is sent to a host of its own, as a grid's arm can be."""
+    return "api_base" in args.pairs("--ak") and (args.get("-m") or "").startswith("openai/")
+
+
 def may_use_key(args: HarborArgs) -> bool:
     """A custom agent can name an OpenRouter model in any way."""
     model = args.get("-m")
-    return bool(api_key()) and (model is None or model.startswith("openrouter/") or ":" in args.agent)
+    routed = model is None or model.startswith("openrouter/") or ":" in args.agent
+    return bool(api_key()) and routed and not calls_outside(args)
 
 
 def _unpriced(trial: Trial, *, any_priced: bool, now: float) -> bool:
     if trial.usage.cost is not None or not trial.agent_started or trial.steps == 0 or trial.arm.agent in FREE_AGENTS:
         return False
-    if trial.state in JUDGED:
+    if trial.state in JUDGED or trial.usage.output:
         return True
     # No cost may only mean no reply, yet or ever. That is likely where other trials have told theirs.
     overdue = trial.state is State.RUNNING and now - (trial.phase_started or now) > FIRST_REPLY_SECONDS
@@ -55,39 +62,47 @@ def _usage_elsewhere() -> float | None:
 
 
 class Spending:
-    def __init__(self, spent_before: float, key_offset: float | None) -> None:
+    """`outside` are the jobs whose calls OpenRouter's key does not see."""
+
+    def __init__(self, spent_before: float, key_offset: float | None, outside: Collection[Path] = ()) -> None:
         self.key_offset = key_offset
         self.spent: float | None = None
         self.from_key = False
         self.hold: Hold | None = None
-        self._before = spent_before
+        self._before, self._outside = spent_before, outside
         self._usage: float | None = None
-        self._answered = time.time()
+        self._failures = 0  # of the key's reading, in a row
         self._needed = False  # the key has shown spending that the trials do not tell
-        self._due = 0.0
+        self._asked = 0.0
         self._asking: threading.Thread | None = None
 
-    def count(self, jobs: Sequence[Job], *, capped: bool) -> None:
+    def count(self, jobs: Sequence[Job], *, capped: bool, near_cap: bool = False) -> None:
         now, own = time.time(), known_cost(jobs)
-        unpriced = [trial for job in jobs for trial in job.trials if _unpriced(trial, any_priced=bool(own), now=now)]
-        by_key = capped and any(may_use_key(parse_args(job.harbor_args)) for job in jobs)
-        if by_key and (unpriced or self.key_offset is None):
-            self._ask_key(now)
-        else:
-            self._answered = now
-        if self.key_offset is None and self._usage is not None:
-            self.key_offset = self._usage - max(own or 0.0, self._before)
+        keyed_jobs: list[Job] = []
+        other_jobs: list[Job] = []
+        for job in jobs:
+            by_key = capped and job.path not in self._outside and may_use_key(parse_args(job.harbor_args))
+            (keyed_jobs if by_key else other_jobs).append(job)
+        unpriced, unseen = (
+            [trial for job in group for trial in job.trials if _unpriced(trial, any_priced=bool(own), now=now)]
+            for group in (keyed_jobs, other_jobs)
+        )
+        if keyed_jobs and (unpriced or self.key_offset is None):
+            self._ask_key(now, near_cap)
 
         keyed = None
-        if by_key and self._usage is not None and self.key_offset is not None:
-            keyed = self._usage - self.key_offset
+        if keyed_jobs and self._usage is not None:
+            usage = self._usage + (known_cost(other_jobs) or 0.0)
+            if self.key_offset is None:
+                self.key_offset = usage - max(own or 0.0, self._before)
+            keyed = usage - self.key_offset
         self._needed |= bool(unpriced) and (keyed or 0.0) > (own or 0.0)
         self.from_key = bool(unpriced) and keyed is not None
         counts = (own, self._before or None, keyed if unpriced else None)
         self.spent = max((count for count in counts if count is not None), default=None)
 
-        ended = any(trial.state in JUDGED for trial in unpriced)
-        blind = capped and ended and (not by_key or now - self._answered > STALE_SECONDS)
+        unseen += unpriced if self._failures >= MOST_FAILURES else []
+        blind = capped and any(trial.state in JUDGED for trial in unseen)
         reason = "neither the trials nor the key tell what is spent: turn --max-cost off to go on"
         self.hold = Hold("cost", reason) if blind else None
 
@@ -96,19 +111,20 @@ class Spending:
         risen = (self.spent or 0.0) - self._before
         return elapsed * (cap - self._before - risen) / risen if risen > 0 else None
 
-    def _ask_key(self, now: float) -> None:
+    def _ask_key(self, now: float, near_cap: bool) -> None:
         """From a thread, since the other guards cannot wait for the network."""
-        if now >= self._due and not (self._asking and self._asking.is_alive()):
-            self._due = now + KEY_SECONDS
+        rest = KEY_SECONDS * (5 if self._failures >= MOST_FAILURES else 0.2 if near_cap else 1)
+        if now >= self._asked + rest and not (self._asking and self._asking.is_alive()):
+            self._asked = now
             self._asking = threading.Thread(target=self._read_key, daemon=True)
             self._asking.start()
 
     def _read_key(self) -> None:
         usage = _usage_here() if self._needed else _usage_elsewhere()
         if usage is None:
-            self._due = time.time() + 5 * KEY_SECONDS
+            self._failures += 1
         else:
-            self._usage, self._answered = usage, time.time()
+            self._usage, self._failures = usage, 0
 
 
 if __name__ == "__main__":

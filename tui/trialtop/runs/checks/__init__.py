@@ -57,7 +57,7 @@ def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
         *arguments.check_names(plan),
         *tasks.check_local(args),
         *arguments.check_grid(plan, args),
-        *check_cap(args, plan.request.guards.max_cost),
+        *(finding for arm in arms for finding in check_cap(arm, plan.request.guards.max_cost)),
     ]
     return _tidy([*_side_by_side(checks), *certain])
 

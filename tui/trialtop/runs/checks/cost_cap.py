@@ -2,14 +2,24 @@
 
 from trialtop.model.harbor_args import HarborArgs
 from trialtop.runs.checks.findings import Findings, blocker, note, problem
-from trialtop.runs.spending import FREE_AGENTS, may_use_key
+from trialtop.runs.spending import FREE_AGENTS, calls_outside, may_use_key
 
 TELLING_AGENTS = ("terminus", "terminus-1", "terminus-2", "mini-swe-agent", "opencode")  # with each call
 LATE_AGENTS = ("claude-code", "codex", "gemini-cli")  # as a trial ends
 
 
 def check_cap(args: HarborArgs, cap: float | None) -> Findings:
-    if cap is None or args.agent in FREE_AGENTS + TELLING_AGENTS:
+    if cap is None or args.agent in FREE_AGENTS:
+        return
+    if calls_outside(args):
+        yield problem(
+            "cost cap",
+            f"The host of {args.get('-m')} may not tell what a call costs, and OpenRouter's key does not see it. "
+            "Then its first trials run uncapped, and the rest are held.",
+            "bound it with --max-time too, or set a limit at that host",
+        )
+        return
+    if args.agent in TELLING_AGENTS:
         return
     unknown = f"{args.agent} may not tell its cost while it runs"
     fix = "use an openrouter/ model and export OPENROUTER_API_KEY"
