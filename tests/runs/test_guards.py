@@ -9,6 +9,7 @@ from trialtop.model.job import Job, JobState
 from trialtop.model.launch import Severity
 from trialtop.model.settings import Settings
 from trialtop.model.trial import Arm, State, Trial
+from trialtop.model.usage import CostBasis, Usage
 from trialtop.runs import control
 from trialtop.runs.checks.cost_cap import check_cap
 from trialtop.runs.on_event import require_runnable, run_command
@@ -41,7 +42,7 @@ def test_the_cost_cap_counts_running_trials_and_earlier_launches_and_outlives_it
         plan_resume(path, Settings())
     resume(plan_resume(path, Settings(), guard_texts={"max_cost": "0.3"}))
     job = ended(path)
-    assert (job.state, job.replaced) == (JobState.CANCELLED, 2)
+    assert (job.state, job.replaced, job.replaced_usage.basis) == (JobState.CANCELLED, 2, CostBasis.FLOOR)
     assert 0.3 <= round(job.launch.spent, 6) <= 0.3 + 2 * 2 * 0.01
 
 
@@ -62,6 +63,40 @@ def test_the_keys_usage_stands_in_for_an_agent_that_tells_no_cost(lab):
 
     assert (job.state, job.usage.cost, job.launch.spent_from_key) == (JobState.CANCELLED, None, True)
     assert "by the key's usage" in events(job.path)[-1][1]
+
+
+def test_a_cap_holds_the_sweep_while_the_key_that_stands_in_cannot_be_read(lab):
+    (lab.folder / "plugins/silent.py").write_text(SILENT_AGENT)
+    lab.openrouter.fail("key", "down")
+    path = launch(lab.args("block:2", agent="silent:Agent", n=1), max_cost=1)
+    wait_until(lambda: sum(request.status == 503 for request in lab.openrouter.requests) > 2)
+    lab.openrouter.release()
+
+    job = until(path, lambda job: job.state is JobState.PAUSED)
+    assert (job.counts.passed, job.counts.pending) == (1, 1)
+    assert "neither the trials nor the key" in job.launch.hold
+
+
+def test_the_key_does_not_stand_in_for_an_arm_on_another_host(lab):
+    def arm(name, cost):
+        trial = Trial("task__1", "task", Arm(name, "mine"), State.PASSED, usage=Usage(cost=cost), agent_started=True)
+        args = ("-m", "openrouter/lab/scripted")
+        return Job(name, lab.jobs / name, JobState.RUNNING, (trial,), usage=trial.usage, harbor_args=args)
+
+    spending = Spending(0.0, lab.openrouter.spent, outside=[lab.jobs / "outside"])
+    spending.count([arm("auto", 1.0), arm("outside", None)], capped=True)
+    assert spending.hold is not None
+
+    # What the other host tells is added to what the key has spent.
+    wait_until(lambda: spending.count([arm("auto", None), arm("outside", 2.0)], capped=True) or spending.from_key)
+    before = spending.spent
+    spending.count([arm("auto", None), arm("outside", 3.0)], capped=True)
+    assert (spending.hold, spending.spent) == (None, pytest.approx(before + 1))
+
+
+def test_a_cap_on_another_host_is_warned_of(lab):
+    args = parse_args(["-a", "terminus-2", "-m", "openai/own", "--ak", "api_base=http://127.0.0.1/v1"])
+    assert [finding.severity for finding in check_cap(args, 1)] == [Severity.WARNING]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +147,11 @@ def test_a_time_cap_set_while_the_job_runs_cancels_it_and_a_failing_command_is_t
 def test_a_script_that_cannot_run_is_refused_at_launch(lab, command):
     with pytest.raises(BadInput, match="cannot run"):
         launch(lab.args("fast"), on_event=command)
+
+
+def test_a_dry_run_refuses_a_missing_script_too(lab):
+    refused = lab.trialtop("run", "--dry-run", "--on-event", "./gone.sh", "--", *lab.args("fast"), status=2)
+    assert "cannot run" in refused.stderr
 
 
 @pytest.mark.parametrize("command", ["/bin/true now", "cd /tmp && ./x", "A=/b/c x", "$HOME/x", "./my\\ script"])
@@ -175,6 +215,18 @@ def test_auto_retry_gives_up_and_never_runs_a_fair_miss_or_a_crash_again(lab):
     assert states(job) == [("broke-1", "errored"), ("crash-1", "errored"), ("overclaim-1", "failed")]
     assert (job.state, job.replaced) == (JobState.FINISHED, 1)
     assert tasks == ["broke-1", "overclaim-1", "broke-1"]
+
+
+def test_a_supervisor_killed_while_a_retry_waits_is_replaced(lab):
+    listener = Listener(lab.folder)
+    lab.openrouter.fail("chat", "down")
+    path = launch(lab.args("fast"), auto_retry=1, on_event=listener.command)
+    until(path, lambda job: job.replaced and held(job))
+    lab.openrouter.heal()
+    kill_supervisor(path)
+
+    assert ended(path).counts.passed == 1
+    assert listener.names == ["ended"]
 
 
 def test_a_disk_under_its_floor_holds_trials_and_says_why(lab):

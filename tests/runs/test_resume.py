@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab.waiting import wait_until
-from tests.runs.live import contents, ended, launch, look, script, states, until
+from tests.runs.live import contents, ended, kill_supervisor, launch, look, script, states, until
 from trialtop.model.errors import BadInput, Refusal
 from trialtop.model.job import JobState
 from trialtop.model.settings import Settings
@@ -116,8 +116,9 @@ def test_a_resume_that_fails_leaves_the_job_as_it_was(lab, any_harbor, monkeypat
 
     saved = files()
     Path(args[1], "fast-1/instruction.md").write_text("Another task altogether.")
-    failed = lab.trialtop("resume", path, "--yes", status=1)
+    failed = lab.trialtop("resume", path, "--yes", "--on-event", "touch powered-off", status=1)
     job = ended(path)
+    assert "--on-event command will run" in failed.stderr and not Path("powered-off").exists()
     assert "has changed" in failed.stderr.splitlines()[-1]
     assert files() == saved
     assert (job.state, states(job), job.replaced) == (JobState.CANCELLED, before, 0)
@@ -131,6 +132,20 @@ def test_a_resume_that_is_cancelled_before_harbor_accepts_it_is_undone(lab, kill
 
     job = ended(killed)
     assert (job.counts.lost, job.replaced, list(killed.glob("*.tar.gz"))) == (2, 0, [])
+
+
+def test_a_retry_that_a_reboot_cuts_short_is_dead_and_not_finished(lab):
+    path = ended(launch(lab.args("fast", "crash"))).path
+    stuck = script(lab.folder / "stuck", '[ "$1" = --version ] && echo 0.26.0 && exit; touch begun; exec sleep 600')
+    resume(plan_resume(path, Settings(), retry=True, harbor=str(stuck)))
+    wait_until(lambda: (lab.folder / "begun").exists() and look(path).pid)
+    harbor = look(path).pid
+    kill_supervisor(path)
+    os.kill(harbor, signal.SIGKILL)
+
+    job = ended(path)
+    assert (job.state, job.counts.passed, job.counts.pending) == (JobState.DEAD, 1, 1)
+    assert "runs 1 trial" in plan_resume(path, Settings(), harbor="harbor").description
 
 
 @pytest.mark.parametrize(

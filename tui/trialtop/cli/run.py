@@ -18,6 +18,7 @@ from trialtop.runs.control import answer
 from trialtop.runs.demo import demo_request
 from trialtop.runs.grid import host_model_pairs
 from trialtop.runs.launch import start
+from trialtop.runs.on_event import require_runnable
 from trialtop.runs.plan import command_line, plan_run
 from trialtop.sources.presence import presence
 from trialtop.sources.settings import load_settings
@@ -74,10 +75,12 @@ def run(
     findings = [finding for finding in check_plan(plan, settings) if finding.severity is not Severity.OK]
     for line in finding_lines(findings):
         note(line)
+    require_runnable(guards.on_event, str(plan.cwd))
     if dry_run:
         return
-    if not skip_checks and any(finding.severity is Severity.BLOCKER for finding in findings):
-        raise Refusal("Nothing was started. Put the blocker right, or add --skip-checks.")
+    if not skip_checks and (blockers := {each.check for each in findings if each.severity is Severity.BLOCKER}):
+        way_round = "" if "job" in blockers else ", or add --skip-checks"
+        raise Refusal(f"Nothing was started. Put the blocker right{way_round}.")
     _follow(start(plan, consent=True if yes else None if has_terminal() else False), detach, findings)
 
 

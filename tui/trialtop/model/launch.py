@@ -80,5 +80,6 @@ class Launch(Struct, frozen=True):
     cancelled_at: float | None = None
     cancel_reason: str = ""  # where a guard cancelled
     ended: float | None = None  # of this job, if its supervisor saw that
+    unaccepted: bool = False  # a resume has archived its trials, and Harbor has not taken the job up
     record: LaunchRecord | None = None  # known before Harbor has made the job's folder
     failure: str = ""  # Harbor's own words, if it exited without running the job

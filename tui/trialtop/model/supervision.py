@@ -78,6 +78,7 @@ class RunStatus(Struct):
     seen: float = 0.0  # the latest `GateReport.asked_at` that the guards have answered
     hold: Hold | None = None
     limit: int | None = None  # lowered for a retry
+    not_before: float = 0.0  # a retry's trials wait until then
     retries: int = 0
     streak: Streak = Streak()
     counted_until: float = 0.0  # trials that ended by then are in `streak`

@@ -177,7 +177,8 @@ class _Keeper:
             limits = (self._control["limit"], run["limit"], run["hold"] and run["hold"]["allow"])
             # Errors can come faster than any poll, so each trial waits until the guards have seen the one before it.
             seen = run["seen"] >= since or time.time() - since > PATIENCE
-            return seen and all(len(self._running) < limit for limit in limits if limit is not None)
+            room = all(len(self._running) < limit for limit in limits if limit is not None)
+            return seen and room and time.time() >= run["not_before"]
         return True
 
     def _stop_trials(self) -> None:

@@ -234,16 +234,14 @@ class JobRun:
         status, guardian = self.status, self._guardian
         trials = [trial for trial in guardian.look()[self._index].trials if trial.finished]
         again = [trial for trial in trials if spoilt(trial)]
-        if not again or status.retries >= guardian.control.guards.auto_retry or self._environment is None:
+        allowed = status.retries < guardian.control.guards.auto_retry and guardian.may_spend()
+        if not again or not allowed or self._environment is None:
             return ()
         last = max(trials, key=lambda trial: trial.finished or 0).diagnosis
         cool = last is not None and last.cause is Cause.PROVIDER and status.streak.tripped is None
-        due = time.time() + (COOLING_SECONDS * (status.retries + 1) if cool else 0)
-        while guardian.may_spend() and time.time() < due:
-            time.sleep(0.5)
-        if not guardian.may_spend():
-            return ()
         status.retries += 1
+        # The gate does the waiting, since only a running Harbor can replace a supervisor that dies.
+        status.not_before = time.time() + (COOLING_SECONDS * status.retries if cool else 0)
         at_once = min(filter(None, (status.limit, guardian.control.limit, status.concurrency)), default=1)
         status.limit = max(1, at_once // 2)
         self.journal.event(

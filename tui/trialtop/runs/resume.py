@@ -63,7 +63,7 @@ def plan_resume(
     earlier = here or _launch_before_move(jobs[0])
     guards = parse_guards(guard_texts, earlier.control.guards if earlier else settings.guards)
     chosen = {job.path: _chosen(job, retry, causes) for job in jobs}
-    # A retry that a reboot cut short has archived its trials, though Harbor's result still says finished.
+    # A job that has moved since a reboot cut its retry short looks finished.
     cut_short = earlier is not None and any(run.archive for run in earlier.status.runs)
     unfinished = {job.path for job in jobs if job.state is not JobState.FINISHED or (cut_short and job.counts.pending)}
     wanted = {job.path for job in jobs if chosen[job.path] or (job.path in unfinished and not causes)}
@@ -95,6 +95,8 @@ def plan_resume(
         lines.append(f"{units.money(spent)} of the {units.money(guards.max_cost)} cap is spent.")
     elif earlier is None:
         lines.append("The guards of its earlier runs, if any, are not known here. It has no cost cap: see --max-cost.")
+    if guards.on_event:
+        lines.append("Its --on-event command will run again, when it ends too.")
     cwd = earlier.spec.cwd if earlier else os.getcwd()
     spec = Spec(str(executable), tuple(members[job.path] for job in jobs), cwd, settings.scoring, spent)
     return ResumePlan("\n".join(lines), spec, tuple(begins), tuple(runs), guards)

@@ -45,7 +45,8 @@ class Supervisor:
         self._runs = [JobRun(self, index, status) for index, status in enumerate(self._status.runs)]
         guard = MachineGuard(self.spec.members[0], {run.path: run.journal for run in self._runs}, images_before)
         self._machine = MachineWatch(guard, lambda: wake(self.folder))
-        self._spending = Spending(self.spec.spent_before, self._status.key_offset)
+        outside = [run.path for run in self._runs if run.member.copy_env]
+        self._spending = Spending(self.spec.spent_before, self._status.key_offset, outside)
         self._counted_before = [run.status.counted_until for run in self._runs]
         self._counted: set[tuple[str | None, float]] = set()
         self._lock = threading.RLock()
@@ -56,6 +57,7 @@ class Supervisor:
         self.publish()
         if not begins:
             self._tell("supervisor", "The supervisor had died. Another has taken over, with the same guards.")
+        runs = self._working()
         threads = [
             threading.Thread(target=self._see_through, args=(run, begins[index] if begins else None), daemon=True)
             for index, run in enumerate(self._runs)
@@ -70,7 +72,8 @@ class Supervisor:
             if select.select([pipe], [], [], self._interval())[0]:
                 os.read(pipe, 65536)
         if self.folder.exists():
-            self._end()
+            refused = all(run.status.failure and not run.status.retries for run in runs)
+            self._end(refused_resume=refused and any(begin.how == "resume" for begin in begins))
 
     def look(self) -> list[Job]:
         """Applies every guard. Trials that wait at the gate are answered once the machine has been looked at too."""
@@ -144,7 +147,8 @@ class Supervisor:
 
     def _apply_caps(self, jobs: list[Job]) -> None:
         from_key = self._spending.from_key
-        self._spending.count(jobs, capped=self.control.guards.max_cost is not None)
+        capped = self.control.guards.max_cost is not None
+        self._spending.count(jobs, capped=capped, near_cap=self._interval() == HURRIED_SECONDS)
         if self._spending.from_key > from_key:
             self._tell("cost", "Some trials do not tell their cost, so the cap counts all that the key spends.")
         # A cap that the very last trial reaches has nothing left to save.
@@ -194,7 +198,7 @@ class Supervisor:
             else:
                 self._announce("released", "Trials start again.")
 
-    def _end(self) -> None:
+    def _end(self, *, refused_resume: bool) -> None:
         (self.folder / RESERVE).unlink(missing_ok=True)
         self.publish()
         told = []
@@ -203,7 +207,9 @@ class Supervisor:
             counts = ", ".join(f"{n} {state}" for state, n in job.counts.by_state.items())
             told.append(f"{job.name} is {job.state}: {run.status.failure.rstrip('.') or counts or 'no trial ran'}.")
         reason = self.control.cancel_reason
-        self._announce("ended", " ".join([*([f"{reason[0].upper()}{reason[1:]}."] if reason else []), *told]))
+        # The user waits for a resume to be accepted, and the command may power the machine off under them.
+        say = self._tell if refused_resume else self._announce
+        say("ended", " ".join([*([f"{reason[0].upper()}{reason[1:]}."] if reason else []), *told]))
 
     def _announce(self, event: str, message: str) -> None:
         self._tell(event, message)

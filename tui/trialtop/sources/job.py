@@ -97,7 +97,7 @@ class JobReader:
         )
         trials = (*begun, *self._roster.pending([entry.slot for entry in entries], unread, planned))
         counts = Counts.of(trials)
-        state = _state(now.state, result, counts, unread)
+        state = _state(now, result, counts, unread)
         started = moment(lock.created_at if lock else None) or (begun[0].started if begun else None)
         started = (
             started or moment(result.started_at if result else None) or (now.launch.started if now.launch else None)
@@ -145,8 +145,10 @@ def _renamed_result(path: Path) -> str | None:
     return min((name for name in names_in(str(path)) if name.endswith(("_result.json", "-result.json"))), default=None)
 
 
-def _state(seen: JobState, result: JobResult | None, counts: Counts, unread: int) -> JobState:
-    if seen.live:
+def _state(now: Presence, result: JobResult | None, counts: Counts, unread: int) -> JobState:
+    seen = now.state
+    # After a retry that a reboot cut short, Harbor's result still says finished.
+    if seen.live or (now.launch and now.launch.unaccepted and counts.pending):
         return seen
     if result and result.finished_at:
         return JobState.FINISHED

@@ -6,10 +6,11 @@ from heapq import merge
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trialtop.model.record import Call, Mark, Replaced
-from trialtop.model.trial import Phase
-from trialtop.model.usage import NO_USAGE, Usage, amount, fuller_usage, total_usage, usage_of
+from trialtop.model.trial import Phase, State
+from trialtop.model.usage import NO_USAGE, CostBasis, Usage, amount, fuller_usage, total_usage, usage_of
 from trialtop.sources.files import MIB, Stamp, plausible_time, stamp
 from trialtop.sources.record import FILE_OF, RecordTail
 
@@ -50,12 +51,13 @@ class JobNotes:
         self._marks = RecordTail(job_path, Mark)
         self._calls = RecordTail(job_path, Call)
         self._retried: list[Usage] = []
-        self._archived: dict[str, float | None] = {}
+        self._archived: dict[str, Usage] = {}
         self._archive_stamp: Stamp | None = None
 
     def replaced(self) -> list[Usage]:
         """Of each attempt that was run again."""
-        return [*self._retried, *(_spent(cost, self.of.get(name, NO_NOTES)) for name, cost in self._archived.items())]
+        archived = (_spent(usage, self.of.get(name, NO_NOTES)) for name, usage in self._archived.items())
+        return [*self._retried, *archived]
 
     def refresh(self, *, hurry: bool) -> set[str]:
         """The trials with something new. In a hurry, long records are left for the next time."""
@@ -75,7 +77,7 @@ class JobNotes:
             elif record.kind == "retried":
                 # Harbor's own retry deletes the folder and reuses its name.
                 _add_calls(notes, calls.pop(name, []))
-                self._retried.append(_spent(record.cost, self.of.pop(name)))
+                self._retried.append(_spent(usage_of(cost=record.cost), self.of.pop(name)))
             else:
                 _add_mark(notes, record)
             if len(calls) > 200:
@@ -84,7 +86,7 @@ class JobNotes:
         # This file does not only grow: a resume that fails takes its lines back.
         if (now := stamp(f"{self._path}/{FILE_OF[Replaced]}")) != self._archive_stamp:
             before, self._archive_stamp = self._archived, now
-            self._archived = {each.trial: each.cost for each in RecordTail(self._path, Replaced)}
+            self._archived = {each.trial: _usage_of_replaced(each) for each in RecordTail(self._path, Replaced)}
             touched |= before.keys() ^ self._archived.keys()
         return touched
 
@@ -94,8 +96,14 @@ class JobNotes:
             _add_calls(self.of[name], batch)
 
 
-def _spent(cost: float | None, notes: Notes) -> Usage:
-    return fuller_usage(usage_of(cost=cost), notes.usage)
+def _usage_of_replaced(trial: Replaced) -> Usage:
+    """A call that was under way at a cancel or a crash is paid for, and in no log."""
+    cut_short = trial.cost and trial.state in (State.CANCELLED, State.LOST)
+    return usage_of(cost=trial.cost, basis=CostBasis.FLOOR if cut_short else CostBasis.CHARGED)
+
+
+def _spent(recorded: Usage, notes: Notes) -> Usage:
+    return replace(fuller_usage(recorded, notes.usage), basis=recorded.basis)
 
 
 def _add_mark(notes: Notes, mark: Mark) -> None:

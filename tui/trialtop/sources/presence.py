@@ -125,6 +125,7 @@ def _view(launch: LaunchState, index: int) -> Launch:
         cancelled_at=control.cancelled_at,
         cancel_reason=control.cancel_reason,
         ended=run.ended if run.began else None,
+        unaccepted=run.archive is not None,
         record=launch.spec.members[index].record,
         failure=run.failure,
     )
