@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 
 import pytest
@@ -213,12 +214,15 @@ async def test_marked_jobs_are_compared_and_the_grid_opens_a_trial(recorded):
 
 async def test_a_summary_is_saved_and_copied(recorded, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    async with cockpit(recorded / "terminus-0.26") as user:
+    async with cockpit(recorded / "terminus-0.26", size=(80, 24)) as user:
         await user.sees("passed")
         await user.press("s")
         await user.sees("95% interval")
-        await user.press("w", "y")
-        await user.sees("scp ")
+        await user.press("w")
+        found = await user.until(lambda: re.search(r"^scp .*? \.$", user.text, re.MULTILINE | re.DOTALL))
+        pasted = found[0].replace("\\\n", "")
+        assert shlex.split(pasted)[-2].endswith(f":{tmp_path}/trialtop-reports/terminus-0.26-summary.*")
+        await user.press("y")
         assert "42.9–60.0%" in user.app.clipboard
     assert {path.suffix for path in tmp_path.glob("trialtop-reports/*")} == {".txt", ".md", ".json", ".csv", ".html"}
 

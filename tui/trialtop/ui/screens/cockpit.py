@@ -150,7 +150,7 @@ class Cockpit(JobPage):
         lines += filter(None, [outlook_line(self.jobs, now)])
         lines += notice_lines(self.jobs, now, self.app.hint, width)
         if orphans := self.panels.orphans:
-            left = f"It left {plural(orphans, 'container')} running, where an agent may still be spending."
+            left = f"It left {plural(orphans, 'container')} running, which may still be spending."
             lines += wrap(f"{left} {self.app.hint('cancel')} stops that.", width, "critical")
         return lines + (wrap(f"{news} {self.app.hint('events')} lists events.", width, "accent")[:3] if news else [])
 

@@ -42,7 +42,7 @@ class ReportPage(JobPage):
     def __init__(self, title: str, paths: Sequence[Path]) -> None:
         super().__init__()
         self._panel = ReportPanel(title)
-        self._banner = Banner(self._saved_lines)
+        self._banner = Banner(self._saved_lines, margin="")  # a space would split a path that is pasted
         self._paths = paths
         self._jobs: list[Job] = []
         self._report: Report | None = None

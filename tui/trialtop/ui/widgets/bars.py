@@ -12,9 +12,9 @@ from trialtop.ui.widgets.canvas import Canvas
 class Banner(Canvas):
     """As tall as what its function lays out."""
 
-    def __init__(self, layout: Callable[[int], list[Line]], id: str | None = None) -> None:
-        super().__init__(id)
-        self._layout = layout
+    def __init__(self, layout: Callable[[int], list[Line]], margin: str = " ") -> None:
+        super().__init__()
+        self._layout, self._margin = layout, margin
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return max(1, len(self._layout(width - 2)))
@@ -23,7 +23,7 @@ class Banner(Canvas):
         lines = self._layout(width - 2)
         if max(1, len(lines)) != height:
             self.refresh(layout=True)
-        return [[(" ", ""), *line] for line in lines]
+        return [[(self._margin, ""), *line] for line in lines]
 
 
 class KeyBar(Canvas):
