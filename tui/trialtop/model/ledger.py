@@ -1,9 +1,10 @@
 """A job's model calls, added up for each provider that served them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
+from trialtop.model.pins import off_pin, pinned_hosts
 from trialtop.model.record import Call
 from trialtop.model.statistics import quantile
 from trialtop.model.summary import grouped
@@ -35,31 +36,12 @@ def by_provider(job: str, pin: str | None, calls: Sequence[Call]) -> list[Served
     """A failed call names no provider. Under a pin it can only have gone to the pinned host."""
     names = {call.provider for call in calls if call.provider}
     strays = off_pin(pin, names)
-    unnamed = min(names.difference(strays), default=pin) if len(_hosts(pin)) == 1 else None
+    unnamed = min(names.difference(strays), default=pin) if len(pinned_hosts(pin)) == 1 else None
     rows = [
         _served(job, provider, pin, provider in strays, served)
         for provider, served in grouped(calls, lambda call: call.provider or unnamed).items()
     ]
     return sorted(rows, key=lambda row: -row.calls)
-
-
-def off_pin(pin: str | None, providers: Iterable[str]) -> tuple[str, ...]:
-    hosts = _hosts(pin)
-    return tuple(sorted(name for name in providers if hosts and not any(_is_host(name, host) for host in hosts)))
-
-
-def _hosts(pin: str | None) -> list[str]:
-    return pin.split(",") if pin and _slug(pin) != "auto" else []
-
-
-def _slug(host: str) -> str:
-    return "".join(filter(str.isalnum, host.lower().removeprefix("openrouter/").partition("/")[0]))
-
-
-def _is_host(provider: str, pin: str) -> bool:
-    """A reply has the display name ("DeepInfra") and a pin the tag ("deepinfra/fp8"). Either may be the longer."""
-    shorter, longer = sorted((_slug(provider), _slug(pin)), key=len)
-    return shorter == longer or (len(shorter) > 2 and longer.startswith(shorter))
 
 
 def _served(job: str, provider: str | None, pin: str | None, stray: bool, calls: list[Call]) -> Served:

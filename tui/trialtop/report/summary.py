@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from trialtop.model.forecast import LEAST_TRIALS, forecast
 from trialtop.model.job import Job
-from trialtop.model.ledger import off_pin
+from trialtop.model.pins import off_pin
 from trialtop.model.record import Event, HostSample
 from trialtop.model.summary import ArmSummary, Figures, arms_of, figures
 from trialtop.model.trial import GLYPHS, State, Trial

@@ -8,7 +8,7 @@ from trialtop.model.flags import job_flag
 from trialtop.model.forecast import forecast
 from trialtop.model.job import Counts, Job, JobState
 from trialtop.model.launch import Guards, Launch
-from trialtop.model.ledger import off_pin
+from trialtop.model.pins import off_pin
 from trialtop.model.trial import FILLS, GLYPHS, State
 from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
 
