@@ -1,7 +1,6 @@
 import csv
 import getpass
 import io
-import shlex
 import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
@@ -14,7 +13,7 @@ from trialtop.model.errors import Refusal
 from trialtop.model.trial import Cause, Diagnosis
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Command
-from trialtop.report.formats import FORMATS, render, save, scp_line
+from trialtop.report.formats import FORMATS, render, save, scp_command
 from trialtop.report.summary import summary
 from trialtop.report.text import block_lines, plain
 
@@ -100,4 +99,4 @@ def test_the_scp_line_names_this_sessions_address(monkeypatch, connection, start
     monkeypatch.setenv("SSH_CONNECTION", connection)
     *options, login = (word.format(getpass.getuser()) for word in start)
     paths = [Path("/my runs/a-0.26-summary.md"), Path("/my runs/a-0.26-summary.html")]
-    assert shlex.split(scp_line(paths)) == ["scp", *options, f"{login}:/my\\ runs/a-0.26-summary.*", "."]
+    assert scp_command(paths) == ["scp", *options, f"{login}:/my\\ runs/a-0.26-summary.*", "."]

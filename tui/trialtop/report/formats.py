@@ -5,7 +5,6 @@ import getpass
 import io
 import os
 import re
-import shlex
 import socket
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,7 +53,7 @@ def save(report: Report, folder: Path) -> list[Path]:
     return list(paths.values())
 
 
-def scp_line(paths: Sequence[Path]) -> str:
+def scp_command(paths: Sequence[Path]) -> list[str]:
     """What to run on one's own computer. It names the address by which this SSH session came in."""
     connection = os.environ.get("SSH_CONNECTION", "").split()
     host, port = connection[2:] if len(connection) == 4 else (socket.gethostname(), "22")
@@ -62,7 +61,7 @@ def scp_line(paths: Sequence[Path]) -> str:
     stems = {path.with_suffix("") for path in paths}
     # One pattern makes one connection, and so asks for a password once.
     remote = [_remote(*stems) + ".*"] if len(stems) == 1 < len(paths) else map(_remote, paths)
-    return shlex.join(["scp", *(["-P", port] if port != "22" else []), *(f"{login}:{path}" for path in remote), "."])
+    return ["scp", *(["-P", port] if port != "22" else []), *(f"{login}:{path}" for path in remote), "."]
 
 
 def _remote(path: Path) -> str:

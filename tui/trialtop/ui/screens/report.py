@@ -1,6 +1,5 @@
 """A summary, comparison or ledger, with keys that save and copy it."""
 
-import shlex
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from trialtop.model.job import Job, JobState
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Line as ReportLine
 from trialtop.report.document import Report
-from trialtop.report.formats import render, save, scp_line
+from trialtop.report.formats import render, save, scp_command
 from trialtop.report.ledger import ledger
 from trialtop.report.summary import summary
 from trialtop.report.text import continued, lines
@@ -130,5 +129,5 @@ class ReportPage(JobPage):
         if not self._saved:
             return []
         said = f"Saved as {', '.join(path.suffix[1:] for path in self._saved)}. To fetch them, on your own computer:"
-        command = continued(shlex.split(safe(scp_line(self._saved))), width)
+        command = continued([safe(word) for word in scp_command(self._saved)], width)
         return wrap(said, width, "ok") + [[(row, "command")] for row in command]
