@@ -57,7 +57,7 @@ def _only_own_harbors(monkeypatch):
 @pytest.fixture(scope="session")
 def recorded():
     """The folder of recorded jobs. Read only."""
-    return CHECKOUT / "tests/jobs"
+    return CHECKOUT / "tests/recorded"
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tests.lab.account import CHECKOUT, private_account
 from tests.lab.docker_engine import LabEngine
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
-from trialtop.model import units
+from trialtop.core import units
 
 PAGE = CHECKOUT / "docs/performance.md"
 HEADING = "| Measure | trialtop | Beside it | Goal | |\n|---|---|---|---|---|"

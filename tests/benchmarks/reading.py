@@ -22,7 +22,7 @@ from tests.benchmarks.measuring import (
 )
 from tests.benchmarks.peers import BARE_TEXTUAL, PLAIN_JSON, HarborView
 from tests.terminal import TRIALTOP
-from trialtop.model.settings import Scoring
+from trialtop.core.settings import Scoring
 from trialtop.sources.job import JobReader
 
 VIEW = "`harbor view`"

@@ -12,7 +12,7 @@ from tests.lab.docker_engine import LabEngine
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
 from tests.lab.waiting import wait_until
-from trialtop.model import units
+from trialtop.core import units
 
 TASKS = ("fast:10", "overclaim:5", "fast:10", "overclaim:5")
 TASKS_BEFORE_THE_SPELL = 7

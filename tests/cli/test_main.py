@@ -7,9 +7,9 @@ import pytest
 
 from trialtop.cli import main as cli
 from trialtop.cli.main import MODULE_OF_COMMAND
+from trialtop.core.settings_file import settings_path
 from trialtop.runs import checks
 from trialtop.sources.remembered import remember
-from trialtop.sources.settings import settings_path
 
 
 @pytest.fixture

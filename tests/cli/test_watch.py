@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab.account import BIN
 from tests.lab.waiting import wait_until
-from trialtop.model.settings import Scoring
+from trialtop.core.settings import Scoring
 from trialtop.sources.job import JobReader
 
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from trialtop.model.job import Counts, Job, JobState
-from trialtop.model.trial import Arm, Cause, Diagnosis, State, Trial
-from trialtop.model.usage import Usage, total_usage
+from trialtop.core.job import Counts, Job, JobState
+from trialtop.core.trial import Arm, Cause, Diagnosis, State, Trial
+from trialtop.core.usage import Usage, total_usage
 
 START = 1_767_225_600  # 2026-01-01 00:00 UTC
 STATE_OF = {

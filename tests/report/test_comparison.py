@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from tests.report.made_up import START, attempts, job, trial
-from trialtop.model.errors import BadInput
-from trialtop.model.usage import Usage
+from trialtop.core.errors import BadInput
+from trialtop.core.usage import Usage
 from trialtop.report.comparison import comparison
 from trialtop.report.formats import render
 from trialtop.report.text import lines

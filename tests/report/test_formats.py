@@ -9,8 +9,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.report.made_up import attempts, job, trial
-from trialtop.model.errors import Refusal
-from trialtop.model.trial import Cause, Diagnosis
+from trialtop.core.errors import Refusal
+from trialtop.core.trial import Cause, Diagnosis
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Command
 from trialtop.report.formats import FORMATS, render, save, scp_command

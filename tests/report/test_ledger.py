@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from tests.report.made_up import START, attempts, job
-from trialtop.model.record import Call, LaunchRecord
+from trialtop.core.record import Call, LaunchRecord
 from trialtop.report.comparison import comparison
 from trialtop.report.formats import render
 from trialtop.report.ledger import ledger

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.report.made_up import attempts, job
-from trialtop.model.record import LaunchRecord
+from trialtop.core.record import LaunchRecord
 from trialtop.report.comparison import comparison
 from trialtop.report.formats import render
 from trialtop.report.projection import projection

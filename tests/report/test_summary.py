@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from tests.report.made_up import START, attempts, job, trial
-from trialtop.model.job import JobState
-from trialtop.model.record import Event, HostSample, LaunchRecord
-from trialtop.model.settings import Scoring
-from trialtop.model.trial import Cause
-from trialtop.model.usage import CostBasis, Usage
+from trialtop.core.job import JobState
+from trialtop.core.record import Event, HostSample, LaunchRecord
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Cause
+from trialtop.core.usage import CostBasis, Usage
 from trialtop.report.formats import FORMATS, render
 from trialtop.report.summary import summary
 from trialtop.report.text import lines

@@ -6,9 +6,9 @@ import signal
 from pathlib import Path
 
 from tests.lab.waiting import wait_until
-from trialtop.model.launch import Guards, RunRequest
-from trialtop.model.record import Event
-from trialtop.model.settings import Scoring, Settings
+from trialtop.core.launch import Guards, RunRequest
+from trialtop.core.record import Event
+from trialtop.core.settings import Scoring, Settings
 from trialtop.runs.launch import start
 from trialtop.runs.plan import plan_run
 from trialtop.sources.job import read_job

@@ -8,10 +8,10 @@ import pytest
 from msgspec.structs import replace
 
 from tests.lab.tasks import write_tasks
-from trialtop.model.harbor_args import parse_args
-from trialtop.model.launch import RunRequest, Severity
-from trialtop.model.machine import Disk, Host
-from trialtop.model.settings import ModelHost, Settings
+from trialtop.core.launch import RunRequest, Severity
+from trialtop.core.machine import Disk, Host
+from trialtop.core.run_spec import parse_args
+from trialtop.core.settings import ModelHost, Settings
 from trialtop.runs import checks
 from trialtop.runs.checks import account, arguments, docker, install, machine, models, tasks
 from trialtop.runs.plan import plan_run

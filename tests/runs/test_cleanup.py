@@ -9,8 +9,8 @@ from tests.lab.registry import Registry
 from tests.lab.tasks import IMAGE
 from tests.lab.waiting import wait_until
 from trialtop.cli.clean import clean
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import Junk
+from trialtop.core.errors import Refusal
+from trialtop.core.machine import Junk
 from trialtop.runs.cleanup import leftovers, remove, remove_leftovers, survey
 from trialtop.runs.rescue import cut_network, rescue_logs
 from trialtop.sources.containers import ContainerWatcher

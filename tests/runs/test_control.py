@@ -4,9 +4,9 @@ import pytest
 
 from tests.lab.waiting import wait_until
 from tests.runs.live import ended, held, kill_supervisor, kinds, launch, look, states, until
-from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.job import JobState
-from trialtop.model.trial import Cause
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.job import JobState
+from trialtop.core.trial import Cause
 from trialtop.runs import control
 from trialtop.sources.processes import alive
 from trialtop.sources.state import latest_launch

@@ -6,10 +6,10 @@ import pytest
 from tests.lab.openrouter import OpenRouter
 from tests.lab.waiting import wait_until
 from tests.runs.live import Listener, ended, kill_supervisor, look, until
-from trialtop.model.job import JobState
-from trialtop.model.launch import Guards, RunRequest
-from trialtop.model.record import Call
-from trialtop.model.settings import ModelHost, Settings
+from trialtop.core.job import JobState
+from trialtop.core.launch import Guards, RunRequest
+from trialtop.core.record import Call
+from trialtop.core.settings import ModelHost, Settings
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel
 from trialtop.runs.launch import start

@@ -3,13 +3,13 @@ from msgspec.structs import replace
 
 from tests.lab.waiting import wait_until
 from tests.runs.live import Listener, ended, events, held, kill_supervisor, launch, look, states, until
-from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.harbor_args import parse_args
-from trialtop.model.job import Job, JobState
-from trialtop.model.launch import Severity
-from trialtop.model.settings import Settings
-from trialtop.model.trial import Arm, State, Trial
-from trialtop.model.usage import CostBasis, Usage
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.job import Job, JobState
+from trialtop.core.launch import Severity
+from trialtop.core.run_spec import parse_args
+from trialtop.core.settings import Settings
+from trialtop.core.trial import Arm, State, Trial
+from trialtop.core.usage import CostBasis, Usage
 from trialtop.runs import control
 from trialtop.runs.checks.cost_cap import check_cap
 from trialtop.runs.on_event import require_runnable, run_command

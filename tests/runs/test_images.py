@@ -5,8 +5,8 @@ import pytest
 
 from tests.lab.registry import Registry
 from tests.lab.tasks import IMAGE, write_tasks
-from trialtop.model.job import Job, JobState
-from trialtop.model.trial import Arm, State, Trial
+from trialtop.core.job import Job, JobState
+from trialtop.core.trial import Arm, State, Trial
 from trialtop.runs.images import ImageKeeper, images_present
 from trialtop.sources.images import task_images
 

@@ -1,4 +1,4 @@
-from trialtop.model.record import Event, HostSample
+from trialtop.core.record import Event, HostSample
 from trialtop.runs.journal import LARGEST_HISTORY, Journal
 from trialtop.sources.record import FILE_OF, read_records
 

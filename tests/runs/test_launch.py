@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from tests.lab.account import BIN
 from tests.lab.waiting import wait_until
 from tests.runs.live import ended, launch, look, script, until
-from trialtop.model.errors import Refusal
-from trialtop.model.job import JobState
-from trialtop.model.launch import RunRequest
-from trialtop.model.settings import Settings
+from trialtop.core.errors import Refusal
+from trialtop.core.job import JobState
+from trialtop.core.launch import RunRequest
+from trialtop.core.settings import Settings
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel
 from trialtop.runs.launch import start

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.lab.tasks import write_tasks
-from trialtop.model.errors import BadInput
-from trialtop.model.harbor_args import parse_args
-from trialtop.model.launch import RunRequest
-from trialtop.model.settings import ModelHost, Settings
+from trialtop.core.errors import BadInput
+from trialtop.core.launch import RunRequest
+from trialtop.core.run_spec import parse_args
+from trialtop.core.settings import ModelHost, Settings
 from trialtop.runs.plan import command_line, plan_run
 
 SETTINGS = Settings(hosts={"dw": ModelHost("http://127.0.0.1:9/v1", "DW_KEY", {"service_tier": "flex"})})

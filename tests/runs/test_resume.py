@@ -10,10 +10,10 @@ import pytest
 
 from tests.lab.waiting import wait_until
 from tests.runs.live import contents, ended, kill_supervisor, launch, look, script, states, until
-from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.job import JobState
-from trialtop.model.settings import Settings
-from trialtop.model.trial import State
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.job import JobState
+from trialtop.core.settings import Settings
+from trialtop.core.trial import State
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel
 from trialtop.runs.resume import NothingToRun, plan_resume, resume

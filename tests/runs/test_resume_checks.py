@@ -1,9 +1,9 @@
-from trialtop.model.job import Job, JobState
-from trialtop.model.record import LaunchRecord
-from trialtop.model.settings import ModelHost
+from trialtop.core.files import decode
+from trialtop.core.job import Job, JobState
+from trialtop.core.record import LaunchRecord
+from trialtop.core.settings import ModelHost
 from trialtop.runs.harbor_process import arm_environment
 from trialtop.runs.resume_checks import SavedConfig, inferred_member
-from trialtop.sources.files import decode
 
 
 def test_an_outside_arm_resumed_from_its_files_alone_gets_only_its_own_key(tmp_path):

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from trialtop.model.settings import Scoring
+from trialtop.core.settings import Scoring
 from trialtop.sources.job import read_job
 from trialtop.sources.record import FILE_OF
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.lab.account import CHECKOUT
 from tests.sources.made import finish_trial, lines, only_trial, record, start_trial, step, trajectory
-from trialtop.model.causes import RULES
-from trialtop.model.record import Call, Mark
+from trialtop.analysis.causes import RULES
+from trialtop.core.record import Call, Mark
 
 TIMEOUT = "AgentTimeoutError: Agent execution timed out after 900.0 seconds"
 WORKED = {"agent/trajectory.json": trajectory(step(), step())}

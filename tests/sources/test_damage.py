@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from tests.lab.account import BIN
 from tests.sources.made import finish_trial, lines, record, start_trial, step, trajectory, write
 from tests.sources.test_steps import STREAMS
-from trialtop.model.record import Call, Mark, Replaced
-from trialtop.model.settings import Scoring
-from trialtop.model.trial import Phase, State
+from trialtop.core.files import LOG_WINDOW, MAX_JSON, MAX_LINE, MAX_TRIALS
+from trialtop.core.record import Call, Mark, Replaced
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Phase, State
 from trialtop.sources.detail import read_detail
-from trialtop.sources.files import LOG_WINDOW, MAX_JSON, MAX_LINE, MAX_TRIALS
 from trialtop.sources.job import read_job
 from trialtop.sources.steps import StepFeed
 

@@ -1,6 +1,6 @@
 from tests.sources.made import finish_trial, record, start_trial, write
-from trialtop.model.record import Mark
-from trialtop.model.trial import Phase, TrialDetail
+from trialtop.core.record import Mark
+from trialtop.core.trial import Phase, TrialDetail
 from trialtop.sources.detail import read_detail
 
 

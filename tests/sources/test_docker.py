@@ -5,7 +5,7 @@ import pytest
 from tests.lab.compose import start_project
 from tests.lab.tasks import IMAGE
 from tests.lab.waiting import wait_until
-from trialtop.model.machine import Reading
+from trialtop.core.machine import Reading
 from trialtop.sources.containers import ContainerWatcher, memory_used
 from trialtop.sources.docker import Engine
 from trialtop.sources.oom import OomWatcher

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.sources.made import start_trial, write
-from trialtop.model.errors import Refusal
+from trialtop.core.errors import Refusal
 from trialtop.sources.folders import find_job, find_trial, is_job, list_jobs
 
 

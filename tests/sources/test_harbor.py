@@ -1,7 +1,7 @@
 import pytest
 
 from tests.lab.account import BIN
-from trialtop.model.errors import Refusal
+from trialtop.core.errors import Refusal
 from trialtop.sources import harbor
 
 

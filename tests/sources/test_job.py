@@ -6,10 +6,10 @@ import pytest
 
 from tests.benchmarks.generate import generate_job
 from tests.sources.made import finish_trial, only_trial, record, start_trial, step, trajectory, write
-from trialtop.model.job import Counts
-from trialtop.model.record import Call, LaunchRecord, Mark, Replaced
-from trialtop.model.settings import Scoring
-from trialtop.model.usage import CostBasis
+from trialtop.core.job import Counts
+from trialtop.core.record import Call, LaunchRecord, Mark, Replaced
+from trialtop.core.settings import Scoring
+from trialtop.core.usage import CostBasis
 from trialtop.sources.job import JobReader, read_job
 
 KIND_OF_TASK = {

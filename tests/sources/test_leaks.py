@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from trialtop.sources.files import MIB
+from trialtop.core.files import MIB
 from trialtop.sources.leaks import Leaks, find_leaks
 
 KEY = "sk-or-v1-" + "0a" * 32

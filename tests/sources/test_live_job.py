@@ -7,10 +7,10 @@ import time
 import pytest
 
 from tests.sources.made import finish_trial, record, start_trial, step, trajectory, write
-from trialtop.model.job import JobState, Presence
-from trialtop.model.record import Call, Mark, Replaced
-from trialtop.model.settings import Scoring
-from trialtop.model.trial import Phase
+from trialtop.core.job import JobState, Presence
+from trialtop.core.record import Call, Mark, Replaced
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Phase
 from trialtop.sources.job import JobReader
 
 

@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from trialtop.model.errors import Refusal
-from trialtop.model.openrouter import Account, Endpoint, ListedModel
+from trialtop.core.errors import Refusal
+from trialtop.core.locations import cache_dir
+from trialtop.core.provider import Account, Endpoint, ListedModel
 from trialtop.sources import openrouter as source
-from trialtop.sources.locations import cache_dir
 from trialtop.sources.openrouter import AccountWatcher, BadKey, NoKey, list_endpoints, list_models, read_account
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from trialtop.model.settings import Scoring
+from trialtop.core.settings import Scoring
 from trialtop.sources.detail import read_detail
 from trialtop.sources.folders import list_jobs
 from trialtop.sources.job import read_job

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from trialtop.model.launch import Guards, RunRequest
-from trialtop.sources.locations import make_state_dir, state_dir
+from trialtop.core.launch import Guards, RunRequest
+from trialtop.core.locations import make_state_dir, state_dir
 from trialtop.sources.remembered import FILE_NAME, MAX_SEEN, Remembered, recall, remember
 
 

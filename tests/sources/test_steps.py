@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.sources.made import append, finish_trial, lines, only_trial, start_trial, step, trajectory, write
-from trialtop.model.settings import Scoring
-from trialtop.model.usage import CostBasis, Usage
+from trialtop.core.settings import Scoring
+from trialtop.core.usage import CostBasis, Usage
 from trialtop.sources.steps import StepFeed
 
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from trialtop.model.harbor_args import parse_args
-from trialtop.model.record import LaunchRecord
+from trialtop.core.record import LaunchRecord
+from trialtop.core.run_spec import parse_args
 from trialtop.model.supervision import Member
 from trialtop.sources.variables import ENV_DEFAULTS, env_files, harbor_variables, saved_variables
 

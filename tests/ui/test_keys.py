@@ -5,8 +5,8 @@ import pytest
 
 from tests.lab.account import CHECKOUT
 from tests.ui.user import cockpit
-from trialtop.model.errors import BadInput
-from trialtop.sources.locations import config_dir
+from trialtop.core.errors import BadInput
+from trialtop.core.locations import config_dir
 from trialtop.ui.actions import ACTIONS, SECTIONS
 from trialtop.ui.keys import bound_keys
 

@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trialtop.model.job import Counts
-from trialtop.model.machine import Reading
+from trialtop.core.job import Counts
+from trialtop.core.machine import Reading
 from trialtop.ui.lines import fit, plain, width_of, wrap
 from trialtop.ui.views.header import progress_bar
 from trialtop.ui.views.machine import staleness

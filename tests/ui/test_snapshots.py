@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.ui.user import cockpit
-from trialtop.model.machine import Disk, Host
+from trialtop.core.machine import Disk, Host
 from trialtop.sources.host import HostSampler
 
 GIB = 2**30

@@ -2,10 +2,10 @@ import pytest
 from textual.color import Color
 
 from tests.ui.user import cockpit
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import Level
-from trialtop.model.trial import State
-from trialtop.sources.locations import config_dir
+from trialtop.core.errors import Refusal
+from trialtop.core.locations import config_dir
+from trialtop.core.machine import Level
+from trialtop.core.trial import State
 from trialtop.ui.themes import load_theme, theme_files
 
 BUILT_IN = ["color-blind", "dark", "high-contrast", "light"]

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from trialtop.sources.settings import load_settings
+from trialtop.core.settings_file import load_settings
 from trialtop.ui.app import Trialtop
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from trialtop.cli.common import jobs_dir_option, require_consent, yes_option
-from trialtop.model import units
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import Removable
+from trialtop.core import units
+from trialtop.core.errors import Refusal
+from trialtop.core.machine import Removable
 from trialtop.runs.cleanup import remove, survey
 
 

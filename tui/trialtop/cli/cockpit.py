@@ -10,10 +10,10 @@ import click
 from msgspec.structs import replace
 
 from trialtop.cli.common import has_terminal, jobs_dir_option, note, scoring_options
-from trialtop.model.settings import Scoring
+from trialtop.core.settings import Scoring
+from trialtop.core.settings_file import load_settings
+from trialtop.core.text import safe_line
 from trialtop.sources.folders import find_job, is_job
-from trialtop.sources.settings import load_settings
-from trialtop.sources.text import safe_line
 
 
 @click.command()

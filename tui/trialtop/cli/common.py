@@ -13,9 +13,9 @@ import msgspec
 from click.shell_completion import CompletionItem
 from msgspec.structs import replace
 
-from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.guard_fields import GUARD_FIELDS
-from trialtop.sources.settings import load_settings
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.guard_fields import GUARD_FIELDS
+from trialtop.core.settings_file import load_settings
 
 
 def complete_job(ctx: click.Context, param: click.Parameter | None, typed: str) -> list[CompletionItem]:

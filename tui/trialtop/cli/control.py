@@ -9,14 +9,14 @@ from typing import Any
 import click
 
 from trialtop.cli.common import guard_options, job_argument, note, require_consent, yes_option
-from trialtop.model import guard_fields
-from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.settings import Settings
+from trialtop.core import guard_fields
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.settings import Settings
+from trialtop.core.settings_file import load_settings
 from trialtop.runs import cancel as cancelling
 from trialtop.runs import control
 from trialtop.sources.folders import find_job
 from trialtop.sources.presence import presence
-from trialtop.sources.settings import load_settings
 
 PATIENCE = 90.0  # Harbor can take a minute to stop its containers
 

@@ -7,11 +7,11 @@ import click
 from msgspec.structs import replace
 
 from trialtop.cli.common import harbor_option, jobs_dir_option, json_option, print_json
-from trialtop.model.errors import Refusal
-from trialtop.model.launch import Finding, Severity
-from trialtop.model.units import plural
+from trialtop.core.errors import Refusal
+from trialtop.core.launch import Finding, Severity
+from trialtop.core.settings_file import load_settings
+from trialtop.core.units import plural
 from trialtop.runs import checks
-from trialtop.sources.settings import load_settings
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:

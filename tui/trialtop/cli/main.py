@@ -11,8 +11,8 @@ from itertools import pairwise
 import click
 from click.shell_completion import CompletionItem
 
-from trialtop.model.errors import Refusal
-from trialtop.sources.text import safe
+from trialtop.core.errors import Refusal
+from trialtop.core.text import safe
 
 MODULE_OF_COMMAND = {
     "cockpit": "cockpit",
@@ -71,8 +71,8 @@ class Commands(click.Group):
 
 
 def _names_jobs(args: list[str]) -> bool:
+    from trialtop.core.settings_file import load_settings
     from trialtop.sources.folders import list_jobs
-    from trialtop.sources.settings import load_settings
 
     if os.path.exists(args[0]) or any(word.startswith("--jobs-dir") for word in args):
         return True

@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 
 from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, note, scoring_options
-from trialtop.model.errors import BadInput
-from trialtop.model.job import Job
-from trialtop.model.settings import Scoring
+from trialtop.core.errors import BadInput
+from trialtop.core.job import Job
+from trialtop.core.settings import Scoring
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Report
 from trialtop.report.formats import FORMATS, SUFFIX_OF, render, write

@@ -17,14 +17,14 @@ from trialtop.cli.common import (
     yes_option,
 )
 from trialtop.cli.run import await_start
-from trialtop.model.guard_fields import parse_guards
-from trialtop.model.job import JobState
-from trialtop.model.settings import Scoring
+from trialtop.core.guard_fields import parse_guards
+from trialtop.core.job import JobState
+from trialtop.core.settings import Scoring
+from trialtop.core.settings_file import load_settings
 from trialtop.runs import control
 from trialtop.runs import resume as resuming
 from trialtop.sources.folders import find_job
 from trialtop.sources.presence import presence
-from trialtop.sources.settings import load_settings
 
 ACCEPT_SECONDS = 120.0
 

@@ -9,10 +9,11 @@ import click
 
 from trialtop.cli.common import guard_options, harbor_option, has_terminal, jobs_dir_option, note
 from trialtop.cli.doctor import finding_lines
-from trialtop.model.errors import Refusal
-from trialtop.model.guard_fields import parse_guards
-from trialtop.model.job import JobState
-from trialtop.model.launch import Finding, RunRequest, Severity
+from trialtop.core.errors import Refusal
+from trialtop.core.guard_fields import parse_guards
+from trialtop.core.job import JobState
+from trialtop.core.launch import Finding, RunRequest, Severity
+from trialtop.core.settings_file import load_settings
 from trialtop.runs.checks import check_plan
 from trialtop.runs.control import answer
 from trialtop.runs.demo import demo_request
@@ -21,7 +22,6 @@ from trialtop.runs.launch import start
 from trialtop.runs.on_event import require_runnable
 from trialtop.runs.plan import command_line, plan_run
 from trialtop.sources.presence import presence
-from trialtop.sources.settings import load_settings
 
 EARLY_EXIT_SECONDS = 3.0  # long enough to hear of a flag that Harbor does not know
 

@@ -6,13 +6,13 @@ import click
 import msgspec
 
 from trialtop.cli.common import json_option, note, print_json
-from trialtop.model.errors import BadInput
-from trialtop.model.guard_fields import guard_texts
-from trialtop.model.settings import Settings
+from trialtop.core.errors import BadInput
+from trialtop.core.guard_fields import guard_texts
+from trialtop.core.settings import Settings
+from trialtop.core.settings_file import flattened, load_settings, settings_path, written_settings
+from trialtop.core.text import safe_line
 from trialtop.sources.remembered import recall
 from trialtop.sources.secrets import hide_secrets
-from trialtop.sources.settings import flattened, load_settings, settings_path, written_settings
-from trialtop.sources.text import safe_line
 
 
 @click.command()

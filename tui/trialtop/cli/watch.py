@@ -9,19 +9,19 @@ from pathlib import Path
 
 import click
 
+from trialtop.analysis.flags import job_flag
 from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, json_option, note, scoring_options
-from trialtop.model.errors import Refusal
-from trialtop.model.flags import job_flag
-from trialtop.model.job import Job, JobState, job_status
-from trialtop.model.settings import Scoring
-from trialtop.model.step import Step
-from trialtop.model.units import money, tokens
-from trialtop.model.usage import CostBasis
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job, JobState, job_status
+from trialtop.core.settings import Scoring
+from trialtop.core.settings_file import load_settings
+from trialtop.core.step import Step
+from trialtop.core.text import safe_line
+from trialtop.core.units import money, tokens
+from trialtop.core.usage import CostBasis
 from trialtop.sources.folders import find_job, find_trial, is_job, is_trial, list_jobs
 from trialtop.sources.job import JobReader, read_job
 from trialtop.sources.presence import presence
-from trialtop.sources.settings import load_settings
-from trialtop.sources.text import safe_line
 
 POLL = 0.25
 _COST_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "about ", CostBasis.FLOOR: "at least "}

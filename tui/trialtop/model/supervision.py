@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.model.holds import Hold, Streak
-from trialtop.model.launch import Guards
-from trialtop.model.record import LaunchRecord, Replaced, Stored
-from trialtop.model.settings import Scoring
+from trialtop.analysis.holds import Hold, Streak
+from trialtop.core.launch import Guards
+from trialtop.core.record import LaunchRecord, Replaced, Stored
+from trialtop.core.settings import Scoring
 
 
 class ProcessId(Struct, frozen=True):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from trialtop.model.job import Job
-from trialtop.model.summary import ArmSummary, CauseCount, Cost, Figures
-from trialtop.model.trial import GLYPHS
-from trialtop.model.units import duration, percent, plural
+from trialtop.analysis.summary import ArmSummary, CauseCount, Cost, Figures
+from trialtop.core.job import Job
+from trialtop.core.trial import GLYPHS
+from trialtop.core.units import duration, percent, plural
 from trialtop.report import wording
 from trialtop.report.document import (
     Block,

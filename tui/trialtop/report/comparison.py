@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 from string import ascii_letters
 
-from trialtop.model.comparison import CONDITIONS, ByTask, Pair, pair, ran_apart, trials_by_task
-from trialtop.model.errors import BadInput
-from trialtop.model.job import Job
-from trialtop.model.statistics import SIGNIFICANCE
-from trialtop.model.summary import JUDGED, ArmSummary, arms_of, tally, time_span
-from trialtop.model.trial import GLYPHS, Trial
-from trialtop.model.units import duration, money, plural
+from trialtop.analysis.comparison import CONDITIONS, ByTask, Pair, pair, ran_apart, trials_by_task
+from trialtop.analysis.statistics import SIGNIFICANCE
+from trialtop.analysis.summary import JUDGED, ArmSummary, arms_of, tally, time_span
+from trialtop.core.errors import BadInput
+from trialtop.core.job import Job
+from trialtop.core.trial import GLYPHS, Trial
+from trialtop.core.units import duration, money, plural
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
 from trialtop.report.document import Block, Cell, Column, Heading, Report, Sheet, Span, Table, Text, facts, say, warn

@@ -2,12 +2,12 @@
 
 from msgspec.structs import asdict
 
-from trialtop.model.job import Job
-from trialtop.model.record import LaunchRecord
-from trialtop.model.summary import ArmSummary
-from trialtop.model.trial import Arm, State, Trial
+from trialtop.analysis.summary import ArmSummary
+from trialtop.core.job import Job
+from trialtop.core.record import LaunchRecord
+from trialtop.core.text import safe
+from trialtop.core.trial import Arm, State, Trial
 from trialtop.report import wording
-from trialtop.sources.text import safe
 
 SCHEMA = 1
 

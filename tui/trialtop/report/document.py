@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from trialtop.model.trial import State
+from trialtop.core.trial import State
 
 
 class Span(Struct, frozen=True, gc=False):

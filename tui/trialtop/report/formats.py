@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from trialtop.model.errors import Refusal
+from trialtop.core.errors import Refusal
 from trialtop.report.document import Report, Sheet
 from trialtop.report.markdown import markdown
 from trialtop.report.text import lines, plain

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict, replace
 
-from trialtop.model.job import Job
-from trialtop.model.ledger import Served, by_provider
-from trialtop.model.record import Call
-from trialtop.model.units import UNKNOWN, money, percent, plural
+from trialtop.analysis.ledger import Served, by_provider
+from trialtop.core.job import Job
+from trialtop.core.record import Call
+from trialtop.core.text import safe_name
+from trialtop.core.units import UNKNOWN, money, percent, plural
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA
 from trialtop.report.document import Block, Column, Report, Sheet, Span, say, warn, without_empty_columns
 from trialtop.sources.record import read_records
-from trialtop.sources.text import safe_name
 
 _COLUMNS = (
     Column("job"),

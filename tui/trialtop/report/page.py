@@ -4,8 +4,8 @@ import shlex
 
 import jinja2
 
-from trialtop.model.trial import GLYPHS
-from trialtop.model.units import percent
+from trialtop.core.trial import GLYPHS
+from trialtop.core.units import percent
 from trialtop.report.document import Report, spans_of
 
 

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from trialtop.model.job import Job
-from trialtop.model.record import HostSample
-from trialtop.model.summary import ArmSummary, grouped, last_sign, time_span
-from trialtop.model.trial import State, Trial
-from trialtop.model.units import duration
+from trialtop.analysis.summary import ArmSummary, grouped, last_sign, time_span
+from trialtop.core.job import Job
+from trialtop.core.record import HostSample
+from trialtop.core.trial import State, Trial
+from trialtop.core.units import duration
 from trialtop.report import wording
 from trialtop.report.document import Bar, Chart, Charts, Gauge, Stretch, Timeline
 

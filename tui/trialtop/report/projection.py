@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from trialtop.model.forecast import LEAST_TRIALS, likely_total, typical
-from trialtop.model.harbor_args import HarborArgs, parse_args
-from trialtop.model.job import Job
-from trialtop.model.openrouter import FREE_REQUESTS_A_MINUTE, is_free
-from trialtop.model.settings import Scoring
-from trialtop.model.statistics import Interval
-from trialtop.model.summary import grouped
-from trialtop.model.trial import Arm, State, Trial
-from trialtop.model.units import between, duration, money, plural
-from trialtop.sources.files import MAX_TRIALS, MIB, read_text
+from trialtop.analysis.forecast import LEAST_TRIALS, likely_total, typical
+from trialtop.analysis.statistics import Interval
+from trialtop.analysis.summary import grouped
+from trialtop.core.files import MAX_TRIALS, MIB, read_text
+from trialtop.core.job import Job
+from trialtop.core.provider import FREE_REQUESTS_A_MINUTE, is_free
+from trialtop.core.run_spec import HarborArgs, parse_args
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Arm, State, Trial
+from trialtop.core.units import between, duration, money, plural
 from trialtop.sources.folders import list_jobs
 from trialtop.sources.job import read_job
 

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from trialtop.model.forecast import LEAST_TRIALS, forecast
-from trialtop.model.job import Job
-from trialtop.model.pins import off_pin
-from trialtop.model.record import Event, HostSample
-from trialtop.model.summary import ArmSummary, Figures, arms_of, figures
-from trialtop.model.trial import GLYPHS, State, Trial
-from trialtop.model.units import UNKNOWN, between, duration, money, plural, tokens
+from trialtop.analysis.forecast import LEAST_TRIALS, forecast
+from trialtop.analysis.pins import off_pin
+from trialtop.analysis.summary import ArmSummary, Figures, arms_of, figures
+from trialtop.core.job import Job
+from trialtop.core.record import Event, HostSample
+from trialtop.core.text import safe_line
+from trialtop.core.trial import GLYPHS, State, Trial
+from trialtop.core.units import UNKNOWN, between, duration, money, plural, tokens
 from trialtop.report import wording
 from trialtop.report.arm import arm_blocks
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, job_data, rerun_command, trial_data
@@ -38,7 +39,6 @@ from trialtop.report.plots import folder_of, timeline
 from trialtop.report.projection import sweep_projection
 from trialtop.sources.leaks import QUICK_SEARCH, find_leaks
 from trialtop.sources.record import read_records
-from trialtop.sources.text import safe_line
 
 _EVENTS_SHOWN = 12
 _WORST_FIRST = (State.ERRORED, State.LOST, State.FAILED, State.RUNNING, State.CANCELLED, State.PASSED)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import batched, groupby, pairwise, zip_longest
 
-from trialtop.model.trial import FILLS, GLYPHS, State
-from trialtop.model.units import percent
+from trialtop.core.trial import FILLS, GLYPHS, State
+from trialtop.core.units import percent
 from trialtop.report.document import Chart, Gauge, Line, Span, Stretch, Timeline
 
 _LEVELS = "▁▂▃▄▅▆▇█"

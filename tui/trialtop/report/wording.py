@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from trialtop.model.job import Job
-from trialtop.model.summary import ArmSummary, Cost, Figures
-from trialtop.model.trial import State
-from trialtop.model.units import UNKNOWN, money, percent, plural
-from trialtop.sources.files import plausible_time
+from trialtop.analysis.summary import ArmSummary, Cost, Figures
+from trialtop.core.files import plausible_time
+from trialtop.core.job import Job
+from trialtop.core.text import safe_line
+from trialtop.core.trial import State
+from trialtop.core.units import UNKNOWN, money, percent, plural
 from trialtop.sources.leaks import Leaks
-from trialtop.sources.text import safe_line
 
 _MOST_PROBLEMS = 5
 _SOME_TRIALS = " in the trials that record it"

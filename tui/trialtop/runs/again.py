@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import parse_args
-from trialtop.model.job import Job
-from trialtop.model.launch import RunRequest
-from trialtop.model.record import LaunchRecord
-from trialtop.model.settings import Settings
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.launch import RunRequest
+from trialtop.core.record import LaunchRecord
+from trialtop.core.run_spec import parse_args
+from trialtop.core.settings import Settings
 from trialtop.sources.state import latest_launch
 
 

@@ -14,12 +14,12 @@ from pathlib import Path
 
 import msgspec
 
-from trialtop.model.errors import Refusal
-from trialtop.model.record import LaunchRecord, Replaced
-from trialtop.model.trial import Trial
+from trialtop.core.errors import Refusal
+from trialtop.core.files import Unreadable, read_json, read_text
+from trialtop.core.record import LaunchRecord, Replaced
+from trialtop.core.trial import Trial
 from trialtop.runs.journal import append_records
 from trialtop.runs.store import replace_file
-from trialtop.sources.files import Unreadable, read_json, read_text
 from trialtop.sources.record import FILE_OF
 
 # A resume can rewrite these before Harbor finds out that it cannot go on.

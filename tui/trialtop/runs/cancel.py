@@ -4,10 +4,10 @@ import contextlib
 import time
 from pathlib import Path
 
-from trialtop.model.errors import Refusal
-from trialtop.model.job import Job, JobState
-from trialtop.model.machine import Freed, Junk
-from trialtop.model.settings import Scoring
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job, JobState
+from trialtop.core.machine import Freed, Junk
+from trialtop.core.settings import Scoring
 from trialtop.model.supervision import ProcessId
 from trialtop.runs import harbor_process
 from trialtop.runs.control import order

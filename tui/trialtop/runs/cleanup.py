@@ -10,16 +10,16 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import Freed, Junk, Removable, compose_name
+from trialtop.core.errors import Refusal
+from trialtop.core.files import json_or_none
+from trialtop.core.locations import harbor_cache
+from trialtop.core.machine import Freed, Junk, Removable, compose_name
+from trialtop.core.text import safe_line
 from trialtop.sources.docker import PATIENT, DockerRefused, Engine
-from trialtop.sources.files import json_or_none
 from trialtop.sources.images import PUBLIC_TASK_IMAGES, can_pull_again, names_of, task_images
 from trialtop.sources.leftovers import Inventory, left_by, removable_image, take_inventory
-from trialtop.sources.locations import harbor_cache
 from trialtop.sources.owners import Owners, own_trials
 from trialtop.sources.presence import live_jobs, unseen_harbors
-from trialtop.sources.text import safe_line
 
 CACHED_IMAGES = (PUBLIC_TASK_IMAGES, "hb__", "sb__")  # as `harbor cache clean` has them
 

@@ -6,18 +6,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.guard_fields import GUARD_FIELDS, guard_texts
-from trialtop.model.holds import cap_reached
-from trialtop.model.launch import Guards
-from trialtop.model.settings import Scoring
-from trialtop.model.trial import State
+from trialtop.analysis.holds import cap_reached
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts
+from trialtop.core.launch import Guards
+from trialtop.core.settings import Scoring
+from trialtop.core.settings_file import nearest
+from trialtop.core.trial import State
 from trialtop.runs.journal import Journal
 from trialtop.runs.on_event import require_runnable
 from trialtop.runs.store import amend
 from trialtop.sources.job import read_job
 from trialtop.sources.presence import presence
-from trialtop.sources.settings import nearest
 from trialtop.sources.state import LaunchState, latest_launch
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from time import strftime
 
+from trialtop.core.launch import RunRequest
 from trialtop.demo.scripts import TASKS
-from trialtop.model.launch import RunRequest
 
 
 def demo_request(jobs_dir: Path) -> RunRequest:

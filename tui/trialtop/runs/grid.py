@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from trialtop.model.errors import BadInput
-from trialtop.model.harbor_args import HarborArgs, as_table, pair_text
-from trialtop.model.launch import PlannedJob, RunRequest
-from trialtop.model.settings import ModelHost
-from trialtop.sources.settings import nearest
+from trialtop.core.errors import BadInput
+from trialtop.core.launch import PlannedJob, RunRequest
+from trialtop.core.run_spec import HarborArgs, as_table, pair_text
+from trialtop.core.settings import ModelHost
+from trialtop.core.settings_file import nearest
 
 OPENROUTER = "openrouter/"
 AUTO = "auto"  # OpenRouter's own routing

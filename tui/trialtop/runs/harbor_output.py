@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from trialtop.sources.files import read_text
-from trialtop.sources.text import safe, safe_line
+from trialtop.core.files import read_text
+from trialtop.core.text import safe, safe_line
 
 _TAIL = 32 * 1024
 _CONSENT = "Tasks in this run will load these from your environment."

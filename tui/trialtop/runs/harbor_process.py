@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from trialtop.model.harbor_args import parse_args
+from trialtop.core.run_spec import parse_args
 from trialtop.model.supervision import Interrupt, Member, ProcessId
 from trialtop.runs.store import locked, replace_file, with_reserve
 from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE

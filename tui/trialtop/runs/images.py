@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from trialtop.model.errors import Refusal
-from trialtop.model.job import Job
-from trialtop.model.machine import Junk, Removable
-from trialtop.model.trial import State
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.machine import Junk, Removable
+from trialtop.core.text import safe_line
+from trialtop.core.trial import State
 from trialtop.sources.docker import PATIENT, Engine, Listed
 from trialtop.sources.images import can_pull_again, names_of, task_images
-from trialtop.sources.text import safe_line
 
 
 def images_present() -> frozenset[str] | None:

@@ -12,14 +12,15 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
-from trialtop.model import units
-from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import parse_args
-from trialtop.model.holds import spoilt
-from trialtop.model.job import Job
-from trialtop.model.record import LaunchRecord, Replaced
+from trialtop.analysis.holds import spoilt
+from trialtop.core import units
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.record import LaunchRecord, Replaced
+from trialtop.core.run_spec import parse_args
+from trialtop.core.text import safe_line
+from trialtop.core.trial import Cause
 from trialtop.model.supervision import Begin, Control, GateReport, RunStatus, Spec
-from trialtop.model.trial import Cause
 from trialtop.runs import archive, harbor_process
 from trialtop.runs.harbor_output import asked_variables, asks_something, read_output, why_it_left
 from trialtop.runs.journal import Journal
@@ -31,7 +32,6 @@ from trialtop.sources.job import JobReader
 from trialtop.sources.processes import alive, environment_of, identify
 from trialtop.sources.record import FILE_OF
 from trialtop.sources.state import load
-from trialtop.sources.text import safe_line
 from trialtop.sources.variables import saved_variables
 
 COOLING_SECONDS = 10.0  # before a retry that would meet the provider's fault again at once; grows with each retry

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from trialtop.model.job import Job
-from trialtop.model.machine import Freed
-from trialtop.model.trial import Phase
+from trialtop.core.job import Job
+from trialtop.core.machine import Freed
+from trialtop.core.trial import Phase
 from trialtop.runs.cleanup import remove_leftovers
 from trialtop.runs.rescue import cut_network, rescue_logs
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from trialtop.model import units
-from trialtop.model.holds import Hold, default_floor, disk_hold, memory_hold, strictest
-from trialtop.model.job import Job
-from trialtop.model.launch import Guards
-from trialtop.model.machine import Disk, Host, Removable
-from trialtop.model.record import HostSample, Mark
+from trialtop.analysis.holds import Hold, default_floor, disk_hold, memory_hold, strictest
+from trialtop.core import units
+from trialtop.core.job import Job
+from trialtop.core.launch import Guards
+from trialtop.core.machine import Disk, Host, Removable
+from trialtop.core.record import HostSample, Mark
+from trialtop.core.trial import State
 from trialtop.model.supervision import Member
-from trialtop.model.trial import State
 from trialtop.runs.images import ImageKeeper
 from trialtop.runs.journal import Journal
 from trialtop.sources.docker import Engine

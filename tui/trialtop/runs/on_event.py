@@ -11,9 +11,9 @@ from pathlib import Path
 
 import msgspec
 
-from trialtop.model import units
-from trialtop.model.errors import BadInput
-from trialtop.model.job import Job, job_status
+from trialtop.core import units
+from trialtop.core.errors import BadInput
+from trialtop.core.job import Job, job_status
 from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE
 
 LONGEST = 600.0  # seconds

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.model.errors import BadInput
-from trialtop.model.guard_fields import GUARD_FIELDS
-from trialtop.model.harbor_args import NUMBER_FLAGS, HarborArgs, parse_args
-from trialtop.model.launch import Plan, PlannedJob, RunRequest
-from trialtop.model.settings import Settings
+from trialtop.core.errors import BadInput
+from trialtop.core.guard_fields import GUARD_FIELDS
+from trialtop.core.launch import Plan, PlannedJob, RunRequest
+from trialtop.core.run_spec import NUMBER_FLAGS, HarborArgs, parse_args
+from trialtop.core.settings import Settings
 from trialtop.runs.grid import OPENROUTER, plan_grid
 from trialtop.runs.harbor_process import with_gate
 from trialtop.sources.harbor import find_harbor

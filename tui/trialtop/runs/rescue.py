@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import compose_name, trial_of_project
+from trialtop.core.errors import Refusal
+from trialtop.core.machine import compose_name, trial_of_project
 from trialtop.sources.docker import AGENT_LOGS, PATIENT, Engine, container_name, main_container, project_of
 from trialtop.sources.owners import own_trials
 

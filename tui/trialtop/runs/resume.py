@@ -8,15 +8,17 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.model import units
-from trialtop.model.causes import RULES
-from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.guard_fields import parse_guards
-from trialtop.model.job import Counts, Job, JobState
-from trialtop.model.launch import Guards
-from trialtop.model.settings import Settings
+from trialtop.analysis.causes import RULES
+from trialtop.core import units
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.guard_fields import parse_guards
+from trialtop.core.job import Counts, Job, JobState
+from trialtop.core.launch import Guards
+from trialtop.core.settings import Settings
+from trialtop.core.settings_file import nearest
+from trialtop.core.text import safe_line
+from trialtop.core.trial import Cause, State, Trial
 from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec
-from trialtop.model.trial import Cause, State, Trial
 from trialtop.runs import resume_checks as checks
 from trialtop.runs.archive import movable_folders, replacement
 from trialtop.runs.launch import claiming, hand_over
@@ -24,9 +26,7 @@ from trialtop.runs.spending import known_cost
 from trialtop.sources.harbor import find_harbor
 from trialtop.sources.job import read_job
 from trialtop.sources.presence import look_again
-from trialtop.sources.settings import nearest
 from trialtop.sources.state import LaunchState, all_launches, latest_launch
-from trialtop.sources.text import safe_line
 
 
 class NothingToRun(Refusal):

@@ -8,17 +8,17 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import parse_args
-from trialtop.model.job import Job, JobState
-from trialtop.model.record import LaunchRecord
-from trialtop.model.settings import ModelHost
+from trialtop.core.errors import Refusal
+from trialtop.core.files import Unreadable, read_json
+from trialtop.core.job import Job, JobState
+from trialtop.core.record import LaunchRecord
+from trialtop.core.run_spec import parse_args
+from trialtop.core.settings import ModelHost
+from trialtop.core.text import safe_line
 from trialtop.model.supervision import Member
 from trialtop.runs.grid import AMBIENT_KEYS, HOST_KEY
-from trialtop.sources.files import Unreadable, read_json
 from trialtop.sources.harbor import harbor_version, release_of
 from trialtop.sources.presence import presence
-from trialtop.sources.text import safe_line
 from trialtop.sources.variables import saved_variables
 
 FOLLOWS_MOVED_JOBS = (0, 26)  # an older Harbor goes to the folder that the job's config names

@@ -7,13 +7,13 @@ import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import HarborArgs, parse_args
-from trialtop.model.holds import Hold
-from trialtop.model.job import Job
-from trialtop.model.summary import JUDGED
-from trialtop.model.trial import State, Trial
-from trialtop.model.usage import sum_known
+from trialtop.analysis.holds import Hold
+from trialtop.analysis.summary import JUDGED
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.run_spec import HarborArgs, parse_args
+from trialtop.core.trial import State, Trial
+from trialtop.core.usage import sum_known
 from trialtop.sources.openrouter import api_key, read_account
 
 FREE_AGENTS = ("oracle", "nop", "trialtop.demo.agent:ScriptedAgent", "scripted")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from trialtop.model.errors import Refusal
-from trialtop.model.record import Stored
+from trialtop.core.errors import Refusal
+from trialtop.core.record import Stored
 from trialtop.model.supervision import Control
 from trialtop.runs.wake import wake
 from trialtop.sources.state import FILE_OF, load

@@ -15,10 +15,11 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from trialtop.model.holds import Streak, cap_reached, strictest
-from trialtop.model.job import Job
+from trialtop.analysis.holds import Streak, cap_reached, strictest
+from trialtop.core.job import Job
+from trialtop.core.text import safe, safe_line
+from trialtop.core.trial import OUTCOMES
 from trialtop.model.supervision import Begin, Control
-from trialtop.model.trial import OUTCOMES
 from trialtop.runs import on_event
 from trialtop.runs.images import images_present
 from trialtop.runs.job_run import JobRun
@@ -28,7 +29,6 @@ from trialtop.runs.store import RESERVE, amend, save
 from trialtop.runs.wake import PIPE, wake
 from trialtop.sources.processes import identify
 from trialtop.sources.state import FILE_OF, LaunchState, load, read_launch
-from trialtop.sources.text import safe, safe_line
 
 IDLE_SECONDS = 2.0  # between looks when nothing calls; the gate and every command do call
 HURRIED_SECONDS = 0.25  # near the cost cap, since an agent in a container spends without calling

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import Container, Reading
+from trialtop.core.errors import Refusal
+from trialtop.core.machine import Container, Reading
+from trialtop.core.text import safe_line
 from trialtop.sources.docker import Engine, Listed, container_name
 from trialtop.sources.owners import Owner, Owners
-from trialtop.sources.text import safe_line
 
 MOST_MEASURED = 16  # each costs a request
 

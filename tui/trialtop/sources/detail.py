@@ -6,15 +6,15 @@ from pathlib import Path
 
 from msgspec import field
 
-from trialtop.model.record import LaunchRecord, Mark
-from trialtop.model.trial import Phase, TrialDetail
+from trialtop.core.files import json_or_none, moment, names_in, read_text
+from trialtop.core.record import LaunchRecord, Mark
+from trialtop.core.text import safe, safe_line
+from trialtop.core.trial import Phase, TrialDetail
 from trialtop.sources.agents.transcript import Wanted, clip
-from trialtop.sources.files import json_or_none, moment, names_in, read_text
 from trialtop.sources.logs import TrialLog, step_folders
 from trialtop.sources.record import FILE_OF, RecordTail
 from trialtop.sources.schema import Shape, TrialConfig, TrialResult
 from trialtop.sources.tasks import task_folder
-from trialtop.sources.text import safe, safe_line
 
 TAIL = 100_000
 MAX_TESTS = 200

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import compose_name
-from trialtop.sources.files import MAX_JSON
-from trialtop.sources.text import safe_line
+from trialtop.core.errors import Refusal
+from trialtop.core.files import MAX_JSON
+from trialtop.core.machine import compose_name
+from trialtop.core.text import safe_line
 
 if TYPE_CHECKING:
     from docker import APIClient

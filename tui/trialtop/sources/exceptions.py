@@ -2,7 +2,7 @@
 
 import re
 
-from trialtop.model.causes import Place
+from trialtop.analysis.causes import Place
 from trialtop.sources.schema import ExceptionInfo, StepResult, TrialResult
 
 TAIL = 16_000

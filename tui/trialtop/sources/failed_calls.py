@@ -2,14 +2,14 @@
 
 import re
 
-from trialtop.model.causes import Clue, Place
-from trialtop.model.record import Call
-from trialtop.model.trial import Trial
+from trialtop.analysis.causes import Clue, Place
+from trialtop.core.files import moment, names_in, read_text
+from trialtop.core.record import Call
+from trialtop.core.trial import Trial
 from trialtop.sources.agents import LOGS
 from trialtop.sources.agents.plain import Plain
 from trialtop.sources.agents.transcript import Transcript, Wanted
 from trialtop.sources.exceptions import TAIL, exception_text, exit_status, last_lines
-from trialtop.sources.files import moment, names_in, read_text
 from trialtop.sources.follow import Follower
 from trialtop.sources.logs import plain_log
 from trialtop.sources.notes import Notes

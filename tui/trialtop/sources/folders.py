@@ -6,10 +6,10 @@ from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
-from trialtop.model.errors import Refusal
-from trialtop.model.job import Job
-from trialtop.model.record import LaunchRecord
-from trialtop.sources.files import modified, moment, names_in, read_text
+from trialtop.core.errors import Refusal
+from trialtop.core.files import modified, moment, names_in, read_text
+from trialtop.core.job import Job
+from trialtop.core.record import LaunchRecord
 from trialtop.sources.presence import launched_jobs, live_jobs, presence
 from trialtop.sources.record import FILE_OF
 

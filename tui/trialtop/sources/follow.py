@@ -8,10 +8,10 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from trialtop.model.usage import CostBasis
+from trialtop.core.files import LOG_WINDOW, MAX_JSON, Unreadable, json_or_none, modified, read_bytes, stamp
+from trialtop.core.usage import CostBasis
 from trialtop.sources.agents.replies import Replies, reply_files
 from trialtop.sources.agents.transcript import EMPTY, Document, Stream, Transcript, Wanted
-from trialtop.sources.files import LOG_WINDOW, MAX_JSON, Unreadable, json_or_none, modified, read_bytes, stamp
 
 PIECE = 2**17  # a burst is read in pieces, since Python keeps the memory that a large read took
 CONTAINER_POLL = 1.0

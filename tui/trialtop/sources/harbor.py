@@ -7,8 +7,8 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import HarborArgs
+from trialtop.core.errors import Refusal
+from trialtop.core.run_spec import HarborArgs
 
 OLDEST, NEWEST = (0, 20), (0, 26)
 _ASK_SECONDS = 20

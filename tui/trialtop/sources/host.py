@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from trialtop.model.machine import Disk, Host
+from trialtop.core.machine import Disk, Host
 
 
 class HostSampler:

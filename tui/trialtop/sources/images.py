@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trialtop.model.errors import Refusal
+from trialtop.core.errors import Refusal
+from trialtop.core.files import MIB, json_or_none, read_text
 from trialtop.sources.docker import Engine, Listed, uses_containerd
-from trialtop.sources.files import MIB, json_or_none, read_text
 from trialtop.sources.schema import JobLock
 from trialtop.sources.tasks import task_folder
 

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.model.harbor_args import parse_args
-from trialtop.model.job import Counts, Job, JobState, Presence, usage_of_trials
-from trialtop.model.launch import Launch
-from trialtop.model.record import LaunchRecord
-from trialtop.model.settings import Scoring
-from trialtop.model.trial import Trial
-from trialtop.model.usage import total_usage
-from trialtop.sources.files import MAX_LOCK, MAX_TRIALS, JsonFile, json_or_none, moment, names_in
+from trialtop.core.files import MAX_LOCK, MAX_TRIALS, JsonFile, json_or_none, moment, names_in
+from trialtop.core.job import Counts, Job, JobState, Presence, usage_of_trials
+from trialtop.core.launch import Launch
+from trialtop.core.record import LaunchRecord
+from trialtop.core.run_spec import parse_args
+from trialtop.core.settings import Scoring
+from trialtop.core.text import safe, safe_line, safe_name
+from trialtop.core.trial import Trial
+from trialtop.core.usage import total_usage
 from trialtop.sources.follow import LogSource
 from trialtop.sources.notes import JobNotes
 from trialtop.sources.presence import presence
@@ -22,7 +23,6 @@ from trialtop.sources.record import FILE_OF
 from trialtop.sources.rerun import rerun_args
 from trialtop.sources.roster import Roster
 from trialtop.sources.schema import JobConfig, JobLock, JobResult
-from trialtop.sources.text import safe, safe_line, safe_name
 from trialtop.sources.trial_folders import TrialFolders
 
 

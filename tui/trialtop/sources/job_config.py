@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from trialtop.model.errors import BadInput
-from trialtop.model.harbor_args import HarborArgs, args_of_config, parse_args
+from trialtop.core.errors import BadInput
+from trialtop.core.run_spec import HarborArgs, args_of_config, parse_args
 
 MAX_CONFIG_BYTES = 4 * 1024 * 1024
 _SOURCE_FLAGS = ("-p", "-d", "-t", "--repo", "--task-git-url", "--registry-path", "--registry-url", "-i", "-x", "-l")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from trialtop.sources.files import MIB, Unreadable, read_bytes
-from trialtop.sources.text import mask, safe_line
+from trialtop.core.files import MIB, Unreadable, read_bytes
+from trialtop.core.text import mask, safe_line
 
 QUICK_SEARCH = 128 * MIB
 _COST_OF_OPENING = 16 * 1024

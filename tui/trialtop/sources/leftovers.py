@@ -5,10 +5,10 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.model.machine import Junk, Removable, trial_of_project
+from trialtop.core.machine import Junk, Removable, trial_of_project
+from trialtop.core.text import safe_line
 from trialtop.sources.docker import Engine, Listed, container_name, project_of
 from trialtop.sources.images import names_of
-from trialtop.sources.text import safe_line
 
 
 class Inventory(Struct, frozen=True):

@@ -5,11 +5,11 @@ from operator import is_
 
 from msgspec.structs import replace
 
-from trialtop.model.usage import sum_known, total_usage
+from trialtop.core.files import modified, names_in, stamp
+from trialtop.core.usage import sum_known, total_usage
 from trialtop.sources.agents import LOG_OF_AGENT, LOGS, Log
 from trialtop.sources.agents.plain import Plain
 from trialtop.sources.agents.transcript import EMPTY, Transcript, Wanted, newest
-from trialtop.sources.files import modified, names_in, stamp
 from trialtop.sources.follow import ContainerFollower, Follower, LogSource, RepliesFollower
 
 _TEXT_SUFFIXES = (".txt", ".log", ".jsonl", ".out")

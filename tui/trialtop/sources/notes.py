@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.model.record import Call, Mark, Replaced
-from trialtop.model.trial import Phase, State
-from trialtop.model.usage import NO_USAGE, CostBasis, Usage, amount, fuller_usage, total_usage, usage_of
-from trialtop.sources.files import MIB, Stamp, plausible_time, stamp
+from trialtop.core.files import MIB, Stamp, plausible_time, stamp
+from trialtop.core.record import Call, Mark, Replaced
+from trialtop.core.trial import Phase, State
+from trialtop.core.usage import NO_USAGE, CostBasis, Usage, amount, fuller_usage, total_usage, usage_of
 from trialtop.sources.record import FILE_OF, RecordTail
 
 RECENT = 600.0  # seconds for which the times of calls are kept

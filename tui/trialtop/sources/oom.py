@@ -9,10 +9,10 @@ from pathlib import Path
 
 import psutil
 
-from trialtop.model import units
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import trial_of_project
-from trialtop.model.record import Mark
+from trialtop.core import units
+from trialtop.core.errors import Refusal
+from trialtop.core.machine import trial_of_project
+from trialtop.core.record import Mark
 from trialtop.sources.docker import PROJECT_LABEL, Engine, Listed
 from trialtop.sources.owners import trials_of
 

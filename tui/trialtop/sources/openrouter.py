@@ -13,11 +13,11 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import Reading
-from trialtop.model.openrouter import Account, Endpoint, ListedModel
-from trialtop.sources.locations import cache_dir
-from trialtop.sources.text import safe_line
+from trialtop.core.errors import Refusal
+from trialtop.core.locations import cache_dir
+from trialtop.core.machine import Reading
+from trialtop.core.provider import Account, Endpoint, ListedModel
+from trialtop.core.text import safe_line
 
 if TYPE_CHECKING:
     import httpx

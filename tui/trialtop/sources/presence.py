@@ -4,8 +4,8 @@ import os
 import time
 from pathlib import Path
 
-from trialtop.model.job import JobState, Presence
-from trialtop.model.launch import Launch
+from trialtop.core.job import JobState, Presence
+from trialtop.core.launch import Launch
 from trialtop.sources.processes import HarborProcess, alive, harbor_processes
 from trialtop.sources.state import LaunchState, all_launches, last_interrupt, latest_launch
 

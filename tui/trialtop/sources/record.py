@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from trialtop.model.record import Call, Event, HostSample, LaunchRecord, Mark, Replaced, Stored
-from trialtop.sources.files import Unreadable, decode, stamp, whole_lines
+from trialtop.core.files import Unreadable, decode, stamp, whole_lines
+from trialtop.core.record import Call, Event, HostSample, LaunchRecord, Mark, Replaced, Stored
 
 FILE_OF: dict[type[Stored], str] = {
     LaunchRecord: "trialtop.json",

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from trialtop.model.launch import RunRequest
-from trialtop.model.record import Stored
-from trialtop.sources.locations import make_state_dir, state_dir
+from trialtop.core.launch import RunRequest
+from trialtop.core.locations import make_state_dir, state_dir
+from trialtop.core.record import Stored
 from trialtop.sources.secrets import hide_secrets, refer_to_secrets
 
 FILE_NAME = "remembered.json"

@@ -2,9 +2,9 @@
 
 import re
 
-from trialtop.model.harbor_args import args_of_config
+from trialtop.core.run_spec import args_of_config
+from trialtop.core.text import MASK, safe
 from trialtop.sources.secrets import hide_secrets
-from trialtop.sources.text import MASK, safe
 
 _SECRET_FIELD = re.compile(r"key(?!_?name)|secret|token(?!s|iz)|passw|credential|auth|header|cookie", re.IGNORECASE)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trialtop.model.record import LaunchRecord
-from trialtop.model.trial import Arm, State, Trial
-from trialtop.model.units import UNKNOWN
-from trialtop.model.usage import count
+from trialtop.core.record import LaunchRecord
+from trialtop.core.text import safe_name
+from trialtop.core.trial import Arm, State, Trial
+from trialtop.core.units import UNKNOWN
+from trialtop.core.usage import count
 from trialtop.sources.schema import AgentConfig, JobConfig, JobResult, TrialConfig, TrialResult
-from trialtop.sources.text import safe_name
 
 type ArmKey = tuple[str, str | None, str | None, str | None]  # agent, model, dataset, pin
 type Slot = tuple[str, ArmKey]  # a task of an arm; each attempt fills it once

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from trialtop.model.harbor_args import HarborArgs, Option, parse_args
-from trialtop.sources.text import MASK, SECRET_NAME, mask
+from trialtop.core.run_spec import HarborArgs, Option, parse_args
+from trialtop.core.text import MASK, SECRET_NAME, mask
 
 # NAME=value, "name": "value" inside JSON, or an HTTP header.
 _NAMED_SECRET = re.compile(

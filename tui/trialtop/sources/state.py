@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from trialtop.model.record import FORMAT, Stored
+from trialtop.core.locations import make_state_dir, state_dir
+from trialtop.core.record import FORMAT, Stored
 from trialtop.model.supervision import Control, Interrupt, Spec, Status
-from trialtop.sources.locations import make_state_dir, state_dir
 from trialtop.sources.processes import alive
 
 FILE_OF: dict[type[Stored], str] = {Spec: "spec.json", Control: "control.json", Status: "status.json"}

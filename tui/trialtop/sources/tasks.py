@@ -7,9 +7,9 @@ from math import inf
 
 from msgspec import ValidationError, convert, field
 
-from trialtop.model.trial import Phase
-from trialtop.sources.files import MIB, modified, read_text
-from trialtop.sources.locations import harbor_cache
+from trialtop.core.files import MIB, modified, read_text
+from trialtop.core.locations import harbor_cache
+from trialtop.core.trial import Phase
 from trialtop.sources.schema import Shape, TaskConfig, TrialConfig
 
 SETUP_TIMEOUT = 360.0

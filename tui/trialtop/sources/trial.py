@@ -5,11 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trialtop.model.causes import diagnose
-from trialtop.model.openrouter import is_free
-from trialtop.model.settings import Scoring
-from trialtop.model.trial import Arm, Cause, State, Trial
-from trialtop.model.usage import (
+from trialtop.analysis.causes import diagnose
+from trialtop.core.files import moment
+from trialtop.core.provider import is_free
+from trialtop.core.settings import Scoring
+from trialtop.core.text import safe_line, safe_name
+from trialtop.core.trial import Arm, Cause, State, Trial
+from trialtop.core.usage import (
     NO_USAGE,
     CostBasis,
     Usage,
@@ -23,11 +25,9 @@ from trialtop.model.usage import (
 from trialtop.sources.agents import LOG_OF_AGENT
 from trialtop.sources.agents.transcript import EMPTY, Transcript, Wanted
 from trialtop.sources.clues import gather_clues
-from trialtop.sources.files import moment
 from trialtop.sources.logs import TrialLog
 from trialtop.sources.notes import Notes
 from trialtop.sources.schema import AgentResult, TrialResult
-from trialtop.sources.text import safe_line, safe_name
 
 # What custom agents call these in their metadata.
 _STEP_KEYS = ("steps", "n_steps", "num_steps", "n_episodes", "episodes", "turns", "n_turns", "num_turns")

@@ -9,9 +9,9 @@ from sys import intern
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.model.settings import Scoring
-from trialtop.model.trial import Trial
-from trialtop.sources.files import MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
+from trialtop.core.files import MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Trial
 from trialtop.sources.folders import is_trial
 from trialtop.sources.follow import LogSource
 from trialtop.sources.notes import NO_NOTES, RECENT, JobNotes

@@ -6,18 +6,18 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from trialtop.model.settings import Scoring
-from trialtop.model.step import Step
-from trialtop.model.trial import Arm, Phase, State, Trial
-from trialtop.model.usage import NO_USAGE, Usage
+from trialtop.core.files import JsonFile, modified, names_in, read_text
+from trialtop.core.settings import Scoring
+from trialtop.core.step import Step
+from trialtop.core.text import safe_line, safe_name
+from trialtop.core.trial import Arm, Phase, State, Trial
+from trialtop.core.usage import NO_USAGE, Usage
 from trialtop.sources.agents.transcript import Transcript, Wanted
-from trialtop.sources.files import JsonFile, modified, names_in, read_text
 from trialtop.sources.follow import LogSource
 from trialtop.sources.logs import TrialLog
 from trialtop.sources.notes import Notes
 from trialtop.sources.schema import TrialConfig
 from trialtop.sources.tasks import phase_limits, task_folder
-from trialtop.sources.text import safe_line, safe_name
 from trialtop.sources.trial import trial_usage
 
 RECENT_STEPS = 50

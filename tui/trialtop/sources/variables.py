@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from trialtop.model.errors import BadInput
-from trialtop.model.harbor_args import HarborArgs
+from trialtop.core.errors import BadInput
+from trialtop.core.run_spec import HarborArgs
 from trialtop.model.supervision import Member
 
 ENV_DEFAULTS = (".env.local",)

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from trialtop.model.job import Job
-from trialtop.model.record import Event
+from trialtop.core.job import Job
+from trialtop.core.record import Event
 from trialtop.sources.record import read_records
 from trialtop.sources.remembered import recall, remember
 from trialtop.ui.views.events import while_away

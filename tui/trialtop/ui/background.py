@@ -7,7 +7,7 @@ from threading import Event, Thread
 
 from textual.message_pump import MessagePump
 
-from trialtop.model.errors import Refusal
+from trialtop.core.errors import Refusal
 from trialtop.ui.crash import describe_fault
 
 

@@ -2,8 +2,8 @@
 
 import traceback
 
-from trialtop.sources.locations import make_state_dir
-from trialtop.sources.text import safe, safe_line
+from trialtop.core.locations import make_state_dir
+from trialtop.core.text import safe, safe_line
 
 
 def describe_fault(error: BaseException) -> str:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.model.job import Job, JobState
-from trialtop.model.settings import Scoring
-from trialtop.model.step import Steps
+from trialtop.core.job import Job, JobState
+from trialtop.core.settings import Scoring
+from trialtop.core.step import Steps
 from trialtop.sources.docker import Engine
 from trialtop.sources.folders import grid_of, list_jobs
 from trialtop.sources.job import JobReader

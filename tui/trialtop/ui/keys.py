@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from trialtop.model.errors import BadInput
-from trialtop.sources.settings import nearest
+from trialtop.core.errors import BadInput
+from trialtop.core.settings_file import nearest
 from trialtop.ui.actions import ACTIONS
 
 type Keys = dict[str, tuple[str, ...]]

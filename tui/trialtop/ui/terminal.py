@@ -13,7 +13,7 @@ from threading import Thread
 
 from textual.drivers import linux_driver
 
-from trialtop.model.settings import Settings
+from trialtop.core.settings import Settings
 from trialtop.ui.app import Trialtop
 
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import parse_args
-from trialtop.model.launch import Finding, Plan
-from trialtop.model.settings import Settings
+from trialtop.core.errors import Refusal
+from trialtop.core.launch import Finding, Plan
+from trialtop.core.run_spec import parse_args
+from trialtop.core.settings import Settings
+from trialtop.core.text import safe_line
 from trialtop.runs.checks import account, arguments, docker, install, machine, models, tasks
 from trialtop.runs.checks.cost_cap import check_cap
 from trialtop.runs.checks.findings import Findings, note
 from trialtop.sources.job_config import with_config
-from trialtop.sources.text import safe_line
 from trialtop.sources.variables import harbor_variables
 
 DEADLINE_SECONDS = 2.3

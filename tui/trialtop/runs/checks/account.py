@@ -3,10 +3,10 @@
 import os
 from collections.abc import Generator, Mapping
 
-from trialtop.model.harbor_args import HarborArgs
-from trialtop.model.launch import Finding
-from trialtop.model.openrouter import Account, is_free
-from trialtop.model.units import money, plural
+from trialtop.core.launch import Finding
+from trialtop.core.provider import Account, is_free
+from trialtop.core.run_spec import HarborArgs
+from trialtop.core.units import money, plural
 from trialtop.runs.checks.findings import Findings, note, ok, problem
 from trialtop.runs.grid import OPENROUTER
 from trialtop.sources.job_config import planned_trials

@@ -5,12 +5,12 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from trialtop.model.harbor_args import HarborArgs
-from trialtop.model.launch import Plan
+from trialtop.core.launch import Plan
+from trialtop.core.run_spec import HarborArgs
+from trialtop.core.text import MASK
 from trialtop.runs.checks.findings import Findings, blocker, note, problem
 from trialtop.sources.job_config import with_config
 from trialtop.sources.secrets import hide_secrets
-from trialtop.sources.text import MASK
 
 NEEDS_MODEL = ("terminus-2", "mini-swe-agent", "codex", "gemini-cli", "opencode")
 STEP_BUDGETS = ("max_turns", "max_episodes", "episodes")

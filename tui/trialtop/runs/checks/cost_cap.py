@@ -1,6 +1,6 @@
 """Can anything enforce the cost cap?"""
 
-from trialtop.model.harbor_args import HarborArgs
+from trialtop.core.run_spec import HarborArgs
 from trialtop.runs.checks.findings import Findings, blocker, note, problem
 from trialtop.runs.spending import FREE_AGENTS, calls_outside, may_use_key
 

@@ -6,7 +6,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from trialtop.model.units import plural
+from trialtop.core.units import plural
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.runs.cleanup import leftovers
 from trialtop.sources.docker import DockerDown, Engine

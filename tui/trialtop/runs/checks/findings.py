@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trialtop.model.launch import Finding, Severity
+from trialtop.core.launch import Finding, Severity
 
 type Findings = Iterator[Finding]
 

@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import HarborArgs
+from trialtop.core.errors import Refusal
+from trialtop.core.run_spec import HarborArgs
+from trialtop.core.settings_file import nearest
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.sources import harbor as installed
-from trialtop.sources.settings import nearest
 
 INSTALL = "uv tool install --force 'harbor>=0.20,<0.27'"
 # Any one entry will do: variables joined by +, or a file.

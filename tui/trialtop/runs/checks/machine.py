@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from trialtop.model.harbor_args import HarborArgs
-from trialtop.model.machine import DISK_HEADROOM, Host
-from trialtop.model.units import plural, size
+from trialtop.core.files import MIB, read_text
+from trialtop.core.machine import DISK_HEADROOM, Host
+from trialtop.core.run_spec import HarborArgs
+from trialtop.core.units import plural, size
 from trialtop.runs.checks.docker import ask
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.sources.docker import Engine
-from trialtop.sources.files import MIB, read_text
 from trialtop.sources.host import HostSampler
 from trialtop.sources.job_config import chosen_tasks, local_tasks
 

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
-from trialtop.model.errors import Refusal
-from trialtop.model.harbor_args import HarborArgs
-from trialtop.model.launch import Finding, Plan, PlannedJob
-from trialtop.model.openrouter import ListedModel, is_free
-from trialtop.model.settings import Settings
+from trialtop.core.errors import Refusal
+from trialtop.core.launch import Finding, Plan, PlannedJob
+from trialtop.core.provider import ListedModel, is_free
+from trialtop.core.run_spec import HarborArgs
+from trialtop.core.settings import Settings
+from trialtop.core.settings_file import nearest
 from trialtop.runs.checks.account import has_own_route, openrouter_models
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.runs.grid import AUTO, OPENROUTER
 from trialtop.sources.harbor import harbor_version, model_providers
 from trialtop.sources.openrouter import NotListed, list_endpoints, list_models
-from trialtop.sources.settings import nearest
 
 LITELLM_AGENTS = ("terminus-2", "mini-swe-agent")
 TOOL_AGENTS = ("mini-swe-agent", "claude-code", "codex", "opencode", "goose", "qwen-coder")

@@ -5,12 +5,12 @@ import shlex
 from difflib import get_close_matches
 from pathlib import Path
 
-from trialtop.model.harbor_args import HarborArgs
+from trialtop.core.files import names_in
+from trialtop.core.run_spec import HarborArgs
+from trialtop.core.settings_file import nearest
 from trialtop.runs.checks.findings import Findings, blocker, note, problem
-from trialtop.sources.files import names_in
 from trialtop.sources.harbor import dataset_tasks
 from trialtop.sources.job_config import chosen_tasks, is_one_task, local_tasks, matching
-from trialtop.sources.settings import nearest
 
 
 def check_local(args: HarborArgs) -> Findings:

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Raw, field
 
-from trialtop.model.step import Step
-from trialtop.model.usage import NO_USAGE, Usage, count, fuller_usage, sum_known, usage_of
+from trialtop.core.files import Unreadable, decode, moment
+from trialtop.core.step import Step
+from trialtop.core.usage import NO_USAGE, Usage, count, fuller_usage, sum_known, usage_of
 from trialtop.sources.agents.transcript import Document, Transcript, Wanted, command_text, content_text, join, newest
-from trialtop.sources.files import Unreadable, decode, moment
 from trialtop.sources.schema import Shape
 
 # Text stays `Raw` until its step is shown, so that counting 10,000 trajectories decodes none of it.

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trialtop.model.usage import CostBasis, amount
+from trialtop.core.files import moment
+from trialtop.core.usage import CostBasis, amount
 from trialtop.sources.agents.replies import ApiUsage, Message, take_message
 from trialtop.sources.agents.transcript import Stream, content_text
-from trialtop.sources.files import moment
 from trialtop.sources.schema import Shape
 
 _LOOK_BACK = 500  # steps between a call and its result: those of a subagent

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import field
 
-from trialtop.model.usage import total_usage, usage_of
+from trialtop.core.usage import total_usage, usage_of
 from trialtop.sources.agents.transcript import Stream, Wanted
 from trialtop.sources.schema import Shape
 

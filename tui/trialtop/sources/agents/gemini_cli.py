@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trialtop.model.step import Step
-from trialtop.model.usage import NO_USAGE, usage_of
+from trialtop.core.files import moment
+from trialtop.core.step import Step
+from trialtop.core.usage import NO_USAGE, usage_of
 from trialtop.sources.agents.transcript import Stream, command_text, content_text, join
-from trialtop.sources.files import moment
 from trialtop.sources.schema import Shape
 
 

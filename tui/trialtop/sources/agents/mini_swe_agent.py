@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
-from trialtop.model.step import Step
-from trialtop.model.usage import NO_USAGE, CostBasis, Usage, amount, total_usage
+from trialtop.core.files import decode, plausible_time
+from trialtop.core.step import Step
+from trialtop.core.usage import NO_USAGE, CostBasis, Usage, amount, total_usage
 from trialtop.sources.agents.replies import ApiUsage
 from trialtop.sources.agents.transcript import Document, Transcript, Wanted, clip, content_text, join, newest
-from trialtop.sources.files import decode, plausible_time
 from trialtop.sources.schema import Shape
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"

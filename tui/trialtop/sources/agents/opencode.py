@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import field
 
-from trialtop.model.usage import CostBasis, usage_of
+from trialtop.core.files import plausible_time
+from trialtop.core.usage import CostBasis, usage_of
 from trialtop.sources.agents.transcript import Stream, content_text
-from trialtop.sources.files import plausible_time
 from trialtop.sources.schema import Shape
 
 

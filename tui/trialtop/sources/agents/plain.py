@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from trialtop.model.step import Step
+from trialtop.core.step import Step
 from trialtop.sources.agents.transcript import Stream, Transcript, clip, newest
 
 BLOCK_LINES = 10

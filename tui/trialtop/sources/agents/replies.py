@@ -3,7 +3,7 @@
 from glob import glob
 from typing import Any
 
-from trialtop.model.usage import Usage, usage_of
+from trialtop.core.usage import Usage, usage_of
 from trialtop.sources.agents.transcript import Stream
 from trialtop.sources.schema import Shape
 

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.model.step import Step
-from trialtop.model.usage import NO_USAGE, Usage, fuller_usage, total_usage
-from trialtop.sources.files import MAX_LINE, Unreadable, decode
+from trialtop.core.files import MAX_LINE, Unreadable, decode
+from trialtop.core.step import Step
+from trialtop.core.usage import NO_USAGE, Usage, fuller_usage, total_usage
 
 MAX_TEXT = 20_000
 _COMMAND_KEYS = ("keystrokes", "command", "cmd")

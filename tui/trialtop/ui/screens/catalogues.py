@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 from textual.widget import Widget
 
-from trialtop.model import units
-from trialtop.model.errors import Refusal
-from trialtop.model.openrouter import Endpoint, ListedModel
+from trialtop.core import units
+from trialtop.core.errors import Refusal
+from trialtop.core.provider import Endpoint, ListedModel
 from trialtop.runs.grid import OPENROUTER
 from trialtop.sources.harbor import find_harbor, harbor_agents
 from trialtop.sources.openrouter import list_endpoints, list_models

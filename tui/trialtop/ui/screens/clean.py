@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from textual.widget import Widget
 
-from trialtop.model import units
-from trialtop.model.errors import Refusal
-from trialtop.model.machine import Freed, Junk, Removable
+from trialtop.core import units
+from trialtop.core.errors import Refusal
+from trialtop.core.machine import Freed, Junk, Removable
 from trialtop.runs.cleanup import remove, survey
 from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.screens.page import Page

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from textual.widget import Widget
 
-from trialtop.model.job import Job, JobState
-from trialtop.model.units import plural
+from trialtop.core.job import Job, JobState
+from trialtop.core.text import safe_line
+from trialtop.core.units import plural
 from trialtop.sources.folders import list_jobs
-from trialtop.sources.text import safe_line
 from trialtop.ui.absence import Absence
 from trialtop.ui.background import Poller
 from trialtop.ui.feeds import GridFeed

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from textual.containers import Container
 from textual.widget import Widget
 
-from trialtop.model.guard_fields import GUARD_FIELDS, guard_texts, parse_guards
-from trialtop.model.launch import Guards
+from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts, parse_guards
+from trialtop.core.launch import Guards
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.widgets.bars import Banner

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from textual.widget import Widget
 from textual.widgets import Static
 
-from trialtop.model.errors import Refusal
-from trialtop.model.job import Job
-from trialtop.model.launch import Guards
-from trialtop.sources.text import safe
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.launch import Guards
+from trialtop.core.text import safe
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.form import Form, rows
 from trialtop.ui.widgets.bars import Banner

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from trialtop.model.trial import GLYPHS
+from trialtop.core.trial import GLYPHS
 from trialtop.ui.actions import ACTIONS, SECTIONS, Action
 from trialtop.ui.keys import Keys, shown
 from trialtop.ui.lines import Line, joined

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trialtop.model import units
-from trialtop.model.errors import Refusal
-from trialtop.model.guard_fields import guard_texts
-from trialtop.model.job import Job, JobState
-from trialtop.model.launch import Guards
-from trialtop.model.trial import State, Trial
+from trialtop.core import units
+from trialtop.core.errors import Refusal
+from trialtop.core.guard_fields import guard_texts
+from trialtop.core.job import Job, JobState
+from trialtop.core.launch import Guards
+from trialtop.core.trial import State, Trial
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel, force_stop, may_have_orphans, require_no_container
 from trialtop.runs.resume import ResumePlan, plan_resume, resume

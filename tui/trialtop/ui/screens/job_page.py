@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trialtop.model.errors import Refusal
-from trialtop.model.job import Job, JobState
-from trialtop.model.launch import RunRequest
-from trialtop.model.record import Event
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job, JobState
+from trialtop.core.launch import RunRequest
+from trialtop.core.record import Event
 from trialtop.sources.record import read_records
 from trialtop.sources.remembered import recall
 from trialtop.ui.screens.page import Page, labels

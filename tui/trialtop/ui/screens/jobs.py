@@ -6,11 +6,11 @@ from pathlib import Path
 
 from textual.widget import Widget
 
-from trialtop.model import units
-from trialtop.model.job import Job
-from trialtop.model.trial import Arm
+from trialtop.core import units
+from trialtop.core.job import Job
+from trialtop.core.text import safe_line
+from trialtop.core.trial import Arm
 from trialtop.sources.folders import grid_of
-from trialtop.sources.text import safe_line
 from trialtop.ui.feeds import JobList
 from trialtop.ui.lines import Span, clip_front, matches
 from trialtop.ui.screens.job_page import JobPage

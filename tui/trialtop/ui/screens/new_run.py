@@ -6,13 +6,13 @@ from msgspec.structs import asdict, replace
 from textual.widget import Widget
 from textual.widgets import Static
 
-from trialtop.model.errors import BadInput, Refusal
-from trialtop.model.harbor_args import RunForm, args_of, form_of, parse_args
-from trialtop.model.launch import RunRequest
-from trialtop.model.openrouter import is_free
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.launch import RunRequest
+from trialtop.core.provider import is_free
+from trialtop.core.run_spec import RunForm, args_of, form_of, parse_args
+from trialtop.core.text import safe
 from trialtop.runs.grid import host_model_pairs
 from trialtop.runs.plan import default_job_name, plan_run
-from trialtop.sources.text import safe
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.catalogues import FREE_WARNING, ModelPicker, agent_picker, provider_picker
 from trialtop.ui.screens.form import Form, rows

@@ -7,8 +7,9 @@ from pathlib import Path
 from textual import events
 from textual.widget import Widget
 
-from trialtop.model.errors import Refusal
-from trialtop.model.job import Job, JobState
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job, JobState
+from trialtop.core.text import safe
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Line as ReportLine
 from trialtop.report.document import Report
@@ -18,7 +19,6 @@ from trialtop.report.summary import summary
 from trialtop.report.text import continued, lines
 from trialtop.sources.job import read_job
 from trialtop.sources.presence import presence
-from trialtop.sources.text import safe
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels

@@ -7,9 +7,9 @@ from itertools import accumulate
 from textual import events
 from textual.widget import Widget
 
-from trialtop.model.errors import Refusal
-from trialtop.model.job import Job
-from trialtop.model.trial import State, Trial, TrialDetail
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.trial import State, Trial, TrialDetail
 from trialtop.sources.detail import read_detail
 from trialtop.ui.feeds import ChosenSteps
 from trialtop.ui.screens.page import Page, labels

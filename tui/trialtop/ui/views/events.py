@@ -4,10 +4,10 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from trialtop.model import units
-from trialtop.model.job import Job
-from trialtop.model.record import Event
-from trialtop.sources.text import safe_line
+from trialtop.core import units
+from trialtop.core.job import Job
+from trialtop.core.record import Event
+from trialtop.core.text import safe_line
 from trialtop.ui.lines import Line, wrap
 
 

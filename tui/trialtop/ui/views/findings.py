@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trialtop.model.launch import Finding, Severity
+from trialtop.core.launch import Finding, Severity
 from trialtop.ui.lines import Line, wrap
 
 _SIGN_AND_ROLE = {

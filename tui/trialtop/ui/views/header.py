@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
-from trialtop.model import units
-from trialtop.model.flags import job_flag
-from trialtop.model.forecast import forecast
-from trialtop.model.job import Counts, Job, JobState
-from trialtop.model.launch import Guards, Launch
-from trialtop.model.pins import off_pin
-from trialtop.model.trial import FILLS, GLYPHS, State
+from trialtop.analysis.flags import job_flag
+from trialtop.analysis.forecast import forecast
+from trialtop.analysis.pins import off_pin
+from trialtop.core import units
+from trialtop.core.job import Counts, Job, JobState
+from trialtop.core.launch import Guards, Launch
+from trialtop.core.trial import FILLS, GLYPHS, State
 from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
 
 ROLE_OF = {

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from trialtop.model import units
-from trialtop.model.machine import Container, Host, Level, Reading
+from trialtop.core import units
+from trialtop.core.machine import Container, Host, Level, Reading
 from trialtop.ui.lines import Line, Span, bar, sparkline
 from trialtop.ui.widgets.table import Column
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from trialtop.model import units
-from trialtop.model.job import Job
-from trialtop.model.machine import Reading
-from trialtop.model.openrouter import FREE_REQUESTS_A_MINUTE, Account, is_free
-from trialtop.model.usage import total_usage
+from trialtop.core import units
+from trialtop.core.job import Job
+from trialtop.core.machine import Reading
+from trialtop.core.provider import FREE_REQUESTS_A_MINUTE, Account, is_free
+from trialtop.core.usage import total_usage
 from trialtop.ui.lines import Line, Span, sparkline, wrap
 from trialtop.ui.views.trials import cost
 

@@ -2,8 +2,8 @@
 
 import re
 
-from trialtop.model import units
-from trialtop.model.step import Step
+from trialtop.core import units
+from trialtop.core.step import Step
 from trialtop.ui.lines import Line, joined, wrap
 
 _BLANK_LINES = re.compile(r"\n\n+")

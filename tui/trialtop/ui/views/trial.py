@@ -2,8 +2,8 @@
 
 import time
 
-from trialtop.model import units
-from trialtop.model.trial import Trial, TrialDetail
+from trialtop.core import units
+from trialtop.core.trial import Trial, TrialDetail
 from trialtop.ui.lines import Line, joined, wrap
 from trialtop.ui.views.trials import cost, verdict_lines
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection
 from itertools import compress
 from typing import Any
 
-from trialtop.model import units
-from trialtop.model.flags import trial_flag
-from trialtop.model.trial import GLYPHS, Arm, Phase, State, Trial
-from trialtop.model.usage import CostBasis, Usage
+from trialtop.analysis.flags import trial_flag
+from trialtop.core import units
+from trialtop.core.trial import GLYPHS, Arm, Phase, State, Trial
+from trialtop.core.usage import CostBasis, Usage
 from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.widgets.table import Column
 

@@ -4,9 +4,9 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from trialtop.model.job import Job
-from trialtop.model.machine import Container, Host, Reading
-from trialtop.model.openrouter import Account
+from trialtop.core.job import Job
+from trialtop.core.machine import Container, Host, Reading
+from trialtop.core.provider import Account
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.views.machine import CONTAINER_COLUMNS, host_lines, staleness
 from trialtop.ui.views.openrouter import openrouter_lines

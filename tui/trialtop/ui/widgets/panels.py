@@ -6,10 +6,10 @@ from functools import partialmethod
 from textual.containers import Container
 from textual.widget import Widget
 
-from trialtop.model import machine
-from trialtop.model.job import Job, JobState
-from trialtop.model.step import Steps
-from trialtop.model.trial import State
+from trialtop.core import machine
+from trialtop.core.job import Job, JobState
+from trialtop.core.step import Steps
+from trialtop.core.trial import State
 from trialtop.ui.feeds import ChosenSteps
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page

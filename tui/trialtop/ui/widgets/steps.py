@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
 
-from trialtop.model.step import Steps
+from trialtop.core.step import Steps
 from trialtop.ui.lines import Line, plain, wrap
 from trialtop.ui.views.steps import step_lines, step_text
 from trialtop.ui.widgets.panel import FAR, Panel, next_of

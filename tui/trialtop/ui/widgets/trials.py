@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import cycle
 
-from trialtop.model.job import Job
-from trialtop.model.trial import State, Trial
+from trialtop.core.job import Job
+from trialtop.core.trial import State, Trial
 from trialtop.ui.lines import matches
 from trialtop.ui.views.trials import ORDERS, trial_columns, trial_key, trial_words
 from trialtop.ui.widgets.table import Table

@@ -1,7 +1,7 @@
 import pytest
 
-from trialtop.model import units
-from trialtop.model.errors import BadInput
+from trialtop.core import units
+from trialtop.core.errors import BadInput
 
 
 @pytest.mark.parametrize(

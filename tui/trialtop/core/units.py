@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import humanize
 
-from trialtop.model.errors import BadInput
+from trialtop.core.errors import BadInput
 
 UNKNOWN = "?"
 _NUMBER = r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})"

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.model.record import LaunchRecord
+from trialtop.core.record import LaunchRecord
 
 
 class Guards(Struct, frozen=True):

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from trialtop.model.errors import BadInput
-from trialtop.model.launch import Guards
-from trialtop.model.settings import ModelHost, Scoring, Settings
-from trialtop.sources.settings import load_settings, settings_path
+from trialtop.core.errors import BadInput
+from trialtop.core.launch import Guards
+from trialtop.core.settings import ModelHost, Scoring, Settings
+from trialtop.core.settings_file import load_settings, settings_path
 
 FULL = """\
 jobs_dir = "~/jobs"

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from trialtop.model import units
+from trialtop.core import units
 
 DISK_HEADROOM = 15 * 10**9  # room for two task images and their containers
 

@@ -4,10 +4,10 @@ import time
 
 from msgspec import Struct, structs
 
-from trialtop.model import units
-from trialtop.model.launch import Guards
-from trialtop.model.machine import DISK_HEADROOM, Disk, Host
-from trialtop.model.trial import Cause, Recovery, Trial
+from trialtop.core import units
+from trialtop.core.launch import Guards
+from trialtop.core.machine import DISK_HEADROOM, Disk, Host
+from trialtop.core.trial import Cause, Recovery, Trial
 
 FIRST_WAIT = 15.0
 LONGEST_WAIT = 900.0

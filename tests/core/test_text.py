@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trialtop.sources.text import safe, safe_line, safe_name
+from trialtop.core.text import safe, safe_line, safe_name
 
 
 @pytest.mark.parametrize(

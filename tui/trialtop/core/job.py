@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from trialtop.model.launch import Launch
-from trialtop.model.record import LaunchRecord
-from trialtop.model.trial import FILLS, State, Trial
-from trialtop.model.usage import NO_USAGE, CostBasis, Usage, total_usage
+from trialtop.core.launch import Launch
+from trialtop.core.record import LaunchRecord
+from trialtop.core.trial import FILLS, State, Trial
+from trialtop.core.usage import NO_USAGE, CostBasis, Usage, total_usage
 
 
 class JobState(StrEnum):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from trialtop.model.pins import off_pin, pinned_hosts
-from trialtop.model.record import Call
-from trialtop.model.statistics import quantile
-from trialtop.model.summary import grouped
-from trialtop.model.usage import amount, total_usage, usage_of
+from trialtop.analysis.pins import off_pin, pinned_hosts
+from trialtop.analysis.statistics import quantile
+from trialtop.analysis.summary import grouped
+from trialtop.core.record import Call
+from trialtop.core.usage import amount, total_usage, usage_of
 
 
 class Served(Struct, frozen=True):

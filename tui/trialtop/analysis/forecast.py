@@ -6,9 +6,9 @@ from itertools import islice
 
 from msgspec import Struct
 
-from trialtop.model.job import Job, JobState
-from trialtop.model.statistics import Interval, mean_and_deviation, t_quantile
-from trialtop.model.trial import OUTCOMES, State, Trial
+from trialtop.analysis.statistics import Interval, mean_and_deviation, t_quantile
+from trialtop.core.job import Job, JobState
+from trialtop.core.trial import OUTCOMES, State, Trial
 
 LEAST_TRIALS = 5
 _MOST_TRIALS = 500  # more would hardly narrow the range, and this runs each second

@@ -1,6 +1,6 @@
 import pytest
 
-from trialtop.model.machine import Disk, Freed, Host, Junk, Level, Removable, compose_name, trial_of_project
+from trialtop.core.machine import Disk, Freed, Host, Junk, Level, Removable, compose_name, trial_of_project
 
 GB = 10**9
 

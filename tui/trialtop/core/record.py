@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.model.trial import Phase
+from trialtop.core.trial import Phase
 
 FORMAT = 1
 

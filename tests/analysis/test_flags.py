@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from trialtop.model.flags import job_flag, trial_flag
-from trialtop.model.job import Counts, Job, JobState
-from trialtop.model.launch import Guards, Launch
-from trialtop.model.trial import Arm, Phase, State, Trial
+from trialtop.analysis.flags import job_flag, trial_flag
+from trialtop.core.job import Counts, Job, JobState
+from trialtop.core.launch import Guards, Launch
+from trialtop.core.trial import Arm, Phase, State, Trial
 
 NOW = 10_000.0
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.model.usage import NO_USAGE, Usage
+from trialtop.core.usage import NO_USAGE, Usage
 
 
 class Step(Struct, frozen=True, gc=False):

@@ -1,10 +1,10 @@
 import pytest
 
 from tests.report.made_up import START, job, trial
-from trialtop.model.forecast import Forecast, forecast
-from trialtop.model.job import JobState
-from trialtop.model.launch import Guards, Launch
-from trialtop.model.usage import Usage
+from trialtop.analysis.forecast import Forecast, forecast
+from trialtop.core.job import JobState
+from trialtop.core.launch import Guards, Launch
+from trialtop.core.usage import Usage
 
 COSTS = (0.02, 0.05, 0.03, 0.11, 0.04, 0.30, 0.06, 0.03)
 SECONDS = (240, 610, 300, 900, 420, 1500, 480, 350)

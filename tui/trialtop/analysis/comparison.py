@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.model.statistics import SIGNIFICANCE, Interval, paired_t, sign_test
-from trialtop.model.summary import JUDGED, ArmSummary, grouped, tally, time_span
-from trialtop.model.trial import Trial
-from trialtop.model.units import UNKNOWN
+from trialtop.analysis.statistics import SIGNIFICANCE, Interval, paired_t, sign_test
+from trialtop.analysis.summary import JUDGED, ArmSummary, grouped, tally, time_span
+from trialtop.core.trial import Trial
+from trialtop.core.units import UNKNOWN
 
 type ByTask = Mapping[str, Sequence[Trial]]
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from trialtop.model.usage import NO_USAGE, Usage
+from trialtop.core.usage import NO_USAGE, Usage
 
 
 class State(StrEnum):

@@ -1,8 +1,8 @@
 import pytest
 
-from trialtop.model.holds import DAY, LONGEST_WAIT, Streak, default_floor, disk_hold, memory_hold
-from trialtop.model.machine import Disk, Host
-from trialtop.model.trial import Arm, Cause, Diagnosis, Recovery, State, Trial
+from trialtop.analysis.holds import DAY, LONGEST_WAIT, Streak, default_floor, disk_hold, memory_hold
+from trialtop.core.machine import Disk, Host
+from trialtop.core.trial import Arm, Cause, Diagnosis, Recovery, State, Trial
 
 GB = 10**9
 

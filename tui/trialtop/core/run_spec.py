@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from trialtop.model.errors import BadInput
+from trialtop.core.errors import BadInput
 
 _SPELLINGS = """
     -a --agent --agent-import-path | -c --config | -d --dataset | -e --env --environment-import-path

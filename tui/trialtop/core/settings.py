@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from trialtop.model.launch import Guards
+from trialtop.core.launch import Guards
 
 
 class Scoring(Struct, frozen=True):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trialtop.model.errors import BadInput
-from trialtop.model.harbor_args import RunForm, args_of, args_of_config, form_of, pair_text, parse_args
+from trialtop.core.errors import BadInput
+from trialtop.core.run_spec import RunForm, args_of, args_of_config, form_of, pair_text, parse_args
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=5),

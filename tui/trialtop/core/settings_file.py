@@ -11,11 +11,11 @@ from typing import Any
 
 import msgspec
 
-from trialtop.model.errors import BadInput
-from trialtop.model.guard_fields import GUARD_FIELDS, read_guard
-from trialtop.model.launch import Guards
-from trialtop.model.settings import ModelHost, Scoring, Settings
-from trialtop.sources.locations import config_dir
+from trialtop.core.errors import BadInput
+from trialtop.core.guard_fields import GUARD_FIELDS, read_guard
+from trialtop.core.launch import Guards
+from trialtop.core.locations import config_dir
+from trialtop.core.settings import ModelHost, Scoring, Settings
 
 MAX_TOML_BYTES = 64 * 1024
 MAX_TOML_LINE = 2000  # tomllib's memory grows with the square of a dotted key's length

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.model.errors import BadInput
-from trialtop.model.launch import Guards
-from trialtop.model.units import parse_duration, parse_money, parse_size
+from trialtop.core.errors import BadInput
+from trialtop.core.launch import Guards
+from trialtop.core.units import parse_duration, parse_money, parse_size
 
 _OFF_WORDS = ("off", "none", "no", "false")
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from msgspec import Struct
 
-from trialtop.model.job import Counts, Job, usage_of_trials
-from trialtop.model.statistics import Interval, Tally, pass_all_k, pass_at_k, quantile, task_interval
-from trialtop.model.trial import Arm, Cause, State, Trial
-from trialtop.model.usage import total_usage
+from trialtop.analysis.statistics import Interval, Tally, pass_all_k, pass_at_k, quantile, task_interval
+from trialtop.core.job import Counts, Job, usage_of_trials
+from trialtop.core.trial import Arm, Cause, State, Trial
+from trialtop.core.usage import total_usage
 
 JUDGED = (State.PASSED, State.FAILED)
 ATTEMPTED = (*JUDGED, State.ERRORED, State.LOST)

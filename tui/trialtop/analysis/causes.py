@@ -10,7 +10,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from trialtop.model.trial import Cause, Diagnosis, Recovery
+from trialtop.core.trial import Cause, Diagnosis, Recovery
 
 
 class Place(IntEnum):

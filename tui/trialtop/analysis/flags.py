@@ -1,7 +1,7 @@
 """Live warnings about a running trial or job."""
 
-from trialtop.model.job import Job, JobState
-from trialtop.model.trial import Phase, State, Trial
+from trialtop.core.job import Job, JobState
+from trialtop.core.trial import Phase, State, Trial
 
 LOOP_REPEATS = 4
 SILENT_AFTER = 300.0

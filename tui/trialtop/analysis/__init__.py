@@ -1,0 +1,1 @@
+"""Pure rules on frozen data: verdicts, statistics, comparisons, forecasts and holds."""
