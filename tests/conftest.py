@@ -11,8 +11,8 @@ from tests.lab.account import BIN, CHECKOUT, own_process, private_account
 from tests.lab.docker_engine import LabEngine
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
+from trialtop.host.processes import harbor_processes
 from trialtop.sources import presence
-from trialtop.sources.processes import harbor_processes
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -9,10 +9,10 @@ from tests.lab.waiting import wait_until
 from trialtop.core.launch import Guards, RunRequest
 from trialtop.core.record import Event
 from trialtop.core.settings import Scoring, Settings
+from trialtop.host.processes import alive
 from trialtop.runs.launch import start
 from trialtop.runs.plan import plan_run
 from trialtop.sources.job import read_job
-from trialtop.sources.processes import alive
 from trialtop.sources.record import read_records
 from trialtop.sources.state import latest_launch
 

@@ -12,9 +12,9 @@ from trialtop.cli.clean import clean
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Junk
 from trialtop.runs.cleanup import leftovers, remove, remove_leftovers, survey
-from trialtop.runs.rescue import cut_network, rescue_logs
-from trialtop.sources.containers import ContainerWatcher
-from trialtop.sources.docker import Engine
+from trialtop.sandboxes.docker.containers import ContainerWatcher
+from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes.docker.rescue import cut_network, rescue_logs
 
 DEAD = "long-1__j4gmrqs__env"  # the project of a trial of the recorded job killed-0.26
 

@@ -7,8 +7,8 @@ from tests.runs.live import ended, held, kill_supervisor, kinds, launch, look, s
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
 from trialtop.core.trial import Cause
+from trialtop.host.processes import alive
 from trialtop.runs import control
-from trialtop.sources.processes import alive
 from trialtop.sources.state import latest_launch
 
 

@@ -8,7 +8,7 @@ from tests.lab.tasks import IMAGE, write_tasks
 from trialtop.core.job import Job, JobState
 from trialtop.core.trial import Arm, State, Trial
 from trialtop.runs.images import ImageKeeper, images_present
-from trialtop.sources.images import task_images
+from trialtop.sandboxes.docker.images import task_images
 
 
 def write_lock(job, tasks):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.ui.user import cockpit
 from trialtop.core.machine import Disk, Host
-from trialtop.sources.host import HostSampler
+from trialtop.host.gauges import HostSampler
 
 GIB = 2**30
 HOST = Host(4, 0.61, 8 * GIB, GIB, 4 * GIB, 3 * GIB, (Disk("Docker", "/", 80 * 10**9, 19 * 10**9, 0.76),))

@@ -116,7 +116,7 @@ def tail(trial: str, follow: bool, jobs_dir: Path) -> None:
       trialtop tail regex-log
       trialtop tail jobs/tb2/regex-log__a1B2c3D --no-follow
     """
-    from trialtop.sources.docker import Engine
+    from trialtop.sandboxes.docker.engine import Engine
     from trialtop.sources.steps import StepFeed, agent_of
 
     folder = find_trial(trial, jobs_dir)

@@ -8,6 +8,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.machine import Freed, Junk
 from trialtop.core.settings import Scoring
+from trialtop.host.processes import alive
 from trialtop.model.supervision import ProcessId
 from trialtop.runs import harbor_process
 from trialtop.runs.control import order
@@ -15,7 +16,6 @@ from trialtop.runs.leftovers import tidy_up
 from trialtop.runs.store import locked_if_there
 from trialtop.sources.job import JobReader
 from trialtop.sources.presence import harbor_of, look_again, presence
-from trialtop.sources.processes import alive
 from trialtop.sources.state import latest_launch
 
 KILL_SECONDS = 10.0

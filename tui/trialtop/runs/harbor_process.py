@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 
 from trialtop.core.run_spec import parse_args
+from trialtop.host.processes import alive, ignores_sigint
 from trialtop.model.supervision import Interrupt, Member, ProcessId
 from trialtop.runs.store import locked, replace_file, with_reserve
 from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE
-from trialtop.sources.processes import alive, ignores_sigint
 from trialtop.sources.state import interrupt_file, load, make_links_dir
 
 GATE = "trialtop.runs.gate:Gate"

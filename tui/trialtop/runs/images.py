@@ -8,8 +8,8 @@ from trialtop.core.job import Job
 from trialtop.core.machine import Junk, Removable
 from trialtop.core.text import safe_line
 from trialtop.core.trial import State
-from trialtop.sources.docker import PATIENT, Engine, Listed
-from trialtop.sources.images import can_pull_again, names_of, task_images
+from trialtop.sandboxes.docker.engine import PATIENT, Engine, Listed
+from trialtop.sandboxes.docker.images import can_pull_again, names_of, task_images
 
 
 def images_present() -> frozenset[str] | None:

@@ -20,6 +20,7 @@ from trialtop.core.record import LaunchRecord, Replaced
 from trialtop.core.run_spec import parse_args
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Cause
+from trialtop.host.processes import alive, environment_of, identify
 from trialtop.model.supervision import Begin, Control, GateReport, RunStatus, Spec
 from trialtop.runs import archive, harbor_process
 from trialtop.runs.harbor_output import asked_variables, asks_something, read_output, why_it_left
@@ -27,9 +28,8 @@ from trialtop.runs.journal import Journal
 from trialtop.runs.leftovers import stop_spending, tidy_up
 from trialtop.runs.store import locked_if_there, replace_file
 from trialtop.runs.wake import wake
-from trialtop.sources.docker import Engine
+from trialtop.sandboxes.docker.engine import Engine
 from trialtop.sources.job import JobReader
-from trialtop.sources.processes import alive, environment_of, identify
 from trialtop.sources.record import FILE_OF
 from trialtop.sources.state import load
 from trialtop.sources.variables import saved_variables

@@ -20,6 +20,7 @@ from trialtop.core.locations import make_state_dir
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import HarborArgs, parse_args
 from trialtop.core.settings_file import load_settings
+from trialtop.host.processes import alive, identify
 from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec, Status
 from trialtop.runs.harbor_process import PLUGINS
 from trialtop.runs.on_event import require_runnable
@@ -27,7 +28,6 @@ from trialtop.runs.store import RESERVE, locked, save
 from trialtop.runs.wake import PIPE
 from trialtop.sources.job_config import with_config
 from trialtop.sources.presence import STILLBORN_SECONDS, look_again, presence
-from trialtop.sources.processes import alive, identify
 from trialtop.sources.secrets import hide_secrets
 from trialtop.sources.state import all_launches, launches_dir, link_of, make_links_dir
 from trialtop.sources.variables import ENV_DEFAULTS, env_files, harbor_variables

@@ -7,7 +7,7 @@ from trialtop.core.job import Job
 from trialtop.core.machine import Freed
 from trialtop.core.trial import Phase
 from trialtop.runs.cleanup import remove_leftovers
-from trialtop.runs.rescue import cut_network, rescue_logs
+from trialtop.sandboxes.docker.rescue import cut_network, rescue_logs
 
 
 def tidy_up(job: Path) -> Freed:

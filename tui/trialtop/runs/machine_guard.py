@@ -15,12 +15,12 @@ from trialtop.core.launch import Guards
 from trialtop.core.machine import Disk, Host, Removable
 from trialtop.core.record import HostSample, Mark
 from trialtop.core.trial import State
+from trialtop.host.gauges import HostSampler
 from trialtop.model.supervision import Member
 from trialtop.runs.images import ImageKeeper
 from trialtop.runs.journal import Journal
-from trialtop.sources.docker import Engine
-from trialtop.sources.host import HostSampler
-from trialtop.sources.oom import OomWatcher
+from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes.docker.oom import OomWatcher
 
 LOOK_SECONDS = 1.5
 SAMPLE_SECONDS = 5.0

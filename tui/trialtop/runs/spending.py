@@ -14,7 +14,7 @@ from trialtop.core.job import Job
 from trialtop.core.run_spec import HarborArgs, parse_args
 from trialtop.core.trial import State, Trial
 from trialtop.core.usage import sum_known
-from trialtop.sources.openrouter import api_key, read_account
+from trialtop.providers.openrouter import api_key, read_account
 
 FREE_AGENTS = ("oracle", "nop", "trialtop.demo.agent:ScriptedAgent", "scripted")
 KEY_SECONDS = 3.0

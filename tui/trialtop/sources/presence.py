@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trialtop.core.job import JobState, Presence
 from trialtop.core.launch import Launch
-from trialtop.sources.processes import HarborProcess, alive, harbor_processes
+from trialtop.host.processes import HarborProcess, alive, harbor_processes
 from trialtop.sources.state import LaunchState, all_launches, last_interrupt, latest_launch
 
 PAUSED_BY_USER = "paused by you"

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from trialtop.core.locations import make_state_dir, state_dir
 from trialtop.core.record import FORMAT, Stored
+from trialtop.host.processes import alive
 from trialtop.model.supervision import Control, Interrupt, Spec, Status
-from trialtop.sources.processes import alive
 
 FILE_OF: dict[type[Stored], str] = {Spec: "spec.json", Control: "control.json", Status: "status.json"}
 _LINKS = "jobs"

@@ -15,7 +15,7 @@ from textual.widgets import Input
 from trialtop.core.errors import Refusal
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe
-from trialtop.sources.docker import Engine
+from trialtop.sandboxes.docker.engine import Engine
 from trialtop.sources.remembered import recall, remember
 from trialtop.ui.actions import ACTIONS
 from trialtop.ui.ascii import AsciiFilter

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from trialtop.core.job import Job, JobState
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
-from trialtop.sources.docker import Engine
+from trialtop.sandboxes.docker.engine import Engine
 from trialtop.sources.folders import grid_of, list_jobs
 from trialtop.sources.job import JobReader
 from trialtop.sources.presence import presence

@@ -9,7 +9,7 @@ from pathlib import Path
 from trialtop.core.units import plural
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.runs.cleanup import leftovers
-from trialtop.sources.docker import DockerDown, Engine
+from trialtop.sandboxes.docker.engine import DockerDown, Engine
 
 _ASK_SECONDS = 20
 

@@ -16,10 +16,10 @@ from trialtop.core.files import MIB, read_text
 from trialtop.core.machine import DISK_HEADROOM, Host
 from trialtop.core.run_spec import HarborArgs
 from trialtop.core.units import plural, size
+from trialtop.host.gauges import HostSampler
 from trialtop.runs.checks.docker import ask
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
-from trialtop.sources.docker import Engine
-from trialtop.sources.host import HostSampler
+from trialtop.sandboxes.docker.engine import Engine
 from trialtop.sources.job_config import chosen_tasks, local_tasks
 
 USUAL_TASK_MIB = 2048

@@ -60,9 +60,9 @@ class Panels(Widget):
             self.set_timer(0.2, self._poll_gauges)
 
     def _poll_gauges(self) -> None:
-        from trialtop.sources.containers import ContainerWatcher
-        from trialtop.sources.host import HostSampler
-        from trialtop.sources.openrouter import AccountWatcher
+        from trialtop.host.gauges import HostSampler
+        from trialtop.providers.openrouter import AccountWatcher
+        from trialtop.sandboxes.docker.containers import ContainerWatcher
 
         poll, app = self._page.poll, self._page.app
         poll(HostSampler(app.jobs_dir, app.engine.data_paths).sample, self.host.add, 2)

@@ -1,7 +1,7 @@
 import shutil
 
 from tests.lab.waiting import wait_until
-from trialtop.sources.host import HostSampler
+from trialtop.host.gauges import HostSampler
 
 
 def test_cpu_is_unknown_until_there_are_two_samples(tmp_path):

@@ -5,8 +5,8 @@ import pytest
 from trialtop.core.errors import Refusal
 from trialtop.core.locations import cache_dir
 from trialtop.core.provider import Account, Endpoint, ListedModel
-from trialtop.sources import openrouter as source
-from trialtop.sources.openrouter import AccountWatcher, BadKey, NoKey, list_endpoints, list_models, read_account
+from trialtop.providers import openrouter as source
+from trialtop.providers.openrouter import AccountWatcher, BadKey, NoKey, list_endpoints, list_models, read_account
 
 
 @pytest.fixture

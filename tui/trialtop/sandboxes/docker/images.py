@@ -7,7 +7,7 @@ from typing import Any
 
 from trialtop.core.errors import Refusal
 from trialtop.core.files import MIB, json_or_none, read_text
-from trialtop.sources.docker import Engine, Listed, uses_containerd
+from trialtop.sandboxes.docker.engine import Engine, Listed, uses_containerd
 from trialtop.sources.schema import JobLock
 from trialtop.sources.tasks import task_folder
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from trialtop.core.machine import Junk, Removable, trial_of_project
 from trialtop.core.text import safe_line
-from trialtop.sources.docker import Engine, Listed, container_name, project_of
-from trialtop.sources.images import names_of
+from trialtop.sandboxes.docker.engine import Engine, Listed, container_name, project_of
+from trialtop.sandboxes.docker.images import names_of
 
 
 class Inventory(Struct, frozen=True):

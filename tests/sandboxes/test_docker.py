@@ -6,9 +6,9 @@ from tests.lab.compose import start_project
 from tests.lab.tasks import IMAGE
 from tests.lab.waiting import wait_until
 from trialtop.core.machine import Reading
-from trialtop.sources.containers import ContainerWatcher, memory_used
-from trialtop.sources.docker import Engine
-from trialtop.sources.oom import OomWatcher
+from trialtop.sandboxes.docker.containers import ContainerWatcher, memory_used
+from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes.docker.oom import OomWatcher
 
 TRIAL, PROJECT = "long-1__j4gMrqS", "long-1__j4gmrqs__env"  # in the recorded job killed-0.26
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Container, Reading
 from trialtop.core.text import safe_line
-from trialtop.sources.docker import Engine, Listed, container_name
+from trialtop.sandboxes.docker.engine import Engine, Listed, container_name
 from trialtop.sources.owners import Owner, Owners
 
 MOST_MEASURED = 16  # each costs a request

@@ -1,0 +1,1 @@
+"""The machine that trialtop runs on: its gauges and processes."""

@@ -1,0 +1,1 @@
+"""Those who serve models: OpenRouter's API."""
