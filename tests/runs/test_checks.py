@@ -12,11 +12,11 @@ from trialtop.core.launch import RunRequest, Severity
 from trialtop.core.machine import Disk, Host
 from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import ModelHost, Settings
+from trialtop.harbor.install import find_harbor
 from trialtop.host.gauges import HostSampler
 from trialtop.runs import checks
 from trialtop.runs.checks import account, arguments, docker, install, machine, models, tasks
 from trialtop.runs.plan import plan_run
-from trialtop.sources.harbor import find_harbor
 
 BLOCKER, WARNING, NOTE = Severity.BLOCKER, Severity.WARNING, Severity.NOTE
 SETTINGS = Settings(hosts={"dw": ModelHost("http://127.0.0.1:9/v1", "DW_KEY")})

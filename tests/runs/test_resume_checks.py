@@ -2,7 +2,7 @@ from trialtop.core.files import decode
 from trialtop.core.job import Job, JobState
 from trialtop.core.record import LaunchRecord
 from trialtop.core.settings import ModelHost
-from trialtop.runs.harbor_process import arm_environment
+from trialtop.harbor.process import arm_environment
 from trialtop.runs.resume_checks import SavedConfig, inferred_member
 
 

@@ -11,8 +11,8 @@ from trialtop.core.guard_fields import guard_texts
 from trialtop.core.settings import Settings
 from trialtop.core.settings_file import flattened, load_settings, settings_path, written_settings
 from trialtop.core.text import safe_line
+from trialtop.harbor.secrets import hide_secrets
 from trialtop.sources.remembered import recall
-from trialtop.sources.secrets import hide_secrets
 
 
 @click.command()

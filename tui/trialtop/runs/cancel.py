@@ -8,9 +8,9 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.machine import Freed, Junk
 from trialtop.core.settings import Scoring
+from trialtop.harbor import process as harbor_process
 from trialtop.host.processes import alive
 from trialtop.model.supervision import ProcessId
-from trialtop.runs import harbor_process
 from trialtop.runs.control import order
 from trialtop.runs.leftovers import tidy_up
 from trialtop.runs.store import locked_if_there

@@ -20,19 +20,20 @@ from trialtop.core.record import LaunchRecord, Replaced
 from trialtop.core.run_spec import parse_args
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Cause
+from trialtop.harbor import process as harbor_process
+from trialtop.harbor.output import asked_variables, asks_something, read_output, why_it_left
+from trialtop.harbor.plugin.pipe import wake
+from trialtop.harbor.variables import saved_variables
 from trialtop.host.processes import alive, environment_of, identify
 from trialtop.model.supervision import Begin, Control, GateReport, RunStatus, Spec
-from trialtop.runs import archive, harbor_process
-from trialtop.runs.harbor_output import asked_variables, asks_something, read_output, why_it_left
+from trialtop.runs import archive
 from trialtop.runs.journal import Journal
 from trialtop.runs.leftovers import stop_spending, tidy_up
 from trialtop.runs.store import locked_if_there, replace_file
-from trialtop.runs.wake import wake
 from trialtop.sandboxes.docker.engine import Engine
 from trialtop.sources.job import JobReader
 from trialtop.sources.record import FILE_OF
 from trialtop.sources.state import load
-from trialtop.sources.variables import saved_variables
 
 COOLING_SECONDS = 10.0  # before a retry that would meet the provider's fault again at once; grows with each retry
 GUARD_PATIENCE = 300.0  # nobody is there to force a guard's cancel

@@ -20,17 +20,17 @@ from trialtop.core.locations import make_state_dir
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import HarborArgs, parse_args
 from trialtop.core.settings_file import load_settings
+from trialtop.harbor.job_config import with_config
+from trialtop.harbor.plugin.pipe import PIPE
+from trialtop.harbor.process import PLUGINS
+from trialtop.harbor.secrets import hide_secrets
+from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
 from trialtop.host.processes import alive, identify
 from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec, Status
-from trialtop.runs.harbor_process import PLUGINS
 from trialtop.runs.on_event import require_runnable
 from trialtop.runs.store import RESERVE, locked, save
-from trialtop.runs.wake import PIPE
-from trialtop.sources.job_config import with_config
 from trialtop.sources.presence import STILLBORN_SECONDS, look_again, presence
-from trialtop.sources.secrets import hide_secrets
 from trialtop.sources.state import all_launches, launches_dir, link_of, make_links_dir
-from trialtop.sources.variables import ENV_DEFAULTS, env_files, harbor_variables
 
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet")
 

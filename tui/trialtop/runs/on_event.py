@@ -14,7 +14,7 @@ import msgspec
 from trialtop.core import units
 from trialtop.core.errors import BadInput
 from trialtop.core.job import Job, job_status
-from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE
+from trialtop.harbor.plugin.pipe import LAUNCH_VARIABLE, MEMBER_VARIABLE
 
 LONGEST = 600.0  # seconds
 

@@ -12,11 +12,11 @@ from trialtop.core.guard_fields import GUARD_FIELDS
 from trialtop.core.launch import Plan, PlannedJob, RunRequest
 from trialtop.core.run_spec import NUMBER_FLAGS, HarborArgs, parse_args
 from trialtop.core.settings import Settings
+from trialtop.harbor.install import find_harbor
+from trialtop.harbor.job_config import local_tasks, planned_trials, remote_config, with_config
+from trialtop.harbor.process import with_gate
+from trialtop.harbor.secrets import hide_secrets, refer_to_secrets
 from trialtop.runs.grid import OPENROUTER, plan_grid
-from trialtop.runs.harbor_process import with_gate
-from trialtop.sources.harbor import find_harbor
-from trialtop.sources.job_config import local_tasks, planned_trials, remote_config, with_config
-from trialtop.sources.secrets import hide_secrets, refer_to_secrets
 
 MAX_NAME_BYTES = 200
 _STARTS_NO_JOB = ("--help", "--dry-run", "--print-config", "--init", "--launch", "--server")

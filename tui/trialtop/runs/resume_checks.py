@@ -15,11 +15,11 @@ from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import ModelHost
 from trialtop.core.text import safe_line
+from trialtop.harbor.install import harbor_version, release_of
+from trialtop.harbor.variables import saved_variables
 from trialtop.model.supervision import Member
 from trialtop.runs.grid import AMBIENT_KEYS, HOST_KEY
-from trialtop.sources.harbor import harbor_version, release_of
 from trialtop.sources.presence import presence
-from trialtop.sources.variables import saved_variables
 
 FOLLOWS_MOVED_JOBS = (0, 26)  # an older Harbor goes to the folder that the job's config names
 

@@ -11,8 +11,8 @@ import msgspec
 
 from trialtop.core.errors import Refusal
 from trialtop.core.record import Stored
+from trialtop.harbor.plugin.pipe import wake
 from trialtop.model.supervision import Control
-from trialtop.runs.wake import wake
 from trialtop.sources.state import FILE_OF, load
 
 RESERVE = "reserve"  # room that is given up when the disk fills, which is when guards and a cancel are needed most

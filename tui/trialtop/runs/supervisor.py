@@ -19,6 +19,7 @@ from trialtop.analysis.holds import Streak, cap_reached, strictest
 from trialtop.core.job import Job
 from trialtop.core.text import safe, safe_line
 from trialtop.core.trial import OUTCOMES
+from trialtop.harbor.plugin.pipe import PIPE, wake
 from trialtop.host.processes import identify
 from trialtop.model.supervision import Begin, Control
 from trialtop.runs import on_event
@@ -27,7 +28,6 @@ from trialtop.runs.job_run import JobRun
 from trialtop.runs.machine_guard import MachineGuard, MachineWatch
 from trialtop.runs.spending import Spending
 from trialtop.runs.store import RESERVE, amend, save
-from trialtop.runs.wake import PIPE, wake
 from trialtop.sources.state import FILE_OF, LaunchState, load, read_launch
 
 IDLE_SECONDS = 2.0  # between looks when nothing calls; the gate and every command do call

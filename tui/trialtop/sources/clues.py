@@ -7,12 +7,12 @@ from trialtop.core.files import read_text
 from trialtop.core.record import Mark
 from trialtop.core.text import safe
 from trialtop.core.trial import Trial
+from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_lines, place_of
+from trialtop.harbor.schema import ExceptionInfo, TrialResult
 from trialtop.sources.agents.transcript import Transcript
-from trialtop.sources.exceptions import TAIL, exception_text, exit_status, last_lines, place_of
 from trialtop.sources.failed_calls import failed_call
 from trialtop.sources.notes import Notes
 from trialtop.sources.record import FILE_OF
-from trialtop.sources.schema import ExceptionInfo, TrialResult
 
 _TEST_RESULT = re.compile(
     r"\b\d+ (?:passed|failed|passing|failing)\b|^Ran [1-9]|^(?:not )?ok \d|^FAILED ", re.MULTILINE

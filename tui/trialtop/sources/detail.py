@@ -10,11 +10,11 @@ from trialtop.core.files import json_or_none, moment, names_in, read_text
 from trialtop.core.record import LaunchRecord, Mark
 from trialtop.core.text import safe, safe_line
 from trialtop.core.trial import Phase, TrialDetail
+from trialtop.harbor.schema import Shape, TrialConfig, TrialResult
+from trialtop.harbor.tasks import task_folder
 from trialtop.sources.agents.transcript import Wanted, clip
 from trialtop.sources.logs import TrialLog, step_folders
 from trialtop.sources.record import FILE_OF, RecordTail
-from trialtop.sources.schema import Shape, TrialConfig, TrialResult
-from trialtop.sources.tasks import task_folder
 
 TAIL = 100_000
 MAX_TESTS = 200

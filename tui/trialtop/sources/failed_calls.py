@@ -6,15 +6,15 @@ from trialtop.analysis.causes import Clue, Place
 from trialtop.core.files import moment, names_in, read_text
 from trialtop.core.record import Call
 from trialtop.core.trial import Trial
+from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_lines
+from trialtop.harbor.schema import ExceptionInfo, StepResult
 from trialtop.sources.agents import LOGS
 from trialtop.sources.agents.plain import Plain
 from trialtop.sources.agents.transcript import Transcript, Wanted
-from trialtop.sources.exceptions import TAIL, exception_text, exit_status, last_lines
 from trialtop.sources.follow import Follower
 from trialtop.sources.logs import plain_log
 from trialtop.sources.notes import Notes
 from trialtop.sources.record import FILE_OF
-from trialtop.sources.schema import ExceptionInfo, StepResult
 
 RETRY_ROUND = 12.0  # seconds that terminus-2 spends on the three tries behind one line of its log
 

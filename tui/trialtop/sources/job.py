@@ -16,13 +16,13 @@ from trialtop.core.settings import Scoring
 from trialtop.core.text import safe, safe_line, safe_name
 from trialtop.core.trial import Trial
 from trialtop.core.usage import total_usage
+from trialtop.harbor.saved_args import rerun_args
+from trialtop.harbor.schema import JobConfig, JobLock, JobResult
 from trialtop.sources.follow import LogSource
 from trialtop.sources.notes import JobNotes
 from trialtop.sources.presence import presence
 from trialtop.sources.record import FILE_OF
-from trialtop.sources.rerun import rerun_args
 from trialtop.sources.roster import Roster
-from trialtop.sources.schema import JobConfig, JobLock, JobResult
 from trialtop.sources.trial_folders import TrialFolders
 
 

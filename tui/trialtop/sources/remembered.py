@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from trialtop.core.launch import RunRequest
 from trialtop.core.locations import make_state_dir, state_dir
 from trialtop.core.record import Stored
-from trialtop.sources.secrets import hide_secrets, refer_to_secrets
+from trialtop.harbor.secrets import hide_secrets, refer_to_secrets
 
 FILE_NAME = "remembered.json"
 MAX_SEEN = 1000

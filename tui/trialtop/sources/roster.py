@@ -11,7 +11,7 @@ from trialtop.core.text import safe_name
 from trialtop.core.trial import Arm, State, Trial
 from trialtop.core.units import UNKNOWN
 from trialtop.core.usage import count
-from trialtop.sources.schema import AgentConfig, JobConfig, JobResult, TrialConfig, TrialResult
+from trialtop.harbor.schema import AgentConfig, JobConfig, JobResult, TrialConfig, TrialResult
 
 type ArmKey = tuple[str, str | None, str | None, str | None]  # agent, model, dataset, pin
 type Slot = tuple[str, ArmKey]  # a task of an arm; each attempt fills it once

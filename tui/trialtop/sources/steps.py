@@ -10,12 +10,12 @@ from trialtop.core.files import json_or_none, stamp
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Step, Steps
 from trialtop.core.text import safe, safe_line
+from trialtop.harbor.schema import TrialConfig
 from trialtop.sources.agents import LOG_OF_AGENT
 from trialtop.sources.agents.plain import Plain
 from trialtop.sources.agents.transcript import EMPTY, Transcript, Wanted
 from trialtop.sources.follow import Follower, LogSource
 from trialtop.sources.logs import TrialLog
-from trialtop.sources.schema import TrialConfig
 
 _TERMINUS_HEADING = re.compile(r"^(?:New Terminal Output|Current Terminal Screen):\n", re.MULTILINE)
 

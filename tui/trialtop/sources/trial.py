@@ -22,12 +22,12 @@ from trialtop.core.usage import (
     total_usage,
     usage_of,
 )
+from trialtop.harbor.schema import AgentResult, TrialResult
 from trialtop.sources.agents import LOG_OF_AGENT
 from trialtop.sources.agents.transcript import EMPTY, Transcript, Wanted
 from trialtop.sources.clues import gather_clues
 from trialtop.sources.logs import TrialLog
 from trialtop.sources.notes import Notes
-from trialtop.sources.schema import AgentResult, TrialResult
 
 # What custom agents call these in their metadata.
 _STEP_KEYS = ("steps", "n_steps", "num_steps", "n_episodes", "episodes", "turns", "n_turns", "num_turns")

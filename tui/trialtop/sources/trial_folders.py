@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from trialtop.core.files import MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Trial
+from trialtop.harbor.schema import TrialResult
 from trialtop.sources.folders import is_trial
 from trialtop.sources.follow import LogSource
 from trialtop.sources.notes import NO_NOTES, RECENT, JobNotes
 from trialtop.sources.roster import Roster, Slot
-from trialtop.sources.schema import TrialResult
 from trialtop.sources.trial import finished_trial
 from trialtop.sources.unfinished import UnfinishedTrial
 

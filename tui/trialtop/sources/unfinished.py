@@ -12,12 +12,12 @@ from trialtop.core.step import Step
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import Arm, Phase, State, Trial
 from trialtop.core.usage import NO_USAGE, Usage
+from trialtop.harbor.schema import TrialConfig
+from trialtop.harbor.tasks import phase_limits, task_folder
 from trialtop.sources.agents.transcript import Transcript, Wanted
 from trialtop.sources.follow import LogSource
 from trialtop.sources.logs import TrialLog
 from trialtop.sources.notes import Notes
-from trialtop.sources.schema import TrialConfig
-from trialtop.sources.tasks import phase_limits, task_folder
 from trialtop.sources.trial import trial_usage
 
 RECENT_STEPS = 50

@@ -12,11 +12,11 @@ from trialtop.core.launch import Finding, Plan
 from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
+from trialtop.harbor.job_config import with_config
+from trialtop.harbor.variables import harbor_variables
 from trialtop.runs.checks import account, arguments, docker, install, machine, models, tasks
 from trialtop.runs.checks.cost_cap import check_cap
 from trialtop.runs.checks.findings import Findings, note
-from trialtop.sources.job_config import with_config
-from trialtop.sources.variables import harbor_variables
 
 DEADLINE_SECONDS = 2.3
 

@@ -7,10 +7,10 @@ from trialtop.core.launch import Finding
 from trialtop.core.provider import Account, is_free
 from trialtop.core.run_spec import HarborArgs
 from trialtop.core.units import money, plural
+from trialtop.harbor.job_config import planned_trials
 from trialtop.providers.openrouter import BadKey, api_key, read_account
 from trialtop.runs.checks.findings import Findings, note, ok, problem
 from trialtop.runs.grid import OPENROUTER
-from trialtop.sources.job_config import planned_trials
 
 EXPORT_KEY = "read -rs OPENROUTER_API_KEY && export OPENROUTER_API_KEY"
 BUY_CREDIT = "Add credit at https://openrouter.ai/settings/credits"

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from trialtop.core.launch import Plan
 from trialtop.core.run_spec import HarborArgs
 from trialtop.core.text import MASK
+from trialtop.harbor.job_config import with_config
+from trialtop.harbor.secrets import hide_secrets
 from trialtop.runs.checks.findings import Findings, blocker, note, problem
-from trialtop.sources.job_config import with_config
-from trialtop.sources.secrets import hide_secrets
 
 NEEDS_MODEL = ("terminus-2", "mini-swe-agent", "codex", "gemini-cli", "opencode")
 STEP_BUDGETS = ("max_turns", "max_episodes", "episodes")

@@ -8,8 +8,8 @@ from pathlib import Path
 from trialtop.core.errors import Refusal
 from trialtop.core.run_spec import HarborArgs
 from trialtop.core.settings_file import nearest
+from trialtop.harbor import install as installed
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
-from trialtop.sources import harbor as installed
 
 INSTALL = "uv tool install --force 'harbor>=0.20,<0.27'"
 # Any one entry will do: variables joined by +, or a file.

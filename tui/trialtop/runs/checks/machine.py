@@ -16,11 +16,11 @@ from trialtop.core.files import MIB, read_text
 from trialtop.core.machine import DISK_HEADROOM, Host
 from trialtop.core.run_spec import HarborArgs
 from trialtop.core.units import plural, size
+from trialtop.harbor.job_config import chosen_tasks, local_tasks
 from trialtop.host.gauges import HostSampler
 from trialtop.runs.checks.docker import ask
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.sandboxes.docker.engine import Engine
-from trialtop.sources.job_config import chosen_tasks, local_tasks
 
 USUAL_TASK_MIB = 2048
 LOG_HEADROOM = 10**9

@@ -11,11 +11,11 @@ from trialtop.core.provider import ListedModel, is_free
 from trialtop.core.run_spec import HarborArgs
 from trialtop.core.settings import Settings
 from trialtop.core.settings_file import nearest
+from trialtop.harbor.install import harbor_version, model_providers
 from trialtop.providers.openrouter import NotListed, list_endpoints, list_models
 from trialtop.runs.checks.account import has_own_route, openrouter_models
 from trialtop.runs.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.runs.grid import AUTO, OPENROUTER
-from trialtop.sources.harbor import harbor_version, model_providers
 
 LITELLM_AGENTS = ("terminus-2", "mini-swe-agent")
 TOOL_AGENTS = ("mini-swe-agent", "claude-code", "codex", "opencode", "goose", "qwen-coder")

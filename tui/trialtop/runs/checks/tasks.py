@@ -8,9 +8,9 @@ from pathlib import Path
 from trialtop.core.files import names_in
 from trialtop.core.run_spec import HarborArgs
 from trialtop.core.settings_file import nearest
+from trialtop.harbor.install import dataset_tasks
+from trialtop.harbor.job_config import chosen_tasks, is_one_task, local_tasks, matching
 from trialtop.runs.checks.findings import Findings, blocker, note, problem
-from trialtop.sources.harbor import dataset_tasks
-from trialtop.sources.job_config import chosen_tasks, is_one_task, local_tasks, matching
 
 
 def check_local(args: HarborArgs) -> Findings:

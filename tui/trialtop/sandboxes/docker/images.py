@@ -7,9 +7,9 @@ from typing import Any
 
 from trialtop.core.errors import Refusal
 from trialtop.core.files import MIB, json_or_none, read_text
+from trialtop.harbor.schema import JobLock
+from trialtop.harbor.tasks import task_folder
 from trialtop.sandboxes.docker.engine import Engine, Listed, uses_containerd
-from trialtop.sources.schema import JobLock
-from trialtop.sources.tasks import task_folder
 
 PUBLIC_TASK_IMAGES = "alexgshaw/"  # Terminal-Bench's, which Harbor itself treats as a cache
 

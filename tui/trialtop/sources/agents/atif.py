@@ -9,8 +9,8 @@ from msgspec import Raw, field
 from trialtop.core.files import Unreadable, decode, moment
 from trialtop.core.step import Step
 from trialtop.core.usage import NO_USAGE, Usage, count, fuller_usage, sum_known, usage_of
+from trialtop.harbor.schema import Shape
 from trialtop.sources.agents.transcript import Document, Transcript, Wanted, command_text, content_text, join, newest
-from trialtop.sources.schema import Shape
 
 # Text stays `Raw` until its step is shown, so that counting 10,000 trajectories decodes none of it.
 _NULL = Raw(b"null")

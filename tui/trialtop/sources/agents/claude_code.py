@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from trialtop.core.files import moment
 from trialtop.core.usage import CostBasis, amount
+from trialtop.harbor.schema import Shape
 from trialtop.sources.agents.replies import ApiUsage, Message, take_message
 from trialtop.sources.agents.transcript import Stream, content_text
-from trialtop.sources.schema import Shape
 
 _LOOK_BACK = 500  # steps between a call and its result: those of a subagent
 

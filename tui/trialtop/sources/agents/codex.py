@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import field
 
 from trialtop.core.usage import total_usage, usage_of
+from trialtop.harbor.schema import Shape
 from trialtop.sources.agents.transcript import Stream, Wanted
-from trialtop.sources.schema import Shape
 
 
 class Change(Shape):

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from trialtop.core.files import moment
 from trialtop.core.step import Step
 from trialtop.core.usage import NO_USAGE, usage_of
+from trialtop.harbor.schema import Shape
 from trialtop.sources.agents.transcript import Stream, command_text, content_text, join
-from trialtop.sources.schema import Shape
 
 
 class Thought(Shape):

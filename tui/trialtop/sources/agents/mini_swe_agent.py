@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from trialtop.core.files import decode, plausible_time
 from trialtop.core.step import Step
 from trialtop.core.usage import NO_USAGE, CostBasis, Usage, amount, total_usage
+from trialtop.harbor.schema import Shape
 from trialtop.sources.agents.replies import ApiUsage
 from trialtop.sources.agents.transcript import Document, Transcript, Wanted, clip, content_text, join, newest
-from trialtop.sources.schema import Shape
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _CALL_FAILED = re.compile(r"^(?!Submitted)\w+ .{0,40}litellm\.|^(?:OpenRouter|API|RateLimit|Authentication)\w*Error")

@@ -6,8 +6,8 @@ from msgspec import field
 
 from trialtop.core.files import plausible_time
 from trialtop.core.usage import CostBasis, usage_of
+from trialtop.harbor.schema import Shape
 from trialtop.sources.agents.transcript import Stream, content_text
-from trialtop.sources.schema import Shape
 
 
 class Cache(Shape):

@@ -4,8 +4,8 @@ from glob import glob
 from typing import Any
 
 from trialtop.core.usage import Usage, usage_of
+from trialtop.harbor.schema import Shape
 from trialtop.sources.agents.transcript import Stream
-from trialtop.sources.schema import Shape
 
 
 class TokenDetails(Shape):

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from trialtop.core.launch import Finding, Plan, RunRequest, Severity
 from trialtop.core.run_spec import parse_args
 from trialtop.core.text import safe
+from trialtop.harbor.job_config import planned_trials, with_config
 from trialtop.report.projection import projection
 from trialtop.runs.checks import check_plan
 from trialtop.runs.launch import start
 from trialtop.runs.plan import command_line, plan_run
-from trialtop.sources.job_config import planned_trials, with_config
 from trialtop.sources.remembered import remember
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page

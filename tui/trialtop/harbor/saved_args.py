@@ -4,7 +4,7 @@ import re
 
 from trialtop.core.run_spec import args_of_config
 from trialtop.core.text import MASK, safe
-from trialtop.sources.secrets import hide_secrets
+from trialtop.harbor.secrets import hide_secrets
 
 _SECRET_FIELD = re.compile(r"key(?!_?name)|secret|token(?!s|iz)|passw|credential|auth|header|cookie", re.IGNORECASE)
 

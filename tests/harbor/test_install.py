@@ -2,7 +2,7 @@ import pytest
 
 from tests.lab.account import BIN
 from trialtop.core.errors import Refusal
-from trialtop.sources import harbor
+from trialtop.harbor import install as harbor
 
 
 def script(path, text):

@@ -10,7 +10,7 @@ from msgspec import ValidationError, convert, field
 from trialtop.core.files import MIB, modified, read_text
 from trialtop.core.locations import harbor_cache
 from trialtop.core.trial import Phase
-from trialtop.sources.schema import Shape, TaskConfig, TrialConfig
+from trialtop.harbor.schema import Shape, TaskConfig, TrialConfig
 
 SETUP_TIMEOUT = 360.0
 

@@ -1,6 +1,6 @@
 import pytest
 
-from trialtop.sources.secrets import hide_secrets
+from trialtop.harbor.secrets import hide_secrets
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import re
 
 from trialtop.analysis.causes import Place
-from trialtop.sources.schema import ExceptionInfo, StepResult, TrialResult
+from trialtop.harbor.schema import ExceptionInfo, StepResult, TrialResult
 
 TAIL = 16_000
 _ERROR_EVENT = re.compile(r'"type": ?"(?:error|turn\.failed|\w+_error)"|litellm\.\w+Error|"result":"API Error')

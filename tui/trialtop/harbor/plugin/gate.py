@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trialtop.runs.gate_ledger import CURRENT_TRIAL, Ledger, append_line
-from trialtop.runs.wake import LAUNCH_VARIABLE, MEMBER_VARIABLE, wake
+from trialtop.harbor.plugin.ledger import CURRENT_TRIAL, Ledger, append_line
+from trialtop.harbor.plugin.pipe import LAUNCH_VARIABLE, MEMBER_VARIABLE, wake
 
 PATIENCE = 60.0  # how long a trial waits for the guards to look before it goes without them
 RESTART_SECONDS = 5.0

@@ -2,7 +2,7 @@ import traceback
 
 import pytest
 
-from trialtop.runs.harbor_output import asks_something, why_it_left
+from trialtop.harbor.output import asks_something, why_it_left
 
 
 def raised(error):
