@@ -12,7 +12,7 @@ from tests.lab.docker_engine import LabEngine
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
 from trialtop.host.processes import harbor_processes
-from trialtop.sources import presence
+from trialtop.jobs import liveness as presence
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -23,7 +23,7 @@ from tests.benchmarks.measuring import (
 from tests.benchmarks.peers import BARE_TEXTUAL, PLAIN_JSON, HarborView
 from tests.terminal import TRIALTOP
 from trialtop.core.settings import Scoring
-from trialtop.sources.job import JobReader
+from trialtop.jobs.job import JobReader
 
 VIEW = "`harbor view`"
 

@@ -7,7 +7,7 @@ import pytest
 from tests.lab.account import BIN
 from tests.lab.waiting import wait_until
 from trialtop.core.settings import Scoring
-from trialtop.sources.job import JobReader
+from trialtop.jobs.job import JobReader
 
 
 def test_status(lab, recorded):

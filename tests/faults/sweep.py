@@ -7,7 +7,7 @@ import psutil
 from tests.lab.account import own_processes
 from tests.lab.waiting import wait_until
 from trialtop.core.settings import Scoring
-from trialtop.sources.job import read_job
+from trialtop.jobs.job import read_job
 
 
 class Sweep:

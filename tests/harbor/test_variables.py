@@ -3,7 +3,7 @@ from pathlib import Path
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import parse_args
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables, saved_variables
-from trialtop.model.supervision import Member
+from trialtop.jobs.launch_files import Member
 
 
 def test_a_resume_gets_the_variables_that_the_run_had(tmp_path, monkeypatch):

@@ -12,10 +12,10 @@ from trialtop.core.record import Event, HostSample, LaunchRecord
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Cause
 from trialtop.core.usage import CostBasis, Usage
+from trialtop.jobs.job import read_job
 from trialtop.report.formats import FORMATS, render
 from trialtop.report.summary import summary
 from trialtop.report.text import lines
-from trialtop.sources.job import read_job
 
 
 def data(made):

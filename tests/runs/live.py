@@ -10,11 +10,11 @@ from trialtop.core.launch import Guards, RunRequest
 from trialtop.core.record import Event
 from trialtop.core.settings import Scoring, Settings
 from trialtop.host.processes import alive
+from trialtop.jobs.job import read_job
+from trialtop.jobs.record import read_records
+from trialtop.jobs.state import latest_launch
 from trialtop.runs.launch import start
 from trialtop.runs.plan import plan_run
-from trialtop.sources.job import read_job
-from trialtop.sources.record import read_records
-from trialtop.sources.state import latest_launch
 
 
 def plan(args, harbor=None, **guards):

@@ -14,11 +14,11 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import JobState
 from trialtop.core.settings_file import settings_path
 from trialtop.host.processes import identify
+from trialtop.jobs.liveness import live_jobs, presence, unseen_harbors
+from trialtop.jobs.state import latest_launch
+from trialtop.jobs.store import save
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel, force_stop
-from trialtop.runs.store import save
-from trialtop.sources.presence import live_jobs, presence, unseen_harbors
-from trialtop.sources.state import latest_launch
 
 DEAF_PLUGIN = """
 import signal

@@ -8,8 +8,8 @@ from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
 from trialtop.core.trial import Cause
 from trialtop.host.processes import alive
+from trialtop.jobs.state import latest_launch
 from trialtop.runs import control
-from trialtop.sources.state import latest_launch
 
 
 def test_pause_limit_and_stop_hold_through_the_death_of_the_supervisor(lab, any_harbor):

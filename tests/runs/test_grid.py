@@ -10,12 +10,12 @@ from trialtop.core.job import JobState
 from trialtop.core.launch import Guards, RunRequest
 from trialtop.core.record import Call
 from trialtop.core.settings import ModelHost, Settings
+from trialtop.jobs.record import read_records
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel
 from trialtop.runs.launch import start
 from trialtop.runs.plan import plan_run
 from trialtop.runs.resume import plan_resume, resume
-from trialtop.sources.record import read_records
 
 KEY_TELLER = """
 import os, lab_plugin

@@ -10,12 +10,12 @@ from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import Settings
 from trialtop.core.trial import Arm, State, Trial
 from trialtop.core.usage import CostBasis, Usage
+from trialtop.jobs.state import latest_launch
 from trialtop.runs import control
 from trialtop.runs.checks.cost_cap import check_cap
 from trialtop.runs.on_event import require_runnable, run_command
 from trialtop.runs.resume import plan_resume, resume
 from trialtop.runs.spending import Spending
-from trialtop.sources.state import latest_launch
 
 SILENT_AGENT = """
 import lab_plugin

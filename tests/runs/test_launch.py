@@ -15,12 +15,12 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import JobState
 from trialtop.core.launch import RunRequest
 from trialtop.core.settings import Settings
+from trialtop.jobs.folders import find_job
+from trialtop.jobs.liveness import live_jobs, presence
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel
 from trialtop.runs.launch import start
 from trialtop.runs.plan import plan_run
-from trialtop.sources.folders import find_job
-from trialtop.sources.presence import live_jobs, presence
 
 
 def wanting_a_variable(lab, monkeypatch):

@@ -14,10 +14,10 @@ from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
 from trialtop.core.settings import Settings
 from trialtop.core.trial import State
+from trialtop.jobs.state import latest_launch
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel
 from trialtop.runs.resume import NothingToRun, plan_resume, resume
-from trialtop.sources.state import latest_launch
 
 
 def first_calls(lab):

@@ -13,7 +13,7 @@ from trialtop.cli.common import has_terminal, jobs_dir_option, note, scoring_opt
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
 from trialtop.core.text import safe_line
-from trialtop.sources.folders import find_job, is_job
+from trialtop.jobs.folders import find_job, is_job
 
 
 @click.command()

@@ -13,10 +13,10 @@ from trialtop.core import guard_fields
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.settings import Settings
 from trialtop.core.settings_file import load_settings
+from trialtop.jobs.folders import find_job
+from trialtop.jobs.liveness import presence
 from trialtop.runs import cancel as cancelling
 from trialtop.runs import control
-from trialtop.sources.folders import find_job
-from trialtop.sources.presence import presence
 
 PATIENCE = 90.0  # Harbor can take a minute to stop its containers
 

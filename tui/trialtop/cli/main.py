@@ -72,7 +72,7 @@ class Commands(click.Group):
 
 def _names_jobs(args: list[str]) -> bool:
     from trialtop.core.settings_file import load_settings
-    from trialtop.sources.folders import list_jobs
+    from trialtop.jobs.folders import list_jobs
 
     if os.path.exists(args[0]) or any(word.startswith("--jobs-dir") for word in args):
         return True

@@ -12,14 +12,14 @@ from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, not
 from trialtop.core.errors import BadInput
 from trialtop.core.job import Job
 from trialtop.core.settings import Scoring
+from trialtop.jobs.folders import find_job, grid_of
+from trialtop.jobs.job import read_job
+from trialtop.jobs.leaks import QUICK_SEARCH
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Report
 from trialtop.report.formats import FORMATS, SUFFIX_OF, render, write
 from trialtop.report.ledger import ledger as ledger_report
 from trialtop.report.summary import summary
-from trialtop.sources.folders import find_job, grid_of
-from trialtop.sources.job import read_job
-from trialtop.sources.leaks import QUICK_SEARCH
 
 jobs_argument = click.argument("jobs", nargs=-1, metavar="JOB...", shell_complete=complete_job)
 

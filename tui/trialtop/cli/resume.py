@@ -21,10 +21,10 @@ from trialtop.core.guard_fields import parse_guards
 from trialtop.core.job import JobState
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
+from trialtop.jobs.folders import find_job
+from trialtop.jobs.liveness import presence
 from trialtop.runs import control
 from trialtop.runs import resume as resuming
-from trialtop.sources.folders import find_job
-from trialtop.sources.presence import presence
 
 ACCEPT_SECONDS = 120.0
 

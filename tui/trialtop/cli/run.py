@@ -14,6 +14,7 @@ from trialtop.core.guard_fields import parse_guards
 from trialtop.core.job import JobState
 from trialtop.core.launch import Finding, RunRequest, Severity
 from trialtop.core.settings_file import load_settings
+from trialtop.jobs.liveness import presence
 from trialtop.runs.checks import check_plan
 from trialtop.runs.control import answer
 from trialtop.runs.demo import demo_request
@@ -21,7 +22,6 @@ from trialtop.runs.grid import host_model_pairs
 from trialtop.runs.launch import start
 from trialtop.runs.on_event import require_runnable
 from trialtop.runs.plan import command_line, plan_run
-from trialtop.sources.presence import presence
 
 EARLY_EXIT_SECONDS = 3.0  # long enough to hear of a flag that Harbor does not know
 

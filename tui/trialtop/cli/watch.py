@@ -19,9 +19,9 @@ from trialtop.core.step import Step
 from trialtop.core.text import safe_line
 from trialtop.core.units import money, tokens
 from trialtop.core.usage import CostBasis
-from trialtop.sources.folders import find_job, find_trial, is_job, is_trial, list_jobs
-from trialtop.sources.job import JobReader, read_job
-from trialtop.sources.presence import presence
+from trialtop.jobs.folders import find_job, find_trial, is_job, is_trial, list_jobs
+from trialtop.jobs.job import JobReader, read_job
+from trialtop.jobs.liveness import presence
 
 POLL = 0.25
 _COST_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "about ", CostBasis.FLOOR: "at least "}
@@ -116,8 +116,8 @@ def tail(trial: str, follow: bool, jobs_dir: Path) -> None:
       trialtop tail regex-log
       trialtop tail jobs/tb2/regex-log__a1B2c3D --no-follow
     """
+    from trialtop.jobs.steps import StepFeed, agent_of
     from trialtop.sandboxes.docker.engine import Engine
-    from trialtop.sources.steps import StepFeed, agent_of
 
     folder = find_trial(trial, jobs_dir)
 

@@ -13,9 +13,9 @@ import msgspec
 from trialtop.core.run_spec import parse_args
 from trialtop.harbor.plugin.pipe import LAUNCH_VARIABLE, MEMBER_VARIABLE
 from trialtop.host.processes import alive, ignores_sigint
-from trialtop.model.supervision import Interrupt, Member, ProcessId
-from trialtop.runs.store import locked, replace_file, with_reserve
-from trialtop.sources.state import interrupt_file, load, make_links_dir
+from trialtop.jobs.launch_files import Interrupt, Member, ProcessId
+from trialtop.jobs.state import interrupt_file, load, make_links_dir
+from trialtop.jobs.store import locked, replace_file, with_reserve
 
 GATE = "trialtop.harbor.plugin.gate:Gate"
 PLUGINS = "plugins"  # in a launch's folder: holds a link to this package, and so nothing else of our environment

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trialtop.core.errors import BadInput
 from trialtop.core.run_spec import HarborArgs
-from trialtop.model.supervision import Member
+from trialtop.jobs.launch_files import Member
 
 ENV_DEFAULTS = (".env.local",)
 

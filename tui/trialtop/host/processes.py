@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from trialtop.model.supervision import ProcessId
+from trialtop.jobs.launch_files import ProcessId
 
 _RUNS_TRIALS = re.compile(
     rb"(run|exec|analyze|check|sweeps?|(jobs?|trials?|tasks?) (start|resume|regrade|debug)\S*)( |$)"

@@ -11,13 +11,13 @@ from trialtop.core.errors import BadInput
 from trialtop.core.job import Job
 from trialtop.core.trial import GLYPHS, Trial
 from trialtop.core.units import duration, money, plural
+from trialtop.jobs.leaks import QUICK_SEARCH, find_leaks
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
 from trialtop.report.document import Block, Cell, Column, Heading, Report, Sheet, Span, Table, Text, facts, say, warn
 from trialtop.report.ledger import ledger_blocks, off_pin_warnings, served
 from trialtop.report.plots import folder_of
 from trialtop.report.projection import sweep_projection
-from trialtop.sources.leaks import QUICK_SEARCH, find_leaks
 
 type Lettered = Mapping[str, ArmSummary]
 

@@ -9,10 +9,10 @@ from trialtop.core.job import Job
 from trialtop.core.record import Call
 from trialtop.core.text import safe_name
 from trialtop.core.units import UNKNOWN, money, percent, plural
+from trialtop.jobs.record import read_records
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA
 from trialtop.report.document import Block, Column, Report, Sheet, Span, say, warn, without_empty_columns
-from trialtop.sources.record import read_records
 
 _COLUMNS = (
     Column("job"),

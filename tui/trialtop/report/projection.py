@@ -13,8 +13,8 @@ from trialtop.core.run_spec import HarborArgs, parse_args
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Arm, State, Trial
 from trialtop.core.units import between, duration, money, plural
-from trialtop.sources.folders import list_jobs
-from trialtop.sources.job import read_job
+from trialtop.jobs.folders import list_jobs
+from trialtop.jobs.job import read_job
 
 _ENOUGH_TRIALS = 500
 

@@ -16,6 +16,8 @@ from trialtop.core.record import Event, HostSample
 from trialtop.core.text import safe_line
 from trialtop.core.trial import GLYPHS, State, Trial
 from trialtop.core.units import UNKNOWN, between, duration, money, plural, tokens
+from trialtop.jobs.leaks import QUICK_SEARCH, find_leaks
+from trialtop.jobs.record import read_records
 from trialtop.report import wording
 from trialtop.report.arm import arm_blocks
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, job_data, rerun_command, trial_data
@@ -37,8 +39,6 @@ from trialtop.report.document import (
 from trialtop.report.ledger import off_pin_warnings, served
 from trialtop.report.plots import folder_of, timeline
 from trialtop.report.projection import sweep_projection
-from trialtop.sources.leaks import QUICK_SEARCH, find_leaks
-from trialtop.sources.record import read_records
 
 _EVENTS_SHOWN = 12
 _WORST_FIRST = (State.ERRORED, State.LOST, State.FAILED, State.RUNNING, State.CANCELLED, State.PASSED)

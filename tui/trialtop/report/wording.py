@@ -10,7 +10,7 @@ from trialtop.core.job import Job
 from trialtop.core.text import safe_line
 from trialtop.core.trial import State
 from trialtop.core.units import UNKNOWN, money, percent, plural
-from trialtop.sources.leaks import Leaks
+from trialtop.jobs.leaks import Leaks
 
 _MOST_PROBLEMS = 5
 _SOME_TRIALS = " in the trials that record it"

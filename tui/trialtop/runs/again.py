@@ -8,7 +8,7 @@ from trialtop.core.launch import RunRequest
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import Settings
-from trialtop.sources.state import latest_launch
+from trialtop.jobs.state import latest_launch
 
 
 def request_like(job: Job, settings: Settings) -> RunRequest:

@@ -10,13 +10,13 @@ from trialtop.core.machine import Freed, Junk
 from trialtop.core.settings import Scoring
 from trialtop.harbor import process as harbor_process
 from trialtop.host.processes import alive
-from trialtop.model.supervision import ProcessId
+from trialtop.jobs.job import JobReader
+from trialtop.jobs.launch_files import ProcessId
+from trialtop.jobs.liveness import harbor_of, look_again, presence
+from trialtop.jobs.state import latest_launch
+from trialtop.jobs.store import locked_if_there
 from trialtop.runs.control import order
 from trialtop.runs.leftovers import tidy_up
-from trialtop.runs.store import locked_if_there
-from trialtop.sources.job import JobReader
-from trialtop.sources.presence import harbor_of, look_again, presence
-from trialtop.sources.state import latest_launch
 
 KILL_SECONDS = 10.0
 

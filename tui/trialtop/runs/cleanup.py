@@ -15,11 +15,11 @@ from trialtop.core.files import json_or_none
 from trialtop.core.locations import harbor_cache
 from trialtop.core.machine import Freed, Junk, Removable, compose_name
 from trialtop.core.text import safe_line
+from trialtop.jobs.liveness import live_jobs, unseen_harbors
 from trialtop.sandboxes.docker.engine import PATIENT, DockerRefused, Engine
 from trialtop.sandboxes.docker.images import PUBLIC_TASK_IMAGES, can_pull_again, names_of, task_images
 from trialtop.sandboxes.docker.leftovers import Inventory, left_by, removable_image, take_inventory
 from trialtop.sources.owners import Owners, own_trials
-from trialtop.sources.presence import live_jobs, unseen_harbors
 
 CACHED_IMAGES = (PUBLIC_TASK_IMAGES, "hb__", "sb__")  # as `harbor cache clean` has them
 

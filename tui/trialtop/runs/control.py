@@ -13,12 +13,12 @@ from trialtop.core.launch import Guards
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import nearest
 from trialtop.core.trial import State
-from trialtop.runs.journal import Journal
+from trialtop.jobs.job import read_job
+from trialtop.jobs.journal import Journal
+from trialtop.jobs.liveness import presence
+from trialtop.jobs.state import LaunchState, latest_launch
+from trialtop.jobs.store import amend
 from trialtop.runs.on_event import require_runnable
-from trialtop.runs.store import amend
-from trialtop.sources.job import read_job
-from trialtop.sources.presence import presence
-from trialtop.sources.state import LaunchState, latest_launch
 
 
 def pause(path: Path) -> None:

@@ -25,15 +25,15 @@ from trialtop.harbor.output import asked_variables, asks_something, read_output,
 from trialtop.harbor.plugin.pipe import wake
 from trialtop.harbor.variables import saved_variables
 from trialtop.host.processes import alive, environment_of, identify
-from trialtop.model.supervision import Begin, Control, GateReport, RunStatus, Spec
-from trialtop.runs import archive
-from trialtop.runs.journal import Journal
+from trialtop.jobs import archive
+from trialtop.jobs.job import JobReader
+from trialtop.jobs.journal import Journal
+from trialtop.jobs.launch_files import Begin, Control, GateReport, RunStatus, Spec
+from trialtop.jobs.record import FILE_OF
+from trialtop.jobs.state import load
+from trialtop.jobs.store import locked_if_there, replace_file
 from trialtop.runs.leftovers import stop_spending, tidy_up
-from trialtop.runs.store import locked_if_there, replace_file
 from trialtop.sandboxes.docker.engine import Engine
-from trialtop.sources.job import JobReader
-from trialtop.sources.record import FILE_OF
-from trialtop.sources.state import load
 
 COOLING_SECONDS = 10.0  # before a retry that would meet the provider's fault again at once; grows with each retry
 GUARD_PATIENCE = 300.0  # nobody is there to force a guard's cancel

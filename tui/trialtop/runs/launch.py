@@ -26,11 +26,11 @@ from trialtop.harbor.process import PLUGINS
 from trialtop.harbor.secrets import hide_secrets
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
 from trialtop.host.processes import alive, identify
-from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec, Status
+from trialtop.jobs.launch_files import Begin, Control, Member, RunStatus, Spec, Status
+from trialtop.jobs.liveness import STILLBORN_SECONDS, look_again, presence
+from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_dir
+from trialtop.jobs.store import RESERVE, locked, save
 from trialtop.runs.on_event import require_runnable
-from trialtop.runs.store import RESERVE, locked, save
-from trialtop.sources.presence import STILLBORN_SECONDS, look_again, presence
-from trialtop.sources.state import all_launches, launches_dir, link_of, make_links_dir
 
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet")
 

@@ -16,9 +16,9 @@ from trialtop.core.machine import Disk, Host, Removable
 from trialtop.core.record import HostSample, Mark
 from trialtop.core.trial import State
 from trialtop.host.gauges import HostSampler
-from trialtop.model.supervision import Member
+from trialtop.jobs.journal import Journal
+from trialtop.jobs.launch_files import Member
 from trialtop.runs.images import ImageKeeper
-from trialtop.runs.journal import Journal
 from trialtop.sandboxes.docker.engine import Engine
 from trialtop.sandboxes.docker.oom import OomWatcher
 

@@ -19,14 +19,14 @@ from trialtop.core.settings_file import nearest
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Cause, State, Trial
 from trialtop.harbor.install import find_harbor
-from trialtop.model.supervision import Begin, Control, Member, RunStatus, Spec
+from trialtop.jobs.archive import movable_folders, replacement
+from trialtop.jobs.job import read_job
+from trialtop.jobs.launch_files import Begin, Control, Member, RunStatus, Spec
+from trialtop.jobs.liveness import look_again
+from trialtop.jobs.state import LaunchState, all_launches, latest_launch
 from trialtop.runs import resume_checks as checks
-from trialtop.runs.archive import movable_folders, replacement
 from trialtop.runs.launch import claiming, hand_over
 from trialtop.runs.spending import known_cost
-from trialtop.sources.job import read_job
-from trialtop.sources.presence import look_again
-from trialtop.sources.state import LaunchState, all_launches, latest_launch
 
 
 class NothingToRun(Refusal):

@@ -17,9 +17,9 @@ from trialtop.core.settings import ModelHost
 from trialtop.core.text import safe_line
 from trialtop.harbor.install import harbor_version, release_of
 from trialtop.harbor.variables import saved_variables
-from trialtop.model.supervision import Member
+from trialtop.jobs.launch_files import Member
+from trialtop.jobs.liveness import presence
 from trialtop.runs.grid import AMBIENT_KEYS, HOST_KEY
-from trialtop.sources.presence import presence
 
 FOLLOWS_MOVED_JOBS = (0, 26)  # an older Harbor goes to the folder that the job's config names
 

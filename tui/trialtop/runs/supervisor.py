@@ -21,14 +21,14 @@ from trialtop.core.text import safe, safe_line
 from trialtop.core.trial import OUTCOMES
 from trialtop.harbor.plugin.pipe import PIPE, wake
 from trialtop.host.processes import identify
-from trialtop.model.supervision import Begin, Control
+from trialtop.jobs.launch_files import Begin, Control
+from trialtop.jobs.state import FILE_OF, LaunchState, load, read_launch
+from trialtop.jobs.store import RESERVE, amend, save
 from trialtop.runs import on_event
 from trialtop.runs.images import images_present
 from trialtop.runs.job_run import JobRun
 from trialtop.runs.machine_guard import MachineGuard, MachineWatch
 from trialtop.runs.spending import Spending
-from trialtop.runs.store import RESERVE, amend, save
-from trialtop.sources.state import FILE_OF, LaunchState, load, read_launch
 
 IDLE_SECONDS = 2.0  # between looks when nothing calls; the gate and every command do call
 HURRIED_SECONDS = 0.25  # near the cost cap, since an agent in a container spends without calling

@@ -11,10 +11,10 @@ from trialtop.core.job import JobState
 from trialtop.core.machine import compose_name, trial_of_project
 from trialtop.core.record import Replaced
 from trialtop.core.text import safe_line
+from trialtop.jobs.folders import is_job, list_jobs
+from trialtop.jobs.liveness import live_jobs, presence, unseen_harbors
+from trialtop.jobs.record import read_records
 from trialtop.sandboxes.docker.engine import PROJECT_LABEL, Listed, project_of
-from trialtop.sources.folders import is_job, list_jobs
-from trialtop.sources.presence import live_jobs, presence, unseen_harbors
-from trialtop.sources.record import read_records
 
 
 class Owner(Struct, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trialtop.core.job import Job
 from trialtop.core.record import Event
-from trialtop.sources.record import read_records
+from trialtop.jobs.record import read_records
 from trialtop.sources.remembered import recall, remember
 from trialtop.ui.views.events import while_away
 

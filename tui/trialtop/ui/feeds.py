@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from trialtop.core.job import Job, JobState
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
+from trialtop.jobs.folders import grid_of, list_jobs
+from trialtop.jobs.job import JobReader
+from trialtop.jobs.liveness import presence
+from trialtop.jobs.steps import StepFeed
 from trialtop.sandboxes.docker.engine import Engine
-from trialtop.sources.folders import grid_of, list_jobs
-from trialtop.sources.job import JobReader
-from trialtop.sources.presence import presence
-from trialtop.sources.steps import StepFeed
 
 _FIRST_LOOK, _LATER_LOOK = 0.006, 0.4  # seconds
 

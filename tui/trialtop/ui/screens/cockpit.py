@@ -9,7 +9,7 @@ from textual.widget import Widget
 from trialtop.core.job import Job, JobState
 from trialtop.core.text import safe_line
 from trialtop.core.units import plural
-from trialtop.sources.folders import list_jobs
+from trialtop.jobs.folders import list_jobs
 from trialtop.ui.absence import Absence
 from trialtop.ui.background import Poller
 from trialtop.ui.feeds import GridFeed

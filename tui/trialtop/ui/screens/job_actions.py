@@ -10,10 +10,10 @@ from trialtop.core.guard_fields import guard_texts
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
 from trialtop.core.trial import State, Trial
+from trialtop.jobs.liveness import presence
 from trialtop.runs import control
 from trialtop.runs.cancel import cancel, force_stop, may_have_orphans, require_no_container
 from trialtop.runs.resume import ResumePlan, plan_resume, resume
-from trialtop.sources.presence import presence
 from trialtop.ui.screens.question import Question
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import RunRequest
 from trialtop.core.record import Event
-from trialtop.sources.record import read_records
+from trialtop.jobs.record import read_records
 from trialtop.sources.remembered import recall
 from trialtop.ui.screens.page import Page, labels
 

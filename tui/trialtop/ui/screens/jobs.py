@@ -10,7 +10,7 @@ from trialtop.core import units
 from trialtop.core.job import Job
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Arm
-from trialtop.sources.folders import grid_of
+from trialtop.jobs.folders import grid_of
 from trialtop.ui.feeds import JobList
 from trialtop.ui.lines import Span, clip_front, matches
 from trialtop.ui.screens.job_page import JobPage

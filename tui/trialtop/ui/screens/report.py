@@ -10,6 +10,8 @@ from textual.widget import Widget
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.text import safe
+from trialtop.jobs.job import read_job
+from trialtop.jobs.liveness import presence
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Line as ReportLine
 from trialtop.report.document import Report
@@ -17,8 +19,6 @@ from trialtop.report.formats import render, save, scp_command
 from trialtop.report.ledger import ledger
 from trialtop.report.summary import summary
 from trialtop.report.text import continued, lines
-from trialtop.sources.job import read_job
-from trialtop.sources.presence import presence
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels

@@ -10,7 +10,7 @@ from textual.widget import Widget
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.trial import State, Trial, TrialDetail
-from trialtop.sources.detail import read_detail
+from trialtop.jobs.detail import read_detail
 from trialtop.ui.feeds import ChosenSteps
 from trialtop.ui.screens.page import Page, labels
 from trialtop.ui.screens.prompt import Prompt

@@ -1,0 +1,217 @@
+"""Each rule of the table, and the look-alikes that must not match, from whole trial folders."""
+
+import pytest
+
+from tests.jobs.made import finish_trial, lines, only_trial, record, start_trial, step, trajectory
+from tests.lab.account import CHECKOUT
+from trialtop.analysis.causes import RULES
+from trialtop.core.record import Call, Mark
+
+TIMEOUT = "AgentTimeoutError: Agent execution timed out after 900.0 seconds"
+WORKED = {"agent/trajectory.json": trajectory(step(), step())}
+RETRIED = "Unknown Error in LLM interaction: litellm.RateLimitError: x is temporarily rate-limited upstream.\n"
+STEPPED = "Sending keys: ['ls\\n'] min_timeout_sec: 1\nTrajectory dumped to x\n"
+MINI_RETRY = "Retrying <unknown> in 4 seconds as it raised RateLimitError: litellm.RateLimitError: Rate limit\nexceeded: free-models-per-min.\n"  # noqa: E501
+SAID = {"type": "item.completed", "item": {"type": "agent_message", "text": "Next."}}
+COLLECTION = (
+    "{}: in <module>\n    import x\nE   ModuleNotFoundError: No module named '{}'\n! 1 error during collection !\n"
+)
+
+
+def call(kind, text):
+    return {"error": f"{kind}: litellm.{kind}: OpenrouterException - {text}"}
+
+
+def compose(output):
+    error = f"RuntimeError: Docker compose command failed for x. Command: up. Stdout: {output}\n. Stderr: None. "
+    return {"error": error, "reward": None, "reached": "environment_setup"}
+
+
+def exited(output, kind="NonZeroAgentExitCodeError", status=1, **more):
+    """The command holds the task's instruction, which must never count as evidence."""
+    command = "agent --task 'Fix the rate limit (429), ENOSPC and out of memory'"
+    return {"error": f"{kind}: Command failed (exit {status}): {command}\nstdout: {output}\nstderr: None", **more}
+
+
+def setup(error):
+    return {"error": error, "reward": None, "reached": "agent_setup"}
+
+
+def verifier(error):
+    return {"error": error, "reward": None, "traceback": 'File "harbor/verifier/verifier.py"'}
+
+
+def cloud(error):
+    return {"error": error, "traceback": 'File "harbor/environments/modal.py"\nFile "modal/sandbox.py"'}
+
+
+def printed(output):
+    return {"files": {"verifier/test-stdout.txt": output}}
+
+
+def codex(*events):
+    item = {"type": "command_execution", "command": "curl x", "aggregated_output": "API Error: 429 rate limit exceeded"}
+    return {"agent/codex.txt": lines({"type": "item.completed", "item": item}, *events)}
+
+
+def mini(status, text=""):
+    messages = [{"role": "assistant", "content": "x"}, {"role": "exit", "content": text}]
+    return {"agent/mini-swe-agent.trajectory.json": {"info": {"exit_status": status}, "messages": messages}}
+
+
+CASES = [
+    ("stopped", {"error": "CancelledError", "reward": None, "marks": ["stopped"]}),
+    ("task-oom", {"marks": ["task-oom"]}),
+    ("out-of-memory", {"error": TIMEOUT, "marks": ["host-oom"]}),
+    ("out-of-memory", exited("Killed", status=137, reward=None, reached="agent_setup")),
+    ("disk-full", {"marks": ["disk-full"]}),
+    ("disk-full", exited("curl: (23) Failure writing", "NetworkConnectionError", reward=None, reached="agent_setup")),
+    ("disk-full", compose("failed to register layer: write /x: no space left on device")),
+    ("disk-full", verifier("RewardFileNotFoundError: none") | printed("tee: No space left on device\n")),
+    ("context-overflow", {"error": "ContextLengthExceededError", "reward": None}),
+    ("context-overflow", call("BadRequestError", "This endpoint's maximum context length is 402000 tokens.")),
+    ("output-limit", exited("response exceeded the 32000 output token maximum", "OutputTokenExceededError")),
+    ("refusal", {"error": "AgentSafetyRefusalError: no"}),
+    ("free-daily-limit", call("RateLimitError", "Rate limit exceeded: free-models-per-day. Add 10 credits")),
+    (
+        "free-daily-limit",
+        exited('{"error":{"message":"Rate limit exceeded: free-models-per-day"}}', "ApiRateLimitError"),
+    ),
+    ("free-daily-limit", exited("", files=mini("RateLimitError", "litellm.RateLimitError: free-models-per-day"))),
+    ("free-minute-limit", {"error": TIMEOUT, "files": mini("") | {"agent/mini-swe-agent.txt": MINI_RETRY * 3}}),
+    ("account-limit", call("APIError", '{"code":402,"reason":"in_flight_budget_exhausted"}')),
+    ("no-credit", call("APIError", "This request requires more credits, or fewer max_tokens.")),
+    ("no-credit", call("PermissionDeniedError", "Key limit exceeded (daily limit)") | {"marks": ["task-oom"]}),
+    ("no-credit", {"error": TIMEOUT, "calls": [200, 402, 402, 402, 402]}),
+    ("upstream-429", {"error": TIMEOUT, "files": WORKED | {"trial.log": STEPPED + RETRIED * 2 + "Trajectory dumped"}}),
+    ("upstream-429", {"error": TIMEOUT, "files": WORKED | {"trial.log": (RETRIED * 2 + STEPPED * 2) * 20}}),
+    ("upstream-429", {"error": TIMEOUT, "files": {"agent/trajectory.json": trajectory(), "trial.log": RETRIED}}),
+    ("rate-limit", exited("Error: 429 Too Many Requests", "ApiRateLimitError")),
+    ("rate-limit", {"files": codex({"type": "turn.failed", "error": {"message": "last status: 429"}})}),
+    ("missing-prefix", {"error": "ValueError: Unknown model: google/gemma:free", "reward": None}),
+    ("missing-prefix", call("BadRequestError", "LLM Provider NOT provided. You passed model=google/gemma")),
+    ("data-policy", call("NotFoundError", "No endpoints found matching your data policy")),
+    ("bad-key", call("AuthenticationError", "User not found.")),
+    ("bad-key", exited("Not logged in", "AgentAuthenticationError")),
+    ("unknown-model", call("NotFoundError", "No endpoints found that support tool use")),
+    ("model-unreachable", call("APIConnectionError", "Temporary failure in name resolution")),
+    ("provider-down", call("ServiceUnavailableError", "try later")),
+    ("provider-error", {"error": "RuntimeError: Model call failed: Expecting value", "reward": None}),
+    ("no-address-pool", compose("all predefined address pools have been fully subnetted")),
+    ("docker-down", compose("Cannot connect to the Docker daemon at unix:///var/run/docker.sock.")),
+    ("docker-down", {"error": 'RuntimeError: failed to send keys: service "main" is not running', "reward": None}),
+    ("environment-timeout", compose("") | {"error": "EnvironmentStartTimeoutError: after 600 seconds"}),
+    ("registry-limit", compose("429 Too Many Requests: toomanyrequests: You have reached your pull rate limit")),
+    ("pull-failed", compose("pull access denied for x")),
+    ("no-network", compose("Temporary failure resolving 'deb.example'\nfailed to solve: exit code: 100")),
+    ("build-failed", compose('failed to solve: process "make" did not complete successfully')),
+    ("unhealthy", compose("") | {"error": "HealthcheckError: failed"}),
+    ("environment-failed", compose("") | {"error": "AuthenticationError: the sandbox refused the token"}),
+    ("environment-failed", {"error": "DaytonaError: Failed to execute session command: 502 Bad Gateway"}),
+    ("environment-failed", verifier("GKEPodNotFoundError: gone")),
+    ("environment-failed", cloud("NotFoundError: Sandbox has already shut down")),
+    ("environment-failed", {"error": "OSError: [Errno 24] Too many open files"}),
+    ("sandbox-limit", {"error": "DaytonaRateLimitError: Too Many Requests"}),
+    ("sandbox-limit", compose("") | {"error": "DaytonaRateLimitError: Too Many Requests"}),
+    ("task-oom", cloud("SandboxLikelyOutOfMemoryError: exit code 137, likely out of memory")),
+    ("task-oom", {"error": "MemoryLimitExceededError: 2048 MB", "reward": None}),
+    ("out-of-memory", {"error": "MemoryError"}),
+    ("agent-timeout", cloud(TIMEOUT)),
+    ("agent-crash", cloud("RuntimeError: Command timed out after 300 seconds")),
+    ("bad-key", setup("MissingModelCredentialError: pi: set a variable for authentication.")),
+    ("no-credit", call("RateLimitError", "You exceeded your current quota, please check your plan.")),
+    ("pull-failed", compose("") | {"error": "ImageRegistryUnavailableError: no answer"}),
+    ("build-failed", compose("") | {"error": "UnsupportedDockerfileError: two stages"}),
+    ("setup-timeout", setup("AgentSetupTimeoutError: after 360 seconds")),
+    ("setup-crash", setup("AttributeError: no attribute 'x'")),
+    ("install-failed", exited("npm: 429 rate limit", "ApiRateLimitError", reward=None, reached="agent_setup")),
+    ("verifier-timeout", verifier("VerifierTimeoutError: after 600 seconds")),
+    ("no-reward-file", verifier("RewardFileEmptyError: empty")),
+    ("verifier-transfer", verifier("AddTestsDirError: failed")),
+    ("verifier-crash", verifier("KeyError: 'x'")),
+    ("tests-never-ran", printed("curl: (6) Could not resolve host\n/tests/test.sh: line 9: uvx: command not found\n")),
+    ("tests-never-ran", printed(COLLECTION.format("/tests/test_outputs.py:3", "numpy"))),
+    ("tests-never-ran", printed("collected 0 items\n\n===== no tests ran in 0.01s =====\n")),
+    ("agent-timeout", {"error": TIMEOUT, "reward": None}),
+    ("agent-timeout", {"error": TIMEOUT, "seconds": 20, "files": WORKED | {"trial.log": RETRIED + STEPPED * 3}}),
+    ("agent-timeout", {"error": TIMEOUT, "files": WORKED | {"trial.log": STEPPED * 50 + RETRIED}}),
+    ("agent-timeout", {"error": TIMEOUT, "calls": [429, 429, 429, 429, 200]}),
+    ("agent-timeout", {"error": TIMEOUT, "files": codex()}),
+    ("agent-timeout", {"error": TIMEOUT, "files": codex(SAID, {"type": "error", "message": "429"}, SAID)}),
+    (
+        "agent-timeout",
+        {"error": TIMEOUT, "files": {"agent/mini-swe-agent.txt": MINI_RETRY * 3 + "mini-swe-agent (step 4"}},
+    ),
+    ("agent-exit", exited("Warning: higher rate limits need a token", "ApiRateLimitError", 143, files=WORKED)),
+    ("agent-exit", exited("FAILED test_rate_limit - assert 429 == 200", "ApiRateLimitError")),
+    ("agent-exit", exited("toomanyrequests: 429 from the registry", "ApiRateLimitError", files=WORKED)),
+    ("agent-exit", exited("API Error: 429 rate limit exceeded", "ApiRateLimitError", files=codex())),
+    ("agent-exit", exited('{"type":"tool_use","output":"No space left on device"}', files=WORKED)),
+    ("agent-exit", exited("FAILED test_login - Invalid API key", "AgentAuthenticationError", 143, files=WORKED)),
+    ("agent-exit", exited("fatal: could not read Username for 'x'", "AgentAuthenticationError", files=WORKED)),
+    ("disk-full", exited("write error: Disk quota exceeded.", "ApiUsageLimitError")),
+    ("agent-exit", exited("", files=mini("RepeatedFormatError", "No tool call"))),
+    ("agent-crash", {"error": "KeyError: 'choices'"}),
+    ("agent-crash", exited("agent: command not found", status=127)),
+    ("no-reward", {"reward": None}),
+    ("false-claim", {"files": {"agent/trajectory.json": trajectory(step(tool="task_done"), agent="ours")}}),
+    ("false-claim", {"files": mini("Submitted", "litellm.RateLimitError")}),
+    ("step-budget", {"files": {"agent/trajectory.json": trajectory(*[step()] * 5)}}),
+    ("wrong-answer", printed("")),
+    ("wrong-answer", printed("E OSError: No space left on device\n\x1b[31m1 failed\x1b[0m in 1s\n")),
+    ("wrong-answer", printed(COLLECTION.format("/tests/test_outputs.py:3", "solution"))),
+    ("wrong-answer", printed(COLLECTION.format("/app/solution.py:1", "numpy"))),
+    ("wrong-answer", printed("uv: command not found\nE OSError: No space left on device\n== 1 failed in 1s ==\n")),
+    ("wrong-answer", printed("/tests/test.sh: line 3: mytool: command not found\n")),
+    ("wrong-answer", {"files": WORKED | {"trial.log": RETRIED * 2}}),
+    ("wrong-answer", {"files": codex({"type": "error", "message": "429"}, {"type": "turn.completed", "usage": {}})}),
+    ("wrong-answer", {"error": "CancelledError"}),
+]
+
+
+@pytest.mark.parametrize(("kind", "facts"), CASES, ids=[kind for kind, _ in CASES])
+def test_cause(tmp_path, kind, facts):
+    facts, folder = dict(facts), start_trial(tmp_path, max_turns=5)
+    record(tmp_path, *(Mark(1, folder.name, mark) for mark in facts.pop("marks", ())))
+    record(tmp_path, *(Call(1, folder.name, status=status) for status in facts.pop("calls", ())))
+    finish_trial(folder, **facts)
+    trial = only_trial(tmp_path)
+    found = trial.diagnosis
+    assert (found.kind, trial.state) == (kind, "failed" if found.cause == "model" else "errored")
+    assert found.evidence
+    assert (folder / found.file).exists() or (tmp_path / found.file).exists()
+
+
+@pytest.mark.parametrize(
+    ("output", "line"),
+    [
+        ("FAILED t.py::a - wrong\n1 failed\n", "FAILED t.py::a - wrong"),
+        ("E   assert 0\n\x1b[31mFAILED\x1b[0m t.py::a\n1 failed\n", "FAILED t.py::a"),
+        ("ok\n--- FAIL: TestSum (0.00s)\nFAIL\n", "--- FAIL: TestSum (0.00s)"),
+        (COLLECTION.format("/tests/t.py:3", "solution"), "ModuleNotFoundError: No module named 'solution'"),
+        ("accuracy too low\n", "accuracy too low"),
+    ],
+)
+def test_a_wrong_answer_quotes_the_failing_test(tmp_path, output, line):
+    finish_trial(start_trial(tmp_path), **printed(output))
+    assert only_trial(tmp_path).diagnosis.evidence == f"the reward is 0: {line}"
+
+
+def test_a_pass_stands_whatever_came_with_it(tmp_path):
+    record(tmp_path, Mark(1, "task__AAAAAAA", "host-oom"))
+    finish_trial(start_trial(tmp_path), 1, **call("RateLimitError", "429"))
+    assert (only_trial(tmp_path).state, only_trial(tmp_path).diagnosis) == ("passed", None)
+
+
+def test_a_trial_stopped_before_its_agent_began_is_cancelled(tmp_path):
+    record(tmp_path, Mark(1, "task__AAAAAAA", "stopped"))
+    finish_trial(start_trial(tmp_path), None, "CancelledError", "environment_setup")
+    assert only_trial(tmp_path).state == "cancelled"
+
+
+def test_every_rule_has_a_case_a_short_label_and_its_row_in_the_manual():
+    manual = (CHECKOUT / "docs/causes.md").read_text()
+    assert {rule.kind for rule in RULES} == {kind for kind, _ in CASES}
+    for rule in RULES:
+        assert len(rule.label) <= 16
+        assert f"| `{rule.kind}` | {rule.cause} | {rule.label} |" in manual

@@ -1,0 +1,129 @@
+"""A job's files as they change."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from tests.jobs.made import finish_trial, record, start_trial, step, trajectory, write
+from trialtop.core.job import JobState, Presence
+from trialtop.core.record import Call, Mark, Replaced
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Phase
+from trialtop.jobs.job import JobReader
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """What the process table says: a list whose last item is the job's state."""
+    states = [JobState.RUNNING]
+    monkeypatch.setattr("trialtop.jobs.job.presence", lambda path: Presence(states[-1]))
+    return states
+
+
+@pytest.fixture
+def reader(tmp_path, seen):
+    return JobReader(tmp_path / "jobs/job", Scoring())
+
+
+@pytest.fixture
+def job(tmp_path):
+    return tmp_path / "jobs/job"
+
+
+def test_phases_and_limits_follow_the_files(tmp_path, job, reader):
+    assert reader.refresh().trials == ()
+    write(tmp_path / "tasks/task/task.toml", "[agent]\ntimeout_sec = 100\n")
+    folder = start_trial(job)
+    phases = []
+    for name, content in [
+        ("trial.log", ""),
+        ("agent/terminus_2.pane", "$"),
+        ("agent/trajectory.json", trajectory(step())),
+        ("artifacts/manifest.json", []),
+    ]:
+        write(folder / name, content)
+        (trial,) = reader.refresh().trials
+        phases.append((trial.state, trial.phase, trial.phase_limit))
+    assert phases == [("running", phase, limit) for phase, limit in zip(Phase, (600, 360, 100, 600), strict=True)]
+    assert reader.refresh() is reader.refresh()
+
+
+def test_known_values_outlast_torn_and_vanishing_files(job, reader):
+    folder = start_trial(job)
+    write(job / "result.json", {"n_total_trials": 3})
+    log = write(folder / "agent/trajectory.json", trajectory(*[step("make", "error")] * 5))
+    before = reader.refresh()
+    assert (before.trials[0].repeats, before.usage.cost, before.counts.pending) == (5, pytest.approx(0.05), 2)
+    for path in (log, job / "result.json", folder / "config.json"):
+        path.write_text(path.read_text()[:20])
+    write(folder / "result.json", '{"task_na')
+    assert reader.refresh() is before
+    shutil.rmtree(job)
+    assert reader.refresh().problems == ("The job's folder is gone.",)
+
+
+def test_a_result_that_stays_torn_is_named(job, reader):
+    os.utime(write(start_trial(job) / "result.json", "{"), (1, 1))
+    (trial,) = reader.refresh().trials
+    assert (trial.state, trial.unreadable) == ("lost", "result.json: cut short, or not JSON")
+
+
+def test_a_held_trial_is_pending_even_after_a_cancel_and_its_wait_is_not_its_time(job, reader, seen):
+    held, released = (start_trial(job, name).name for name in ("a__AAAAAAA", "b__AAAAAAA"))
+    now = time.time()
+    record(job, Mark(now - 500, held, "held"), Mark(now - 500, released, "held"))
+    record(job, Mark(now - 9, released, "phase", Phase.ENVIRONMENT), Mark(now - 5, released, "phase", Phase.AGENT))
+    running, waiting = reader.refresh().trials
+    assert (running.phase, running.seconds(now), waiting.state, waiting.held) == ("agent", 9, "pending", True)
+    seen.append(JobState.CANCELLED)
+    assert [trial.state for trial in reader.refresh().trials] == ["lost", "pending"]
+
+
+def test_a_disk_that_was_full_only_while_a_trial_was_held_does_not_excuse_its_miss(job, reader):
+    folder = start_trial(job)
+    record(job, Mark(1, folder.name, "disk-full"))
+    assert reader.refresh().counts.pending == 1
+    record(job, Mark(2, folder.name, "phase", Phase.ENVIRONMENT))
+    finish_trial(folder)
+    assert reader.refresh().counts.failed == 1
+
+
+def test_the_ledger_keeps_a_running_trials_cost_current(job, reader):
+    name, now = start_trial(job).name, time.time()
+    record(job, Mark(now, name, "phase", Phase.AGENT), Call(now, name, status=200, cost=0.25))
+    assert reader.refresh().usage.cost == 0.25
+    record(job, Call(now + 1, name, status=429), Call(now + 2, name, status=200, cost=0.25))
+    (trial,) = reader.refresh().trials
+    assert (trial.usage.cost, trial.recent_requests) == (0.5, (now, now + 1, now + 2))
+
+
+def test_a_mark_that_comes_after_the_result_still_counts(job, reader):
+    name = finish_trial(start_trial(job)).name
+    assert reader.refresh().counts.failed == 1
+    record(job, Mark(5, name, "host-oom"))
+    assert reader.refresh().counts.errored == 1
+
+
+def test_harbors_own_retry_reuses_a_name(job, reader):
+    folder = finish_trial(start_trial(job), None, "RateLimitError: litellm.RateLimitError")
+    assert reader.refresh().counts.errored == 1
+    shutil.rmtree(folder)
+    start_trial(job)
+    assert reader.refresh().counts.running == 1
+    finish_trial(folder, 1)
+    assert reader.refresh().counts.passed == 1
+
+
+def test_a_job_whose_process_cannot_be_seen_loses_no_trial(job, reader, seen):
+    seen.append(JobState.UNKNOWN)
+    start_trial(job)
+    assert (reader.refresh().state, reader.refresh().counts.running) == ("unknown", 1)
+
+
+def test_a_resume_that_is_rolled_back_replaced_nothing(job, reader):
+    record(job, Replaced(1, "old", "task", "arm", "lost", cost=1))
+    assert reader.refresh().replaced_usage.cost == 1
+    (job / "trialtop-replaced.jsonl").unlink()
+    assert (reader.refresh().replaced, reader.refresh().replaced_usage.cost) == (0, None)

@@ -1,0 +1,52 @@
+"""Jobs that other people published, against the model-labelled states in the folder's expected.json."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from trialtop.core.settings import Scoring
+from trialtop.jobs.detail import read_detail
+from trialtop.jobs.folders import list_jobs
+from trialtop.jobs.job import read_job
+from trialtop.jobs.steps import StepFeed
+
+PUBLIC = Path(os.environ.get("TRIALTOP_PUBLIC_JOBS", "/nonexistent")).absolute()
+EXPECTED = json.loads((PUBLIC / "expected.json").read_text()) if PUBLIC.exists() else []
+pytestmark = pytest.mark.skipif(not EXPECTED, reason="TRIALTOP_PUBLIC_JOBS does not name a folder of public jobs")
+
+
+def test_every_job_is_found():
+    assert {path.name for path in list_jobs(PUBLIC)} == {job["name"] for job in EXPECTED}
+
+
+@pytest.mark.parametrize("expected", EXPECTED, ids=lambda job: job["name"])
+def test_public_job(expected):
+    job = read_job(PUBLIC / expected["name"], Scoring())
+    trials = {trial.name: trial for trial in job.trials if trial.name}
+    assert (trials.keys(), job.problems) == (expected["trials"].keys(), ())
+    for name, label in expected["trials"].items():
+        trial = trials[name]
+        if not label.get("debatable"):
+            assert (name, trial.state, trial.diagnosis and trial.diagnosis.cause) == (
+                name,
+                label["state"],
+                label["cause"],
+            )
+        assert not trial.unreadable
+        steps = StepFeed(job.path / name, trial.arm.agent, Scoring()).poll()
+        assert steps.steps or steps.note
+        assert read_detail(job.path / name).phases or trial.state == "lost"
+
+    # The file's sums leave out lost trials, and read 0 for unknown.
+    ended = [trial.usage for trial in trials.values() if trial.state != "lost"]
+    assert sum(usage.cost or 0 for usage in ended) == pytest.approx(expected["cost_known_usd"], abs=1e-5)
+    assert sum(usage.cost is None for usage in ended) == expected["cost_unknown_trials"]
+    assert {kind: sum(getattr(usage, kind) or 0 for usage in ended) for kind in expected["tokens"]} == expected[
+        "tokens"
+    ]
+    claims = [
+        trial.claimed_done for trial in trials.values() if trial.state == "failed" and trial.claimed_done is not None
+    ]
+    assert ({"claimed": sum(claims), "of": len(claims)} if claims else None) == expected["overclaim"]

@@ -1,0 +1,86 @@
+"""Codex's stream of JSON events. It has no times, and tokens only at the end of a turn."""
+
+from typing import Any
+
+from msgspec import field
+
+from trialtop.agents.transcript import Stream, Wanted
+from trialtop.core.usage import total_usage, usage_of
+from trialtop.harbor.schema import Shape
+
+
+class Change(Shape):
+    kind: str = ""
+    path: str = ""
+
+
+class Item(Shape):
+    id: str = ""
+    type: str = ""
+    text: str = ""
+    command: str = ""
+    aggregated_output: str | None = None
+    changes: list[Change] = []
+    tool: str = ""
+    arguments: Any = None
+    query: str = ""
+
+
+class Tokens(Shape):
+    input_tokens: float | None = None
+    cached_input_tokens: float | None = None
+    output_tokens: float | None = None
+    reasoning_output_tokens: float | None = None
+
+
+class Failure(Shape):
+    message: str = ""
+
+
+class Event(Shape):
+    type: str = ""
+    item: Item = field(default_factory=Item)
+    usage: Tokens | None = None
+    error: Failure | None = None
+    message: str = ""
+
+
+class Codex(Stream):
+    shape = Event
+
+    def __init__(self, wanted: Wanted) -> None:
+        super().__init__(wanted)
+        self._running: dict[str, object] = {}  # a command's ID to its step's key
+
+    def take(self, event: Event) -> None:
+        item, completed = event.item, event.type == "item.completed"
+        if event.type in ("error", "turn.failed"):
+            self.fail(event.error.message if event.error else event.message)
+        elif used := event.usage:
+            tokens = used.input_tokens, used.cached_input_tokens, used.output_tokens, used.reasoning_output_tokens
+            self.reported = total_usage((self.reported, usage_of(*tokens)))
+            self.error = ""
+        elif item.type == "command_execution":
+            if item.id not in self._running:
+                self._running[item.id] = key = self._open_step()
+                self.call(key, "shell", {"command": item.command})
+            if completed:
+                self.extend(self._running.pop(item.id), output=item.aggregated_output or "")
+        elif not completed:
+            return
+        elif item.type == "reasoning":
+            self.extend(self._open_step(), reasoning=item.text)
+        elif item.type == "agent_message":
+            self.extend(self._open_step(), message=item.text)
+        elif item.type == "file_change":
+            self.call(self._open_step(), "; ".join(f"{change.kind} {change.path}" for change in item.changes), None)
+        elif item.type in ("mcp_tool_call", "web_search"):
+            self.call(self._open_step(), item.tool or item.type, item.arguments or item.query)
+
+    def _open_step(self) -> object:
+        """The log does not group items, so a step is what the model said up to a command, and that command."""
+        self.error = ""  # it got past a retry
+        step = self.steps.get(key := ("turn", self.turns))
+        if step is None or step.commands:
+            self.turn(key := ("turn", self.turns + 1))
+        return key

@@ -1,0 +1,147 @@
+"""Follows one agent log as it is written, on disk or inside its container."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from trialtop.agents.replies import Replies, reply_files
+from trialtop.agents.transcript import EMPTY, Document, Stream, Transcript, Wanted
+from trialtop.core.files import LOG_WINDOW, MAX_JSON, Unreadable, json_or_none, modified, read_bytes, stamp
+from trialtop.core.usage import CostBasis
+
+PIECE = 2**17  # a burst is read in pieces, since Python keeps the memory that a large read took
+CONTAINER_POLL = 1.0
+CONTAINER_RETRY = 4.0
+
+
+class LogSource(Protocol):
+    """The part of `docker.Engine` that is needed here."""
+
+    def read_log(self, trial_name: str, file_name: str, offset: int) -> bytes | None: ...
+
+
+class Follower:
+    """`read` returns the same object until the log changes, and the last good one while the log is torn."""
+
+    def __init__(
+        self, folder: str, file: str, format: Document | type[Stream], wanted: Wanted, window: int = LOG_WINDOW
+    ) -> None:
+        self.folder, self.file, self.format, self.wanted = folder, file, format, wanted
+        self._window = window
+        self.transcript = EMPTY
+        self._seen: object = None
+        self._stream: Stream | None = None
+        self._offset = 0
+        self._from_end = False
+
+    def read(self, names: list[str]) -> Transcript:
+        # A document may go on in files that are named after it.
+        stem = self.file.removesuffix("json")
+        stamps = [found for name in names if name.startswith(stem) and (found := stamp(f"{self.folder}/{name}"))]
+        if stamps and stamps != self._seen:
+            self._seen = stamps
+            try:
+                self._settle(self._read_file(stamps), max(stamps)[0] / 1e9)
+            except Unreadable as error:
+                if not self.transcript.file:
+                    self.transcript = Transcript(problem=f"{self.file}: {error}", modified=max(stamps)[0] / 1e9)
+        return self.transcript
+
+    def _read_file(self, stamps: list[tuple[int, int]]) -> Transcript:
+        path = f"{self.folder}/{self.file}"
+        size = (stamps[0] if len(stamps) == 1 else stamp(path) or (0, 0))[1]
+        if isinstance(self.format, Document):
+            self._from_end = size > MAX_JSON
+            if not self._from_end:
+                return self._parse(self.format, read_bytes(path, MAX_JSON) or b"")
+            end = read_bytes(path, LOG_WINDOW, -LOG_WINDOW) or b""
+            if not (first := re.search(self.format.item, end)):
+                raise Unreadable(f"larger than the limit of {MAX_JSON >> 20} MiB, with no whole step at its end")
+            return self._parse(self.format, self.format.opening + end[first.start() :])
+        if size < self._offset:
+            self._stream, self._offset, self._from_end = None, 0, False
+        if size - self._offset > self._window:
+            self._offset, self._from_end = size - self._window, True
+            data = read_bytes(path, LOG_WINDOW, self._offset) or b""
+            whole = data.partition(b"\n")[2] or data
+            self._offset += len(data) - len(whole)
+            return self._feed(self.format, whole)
+        self._stream = self._stream or self.format(self.wanted)
+        while size - self._offset > PIECE:
+            piece = read_bytes(path, PIECE, self._offset) or b""
+            if not (used := self._stream.feed(piece[: piece.rfind(b"\n") + 1])):
+                break  # a line longer than a piece
+            self._offset += used
+        return self._feed(self.format, read_bytes(path, LOG_WINDOW, self._offset) or b"")
+
+    def _parse(self, format: Document, data: bytes) -> Transcript:
+        opened = {self.file}
+
+        def beside(reference: str) -> bytes | None:
+            """Only this folder's files, and each once, whatever a stranger's trajectory points at."""
+            name = os.path.basename(reference)
+            if name in opened:
+                return None
+            opened.add(name)
+            return read_bytes(f"{self.folder}/{name}", MAX_JSON)
+
+        return format.parse(data, self.wanted, beside)
+
+    def _feed(self, format: type[Stream], data: bytes) -> Transcript:
+        self._stream = self._stream or format(self.wanted)
+        self._offset += self._stream.feed(data)
+        return self._stream.transcript()
+
+    def _settle(self, transcript: Transcript, at: float) -> None:
+        if self._from_end:
+            steps = [replace(step, number=None) for step in transcript.steps]
+            usage = replace(transcript.usage, basis=CostBasis.FLOOR)
+            transcript = replace(transcript, steps=steps, turns=None, usage=usage, from_end=True)
+        self.transcript = replace(transcript, file=self.file, modified=at)
+
+
+class ContainerFollower(Follower):
+    """For a log that Harbor has not mounted. Asking Docker is dear, so it is done seldom."""
+
+    _next_poll = 0.0
+
+    def fetch(self, engine: LogSource, trial_name: str) -> Transcript:
+        if time.monotonic() < self._next_poll:
+            return self.transcript
+        data = engine.read_log(trial_name, self.file, self._offset)
+        self._next_poll = time.monotonic() + (CONTAINER_RETRY if data is None else CONTAINER_POLL)
+        if data and (seen := (self._offset, hash(data))) != self._seen:
+            self._seen = seen
+            with suppress(Unreadable):  # caught in mid-write
+                read = (
+                    self._parse(self.format, data)
+                    if isinstance(self.format, Document)
+                    else self._feed(self.format, data)
+                )
+                self._settle(read, time.time())
+        return self.transcript
+
+
+class RepliesFollower(Follower):
+    """For a folder with a file for each of the model's replies."""
+
+    def __init__(self, folder: str, wanted: Wanted) -> None:
+        super().__init__(folder, "response.json", Replies, wanted)
+        self._replies = Replies(wanted)
+        self._taken: set[str] = set()
+
+    def read(self, names: list[str]) -> Transcript:
+        newest = None
+        for name in reply_files(self.folder):
+            path = f"{self.folder}/{name}"
+            if name not in self._taken and (reply := json_or_none(path, Replies.shape)):
+                self._replies.take(reply)
+                self._taken.add(name)
+                newest = path
+        if newest:
+            self._settle(self._replies.transcript(), modified(newest) or 0)
+        return self.transcript

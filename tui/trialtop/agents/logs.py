@@ -1,0 +1,100 @@
+"""Picks the best of a trial's agent logs, and joins those of a multi-step task."""
+
+import os
+from operator import is_
+
+from msgspec.structs import replace
+
+from trialtop.agents import LOG_OF_AGENT, LOGS, Log
+from trialtop.agents.follow import ContainerFollower, Follower, LogSource, RepliesFollower
+from trialtop.agents.plain import Plain
+from trialtop.agents.transcript import EMPTY, Transcript, Wanted, newest
+from trialtop.core.files import modified, names_in, stamp
+from trialtop.core.usage import sum_known, total_usage
+
+_TEXT_SUFFIXES = (".txt", ".log", ".jsonl", ".out")
+
+
+def step_folders(trial_dir: str) -> list[str]:
+    """The ended steps of a multi-step task, oldest first, each as a prefix such as `steps/build/`."""
+    names = sorted(names_in(f"{trial_dir}/steps"))
+    return [f"steps/{name}/" for name in sorted(names, key=lambda name: modified(f"{trial_dir}/steps/{name}") or 0)]
+
+
+def plain_log(folder: str, names: list[str]) -> str | None:
+    """The largest text file."""
+    texts = [name for name in names if name.endswith(_TEXT_SUFFIXES) and name != "exit-code.txt"]
+    return max(texts, key=lambda name: (stamp(f"{folder}/{name}") or (0, 0))[1], default=None)
+
+
+class TrialLog:
+    """`read` returns the same object until a log changes. A transcript's `file` is relative to the trial's folder."""
+
+    def __init__(self, trial_dir: str, agent: str, wanted: Wanted) -> None:
+        self._dir, self._wanted = trial_dir, wanted
+        self._followers: dict[tuple[str, str], Follower] = {}
+        self._chosen: dict[str, Log] = {}
+        self._parts: list[Transcript] = []
+        self._joined = EMPTY
+        native = LOG_OF_AGENT.get(agent)
+        self._remote = native and ContainerFollower(trial_dir, native.file, native.format, wanted)
+
+    def read(self, steps: list[str] | None = None, engine: LogSource | None = None) -> Transcript:
+        """`steps` spares a look for the folders of a multi-step task; `engine` allows one into the container."""
+        prefixes = [*(step_folders(self._dir) if steps is None else steps), ""]
+        parts = [self._read_folder(f"{prefix}agent") for prefix in prefixes]
+        if parts[-1] is EMPTY and self._remote and engine and not stamp(f"{self._dir}/result.json"):
+            parts[-1] = self._remote.fetch(engine, os.path.basename(self._dir))
+        if len(parts) != len(self._parts) or not all(map(is_, parts, self._parts)):
+            self._parts = parts
+            found = [(prefix, part) for prefix, part in zip(prefixes, parts, strict=True) if part is not EMPTY]
+            self._joined = _join(found, self._wanted.keep) if found else self._joined
+        return self._joined
+
+    def _read_folder(self, relative: str) -> Transcript:
+        folder = f"{self._dir}/{relative}"
+        if not (names := names_in(folder)):
+            return EMPTY
+        # A log that is being followed stays the one shown when Harbor's conversion of it appears.
+        chosen = self._chosen.get(relative)
+        first = EMPTY
+        for log in (chosen, *LOGS) if chosen else LOGS:
+            if log.file in names:
+                transcript = self._follower(relative, log).read(names)
+                if transcript.total or transcript.turns is not None:
+                    if log.format is not Plain:
+                        self._chosen[relative] = log
+                    return transcript
+                first = transcript if first is EMPTY else first
+        if (key := (relative, "")) not in self._followers:
+            self._followers[key] = RepliesFollower(folder, self._wanted)
+        if (replies := self._followers[key].read(names)) is not EMPTY:
+            return replies
+        if first is EMPTY and (name := plain_log(folder, names)):
+            return self._follower(relative, Log(name, Plain)).read(names) if self._wanted.keep else EMPTY
+        return first
+
+    def _follower(self, relative: str, log: Log) -> Follower:
+        if (key := (relative, log.file)) not in self._followers:
+            self._followers[key] = Follower(f"{self._dir}/{relative}", log.file, log.format, self._wanted)
+        return self._followers[key]
+
+
+def _join(parts: list[tuple[str, Transcript]], keep: int) -> Transcript:
+    prefix, last = parts[-1]
+    problem = next((f"{prefix}agent/{part.problem}" for prefix, part in parts if part.problem), "")
+    last = replace(last, file=last.file and f"{prefix}agent/{last.file}", problem=problem)
+    if len(parts) == 1 and not prefix:
+        return last
+    steps, turns = [], 0
+    for prefix, part in parts:
+        name = prefix.removeprefix("steps/").rstrip("/")
+        steps += [replace(s, number=s.number and s.number + turns, part=s.part or name) for s in part.steps]
+        turns += part.turns or 0
+    return replace(
+        last,
+        steps=newest(steps, keep),
+        total=sum(part.total for _, part in parts),
+        turns=sum_known([part.turns for _, part in parts]),
+        usage=total_usage(part.usage for _, part in parts),
+    )

@@ -1,0 +1,77 @@
+"""OpenCode's stream of JSON events."""
+
+from typing import Any
+
+from msgspec import field
+
+from trialtop.agents.transcript import Stream, content_text
+from trialtop.core.files import plausible_time
+from trialtop.core.usage import CostBasis, usage_of
+from trialtop.harbor.schema import Shape
+
+
+class Cache(Shape):
+    read: float = 0
+    write: float = 0
+
+
+class Tokens(Shape):
+    input: float = 0  # without the cache
+    output: float = 0  # without the reasoning
+    reasoning: float = 0
+    cache: Cache = field(default_factory=Cache)
+
+
+class ToolState(Shape):
+    input: Any = None
+    output: Any = None
+    error: Any = None
+
+
+class Part(Shape):
+    text: str = ""
+    tool: str = ""
+    state: ToolState = field(default_factory=ToolState)
+    tokens: Tokens | None = None
+    cost: float | None = None
+
+
+class Details(Shape, rename="camel"):
+    message: str = ""
+    status_code: int | None = None
+
+
+class Failure(Shape):
+    name: str = ""
+    data: Details = field(default_factory=Details)
+
+
+class Event(Shape):
+    type: str = ""
+    timestamp: float = 0  # in milliseconds
+    part: Part = field(default_factory=Part)
+    error: Failure | None = None
+
+
+class OpenCode(Stream):
+    shape = Event
+
+    def take(self, event: Event) -> None:
+        if event.error and event.error.name != "MessageAbortedError":
+            self.fail(f"{event.error.name} {event.error.data.status_code or ''}: {event.error.data.message}")
+            return
+        part, key = event.part, ("turn", self.turns)
+        if event.type == "step_start" or key not in self.steps:
+            self.turn(key := ("turn", self.turns + 1), plausible_time(event.timestamp / 1000))
+        if event.type == "text":
+            self.extend(key, message=part.text)
+        elif event.type == "reasoning":
+            self.extend(key, reasoning=part.text)
+        elif event.type == "tool_use":
+            self.call(key, part.tool, part.state.input)
+            self.extend(key, output=content_text(part.state.output or part.state.error))
+        elif used := part.tokens:
+            sent = used.input + used.cache.read + used.cache.write
+            tokens = sent, used.cache.read, used.output + used.reasoning, used.reasoning
+            # A model that is not on its price list costs 0.
+            self.charge(key, usage_of(*tokens, part.cost or None, CostBasis.ESTIMATE))

@@ -1,0 +1,22 @@
+"""Any other log: its last lines, in blocks."""
+
+from msgspec.structs import replace
+
+from trialtop.agents.transcript import Stream, Transcript, clip, newest
+from trialtop.core.step import Step
+
+BLOCK_LINES = 10
+
+
+class Plain(Stream):
+    def feed(self, data: bytes) -> int:
+        # Earlier lines would be dropped at once.
+        for line in newest(data.splitlines(keepends=True), self.wanted.keep * BLOCK_LINES):
+            last = self.steps.get(self.total)
+            if last is None or (last.message.endswith("\n") and last.message.count("\n") >= BLOCK_LINES):
+                self.add(last := Step(None, "log"))
+            self.steps[self.total] = replace(last, message=clip(last.message + line.decode(errors="replace")))
+        return len(data)
+
+    def transcript(self) -> Transcript:
+        return replace(super().transcript(), turns=None)

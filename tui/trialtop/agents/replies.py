@@ -1,0 +1,96 @@
+"""A model's raw reply, as OpenAI's and Anthropic's APIs shape it. Some custom agents save a file for each."""
+
+from glob import glob
+from typing import Any
+
+from trialtop.agents.transcript import Stream
+from trialtop.core.usage import Usage, usage_of
+from trialtop.harbor.schema import Shape
+
+
+class TokenDetails(Shape):
+    cached_tokens: float | None = None
+    reasoning_tokens: float | None = None
+    thinking_tokens: float | None = None
+
+
+class ApiUsage(Shape):
+    prompt_tokens: float | None = None
+    completion_tokens: float | None = None
+    prompt_tokens_details: TokenDetails | None = None
+    completion_tokens_details: TokenDetails | None = None
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    cache_read_input_tokens: float | None = None
+    cache_creation_input_tokens: float | None = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
+    cost: float | None = None  # OpenRouter adds what it charged
+
+    def usage(self) -> Usage:
+        sent = self.prompt_tokens
+        if sent is None and self.input_tokens is not None:
+            sent = self.input_tokens + (self.cache_read_input_tokens or 0) + (self.cache_creation_input_tokens or 0)
+        before = self.prompt_tokens_details or self.input_tokens_details
+        after = self.completion_tokens_details or self.output_tokens_details or TokenDetails()
+        return usage_of(
+            sent,
+            before.cached_tokens if before else self.cache_read_input_tokens,
+            self.output_tokens if self.completion_tokens is None else self.completion_tokens,
+            after.thinking_tokens if after.reasoning_tokens is None else after.reasoning_tokens,
+            self.cost,
+        )
+
+
+class Block(Shape):
+    type: str = ""
+    text: str | None = None
+    thinking: str | None = None
+    name: str = ""
+    input: Any = None
+    content: Any = None
+
+
+class Message(Shape):
+    id: str | None = None
+    content: list[Block] | str | None = None
+    usage: ApiUsage | None = None
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [Block("text", self.content)] if isinstance(self.content, str) else self.content or []
+
+
+class Choice(Shape):
+    message: Message | None = None
+
+
+class Reply(Message):
+    choices: list[Choice] = []
+
+
+def take_message(stream: Stream, key: object, message: Message) -> None:
+    for block in message.blocks:
+        if block.type == "tool_use":
+            stream.call(key, block.name, block.input)
+        else:
+            stream.extend(key, reasoning=block.thinking or "", message=block.text or "")
+    if message.usage:
+        stream.charge(key, message.usage.usage())
+
+
+class Replies(Stream):
+    shape = Reply
+
+    def take(self, event: Reply) -> None:
+        key = ("reply", self.turns)
+        self.turn(key)
+        for message in (*(choice.message for choice in event.choices[:1]), event):
+            if message:
+                take_message(self, key, message)
+
+
+def reply_files(folder: str) -> list[str]:
+    """In the order of their numbered folders."""
+    found = [name for pattern in ("*/response.json", "*/*/response.json") for name in glob(pattern, root_dir=folder)]
+    return sorted(found, key=lambda name: (len(name), name))

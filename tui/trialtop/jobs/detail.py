@@ -1,0 +1,119 @@
+"""What the trial screen shows beside the steps."""
+
+import re
+from itertools import pairwise, takewhile
+from pathlib import Path
+
+from msgspec import field
+
+from trialtop.agents.logs import TrialLog, step_folders
+from trialtop.agents.transcript import Wanted, clip
+from trialtop.core.files import json_or_none, moment, names_in, read_text
+from trialtop.core.record import LaunchRecord, Mark
+from trialtop.core.text import safe, safe_line
+from trialtop.core.trial import Phase, TrialDetail
+from trialtop.harbor.schema import Shape, TrialConfig, TrialResult
+from trialtop.harbor.tasks import task_folder
+from trialtop.jobs.record import FILE_OF, RecordTail
+
+TAIL = 100_000
+MAX_TESTS = 200
+# Agents wrap the task in prompts of their own.
+_WRAPPERS = (
+    ("\nTask Description:\n", "\n\nCurrent terminal state:"),
+    ("Please solve this issue: ", "\n\nYou can execute bash commands"),
+)
+
+
+class Test(Shape):
+    name: str = ""
+    status: str = ""
+    message: str | None = None
+    trace: str | None = None
+
+
+class Tests(Shape):
+    tests: list[Test] = []
+
+
+class TestReport(Shape):
+    """CTRF, which Harbor's pytest template writes."""
+
+    results: Tests = field(default_factory=Tests)
+
+
+def read_detail(trial_dir: Path) -> TrialDetail:
+    folder = str(trial_dir)
+    result = json_or_none(f"{folder}/result.json", TrialResult)
+    verifiers = [f"{prefix}verifier" for prefix in (*step_folders(folder), "")]
+    outputs = {
+        name: text for name in verifiers if (text := read_text(f"{folder}/{name}/test-stdout.txt", TAIL, end=True))
+    }
+    failing = [test for name in verifiers for test in _failing_tests(f"{folder}/{name}", outputs.get(name, ""))]
+    return TrialDetail(
+        safe(_instruction(trial_dir, result)).strip(),
+        tuple((safe_line(name), safe(clip(message)).strip()) for name, message in failing[:MAX_TESTS]),
+        safe("\n".join(text if name == "verifier" else f"── {name}\n{text}" for name, text in outputs.items())),
+        safe(_exception(folder, result)),
+        safe(read_text(f"{folder}/trial.log", TAIL, end=True)),
+        tuple((_phases(result) if result else _marked_phases(trial_dir)).items()),
+        tuple((safe_line(key), value) for key, value in result.rewards.items()) if result else (),
+    )
+
+
+def _instruction(trial_dir: Path, result: TrialResult | None) -> str:
+    """What the agent was really sent, else the task's file as it is today."""
+    log = TrialLog(str(trial_dir), "", Wanted(10_000)).read()
+    if prompts := [
+        step.message for step in takewhile(lambda step: step.source != "agent", log.steps) if step.source == "user"
+    ]:
+        for before, after in _WRAPPERS:
+            if before in prompts[-1]:
+                return prompts[-1].partition(before)[2].partition(after)[0]
+        return prompts[-1]
+    config = result.config if result else json_or_none(f"{trial_dir}/config.json", TrialConfig)
+    record = json_or_none(f"{trial_dir.parent}/{FILE_OF[LaunchRecord]}", LaunchRecord)
+    task = task_folder(config.task, str(trial_dir), record.cwd if record else "") if config else None
+    return read_text(f"{task}/instruction.md", TAIL) if task else ""
+
+
+def _failing_tests(folder: str, output: str) -> list[tuple[str, str]]:
+    for name in sorted(names_in(folder)):
+        if name.startswith("ctrf") and (report := json_or_none(f"{folder}/{name}", TestReport)):
+            failed = [test for test in report.results.tests if test.status == "failed"]
+            if failed:
+                return [(test.name, _reason(test.trace or "") or test.message or "") for test in failed]
+    return re.findall(r"^(?:FAILED|ERROR) (\S+\.py\S*)(?: - (.*))?", output, re.MULTILINE)
+
+
+def _reason(trace: str) -> str:
+    """pytest marks the lines that say what went wrong with an E."""
+    return "\n".join(line[1:].strip() for line in trace.splitlines() if line.startswith("E  "))
+
+
+def _exception(folder: str, result: TrialResult | None) -> str:
+    failed = result.failed_part if result else None
+    if not failed or not (error := failed.exception_info):
+        return read_text(f"{folder}/exception.txt", TAIL, end=True)
+    return f"{error.exception_type}: {clip(error.exception_message)}\n\n{clip(error.exception_traceback)}"
+
+
+def _phases(result: TrialResult) -> dict[Phase, float]:
+    spans = [(Phase.ENVIRONMENT, result.environment_setup), (Phase.AGENT_SETUP, result.agent_setup)]
+    for part in result.parts:
+        spans += [(Phase.AGENT, part.agent_execution), (Phase.VERIFIER, part.verifier)]
+    seconds: dict[Phase, float] = {}
+    for phase, span in spans:
+        if span and (start := moment(span.started_at)) and (end := moment(span.finished_at or result.finished_at)):
+            seconds[phase] = seconds.get(phase, 0) + max(0, end - start)
+    return seconds
+
+
+def _marked_phases(trial_dir: Path) -> dict[Phase, float]:
+    """The phases that an unfinished trial is known to have completed."""
+    marks = [mark for mark in RecordTail(trial_dir.parent, Mark) if mark.trial == trial_dir.name and mark.phase]
+    seconds: dict[Phase, float] = {}
+    for mark, following in pairwise(marks):
+        if mark.phase:
+            seconds[mark.phase] = seconds.get(mark.phase, 0) + max(0, following.at - mark.at)
+    return seconds

@@ -1,0 +1,204 @@
+"""A job folder as one snapshot, kept up to date at the least cost."""
+
+import os
+import time
+from math import inf
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trialtop.agents.follow import LogSource
+from trialtop.core.files import MAX_LOCK, MAX_TRIALS, JsonFile, json_or_none, moment, names_in
+from trialtop.core.job import Counts, Job, JobState, Presence, usage_of_trials
+from trialtop.core.launch import Launch
+from trialtop.core.record import LaunchRecord
+from trialtop.core.run_spec import parse_args
+from trialtop.core.settings import Scoring
+from trialtop.core.text import safe, safe_line, safe_name
+from trialtop.core.trial import Trial
+from trialtop.core.usage import total_usage
+from trialtop.harbor.saved_args import rerun_args
+from trialtop.harbor.schema import JobConfig, JobLock, JobResult
+from trialtop.jobs.arms import Roster
+from trialtop.jobs.liveness import presence
+from trialtop.jobs.record import FILE_OF
+from trialtop.jobs.timeline import JobNotes
+from trialtop.jobs.trial_folders import TrialFolders
+
+
+def read_job(path: Path, scoring: Scoring, steps: bool = True) -> Job:
+    return JobReader(path, scoring, steps=steps).refresh()
+
+
+class JobReader:
+    """Without `steps`, logs that would only add steps and claims of success are skipped."""
+
+    def __init__(self, path: Path, scoring: Scoring, engine: LogSource | None = None, steps: bool = True) -> None:
+        self._path, self._scoring, self._engine, self._steps = path, scoring, engine, steps
+        self._name = safe_name(path.name)
+        self._config = JsonFile(f"{path}/config.json", JobConfig)
+        self._record = JsonFile(f"{path}/{FILE_OF[LaunchRecord]}", LaunchRecord)
+        self._lock = JsonFile(f"{path}/lock.json", JobLock, MAX_LOCK)
+        self._result = JsonFile(f"{path}/result.json", JobResult)
+        self._notes = JobNotes(path)
+        self._basis: object = None
+        self._presence: Presence | None = None
+        self._job: Job | None = None
+
+    def refresh(self, budget: float | None = None) -> Job:
+        """The same object if nothing changed. With `budget` seconds it may stop early and set `Job.unread`."""
+        deadline = None if budget is None else time.monotonic() + budget
+        # Before the files: a Harbor that ends between the two looks must not seem to have died.
+        now = presence(self._path)
+        changed = self._read_job_files() or now != self._presence
+        self._presence = now
+        noted = self._notes.refresh(hurry=deadline is not None and self._job is None)
+        finished = self._result.value is not None and self._result.value.finished_at is not None
+        live = now.state.live or (now.state is JobState.UNKNOWN and not finished)
+        changed |= self._folders.refresh(noted, live=live, deadline=deadline)
+        if self._job is None or changed or noted:
+            job = self._assemble(now)
+            self._job = self._job if job == self._job else job
+        return self._job or job
+
+    def _read_job_files(self) -> bool:
+        if self._job is None and (renamed := _renamed_result(self._path)):
+            self._result = JsonFile(f"{self._path}/{renamed}", JobResult)
+        changed = [file.refresh() for file in (self._config, self._record, self._result)]
+        # Arms take their versions and pins from these two files, which may come after the first trials.
+        if (basis := (self._config.value, self._record.value)) != self._basis:
+            self._basis = basis
+            self._args = rerun_args(json_or_none(f"{self._path}/config.json", object))
+            self._lock = JsonFile(f"{self._path}/lock.json", JobLock, MAX_LOCK)
+            self._roster = Roster(self._name, *basis)
+            cwd = self._record.value.cwd if self._record.value else ""
+            self._folders = TrialFolders(
+                str(self._path), self._roster, self._notes, self._scoring, self._engine, self._steps, cwd
+            )
+        if not self._lock.refresh():
+            return any(changed)
+        if (lock := self._lock.value) and lock.trials:
+            self._roster.plan(lock.trials if len(lock.trials) <= MAX_TRIALS else ())
+            lock.trials = []  # megabytes, in a large job
+        return True
+
+    def _assemble(self, now: Presence) -> Job:
+        config, lock, result = self._config.value, self._lock.value, self._result.value
+        entries, unread = list(self._folders.entries.values()), len(self._folders.unread)
+        problems = [
+            file.problem for file in (self._config, self._lock, self._result, self._record) if not now.state.live
+        ]
+        planned = result.n_total_trials if result else 0
+        if planned > MAX_TRIALS:
+            planned = 0
+            problems.append(f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials")
+        begun = _with_missing_claims(
+            sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.name))
+        )
+        trials = (*begun, *self._roster.pending([entry.slot for entry in entries], unread, planned))
+        counts = Counts.of(trials)
+        state = _state(now, result, counts, unread)
+        started = moment(lock.created_at if lock else None) or (begun[0].started if begun else None)
+        started = (
+            started or moment(result.started_at if result else None) or (now.launch.started if now.launch else None)
+        )
+        replaced = self._notes.replaced()
+        means = self._roster.harbor_means(result, self._scoring.reward)
+        known = self._record.value or (now.launch and now.launch.record)
+        record = _safe_record(known) if known else None
+        asked = parse_args(record.harbor_args if record and not config else ())
+        version = lock.harbor.version if lock and lock.harbor else None
+        return Job(
+            self._name,
+            self._path,
+            state,
+            trials,
+            counts,
+            usage=usage_of_trials(begun),
+            replaced=len(replaced),
+            replaced_usage=total_usage(replaced),
+            unread=unread,
+            pid=now.pid if state.live else None,
+            launch=now.launch,
+            record=record,
+            harbor_version=version and safe_name(version),
+            harbor_means=means,
+            harbor_mean=means[0][1] if means and self._roster.arms == 1 else None,
+            reward_note=safe_line(_reward_note({entry.reward_keys for entry in entries} - {""}, self._scoring)),
+            pass_at=self._scoring.pass_at,
+            sandbox=safe_name(
+                (config and (config.environment.import_path or config.environment.type)) or asked.sandbox
+            ),
+            concurrency=(config.orchestrator or config).n_concurrent_trials if config else None,
+            started=started,
+            finished=None if state.live else _finished(started, result, begun, now.launch),
+            harbor_args=record.harbor_args if record and record.harbor_args else self._args,
+            served_by=frozenset(safe_name(name) for name in self._notes.providers if name),
+            problems=tuple(safe_line(problem) for problem in (*problems, self._folders.problem) if problem),
+        )
+
+
+def _renamed_result(path: Path) -> str | None:
+    """People who publish a job sometimes rename its result, to tell it from the trials'."""
+    if os.path.lexists(path / "result.json"):
+        return None
+    return min((name for name in names_in(str(path)) if name.endswith(("_result.json", "-result.json"))), default=None)
+
+
+def _state(now: Presence, result: JobResult | None, counts: Counts, unread: int) -> JobState:
+    seen = now.state
+    # After a retry that a reboot cut short, Harbor's result still says finished.
+    if seen.live or (now.launch and now.launch.unaccepted and counts.pending):
+        return seen
+    if result and result.finished_at:
+        return JobState.FINISHED
+    if counts.planned and counts.planned == counts.judged + counts.errored and not unread:
+        return JobState.FINISHED
+    # Only a cancel leaves results for the trials that were running.
+    return JobState.CANCELLED if counts.cancelled and not counts.lost and not counts.running else seen
+
+
+def _finished(
+    started: float | None, result: JobResult | None, trials: list[Trial], launch: Launch | None
+) -> float | None:
+    # Harbor writes the job's own times without a zone, so only their difference can be trusted.
+    if started and result and (first := moment(result.started_at)) and (last := moment(result.finished_at)):
+        return started + max(0, last - first)
+    return max(filter(None, (launch.ended if launch else None, *(trial.finished for trial in trials))), default=None)
+
+
+def _with_missing_claims(trials: list[Trial]) -> list[Trial]:
+    """Once one trial shows that an agent has a done tool, one that tells as much without it made no claim."""
+
+    def tells(trial: Trial) -> tuple[str, bool]:
+        return trial.arm.agent, trial.steps is not None
+
+    shown = {tells(trial) for trial in trials if trial.claimed_done}
+    return [
+        replace(trial, claimed_done=False)
+        if trial.claimed_done is None and trial.finished and trial.agent_started and tells(trial) in shown
+        else trial
+        for trial in trials
+    ]
+
+
+def _reward_note(key_lists: set[str], scoring: Scoring) -> str:
+    lists = [keys.split(", ") for keys in key_lists]
+    keys = sorted({key for each in lists for key in each})
+    if scoring.reward or len(keys) < 2 or all("reward" in each for each in lists):
+        plain = not scoring.reward and keys in ([], ["reward"])
+        return "" if plain else f'The reward is the key "{scoring.reward or ("reward" if keys[1:] else keys[0])}".'
+    first = 'the key "reward", else ' if "reward" in keys else ""
+    return f"The reward is {first}the lowest of each trial's keys ({', '.join(keys)}); --reward KEY picks one."
+
+
+def _safe_record(record: LaunchRecord) -> LaunchRecord:
+    return replace(
+        record,
+        launch=safe_name(record.launch),
+        harbor_args=tuple(map(safe, record.harbor_args)),
+        cwd=safe(record.cwd),
+        grid=tuple(map(safe_name, record.grid)),
+        pin=record.pin and safe_name(record.pin),
+        reasoning=record.reasoning and safe_name(record.reasoning),
+    )

@@ -1,0 +1,131 @@
+"""Whether a process works on a job: Harbor's own files cannot tell a dead job from a live one."""
+
+import os
+import time
+from pathlib import Path
+
+from trialtop.core.job import JobState, Presence
+from trialtop.core.launch import Launch
+from trialtop.host.processes import HarborProcess, alive, harbor_processes
+from trialtop.jobs.state import LaunchState, all_launches, last_interrupt, latest_launch
+
+PAUSED_BY_USER = "paused by you"
+SCAN_SECONDS = 3.0
+STILLBORN_SECONDS = 86400  # how long a job that never got its folder stays listed
+
+_scan: tuple[float, list[HarborProcess]] = (0.0, [])
+
+
+def presence(path: Path) -> Presence:
+    launch = latest_launch(path)
+    index = launch.index(path) if launch else 0
+    if launch and launch.runs_job(index):
+        harbor = launch.status.runs[index].harbor
+        pid = harbor.pid if harbor and alive(harbor) else None
+        return Presence(_live_state(launch, index), pid, _view(launch, index))
+    interrupt = last_interrupt(path)
+    if process := harbor_of(path):
+        if process.embedded:
+            return Presence(JobState.UNKNOWN)
+        cancelling = interrupt is not None and interrupt.harbor == process.id
+        return Presence(JobState.CANCELLING if cancelling else JobState.RUNNING, process.id.pid)
+    if launch:
+        run = launch.status.runs[index]
+        cancelled = run.cancelled if run.ended else launch.control.cancelled_at is not None
+        return Presence(JobState.CANCELLED if cancelled else JobState.DEAD, None, _view(launch, index))
+    if interrupt:
+        return Presence(JobState.CANCELLING if alive(interrupt.harbor) else JobState.CANCELLED)
+    return Presence(JobState.UNKNOWN if _may_be_hidden(path) else JobState.DEAD)
+
+
+def harbor_of(path: Path) -> HarborProcess | None:
+    """The Harbor that has this job's log open for writing."""
+    try:
+        written = (path / "job.log").stat().st_mtime
+    except OSError:
+        return None
+
+    def among(harbors: list[HarborProcess]) -> HarborProcess | None:
+        return next((h for h in harbors if h.job and h.job == path.resolve() and alive(h.id)), None)
+
+    # Harbor makes its log before anything else, so a log that is newer than the scan may have a new writer.
+    return among(_harbors()) or among(_harbors(fresh=_scan[0] - 0.05 < written <= time.time()))
+
+
+def launched_jobs(jobs_dir: Path) -> list[Path]:
+    """trialtop's jobs in this folder that are live, or whose Harbor lately left without making a folder."""
+    here, since = os.path.realpath(jobs_dir), time.time() - STILLBORN_SECONDS
+    return [
+        job
+        for launch in all_launches()
+        for index, job in enumerate(launch.jobs)
+        if launch.runs_job(index) or (launch.spec.started > since and not launch.status.runs[index].began)
+        if os.path.realpath(job.parent) == here and (latest := latest_launch(job)) and latest.folder == launch.folder
+    ]
+
+
+def live_jobs() -> list[Path]:
+    ours = [job for launch in all_launches() for index, job in enumerate(launch.jobs) if launch.runs_job(index)]
+    others = [harbor.job for harbor in _harbors(fresh=True) if harbor.job]
+    return list({job.resolve(): job for job in (*others, *ours)}.values())
+
+
+def unseen_harbors() -> list[int]:
+    unseen = [harbor.id for harbor in _harbors(fresh=True) if harbor.job is None]
+    ours = {run.harbor for launch in all_launches() for run in launch.status.runs} if unseen else set()
+    return [process.pid for process in unseen if process not in ours]
+
+
+def look_again() -> None:
+    """For whoever is about to act on what `presence` says."""
+    _harbors(fresh=True)
+
+
+def _harbors(*, fresh: bool = False) -> list[HarborProcess]:
+    global _scan
+    now = time.time()
+    if fresh or not 0 <= now - _scan[0] < SCAN_SECONDS:
+        _scan = (now, harbor_processes())
+    return _scan[1]
+
+
+def _may_be_hidden(path: Path) -> bool:
+    """Whether the job's owner runs a Harbor into which we may not look."""
+    try:
+        owner = (path / "job.log").stat().st_uid
+    except OSError:
+        return False
+    return os.geteuid() not in (0, owner) and any(harbor.owner == owner for harbor in _harbors())
+
+
+def _live_state(launch: LaunchState, index: int) -> JobState:
+    run = launch.status.runs[index]
+    if launch.control.cancelled_at is not None:
+        return JobState.CANCELLING
+    if launch.control.paused or (run.hold and not run.hold.allow):
+        return JobState.PAUSED
+    return JobState.RUNNING if run.began or run.retries else JobState.STARTING
+
+
+def _view(launch: LaunchState, index: int) -> Launch:
+    control, status, run = launch.control, launch.status, launch.status.runs[index]
+    live = launch.runs_job(index)
+    hold = PAUSED_BY_USER if control.paused else run.hold.reason if run.hold else ""
+    asking = dict.fromkeys(name for each in status.runs for name in each.asking)
+    return Launch(
+        jobs=launch.jobs,
+        guards=control.guards,
+        started=launch.spec.started,
+        hold=hold if live else "",
+        limit=min(filter(None, (control.limit, run.limit)), default=None),
+        spent=status.spent,
+        spent_from_key=status.spent_from_key,
+        disk_floor=status.disk_floor,
+        asking=tuple(asking) if live and control.consent is None else (),
+        cancelled_at=control.cancelled_at,
+        cancel_reason=control.cancel_reason,
+        ended=run.ended if run.began else None,
+        unaccepted=run.archive is not None,
+        record=launch.spec.members[index].record,
+        failure=run.failure,
+    )

@@ -1,0 +1,104 @@
+"""Reads the state folder: a folder for each launch, and a link from each job to its latest launch."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from trialtop.core.locations import make_state_dir, state_dir
+from trialtop.core.record import FORMAT, Stored
+from trialtop.host.processes import alive
+from trialtop.jobs.launch_files import Control, Interrupt, Spec, Status
+
+FILE_OF: dict[type[Stored], str] = {Spec: "spec.json", Control: "control.json", Status: "status.json"}
+_LINKS = "jobs"
+
+
+class LaunchState(Struct, frozen=True):
+    folder: Path
+    spec: Spec
+    control: Control
+    status: Status
+
+    def runs_job(self, index: int) -> bool:
+        run = self.status.runs[index]
+        return run.ended is None and (alive(run.harbor) or alive(self.status.supervisor))
+
+    @property
+    def live(self) -> bool:
+        return any(self.runs_job(index) for index in range(len(self.status.runs)))
+
+    @property
+    def jobs(self) -> tuple[Path, ...]:
+        return tuple(Path(member.path) for member in self.spec.members)
+
+    def index(self, job: Path) -> int:
+        return [link_of(path) for path in self.jobs].index(link_of(job))
+
+
+def load[S: Stored](path: Path, kind: type[S]) -> S | None:
+    """None for a file that is missing, damaged or of another format."""
+    try:
+        stored = msgspec.json.decode(path.read_bytes(), type=kind)
+    except (OSError, msgspec.DecodeError):
+        return None
+    return stored if stored.format == FORMAT else None
+
+
+def read_launch(folder: Path) -> LaunchState | None:
+    status = load(folder / FILE_OF[Status], Status)
+    spec = status and load(folder / FILE_OF[Spec], Spec)
+    control = spec and load(folder / FILE_OF[Control], Control)
+    return LaunchState(folder.resolve(), spec, control, status) if status and spec and control else None
+
+
+def launches_dir() -> Path:
+    return state_dir() / "launches"
+
+
+def all_launches() -> list[LaunchState]:
+    return [launch for folder in launches_dir().glob("*") if (launch := read_launch(folder))]
+
+
+def make_links_dir() -> Path:
+    (folder := make_state_dir() / _LINKS).mkdir(exist_ok=True)
+    return folder
+
+
+def link_of(job: Path) -> Path:
+    return state_dir() / _LINKS / hashlib.sha256(os.fsencode(os.path.realpath(job))).hexdigest()[:24]
+
+
+def interrupt_file(job: Path) -> Path:
+    return link_of(job).with_suffix(".interrupt")
+
+
+def latest_launch(job: Path) -> LaunchState | None:
+    """The launch that last ran this job, unless the job has since been deleted or run without trialtop."""
+    launch = read_launch(link_of(job))
+    if launch is None:
+        return None
+    try:
+        run = launch.status.runs[launch.index(job)]
+    except ValueError:  # a link on the job's path points elsewhere now
+        return None
+    if launch.live:
+        return launch
+    if not os.path.exists(job):
+        return None if run.began else launch
+    return None if run.ended and _started_since(job, run.ended) else launch
+
+
+def last_interrupt(job: Path) -> Interrupt | None:
+    sent = load(interrupt_file(job), Interrupt)
+    return sent if sent and (alive(sent.harbor) or not _started_since(job, sent.at)) else None
+
+
+def _started_since(job: Path, moment: float) -> bool:
+    """Harbor writes config.json again at each start."""
+    try:
+        return (job / "config.json").stat().st_mtime > moment
+    except OSError:
+        return False

@@ -1,0 +1,78 @@
+"""A trial's steps, as they are written."""
+
+import os
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trialtop.agents import LOG_OF_AGENT
+from trialtop.agents.follow import Follower, LogSource
+from trialtop.agents.logs import TrialLog
+from trialtop.agents.plain import Plain
+from trialtop.agents.transcript import EMPTY, Transcript, Wanted
+from trialtop.core.files import json_or_none, stamp
+from trialtop.core.settings import Scoring
+from trialtop.core.step import Step, Steps
+from trialtop.core.text import safe, safe_line
+from trialtop.harbor.schema import TrialConfig
+
+_TERMINUS_HEADING = re.compile(r"^(?:New Terminal Output|Current Terminal Screen):\n", re.MULTILINE)
+
+
+def agent_of(trial_dir: Path) -> str:
+    config = json_or_none(f"{trial_dir}/config.json", TrialConfig)
+    return config.agent.label if config else ""
+
+
+class StepFeed:
+    def __init__(
+        self, trial_dir: Path, agent: str, scoring: Scoring, engine: LogSource | None = None, keep: int = 500
+    ) -> None:
+        wanted = Wanted(keep, scoring.done_tools)
+        self._dir, self._agent, self._engine = str(trial_dir), agent, engine
+        self._log = TrialLog(self._dir, agent, wanted)
+        self._harbor_log = Follower(self._dir, "trial.log", Plain, wanted)
+        self._seen: tuple[Transcript, str] | None = None
+        self._safe: dict[Step, Step] = {}
+        self._steps = Steps()
+
+    def poll(self) -> Steps:
+        """The same object until something changes."""
+        transcript, note = self._log.read(engine=self._engine), ""
+        if transcript.from_end:
+            note = f"{transcript.file} is very large, so this is only its end."
+        elif transcript.problem:
+            note = f"Cannot read {transcript.problem}."
+        elif not transcript.total:
+            transcript, note = self._without_steps()
+        if self._seen is None or transcript is not self._seen[0] or note != self._seen[1]:
+            self._seen = transcript, note
+            self._safe = {step: self._safe.get(step) or _safe_step(step) for step in transcript.steps}
+            shown = tuple(self._safe[step] for step in transcript.steps)
+            log = safe_line(os.path.basename(transcript.file))
+            steps = Steps(shown, transcript.total - len(shown), safe_line(note), log)
+            self._steps = self._steps if steps == self._steps else steps
+        return self._steps
+
+    def _without_steps(self) -> tuple[Transcript, str]:
+        if stamp(f"{self._dir}/result.json"):
+            log = self._harbor_log.read(["trial.log"])
+            return log, "The agent left no log" + (", so these lines are Harbor's own." if log.total else ".")
+        if self._agent in LOG_OF_AGENT:
+            return EMPTY, "No step yet. If Harbor has not mounted the agent's log, it is read through Docker."
+        if "terminus" in self._agent or not self._harbor_log.read(["trial.log"]).total:
+            return EMPTY, "No step yet."
+        return self._harbor_log.transcript, "No agent log yet, so these lines are Harbor's own."
+
+
+def _safe_step(step: Step) -> Step:
+    return replace(
+        step,
+        reasoning=safe(step.reasoning).strip(),
+        message=safe(step.message).strip("\n").rstrip(),
+        commands=tuple(safe(command) for command in step.commands),
+        # A terminal's screen comes with a heading, and is padded with empty lines.
+        output=re.sub(r"\n{3,}", "\n\n", _TERMINUS_HEADING.sub("", safe(step.output))).strip("\n").rstrip(),
+        part=safe_line(step.part, 60),
+    )

@@ -1,0 +1,66 @@
+"""Writes the state folder."""
+
+import contextlib
+import errno
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from trialtop.core.errors import Refusal
+from trialtop.core.record import Stored
+from trialtop.harbor.plugin.pipe import wake
+from trialtop.jobs.launch_files import Control
+from trialtop.jobs.state import FILE_OF, load
+
+RESERVE = "reserve"  # room that is given up when the disk fills, which is when guards and a cancel are needed most
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def locked_if_there(folder: Path) -> contextlib.AbstractContextManager[None]:
+    return locked(folder) if folder.is_dir() else contextlib.nullcontext()
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, never a part. Each file has one writer at a time."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    with draft.open("xb") as file:
+        file.write(content)
+    draft.replace(path)
+
+
+def with_reserve(launch_folder: Path | None, write: Callable[[], None]) -> None:
+    try:
+        write()
+    except OSError as error:
+        if error.errno != errno.ENOSPC or launch_folder is None:
+            raise
+        (launch_folder / RESERVE).unlink(missing_ok=True)
+        write()
+
+
+def save(folder: Path, stored: Stored) -> None:
+    with_reserve(folder, lambda: replace_file(folder / FILE_OF[type(stored)], msgspec.json.encode(stored)))
+
+
+def amend(folder: Path, change: Callable[[Control], Control]) -> Control:
+    with locked(folder):
+        control = load(folder / FILE_OF[Control], Control)
+        if control is None:
+            raise Refusal(f"{folder / FILE_OF[Control]} cannot be read.")
+        control = change(control)
+        save(folder, control)
+    wake(folder)
+    return control

@@ -1,0 +1,134 @@
+"""What the gate and the supervisor noted about each trial of a job: its marks, and its calls in the ledger."""
+
+import time
+from collections.abc import Iterator
+from heapq import merge
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trialtop.core.files import MIB, Stamp, plausible_time, stamp
+from trialtop.core.record import Call, Mark, Replaced
+from trialtop.core.trial import Phase, State
+from trialtop.core.usage import NO_USAGE, CostBasis, Usage, amount, fuller_usage, total_usage, usage_of
+from trialtop.jobs.record import FILE_OF, RecordTail
+
+RECENT = 600.0  # seconds for which the times of calls are kept
+_WORDS_FOR = {
+    "stopped": "a person stopped this trial",
+    "task-oom": "killed at the task's own memory limit",
+    "host-oom": "killed when the machine ran out of memory",
+    "disk-full": "the disk was full during this trial",
+}
+
+
+class Notes(Struct, gc=False):
+    held: bool = False
+    released: float | None = None
+    phase: Phase | None = None
+    phase_started: float | None = None
+    agent_started: bool = False
+    incidents: str = ""  # a line for each, starting with its kind
+    usage: Usage = NO_USAGE
+    calls: tuple[float, ...] = ()  # the times of the newest
+    failing: int = 0  # how many of the last calls failed
+    failed_status: int | None = None
+
+    @property
+    def stopped(self) -> bool:
+        return any(line.startswith("stopped") for line in self.incidents.splitlines())
+
+
+NO_NOTES = Notes()
+
+
+class JobNotes:
+    def __init__(self, job_path: Path) -> None:
+        self.of: dict[str, Notes] = {}
+        self.providers: set[str] = set()  # that have served a call
+        self._path = job_path
+        self._marks = RecordTail(job_path, Mark)
+        self._calls = RecordTail(job_path, Call)
+        self._retried: list[Usage] = []
+        self._archived: dict[str, Usage] = {}
+        self._archive_stamp: Stamp | None = None
+
+    def replaced(self) -> list[Usage]:
+        """Of each attempt that was run again."""
+        archived = (_spent(usage, self.of.get(name, NO_NOTES)) for name, usage in self._archived.items())
+        return [*self._retried, *archived]
+
+    def refresh(self, *, hurry: bool) -> set[str]:
+        """The trials with something new. In a hurry, long records are left for the next time."""
+        if hurry and self._marks.backlog() + self._calls.backlog() > MIB:
+            return set()
+        touched = set()
+        calls: dict[str, list[Call]] = {}
+        streams: list[Iterator[Call | Mark]] = [iter(self._calls), iter(self._marks)]
+        for record in merge(*streams, key=lambda record: record.at):
+            if not (name := record.trial) or not plausible_time(record.at):
+                continue
+            touched.add(name)
+            notes = self.of.get(name) or self.of.setdefault(name, Notes())
+            if isinstance(record, Call):
+                calls.setdefault(name, []).append(record)
+                self.providers.add(record.provider or "")
+            elif record.kind == "retried":
+                # Harbor's own retry deletes the folder and reuses its name.
+                _add_calls(notes, calls.pop(name, []))
+                self._retried.append(_spent(usage_of(cost=record.cost), self.of.pop(name)))
+            else:
+                _add_mark(notes, record)
+            if len(calls) > 200:
+                self._add_all(calls)
+        self._add_all(calls)
+        # This file does not only grow: a resume that fails takes its lines back.
+        if (now := stamp(f"{self._path}/{FILE_OF[Replaced]}")) != self._archive_stamp:
+            before, self._archive_stamp = self._archived, now
+            self._archived = {each.trial: _usage_of_replaced(each) for each in RecordTail(self._path, Replaced)}
+            touched |= before.keys() ^ self._archived.keys()
+        return touched
+
+    def _add_all(self, calls: dict[str, list[Call]]) -> None:
+        while calls:
+            name, batch = calls.popitem()
+            _add_calls(self.of[name], batch)
+
+
+def _usage_of_replaced(trial: Replaced) -> Usage:
+    """A call that was under way at a cancel or a crash is paid for, and in no log."""
+    cut_short = trial.cost and trial.state in (State.CANCELLED, State.LOST)
+    return usage_of(cost=trial.cost, basis=CostBasis.FLOOR if cut_short else CostBasis.CHARGED)
+
+
+def _spent(recorded: Usage, notes: Notes) -> Usage:
+    return replace(fuller_usage(recorded, notes.usage), basis=recorded.basis)
+
+
+def _add_mark(notes: Notes, mark: Mark) -> None:
+    if mark.kind in ("held", "disk-full"):  # on a full disk the gate cannot write its own mark
+        notes.held = notes.phase is None
+    if mark.kind == "phase":
+        if notes.held:
+            notes.incidents = ""  # what happened while it waited did it no harm
+        notes.held, notes.released = False, notes.released or mark.at
+        notes.phase, notes.phase_started = mark.phase, mark.at
+        notes.agent_started |= mark.phase is Phase.AGENT
+    elif mark.kind != "held" and mark.kind not in notes.incidents:
+        notes.incidents += f"{mark.kind}: {' '.join(mark.detail[:500].split()) or _WORDS_FOR[mark.kind]}\n"
+
+
+def _add_calls(notes: Notes, calls: list[Call]) -> None:
+    if not calls:
+        return
+    used = [Usage(call.input, call.cached, call.output, call.reasoning, amount(call.cost)) for call in calls]
+    total = total_usage((notes.usage, *used))
+    notes.usage = usage_of(total.input, total.cached, total.output, total.reasoning, total.cost)
+    since = time.time() - RECENT
+    notes.calls = tuple(at for at in (*notes.calls, *(call.at for call in calls)) if at > since)
+    for call in calls:
+        if call.status and call.status >= 400:
+            notes.failing, notes.failed_status = notes.failing + 1, call.status
+        elif call.status:
+            notes.failing = 0

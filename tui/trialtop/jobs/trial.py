@@ -1,0 +1,143 @@
+"""A finished trial: its state, cause and cost, from its result and its logs."""
+
+from sys import intern
+from typing import Any
+
+from msgspec.structs import replace
+
+from trialtop.agents import LOG_OF_AGENT
+from trialtop.agents.logs import TrialLog
+from trialtop.agents.transcript import EMPTY, Transcript, Wanted
+from trialtop.analysis.causes import diagnose
+from trialtop.core.files import moment
+from trialtop.core.provider import is_free
+from trialtop.core.settings import Scoring
+from trialtop.core.text import safe_line, safe_name
+from trialtop.core.trial import Arm, Cause, State, Trial
+from trialtop.core.usage import (
+    NO_USAGE,
+    CostBasis,
+    Usage,
+    amount,
+    count,
+    fuller_usage,
+    sum_known,
+    total_usage,
+    usage_of,
+)
+from trialtop.harbor.schema import AgentResult, TrialResult
+from trialtop.jobs.clues import gather_clues
+from trialtop.jobs.timeline import Notes
+
+# What custom agents call these in their metadata.
+_STEP_KEYS = ("steps", "n_steps", "num_steps", "n_episodes", "episodes", "turns", "n_turns", "num_turns")
+_USAGE_KEYS = (
+    ("input_tokens", "n_input_tokens", "prompt_tokens", "tokens_in", "input"),
+    ("cached_tokens", "n_cache_tokens", "cache_read_tokens", "cached"),
+    ("output_tokens", "n_output_tokens", "completion_tokens", "tokens_out", "output"),
+    ("reasoning_tokens", "reasoning"),
+    ("cost_usd", "total_cost_usd", "cost"),
+)
+
+
+def primary_key(rewards: dict[str, float], scoring: Scoring) -> str | None:
+    if scoring.reward or "reward" in rewards:
+        return scoring.reward or "reward"
+    return min(rewards, key=rewards.__getitem__, default=None)
+
+
+def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, scoring: Scoring, steps: bool) -> Trial:
+    """Without `steps`, logs are read only where the state or the cost depends on them."""
+    accounts = [part.agent_result for part in result.parts if part.agent_result]
+    reported = total_usage(map(_reported, accounts)) if len(accounts) != 1 else _reported(accounts[0])
+    failed = result.failed_part
+    exception = failed.exception_info.exception_type if failed and failed.exception_info else None
+    log = EMPTY
+    native = LOG_OF_AGENT.get(arm.agent)
+    if steps or exception or not reported.cost or (native and native.has_charges):
+        log = TrialLog(folder, arm.agent, Wanted(0, scoring.done_tools)).read(None if result.step_results else [])
+    metadata = result.metadata
+    turns = sum_known([_steps_in(account.facts) for account in accounts])
+    rewards = result.rewards
+    reward = rewards.get(primary_key(rewards, scoring) or "")
+    # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
+    cut_short = exception == "CancelledError" or (exception == "AgentTimeoutError" and native is not None)
+    agent_started = result.agent_started or notes.agent_started
+    harness = metadata.get("harness")
+    trial = Trial(
+        safe_name(folder.rpartition("/")[2]),
+        intern(safe_name(result.config.task.label or result.task_name)),
+        arm,
+        State.PASSED,
+        reward=reward,
+        exception=exception and intern(safe_name(exception)),
+        usage=trial_usage(arm, reported, log, notes, cut_short) if agent_started else Usage(cost=0.0),
+        steps=count(turns) if log.turns is None else log.turns,
+        started=notes.released or moment(result.started_at),
+        finished=moment(result.finished_at),
+        recent_requests=notes.calls,
+        agent_started=agent_started,
+        claimed_done=_claimed_in(metadata, scoring) if log.claimed_done is None else log.claimed_done,
+        agent_version=result.agent_info.version and intern(safe_name(result.agent_info.version)),
+        harness=intern(safe_name(str(harness))) if harness else None,
+        unreadable=safe_line(log.problem) if log.problem else None,
+    )
+    if reward is not None and reward >= scoring.pass_at:
+        return trial
+    # A cancel during the teardown does not undo a verdict.
+    graded = reward is not None and not result.step_results
+    cancelled = not agent_started if notes.stopped else exception == "CancelledError"
+    if cancelled:
+        if notes.held and not notes.stopped:
+            return replace(trial, state=State.PENDING, held=True, started=None, finished=None, usage=NO_USAGE)
+        if not graded:
+            return replace(trial, state=State.CANCELLED)
+        result = replace(result, exception_info=None)
+    found = diagnose(gather_clues(folder, result, trial, log, notes))
+    found = replace(found, evidence=safe_line(found.evidence), file=intern(safe_name(found.file)))
+    return replace(trial, state=State.FAILED if found.cause is Cause.MODEL else State.ERRORED, diagnosis=found)
+
+
+def trial_usage(arm: Arm, reported: Usage, log: Transcript, notes: Notes, cut_short: bool) -> Usage:
+    """The fullest account of Harbor's, the agent's and the ledger's."""
+    usage = fuller_usage(reported, log.usage) if not log.from_end or not reported.cost else reported
+    native = LOG_OF_AGENT.get(arm.agent)
+    charged = log.usage.cost is not None and log.usage.basis is CostBasis.CHARGED
+    if native and native.has_charges and charged and log.file.endswith(native.file):
+        usage = replace(usage, cost=log.usage.cost)
+    elif native and usage.cost:
+        usage = replace(usage, basis=max(usage.basis, CostBasis.ESTIMATE))
+    usage = fuller_usage(usage, notes.usage)
+    if not usage.cost and is_free(arm.model):
+        return replace(usage, cost=0.0, basis=CostBasis.CHARGED)
+    return replace(usage, basis=CostBasis.FLOOR) if cut_short and usage.cost else usage
+
+
+def _reported(account: AgentResult) -> Usage:
+    # Harbor writes a cost of 0.0 for a model that it cannot price.
+    cost = account.cost_usd or None
+    usage = usage_of(account.n_input_tokens, account.n_cache_tokens, account.n_output_tokens, None, cost)
+    if not (metadata := account.facts) or "api_request_times_msec" in metadata:
+        return usage
+    for nested in ("tokens", "usage"):
+        metadata = {**metadata[nested], **metadata} if isinstance(metadata.get(nested), dict) else metadata
+    sent, cached, output, reasoning, cost = (_first(metadata, keys) for keys in _USAGE_KEYS)
+    return fuller_usage(usage, usage_of(sent, cached, output, reasoning, cost or None))
+
+
+def _first(metadata: dict[str, Any], keys: tuple[str, ...]) -> float | None:
+    for key in keys:
+        if key in metadata and (value := amount(metadata[key])) is not None:
+            return value
+    return None
+
+
+def _steps_in(metadata: dict[str, Any]) -> float | None:
+    listed = metadata.get("steps")
+    return len(listed) if isinstance(listed, list) else _first(metadata, _STEP_KEYS)
+
+
+def _claimed_in(metadata: dict[str, Any], scoring: Scoring) -> bool | None:
+    """A done tool's name as a flag, or as the reason for stopping."""
+    flags = [metadata[tool] for tool in scoring.done_tools if isinstance(metadata.get(tool), bool)]
+    return any(flags) if flags else any(value in scoring.done_tools for value in metadata.values()) or None

@@ -1,0 +1,176 @@
+"""The trial folders of one job. A finished one is read once; the others at each refresh."""
+
+import os
+import time
+from itertools import islice
+from math import inf
+from sys import intern
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trialtop.agents.follow import LogSource
+from trialtop.core.files import MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Trial
+from trialtop.harbor.schema import TrialResult
+from trialtop.jobs.arms import Roster, Slot
+from trialtop.jobs.folders import is_trial
+from trialtop.jobs.timeline import NO_NOTES, RECENT, JobNotes
+from trialtop.jobs.trial import finished_trial
+from trialtop.jobs.unfinished import UnfinishedTrial
+
+SCREENFUL = 24  # so many are read however short the time
+WRITE_TIME = 30.0  # a result that is torn for longer than this will stay so
+CLOCK_GRAIN = 2.0  # a folder can change again without its time changing
+
+
+class Entry(Struct, gc=False):
+    trial: Trial
+    slot: Slot | None
+    reward_keys: str = ""  # joined by commas
+    result: Stamp | None = None  # kept where Harbor may yet delete the trial and run it again
+
+
+class TrialFolders:
+    def __init__(
+        self,
+        path: str,
+        roster: Roster,
+        notes: JobNotes,
+        scoring: Scoring,
+        engine: LogSource | None,
+        steps: bool,
+        cwd: str,
+    ) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.unread: list[str] = []
+        self.problem = ""
+        self._path, self._roster, self._notes, self._scoring = path, roster, notes, scoring
+        self._engine, self._steps, self._cwd = engine, steps, cwd
+        self._unfinished: dict[str, UnfinishedTrial] = {}
+        self._bad_results: dict[str, tuple[Stamp | None, str]] = {}
+        self._listed: Stamp | None = None
+        self._others: set[str] = set()
+        self._live: bool | None = None
+
+    def refresh(self, noted: set[str], *, live: bool, deadline: float | None) -> bool:
+        """Whether anything changed. `noted` are the trials with new marks or calls."""
+        sizes = len(self._unfinished), len(self.entries)
+        changed = self._list(hurry=deadline is not None)
+        again = {name for name in noted if name in self.entries}
+        if live:
+            # A folder is made a moment before its first file.
+            again |= self._others
+            self._others = set()
+        for name in self._unfinished:
+            bad = self._bad_results.get(name, (None, ""))[0]
+            if live or live != self._live or stamp(f"{self._path}/{name}/result.json") != bad:
+                again.add(name)
+        self._live = live
+        for name in again:
+            changed |= self._read(name, live)
+        while self.unread:
+            for _ in range(min(len(self.unread), SCREENFUL)):
+                changed |= self._read(self.unread.pop(), live)
+            if deadline is not None and time.monotonic() > deadline:
+                break
+        if changed and (len(self._unfinished), len(self.entries)) != sizes:
+            self._tidy()
+        return changed
+
+    def _tidy(self) -> None:
+        """Gives trials their arm's newest name, and forgets the times of old calls."""
+        since = time.time() - RECENT
+        for name, entry in self.entries.items():
+            trial = entry.trial
+            if trial.arm is not (arm := self._roster.arm(entry.slot)):
+                entry.trial = trial = replace(trial, arm=arm)
+            if trial.recent_requests and trial.finished and trial.recent_requests[-1] < since:
+                entry.trial = replace(trial, recent_requests=())
+                self._notes.of.get(name, NO_NOTES).calls = ()
+
+    def _list(self, *, hurry: bool) -> bool:
+        now = stamp(self._path)
+        if now == self._listed and not (now and abs(time.time() - now[0] / 1e9) < CLOCK_GRAIN):
+            return False
+        self._listed, self._others, problem = now, set(), ""
+        try:
+            with os.scandir(self._path) as found:
+                names = {entry.name for entry in islice(found, MAX_TRIALS + 100) if _is_folder(entry)}
+        except FileNotFoundError:
+            names, problem = set(), "The job's folder is gone." if self.entries or self.problem else ""
+        except OSError as error:
+            names, problem = set(self.entries), f"The job's folder cannot be listed: {error.strerror}."
+        if len(names) > MAX_TRIALS:
+            names, problem = set(), f"The job has more than the limit of {MAX_TRIALS:,} trials."
+        gone = self.entries.keys() - names
+        for name in gone:
+            del self.entries[name]
+            self._unfinished.pop(name, None)
+        self.unread = list(names - self.entries.keys())
+        if hurry:
+            # Read from the end: those without a result, then the newest.
+            self.unread.sort(key=lambda name: modified(f"{self._path}/{name}/result.json") or inf)
+        self.unread += [
+            name
+            for name, entry in self.entries.items()
+            if entry.result and entry.result != stamp(f"{self._path}/{name}/result.json")
+        ]
+        changed, self.problem = bool(gone) or problem != self.problem, problem
+        return changed
+
+    def _read(self, name: str, live: bool) -> bool:
+        entry = self._finished(name) or self._not_finished(name, live)
+        if entry is None:
+            self._others.add(name)
+        if entry is None or entry == self.entries.get(name):
+            return False
+        self.entries[name] = entry
+        return True
+
+    def _finished(self, name: str) -> Entry | None:
+        folder = f"{self._path}/{name}"
+        path = f"{folder}/result.json"
+        written = stamp(path)
+        if name in self._bad_results and self._bad_results[name][0] == written:
+            return None if name in self._unfinished else self.entries.get(name)
+        self._bad_results.pop(name, None)
+        try:
+            result = read_json(path, TrialResult)
+        except Unreadable as error:
+            self._bad_results[name] = written, f"result.json: {error}"
+            return None if name in self._unfinished else self.entries.get(name)
+        if result is None:
+            return None
+        self._unfinished.pop(name, None)
+        slot = self._roster.slot(result.config, result)
+        notes = self._notes.of.get(name, NO_NOTES)
+        trial = finished_trial(folder, result, self._roster.arm(slot), notes, self._scoring, self._steps)
+        if not trial.recent_requests and (before := self.entries.get(name)):
+            trial = replace(trial, recent_requests=before.trial.recent_requests)
+        return Entry(trial, slot, intern(", ".join(result.rewards)), written if trial.exception else None)
+
+    def _not_finished(self, name: str, live: bool) -> Entry | None:
+        folder = f"{self._path}/{name}"
+        if name not in self._unfinished:
+            if not is_trial(folder):
+                return None
+            self._unfinished[name] = UnfinishedTrial(folder, self._scoring, self._engine, self._cwd)
+        watcher = self._unfinished[name]
+        config = watcher.config()
+        slot = self._roster.slot(config) if config else None
+        written, unreadable = self._bad_results.get(name, (None, ""))
+        if live and written and time.time() - written[0] / 1e9 < WRITE_TIME:
+            unreadable = ""
+        notes = self._notes.of.get(name, NO_NOTES)
+        return Entry(
+            watcher.read(self._roster.arm(slot), notes, live=live and not unreadable, unreadable=unreadable), slot
+        )
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir() and not entry.name.startswith(".")
+    except OSError:
+        return False

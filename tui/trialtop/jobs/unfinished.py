@@ -1,0 +1,124 @@
+"""A trial that has a folder but no result: held, running or lost."""
+
+import os
+from collections.abc import Sequence
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from trialtop.agents.follow import LogSource
+from trialtop.agents.logs import TrialLog
+from trialtop.agents.transcript import Transcript, Wanted
+from trialtop.core.files import JsonFile, modified, names_in, read_text
+from trialtop.core.settings import Scoring
+from trialtop.core.step import Step
+from trialtop.core.text import safe_line, safe_name
+from trialtop.core.trial import Arm, Phase, State, Trial
+from trialtop.core.usage import NO_USAGE, Usage
+from trialtop.harbor.schema import TrialConfig
+from trialtop.harbor.tasks import phase_limits, task_folder
+from trialtop.jobs.timeline import Notes
+from trialtop.jobs.trial import trial_usage
+
+RECENT_STEPS = 50
+DAY = 86400
+
+
+class UnfinishedTrial:
+    def __init__(self, folder: str, scoring: Scoring, engine: LogSource | None, cwd: str) -> None:
+        self._folder, self._scoring, self._engine, self._cwd = folder, scoring, engine, cwd
+        self._name = os.path.basename(folder)
+        self._config = JsonFile(f"{folder}/config.json", TrialConfig)
+        self._lock = JsonFile(f"{folder}/lock.json", TrialConfig)
+        self._created: float | None = None
+        self._log: TrialLog | None = None
+        self._limits: dict[Phase, float] | None = None
+        self._phase: Phase | None = None
+        self._phase_started: float | None = None
+
+    def config(self) -> TrialConfig | None:
+        for file in (self._config, self._lock):
+            if file.value is None:
+                file.refresh()
+            if file.value:
+                return file.value
+        return None
+
+    def read(self, arm: Arm, notes: Notes, *, live: bool, unreadable: str = "") -> Trial:
+        config = self._config.value or self._lock.value
+        task = (config and config.task.label) or self._name.rpartition("__")[0] or self._name
+        trial = Trial(safe_name(self._name), safe_name(task), arm, State.PENDING, held=notes.held)
+        if notes.held:
+            return trial
+        self._log = self._log or TrialLog(self._folder, arm.agent, Wanted(RECENT_STEPS, self._scoring.done_tools))
+        log = self._log.read(engine=self._engine if live and self._phase is Phase.AGENT else None)
+        self._created = self._created or modified(f"{self._folder}/config.json")
+        phase, since = (notes.phase, notes.phase_started) if notes.phase else self._phase_from_files(log)
+        if phase is not self._phase or notes.phase:
+            self._phase, self._phase_started = phase, since
+        agent_started = notes.agent_started or phase in (Phase.AGENT, Phase.VERIFIER)
+        trial = replace(
+            trial,
+            usage=trial_usage(arm, NO_USAGE, log, notes, cut_short=not live) if agent_started else NO_USAGE,
+            steps=log.turns,
+            started=notes.released or self._created,
+            agent_started=agent_started,
+        )
+        return self._running(trial, log, notes) if live else self._lost(trial, log, notes, unreadable)
+
+    def _running(self, trial: Trial, log: Transcript, notes: Notes) -> Trial:
+        if self._limits is None and (config := self._config.value):
+            self._limits = phase_limits(config, task_folder(config.task, self._folder, self._cwd))
+        # terminus-2 writes nothing before its first reply, and that silence counts too.
+        waiting_since = self._phase_started if "terminus" in trial.arm.agent else None
+        return replace(
+            trial,
+            state=State.RUNNING,
+            phase=self._phase,
+            phase_started=self._phase_started,
+            phase_limit=self._limits.get(self._phase) if self._limits and self._phase else None,
+            last_output=max(filter(None, (log.modified or waiting_since, *notes.calls[-1:])), default=None),
+            repeats=repeats(log.steps),
+            recent_requests=notes.calls or tuple(step.at for step in log.steps if step.at and step.source == "agent"),
+        )
+
+    def _lost(self, trial: Trial, log: Transcript, notes: Notes, unreadable: str) -> Trial:
+        self._log = None
+        # A copy's modification times mean nothing, so only written times count.
+        times = [at for at in (notes.released, notes.phase_started, *(step.at for step in log.steps)) if at]
+        first = min(times, default=None)
+        problem = unreadable or log.problem or self._config.problem
+        return replace(
+            trial,
+            state=State.LOST,
+            started=trial.started if trial.started and first and 0 <= first - trial.started < DAY else first,
+            finished=max(times, default=None),
+            usage=trial.usage if trial.agent_started or problem else Usage(cost=0.0),
+            unreadable=safe_line(problem) or None,
+        )
+
+    def _phase_from_files(self, log: Transcript) -> tuple[Phase, float | None]:
+        """For a job without the gate. Each phase leaves a file, and that file's age is the phase's."""
+        folder = self._folder
+        if names_in(f"{folder}/verifier") or os.path.exists(f"{folder}/artifacts/manifest.json"):
+            return Phase.VERIFIER, modified(f"{folder}/artifacts/manifest.json") or modified(f"{folder}/verifier")
+        if log.total or log.turns is not None or log.problem:
+            first = log.steps[0].at if log.steps and len(log.steps) == log.total else None
+            # A log's modification time is the phase's start only if we have just seen the phase begin.
+            return Phase.AGENT, first or (log.modified if self._phase else None)
+        harbor_log = read_text(f"{folder}/trial.log", 64_000, end=True)
+        # An unmounted agent shows only as the command that runs it, and terminus-2 as its preparing of a model call.
+        if any(sign in harbor_log for sign in ("tee /logs/agent/", "LLM interaction", "Sending keys: ['clear'")):
+            return Phase.AGENT, modified(f"{folder}/trial.log")
+        if names_in(f"{folder}/agent") or "tmux" in harbor_log:
+            return Phase.AGENT_SETUP, modified(f"{folder}/agent")
+        return Phase.ENVIRONMENT, self._created
+
+
+def repeats(steps: Sequence[Step]) -> int:
+    """How many times in a row the newest command gave the same result. Waiting, with no command, is no loop."""
+    acts = ((step.commands, step.output.split()) for step in reversed(steps) if step.source == "agent" and step.output)
+    last = next(acts, None)
+    if not last or not any(command.strip() for command in last[0]):
+        return 0
+    return 1 + sum(1 for _ in takewhile(last.__eq__, acts))
