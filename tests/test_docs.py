@@ -12,14 +12,15 @@ import pytest
 
 from tests.lab.account import BIN, CHECKOUT
 from tests.lab.waiting import wait_until
-from tests.runs import live
+from tests.launch import live
+from trialtop.actions import control
 from trialtop.cli import main as cli
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
 from trialtop.core.launch import Guards
 from trialtop.core.settings import ModelHost, Scoring, Settings
 from trialtop.core.settings_file import load_settings, settings_path
-from trialtop.runs import checks, control
+from trialtop.launch import checks
 
 PAGES = {path.name: path for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]}
 COMMANDS = {name: cli.trialtop.get_command(None, name) for name in cli.MODULE_OF_COMMAND}

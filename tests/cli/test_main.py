@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
+from trialtop.actions.remembered import remember
 from trialtop.cli import main as cli
 from trialtop.cli.main import MODULE_OF_COMMAND
 from trialtop.core.settings_file import settings_path
-from trialtop.runs import checks
-from trialtop.sources.remembered import remember
+from trialtop.launch import checks
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.account import own_processes
 from tests.lab.waiting import wait_until
-from tests.runs.live import ended, script
+from tests.launch.live import ended, script
 from tests.terminal import TRIALTOP, Terminal
 
 

@@ -1,8 +1,8 @@
 """The demo's parts. tests/test_install.py runs the whole demo."""
 
 from tests.lab.tasks import write_tasks
+from trialtop.actions.demo import demo_request
 from trialtop.demo.scripts import SCRIPTS, TASKS
-from trialtop.runs.demo import demo_request
 
 
 def test_every_task_has_a_script():

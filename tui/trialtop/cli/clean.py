@@ -9,7 +9,7 @@ from trialtop.cli.common import jobs_dir_option, require_consent, yes_option
 from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Removable
-from trialtop.runs.cleanup import remove, survey
+from trialtop.launch.cleanup import remove, survey
 
 
 @click.command()

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from trialtop.actions import cancel as cancelling
+from trialtop.actions import control
 from trialtop.cli.common import guard_options, job_argument, note, require_consent, yes_option
 from trialtop.core import guard_fields
 from trialtop.core.errors import BadInput, Refusal
@@ -15,8 +17,6 @@ from trialtop.core.settings import Settings
 from trialtop.core.settings_file import load_settings
 from trialtop.jobs.folders import find_job
 from trialtop.jobs.liveness import presence
-from trialtop.runs import cancel as cancelling
-from trialtop.runs import control
 
 PATIENCE = 90.0  # Harbor can take a minute to stop its containers
 

@@ -11,7 +11,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.launch import Finding, Severity
 from trialtop.core.settings_file import load_settings
 from trialtop.core.units import plural
-from trialtop.runs import checks
+from trialtop.launch import checks
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:

@@ -6,6 +6,8 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from trialtop.actions import control
+from trialtop.actions import resume as resuming
 from trialtop.cli.common import (
     guard_options,
     harbor_option,
@@ -23,8 +25,6 @@ from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
 from trialtop.jobs.folders import find_job
 from trialtop.jobs.liveness import presence
-from trialtop.runs import control
-from trialtop.runs import resume as resuming
 
 ACCEPT_SECONDS = 120.0
 

@@ -7,6 +7,8 @@ from typing import Literal
 
 import click
 
+from trialtop.actions.control import answer
+from trialtop.actions.demo import demo_request
 from trialtop.cli.common import guard_options, harbor_option, has_terminal, jobs_dir_option, note
 from trialtop.cli.doctor import finding_lines
 from trialtop.core.errors import Refusal
@@ -15,13 +17,11 @@ from trialtop.core.job import JobState
 from trialtop.core.launch import Finding, RunRequest, Severity
 from trialtop.core.settings_file import load_settings
 from trialtop.jobs.liveness import presence
-from trialtop.runs.checks import check_plan
-from trialtop.runs.control import answer
-from trialtop.runs.demo import demo_request
-from trialtop.runs.grid import host_model_pairs
-from trialtop.runs.launch import start
-from trialtop.runs.on_event import require_runnable
-from trialtop.runs.plan import command_line, plan_run
+from trialtop.launch.checks import check_plan
+from trialtop.launch.grid import host_model_pairs
+from trialtop.launch.on_event import require_runnable
+from trialtop.launch.plan import command_line, plan_run
+from trialtop.launch.start import start
 
 EARLY_EXIT_SECONDS = 3.0  # long enough to hear of a flag that Harbor does not know
 

@@ -5,6 +5,7 @@ from typing import Any
 import click
 import msgspec
 
+from trialtop.actions.remembered import recall
 from trialtop.cli.common import json_option, note, print_json
 from trialtop.core.errors import BadInput
 from trialtop.core.guard_fields import guard_texts
@@ -12,7 +13,6 @@ from trialtop.core.settings import Settings
 from trialtop.core.settings_file import flattened, load_settings, settings_path, written_settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.secrets import hide_secrets
-from trialtop.sources.remembered import recall
 
 
 @click.command()

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Sequence
 
+from trialtop.actions.remembered import recall, remember
 from trialtop.core.job import Job
 from trialtop.core.record import Event
 from trialtop.jobs.record import read_records
-from trialtop.sources.remembered import recall, remember
 from trialtop.ui.views.events import while_away
 
 _SAVED_EVERY = 30  # seconds; a hang-up gives no chance to save on the way out

@@ -12,11 +12,11 @@ from textual.app import App
 from textual.filter import LineFilter
 from textual.widgets import Input
 
+from trialtop.actions.remembered import recall, remember
 from trialtop.core.errors import Refusal
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe
 from trialtop.sandboxes.docker.engine import Engine
-from trialtop.sources.remembered import recall, remember
 from trialtop.ui.actions import ACTIONS
 from trialtop.ui.ascii import AsciiFilter
 from trialtop.ui.crash import describe_fault

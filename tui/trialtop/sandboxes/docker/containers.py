@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Container, Reading
 from trialtop.core.text import safe_line
+from trialtop.launch.owners import Owner, Owners
 from trialtop.sandboxes.docker.engine import Engine, Listed, container_name
-from trialtop.sources.owners import Owner, Owners
 
 MOST_MEASURED = 16  # each costs a request
 

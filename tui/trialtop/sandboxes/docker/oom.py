@@ -13,8 +13,8 @@ from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import trial_of_project
 from trialtop.core.record import Mark
+from trialtop.launch.owners import trials_of
 from trialtop.sandboxes.docker.engine import PROJECT_LABEL, Engine, Listed
-from trialtop.sources.owners import trials_of
 
 RECONNECT_SECONDS = 3.0
 

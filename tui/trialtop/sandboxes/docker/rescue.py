@@ -8,8 +8,8 @@ from pathlib import Path
 
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import compose_name, trial_of_project
+from trialtop.launch.owners import own_trials
 from trialtop.sandboxes.docker.engine import AGENT_LOGS, PATIENT, Engine, container_name, main_container, project_of
-from trialtop.sources.owners import own_trials
 
 LARGEST_RESCUE = 2**30
 

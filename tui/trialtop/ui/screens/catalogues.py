@@ -8,8 +8,8 @@ from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.provider import Endpoint, ListedModel
 from trialtop.harbor.install import find_harbor, harbor_agents
+from trialtop.launch.grid import OPENROUTER
 from trialtop.providers.openrouter import list_endpoints, list_models
-from trialtop.runs.grid import OPENROUTER
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.picker import Picker
 from trialtop.ui.widgets.bars import Banner

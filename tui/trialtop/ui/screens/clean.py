@@ -7,7 +7,7 @@ from textual.widget import Widget
 from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Freed, Junk, Removable
-from trialtop.runs.cleanup import remove, survey
+from trialtop.launch.cleanup import remove, survey
 from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.screens.question import Question

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from textual.widget import Widget
 
+from trialtop.actions.watch import GridFeed
 from trialtop.core.job import Job, JobState
 from trialtop.core.text import safe_line
 from trialtop.core.units import plural
 from trialtop.jobs.folders import list_jobs
 from trialtop.ui.absence import Absence
 from trialtop.ui.background import Poller
-from trialtop.ui.feeds import GridFeed
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels

@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trialtop.actions import control
+from trialtop.actions.cancel import cancel, force_stop, may_have_orphans, require_no_container
+from trialtop.actions.resume import ResumePlan, plan_resume, resume
 from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.guard_fields import guard_texts
@@ -11,9 +14,6 @@ from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
 from trialtop.core.trial import State, Trial
 from trialtop.jobs.liveness import presence
-from trialtop.runs import control
-from trialtop.runs.cancel import cancel, force_stop, may_have_orphans, require_no_container
-from trialtop.runs.resume import ResumePlan, plan_resume, resume
 from trialtop.ui.screens.question import Question
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trialtop.actions.remembered import recall
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import RunRequest
 from trialtop.core.record import Event
 from trialtop.jobs.record import read_records
-from trialtop.sources.remembered import recall
 from trialtop.ui.screens.page import Page, labels
 
 if TYPE_CHECKING:
@@ -61,14 +61,14 @@ class JobPage(Page):
         self.app.open(NewRun("New run", recall().last_run or blank))
 
     def do_run_again(self) -> None:
-        from trialtop.runs.again import request_like
+        from trialtop.actions.rerun import request_like
         from trialtop.ui.screens.new_run import NewRun
 
         job = self.chosen_job()
         self.app.open(NewRun(f"New run, like {job.name}", request_like(job, self.app.settings)))
 
     def do_start_sweep(self) -> None:
-        from trialtop.runs.again import sweep_of
+        from trialtop.actions.rerun import sweep_of
         from trialtop.ui.screens.launching import review
 
         review(self, sweep_of(self.chosen_job(), self.app.settings))
@@ -103,7 +103,7 @@ class JobPage(Page):
         self.app.open(TextPage(f"Events · {job.name}", lambda: read_records(job.path, Event), event_lines, live=True))
 
     def do_doctor(self) -> None:
-        from trialtop.runs.checks import doctor
+        from trialtop.launch.checks import doctor
         from trialtop.ui.screens.text import TextPage
         from trialtop.ui.views.findings import finding_lines
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from textual.widget import Widget
 
+from trialtop.actions.watch import JobList
 from trialtop.core import units
 from trialtop.core.job import Job
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Arm
 from trialtop.jobs.folders import grid_of
-from trialtop.ui.feeds import JobList
 from trialtop.ui.lines import Span, clip_front, matches
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels

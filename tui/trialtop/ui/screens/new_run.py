@@ -11,8 +11,8 @@ from trialtop.core.launch import RunRequest
 from trialtop.core.provider import is_free
 from trialtop.core.run_spec import RunForm, args_of, form_of, parse_args
 from trialtop.core.text import safe
-from trialtop.runs.grid import host_model_pairs
-from trialtop.runs.plan import default_job_name, plan_run
+from trialtop.launch.grid import host_model_pairs
+from trialtop.launch.plan import default_job_name, plan_run
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.catalogues import FREE_WARNING, ModelPicker, agent_picker, provider_picker
 from trialtop.ui.screens.form import Form, rows

@@ -7,11 +7,11 @@ from itertools import accumulate
 from textual import events
 from textual.widget import Widget
 
+from trialtop.actions.watch import ChosenSteps
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.trial import State, Trial, TrialDetail
 from trialtop.jobs.detail import read_detail
-from trialtop.ui.feeds import ChosenSteps
 from trialtop.ui.screens.page import Page, labels
 from trialtop.ui.screens.prompt import Prompt
 from trialtop.ui.views.trial import TABS, header_lines, tab_line, text_lines

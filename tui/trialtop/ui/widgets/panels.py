@@ -6,11 +6,11 @@ from functools import partialmethod
 from textual.containers import Container
 from textual.widget import Widget
 
+from trialtop.actions.watch import ChosenSteps
 from trialtop.core import machine
 from trialtop.core.job import Job, JobState
 from trialtop.core.step import Steps
 from trialtop.core.trial import State
-from trialtop.ui.feeds import ChosenSteps
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.views.trials import short_task, verdict_lines

@@ -1,0 +1,115 @@
+"""Live control of a launch. Each takes the path of one of its jobs, and acts on all of them."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from trialtop.analysis.holds import cap_reached
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts
+from trialtop.core.launch import Guards
+from trialtop.core.settings import Scoring
+from trialtop.core.settings_file import nearest
+from trialtop.core.trial import State
+from trialtop.jobs.job import read_job
+from trialtop.jobs.journal import Journal
+from trialtop.jobs.liveness import presence
+from trialtop.jobs.state import LaunchState, latest_launch
+from trialtop.jobs.store import amend
+from trialtop.launch.on_event import require_runnable
+
+
+def pause(path: Path) -> None:
+    launch = live_launch(path, "Pausing")
+    if not launch.control.paused:
+        order(launch, "paused", "Paused: running trials finish, and no new one starts.", paused=True)
+
+
+def go_on(path: Path, guards: Guards | None = None) -> None:
+    """Ends a pause, and the wait after errors. What the disk or the cost cap holds, only other `guards` release."""
+    launch = live_launch(path, "Going on")
+    changed = guards is not None and guards != launch.control.guards
+    if guards:
+        set_guards(path, guards)
+    holds = [run.hold for run in launch.status.runs if run.hold and run.ended is None and not run.hold.allow]
+    if holds and not changed and not launch.control.paused and all(hold.kind != "errors" for hold in holds):
+        raise Refusal(f"A guard holds this job: {holds[0].reason}. `trialtop guard` changes a guard.")
+    order(launch, "released", "Going on.", paused=False, went_on=time.time())
+
+
+def set_limit(path: Path, n: int) -> None:
+    launch = live_launch(path, "Changing how many trials run at once")
+    most = launch.status.runs[launch.index(path)].concurrency
+    if n < 1:
+        raise BadInput(f"{n} trials cannot run at once. Write 1 or more, or pause the job.")
+    if most is not None and n > most:
+        raise Refusal(f"This job was started with {most} at once, and Harbor cannot raise that. Write 1 to {most}.")
+    order(launch, "limit", f"At most {n} at once.", limit=None if n == most else n)
+
+
+def set_guards(path: Path, guards: Guards) -> None:
+    launch = live_launch(path, "A guard")
+    if guards.on_event != launch.control.guards.on_event:
+        require_runnable(guards.on_event, launch.spec.cwd)
+    if reached := cap_reached(guards, launch.status.spent, time.time() - launch.spec.started):
+        raise Refusal(
+            f"That would cancel {path.name} at once: {reached}. Caps count from the start: write a larger one."
+        )
+    before, after = guard_texts(launch.control.guards), guard_texts(guards)
+    # The command can hold a token, and events travel with the job.
+    changes = [
+        f"{field.label}: {'changed' if field.name == 'on_event' else after[field.name]}."
+        for field in GUARD_FIELDS
+        if before[field.name] != after[field.name]
+    ]
+    if changes:
+        order(launch, "guards", " ".join(changes), guards=guards)
+
+
+def stop_trial(path: Path, trial_name: str) -> None:
+    launch = live_launch(path, "Stopping one trial")
+    name = running_trial(path, trial_name)
+    amend(launch.folder, lambda control: replace(control, stop=(*control.stop, name)))
+    Journal(path).event("stopped", f"Stopping {name}.")
+
+
+def answer(path: Path, consent: bool) -> None:
+    """Answers Harbor's question, whether tasks may have the variables in `Launch.asking`."""
+    amend(live_launch(path, "Answering Harbor").folder, lambda control: replace(control, consent=consent))
+
+
+def running_trial(path: Path, name: str) -> str:
+    """The folder name of the running trial that has this name, or is the only one of this task."""
+    trials = read_job(path, Scoring(), steps=False).trials
+    named = [trial for trial in trials if name in (trial.name, trial.task, trial.task.rpartition("/")[2])]
+    running = [trial.name for trial in named if trial.name and trial.state is State.RUNNING]
+    if len(running) > 1:
+        raise Refusal(f"Several trials of {name} are running. Name one: {', '.join(running)}.")
+    if running:
+        return running[0]
+    if named:
+        raise Refusal(f"{name} is {named[0].state}, and only a running trial can be stopped.")
+    names = [trial.name for trial in trials if trial.name and trial.state is State.RUNNING]
+    raise Refusal(f"{path.name} has no trial {name}.{nearest(name, names)}")
+
+
+def live_launch(path: Path, doing: str) -> LaunchState:
+    launch = latest_launch(path)
+    if launch and launch.live:
+        if launch.control.cancelled_at is not None:
+            raise Refusal(f"{path.name} is being cancelled. Once it has stopped, `trialtop resume` goes on with it.")
+        return launch
+    if presence(path).state.live:
+        raise Refusal(
+            f"{doing} needs trialtop's gate, and {path.name} was started without it. "
+            "Cancel it, then `trialtop resume` it: finished trials are kept."
+        )
+    raise Refusal(f"{path.name} is not running.")
+
+
+def order(launch: LaunchState, kind: str, message: str, **changes: Any) -> None:
+    amend(launch.folder, lambda control: replace(control, **changes))
+    for job in launch.jobs:
+        Journal(job).event(kind, message)

@@ -1,0 +1,186 @@
+"""Resumes a job, or retries its spoilt trials, with the rest of its grid. Passed and failed trials never run twice."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trialtop.analysis.causes import RULES
+from trialtop.core import units
+from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.guard_fields import parse_guards
+from trialtop.core.job import Counts, Job, JobState
+from trialtop.core.launch import Guards
+from trialtop.core.settings import Settings
+from trialtop.core.settings_file import nearest
+from trialtop.core.text import safe_line
+from trialtop.core.trial import Cause, State, Trial
+from trialtop.harbor.install import find_harbor
+from trialtop.jobs.archive import movable_folders, replacement
+from trialtop.jobs.job import read_job
+from trialtop.jobs.launch_files import Begin, Control, Member, RunStatus, Spec
+from trialtop.jobs.liveness import look_again
+from trialtop.jobs.state import LaunchState, all_launches, latest_launch
+from trialtop.launch import resume_checks as checks
+from trialtop.launch.guards.spending import known_cost
+from trialtop.launch.start import claiming, hand_over
+
+
+class NothingToRun(Refusal):
+    """What was wanted is already so."""
+
+    exit_status = 0
+
+
+class ResumePlan(Struct, frozen=True):
+    description: str
+    spec: Spec
+    begins: tuple[Begin, ...]
+    runs: tuple[RunStatus, ...]  # already ended for an arm with nothing to run, whose cost counts all the same
+    guards: Guards
+
+
+def plan_resume(
+    path: Path,
+    settings: Settings,
+    retry: bool = False,
+    causes: Sequence[str] = (),
+    guard_texts: Mapping[str, str] = {},
+    harbor: str | None = None,
+) -> ResumePlan:
+    """Checks everything and changes nothing. Guards are those of the job's last launch, with `guard_texts` on top."""
+    _require_known(causes)
+    here = latest_launch(path)
+    members = {Path(member.path): member for member in here.spec.members} if here else {}
+    paths = [each for each in members if each.exists()] if path.exists() and members else [path]
+    look_again()
+    for each in paths:
+        checks.require_idle(each)
+    jobs = [read_job(each, settings.scoring) for each in paths]
+    earlier = here or _launch_before_move(jobs[0])
+    guards = parse_guards(guard_texts, earlier.control.guards if earlier else settings.guards)
+    chosen = {job.path: _chosen(job, retry, causes) for job in jobs}
+    # A job that has moved since a reboot cut its retry short looks finished.
+    cut_short = earlier is not None and any(run.archive for run in earlier.status.runs)
+    unfinished = {job.path for job in jobs if job.state is not JobState.FINISHED or (cut_short and job.counts.pending)}
+    wanted = {job.path for job in jobs if chosen[job.path] or (job.path in unfinished and not causes)}
+    if not wanted:
+        raise NothingToRun(_why_nothing(path.name, jobs, retry, causes))
+    spent = max(known_cost(jobs) or 0.0, (earlier and earlier.status.spent) or 0.0)
+    if guards.max_cost is not None and spent >= guards.max_cost:
+        raise Refusal(
+            f"{path.name} has spent {units.money(spent)}, and its cap is {units.money(guards.max_cost)}. "
+            "Raise it with --max-cost USD."
+        )
+
+    own_harbor = earlier.spec.harbor if earlier and Path(earlier.spec.harbor).exists() else None
+    executable = find_harbor(harbor or own_harbor or settings.harbor)
+    begins, runs, lines = [], [], []
+    for job in jobs:
+        begins.append(Begin("resume", replace=tuple(map(replacement, chosen[job.path]))))
+        runs.append(RunStatus(concurrency=job.concurrency, cancelled=job.state is JobState.CANCELLED))
+        if job.path not in wanted:
+            runs[-1].began, runs[-1].ended = True, time.time()
+            continue
+        config = checks.read_config(job)
+        lines += _describe(job, chosen[job.path], movable_folders(job.path, begins[-1].replace))
+        if job.path not in members:
+            members[job.path] = _moved_member(job, earlier) or checks.inferred_member(job, config, settings.hosts)
+            lines.append(_what_it_runs(config))
+        members[job.path] = checks.checked_member(job, config, members[job.path], executable)
+    if guards.max_cost is not None:
+        lines.append(f"{units.money(spent)} of the {units.money(guards.max_cost)} cap is spent.")
+    elif earlier is None:
+        lines.append("The guards of its earlier runs, if any, are not known here. It has no cost cap: see --max-cost.")
+    if guards.on_event:
+        lines.append("Its --on-event command will run again, when it ends too.")
+    cwd = earlier.spec.cwd if earlier else os.getcwd()
+    spec = Spec(str(executable), tuple(members[job.path] for job in jobs), cwd, settings.scoring, spent)
+    return ResumePlan("\n".join(lines), spec, tuple(begins), tuple(runs), guards)
+
+
+def resume(plan: ResumePlan) -> tuple[Path, ...]:
+    """Returns at once, with the jobs that start again."""
+    paths = [Path(member.path) for member in plan.spec.members]
+    with claiming():
+        for path, begin in zip(paths, plan.begins, strict=True):
+            checks.require_idle(path)
+            if not all((path / trial.trial).is_dir() for trial in begin.replace):
+                raise Refusal(f"{path.name} has been resumed in the meantime. Look at it again.")
+        hand_over(plan.spec, plan.begins, plan.runs, Control(plan.guards))
+    return tuple(path for path, run in zip(paths, plan.runs, strict=True) if run.ended is None)
+
+
+def _launch_before_move(job: Job) -> LaunchState | None:
+    """By name alone: the record may be a stranger's, and must not lead to a state folder of its own making."""
+    return next((launch for launch in all_launches() if job.record and launch.folder.name == job.record.launch), None)
+
+
+def _moved_member(job: Job, launch: LaunchState | None) -> Member | None:
+    members = launch.spec.members if launch else ()
+    same = (member for member in members if job.record and member.record.pin == job.record.pin)
+    return next((replace(member, path=str(job.path)) for member in same), None)
+
+
+def _require_known(causes: Sequence[str]) -> None:
+    broad = [cause.value for cause in Cause if cause is not Cause.MODEL]
+    known = [*broad, *(rule.kind for rule in RULES if rule.cause is not Cause.MODEL)]
+    for cause in causes:
+        if cause == Cause.MODEL:
+            raise BadInput("A fair miss is never run again, since that would inflate the score.")
+        if cause not in known:
+            raise BadInput(f"{cause!r} is not a cause of errors: {', '.join(broad)}.{nearest(cause, known)}")
+
+
+def _chosen(job: Job, retry: bool, causes: Sequence[str]) -> list[Trial]:
+    def matches(trial: Trial) -> bool:
+        why = trial.diagnosis
+        return not causes or (why is not None and (why.cause in causes or why.kind in causes))
+
+    if job.state is JobState.FINISHED and not retry:
+        return []
+    errored = [trial for trial in job.trials if retry and trial.state is State.ERRORED and matches(trial)]
+    if causes and not errored:
+        return []
+    # Harbor runs a lost trial again whatever it is told.
+    states = (State.LOST,) if causes else (State.LOST, State.CANCELLED)
+    return [*errored, *(trial for trial in job.trials if trial.state in states)]
+
+
+def _why_nothing(name: str, jobs: list[Job], retry: bool, causes: Sequence[str]) -> str:
+    if causes:
+        return f"No trial of {name} errored with the cause {' or '.join(causes)}."
+    if retry:
+        return f"Every trial of {name} has a fair verdict, so none runs again."
+    spoilt = sum(job.counts.errored + job.counts.lost + job.counts.cancelled for job in jobs)
+    return f"{name} has finished." + (f" `trialtop retry` runs the {spoilt} with no verdict again." if spoilt else "")
+
+
+def _describe(job: Job, again: list[Trial], folders: list[Path]) -> list[str]:
+    def tally(trials: list[Trial]) -> str:
+        listed = ", ".join(f"{n} {state}" for state, n in Counts.of(trials).by_state.items())
+        return f"{units.plural(len(trials), 'trial')} ({listed})" if trials else "no trial"
+
+    names = {trial.name for trial in again}
+    pending = [trial for trial in job.trials if trial.state is State.PENDING]
+    kept = [trial for trial in job.trials if trial.state is not State.PENDING and trial.name not in names]
+    lines = [f"{job.name}: runs {tally(again + pending)} and keeps {tally(kept)}."]
+    if again:
+        tasks = [*(trial.task for trial in again[:8]), *(["…"] if len(again) > 8 else [])]
+        lines.append(f"Run again, with the earlier attempt moved into an archive in the job: {', '.join(tasks)}.")
+    trials = {trial.name for trial in job.trials}
+    if others := [folder.name for folder in folders if folder.name not in trials]:
+        lines.append(safe_line(f"Archived too, since Harbor would delete them: {', '.join(others)}."))
+    return lines
+
+
+def _what_it_runs(config: checks.SavedConfig) -> str:
+    """The folder may be a stranger's, so the user must see what its config would load and be handed."""
+    code = [part.import_path or part.name for part in config.parts()]
+    hosts = [str(agent.kwargs["api_base"]) for agent in config.agents if "api_base" in agent.kwargs]
+    facts = (("runs", code), ("calls", hosts), ("takes your", config.variables()))
+    said = [f"{verb} {', '.join(dict.fromkeys(filter(None, names)))}" for verb, names in facts if any(names)]
+    return safe_line(f"Its config.json {'; '.join(said) or 'runs oracle'}.", 1000)

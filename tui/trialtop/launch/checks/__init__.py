@@ -1,0 +1,91 @@
+"""Is this machine fit for a sweep, and is this launch right? Checks only look; they change nothing."""
+
+import os
+import threading
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trialtop.core.errors import Refusal
+from trialtop.core.launch import Finding, Plan
+from trialtop.core.run_spec import parse_args
+from trialtop.core.settings import Settings
+from trialtop.core.text import safe_line
+from trialtop.harbor.job_config import with_config
+from trialtop.harbor.variables import harbor_variables
+from trialtop.launch.checks import account, arguments, docker, install, machine, models, tasks
+from trialtop.launch.checks.cost_cap import check_cap
+from trialtop.launch.checks.findings import Findings, note
+
+DEADLINE_SECONDS = 2.3
+
+
+def doctor(settings: Settings, jobs_dir: Path) -> list[Finding]:
+    checks = {
+        "harbor": install.check_harbor(settings.harbor),
+        **docker.checks(jobs_dir),
+        "disk": machine.check_disk(jobs_dir, with_docker=True),
+        "memory": machine.check_memory(),
+        "logout": machine.check_logout(),
+        "network": machine.check_network(os.environ),
+        "key": account.check_key(),
+    }
+    return _tidy(_side_by_side(checks))
+
+
+def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
+    arms = [with_config(parse_args(job.args)) for job in plan.jobs]
+    args, jobs_dir = arms[0], plan.jobs[0].path.parent
+    variables = harbor_variables(args)
+    checks = {"harbor": install.check_harbor(str(plan.harbor)), "agent": install.check_agent(plan.harbor, args)}
+    if args.local_docker:
+        checks |= docker.checks(jobs_dir) | {"memory": machine.check_load(args, len(arms))}
+    else:
+        checks["sandbox"] = install.check_sandbox(plan.harbor, args, variables)
+    checks |= {
+        "disk": machine.check_disk(jobs_dir, with_docker=args.local_docker, floor=plan.request.guards.min_free_disk),
+        "logout": machine.check_logout(),
+        "network": machine.check_network(variables),
+        "key": account.check_key_for(arms, variables, plan.request.guards.max_cost),
+        "model": models.check_models(plan, arms, variables, settings),
+        "tasks": tasks.check_published(plan.harbor, args),
+    }
+    # These need no waiting, so no busy machine turns one of their blockers into a note.
+    certain = [
+        *arguments.check_arguments(parse_args(plan.jobs[0].args), variables),
+        *arguments.check_names(plan),
+        *tasks.check_local(args),
+        *arguments.check_grid(plan, args),
+        *(finding for arm in arms for finding in check_cap(arm, plan.request.guards.max_cost)),
+    ]
+    return _tidy([*_side_by_side(checks), *certain])
+
+
+def _side_by_side(checks: dict[str, Findings]) -> list[Finding]:
+    """A check that hangs keeps what it had found. Its thread is a daemon, so it never holds up the exit."""
+    found: dict[str, list[Finding]] = {name: [] for name in checks}
+
+    def collect(name: str) -> None:
+        try:
+            for finding in checks[name]:
+                found[name].append(finding)
+        except (Refusal, OSError, ValueError) as error:
+            found[name].append(note(name, f"Not checked: the {name}. {error}"))
+
+    threads = {name: threading.Thread(target=collect, args=(name,), daemon=True) for name in checks}
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    for thread in threads.values():
+        thread.start()
+    findings = []
+    for name, thread in threads.items():
+        thread.join(max(0, deadline - time.monotonic()))
+        late = [note(name, f"Not checked: the {name}, for want of an answer in time.")] if thread.is_alive() else []
+        findings += found[name] + late
+    return findings
+
+
+def _tidy(findings: list[Finding]) -> list[Finding]:
+    """The arms of a grid often share a finding."""
+    shown = (replace(each, message=safe_line(each.message, 600), fix=safe_line(each.fix, 600)) for each in findings)
+    return list(dict.fromkeys(shown))

@@ -1,0 +1,96 @@
+"""Harbor's install: its version, and whether it has the agent and the sandbox."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from trialtop.core.errors import Refusal
+from trialtop.core.run_spec import HarborArgs
+from trialtop.core.settings_file import nearest
+from trialtop.harbor import install as installed
+from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
+
+INSTALL = "uv tool install --force 'harbor>=0.20,<0.27'"
+# Any one entry will do: variables joined by +, or a file.
+SANDBOX_LOGINS = {
+    "daytona": ("DAYTONA_API_KEY", "DAYTONA_JWT_TOKEN+DAYTONA_ORGANIZATION_ID"),
+    "modal": ("MODAL_TOKEN_ID+MODAL_TOKEN_SECRET", "~/.modal.toml"),
+    "e2b": ("E2B_API_KEY",),
+    "runloop": ("RUNLOOP_API_KEY",),
+    "novita": ("NOVITA_API_KEY",),
+    "tensorlake": ("TENSORLAKE_API_KEY",),
+    "beam": ("BEAM_TOKEN", "~/.beam/config.ini"),
+    "blaxel": ("BL_WORKSPACE+BL_API_KEY", "~/.blaxel/config.yaml"),
+    "gke": ("KUBECONFIG", "~/.kube/config"),
+}
+
+
+def check_harbor(chosen: str | None) -> Findings:
+    try:
+        harbor = installed.find_harbor(chosen)
+    except Refusal as refusal:
+        yield blocker("harbor", str(refusal), "command -v harbor" if chosen else INSTALL)
+        return
+    version = installed.harbor_version(harbor)
+    if version is None:
+        yield note("harbor", f"{harbor} did not tell its version.", f"{shlex.quote(str(harbor))} --version")
+    elif installed.OLDEST <= installed.release_of(version) <= installed.NEWEST:
+        yield ok("harbor", f"Harbor {version} at {harbor}")
+    else:
+        yield problem("harbor", f"{harbor} is Harbor {version}, and trialtop runs 0.20 to 0.26.", INSTALL)
+
+
+def check_agent(harbor: Path, args: HarborArgs) -> Findings:
+    agent = args.agent
+    if agent.startswith("acp:"):
+        return
+    if ":" in agent:
+        yield from _check_import(harbor, "agent", agent)
+    elif (agents := installed.harbor_agents(harbor)) and agent not in agents:
+        near = nearest(agent, agents)
+        yield blocker("agent", f"This Harbor has no agent {agent}.{near}", f"{shlex.quote(str(harbor))} run --help")
+
+
+def check_sandbox(harbor: Path, args: HarborArgs, variables: Mapping[str, str]) -> Findings:
+    sandbox = args.sandbox
+    if ":" in sandbox:
+        yield from _check_import(harbor, "sandbox", sandbox)
+        return
+    if (sandboxes := installed.harbor_sandboxes(harbor)) and sandbox not in sandboxes:
+        message = f"This Harbor has no sandbox {sandbox}.{nearest(sandbox, sandboxes)}"
+        yield blocker("sandbox", message, "--ae NAME=VALUE" if "=" in sandbox else "--env docker")
+        return
+    missing = installed.missing_packages(harbor, sandbox)
+    if missing is None:
+        yield note("sandbox", f"Not checked: whether Harbor has its {sandbox} extra.")
+    elif missing:
+        python, version = shlex.quote(str(installed.harbor_python(harbor))), installed.harbor_version(harbor)
+        fix = f"uv pip install --python {python} 'harbor[{sandbox}]=={version}'"
+        yield blocker("sandbox", f"Harbor lacks its {sandbox} extra: {', '.join(missing)}.", fix)
+    logins = SANDBOX_LOGINS.get(sandbox)
+    if logins is None:
+        yield note("sandbox", f"Not checked: the login for {sandbox}. Harbor checks it as it starts.")
+    elif any(_has_login(login, variables) for login in logins):
+        yield ok("sandbox", f"{sandbox} has a login; local Docker is not needed")
+    else:
+        exports = " ".join(f"{name}=…" for name in logins[0].split("+"))
+        needs = ", or ".join(logins).replace("+", " and ")
+        yield blocker("sandbox", f"{sandbox} needs {needs}.", f"export {exports}")
+
+
+def _has_login(login: str, variables: Mapping[str, str]) -> bool:
+    return os.path.exists(os.path.expanduser(login)) if "/" in login else all(map(variables.get, login.split("+")))
+
+
+def _check_import(harbor: Path, check: str, import_path: str) -> Findings:
+    module = import_path.partition(":")[0]
+    # The launch itself hands our own package to Harbor.
+    found = module.startswith("trialtop.") or installed.can_import(harbor, module)
+    if found is None:
+        yield note(check, f"Not checked: whether {harbor} can import {module}.")
+    elif not found:
+        here = Path(module.partition(".")[0])
+        beside = os.path.isdir(here) or os.path.isfile(f"{here}.py")
+        fix = 'export PYTHONPATH="$PWD"' if beside else "trialtop run --harbor YOUR_VENV/bin/harbor …"
+        yield blocker(check, f"{harbor} cannot import {module}.", fix)

@@ -1,0 +1,158 @@
+"""The machine: disk, memory, cores, logout and the network's variables."""
+
+import getpass
+import os
+import shlex
+import shutil
+import socket
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from trialtop.core.files import MIB, read_text
+from trialtop.core.machine import DISK_HEADROOM, Host
+from trialtop.core.run_spec import HarborArgs
+from trialtop.core.units import plural, size
+from trialtop.harbor.job_config import chosen_tasks, local_tasks
+from trialtop.host.gauges import HostSampler
+from trialtop.launch.checks.docker import ask
+from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
+from trialtop.sandboxes.docker.engine import Engine
+
+USUAL_TASK_MIB = 2048
+LOG_HEADROOM = 10**9
+DOCKER_NETWORKS = 30  # what Docker's default address pools hold
+ADD_SWAP = "sudo sh -c 'f=/swap-harbor; fallocate -l 4G $f && chmod 600 $f && mkswap $f && swapon $f'"
+CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy")
+_LOGIND = ("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager")
+
+
+def check_disk(jobs_dir: Path, *, with_docker: bool, floor: int | None = None) -> Findings:
+    nearest = next(path for path in (jobs_dir.absolute(), *jobs_dir.absolute().parents) if os.path.lexists(path))
+    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
+        yield blocker("disk", f"Jobs cannot be written under {nearest}.", "trialtop run --jobs-dir ~/jobs …")
+    for disk in HostSampler(jobs_dir, Engine(timeout=1).data_paths if with_docker else tuple).sample().disks:
+        free = f"{size(disk.free)} free at {disk.path} ({disk.label})"
+        # With Docker down, its images are most likely on the jobs' disk.
+        headroom = DISK_HEADROOM if with_docker and ("Docker" in disk.label or disk.label == "jobs") else LOG_HEADROOM
+        fix = "trialtop clean" if with_docker else f"du -xh -d1 {shlex.quote(disk.path)}"
+        if disk.free < headroom:
+            why = ", since a task's image can take 6 GB" if with_docker else ""
+            yield problem("disk", f"Only {free}. Keep {size(headroom)}{why}.", fix, sure_to_fail=disk.free < MIB)
+        elif disk.free_inodes_share is not None and disk.free_inodes_share < 0.05:
+            yield problem("disk", f"{disk.path} has room, but is running out of inodes.", fix)
+        else:
+            yield ok("disk", free)
+        if floor and disk.free < floor:
+            message = f"The disk floor of {size(floor)} is above the {free}, so trials will be held."
+            yield problem("disk", message, "--min-free-disk auto")
+
+
+def _memory_of(host: Host) -> str:
+    swap = f"{size(host.swap_total - host.swap_used, binary=True)} of swap" if host.swap_total else "no swap"
+    return f"{size(host.memory_available, binary=True)} of RAM available and {swap}"
+
+
+def check_memory() -> Findings:
+    host = HostSampler(Path(), tuple).sample()
+    fit = max(1, min(host.cores, host.memory_available // (USUAL_TASK_MIB * MIB)))
+    room = f"{plural(host.cores, 'core')}, {_memory_of(host)}: room for about {plural(fit, 'trial')} at once"
+    if host.swap_total or host.memory_total > 8 * 2**30:
+        yield ok("memory", room)
+    else:
+        yield problem("memory", f"{room}. With no swap, a peak kills a trial.", ADD_SWAP)
+
+
+class _Limits(msgspec.Struct):
+    memory_mb: int | None = None
+    memory: str = ""  # the older spelling, such as "2G"
+    cpus: float = 1
+
+    @property
+    def mib(self) -> float:
+        worth = {"G": 1024, "M": 1}.get(self.memory[-1:].upper())
+        return self.memory_mb or (float(self.memory[:-1]) * worth if worth else USUAL_TASK_MIB)
+
+
+def _task_limits(args: HarborArgs) -> list[_Limits]:
+    folders = local_tasks(args)
+    texts = (read_text(f"{folders[name]}/task.toml", MIB) for name in chosen_tasks(args, list(folders)))
+    tables = (tomllib.loads(text).get("environment", {}) for text in texts)
+    return [msgspec.convert(table, _Limits, strict=False) for table in tables]
+
+
+def check_load(args: HarborArgs, arms: int) -> Findings:
+    """Counts the worst case: the hungriest tasks all at once, in every arm."""
+    host, limits = HostSampler(Path(), tuple).sample(), _task_limits(args)
+    repeats = args.attempts * max(1, len(args.all("-m")))
+    override = args.number("--override-memory-mb")
+    asked = sorted((override or limit.mib for limit in limits), reverse=True)
+    each_arm = [mib for mib in asked[: args.concurrency] for _ in range(min(repeats, args.concurrency))]
+    assumed = override or USUAL_TASK_MIB
+    per_arm = min(args.concurrency, len(each_arm) or args.concurrency)
+    need = (sum(each_arm[:per_arm]) or assumed * per_arm) * arms * MIB
+    at_once = per_arm * arms
+    load = f"{plural(at_once, 'trial')} at once" + (f" ({per_arm} in each of {arms} arms)" if arms > 1 else "")
+    takes = f"may take {size(need, binary=True)}" + ("" if limits else f" at a guess of {assumed:,} MiB each")
+    room = host.memory_available + host.swap_total - host.swap_used
+    if need > room:
+        fit = int(room * per_arm // need)
+        yield problem("memory", f"{load} {takes}, with {_memory_of(host)}.", f"-n {fit}" if fit else ADD_SWAP)
+    else:
+        yield ok("memory", f"{load} {takes}, with {_memory_of(host)}")
+    if at_once > host.cores and per_arm > 1:
+        message = f"{load} on {plural(host.cores, 'core')}: starved trials time out."
+        yield problem("cores", message, f"-n {max(1, host.cores // arms)}")
+    if not args.has("--override-cpus", "--cpus") and (large := sum(limit.cpus > host.cores for limit in limits)):
+        message = f"Docker will refuse {plural(large, 'task')}, for asking more than {plural(host.cores, 'core')}."
+        yield problem("cores", message, f"--override-cpus {host.cores}")
+    if at_once > DOCKER_NETWORKS:
+        message = f"{load} need a network each, and Docker's default address pools hold about {DOCKER_NETWORKS}."
+        yield problem("docker", message, f"-n {max(1, DOCKER_NETWORKS // arms)}")
+
+
+def check_logout() -> Findings:
+    settings = ("KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers")
+    answer = ask("busctl", "get-property", *_LOGIND, *settings) if shutil.which("busctl") else None
+    if answer is None or answer.returncode:
+        if os.path.isdir("/run/systemd/system"):
+            yield note("logout", "Not checked: logind did not say whether a logout ends detached processes.")
+        else:
+            yield ok("logout", "A logout leaves detached processes running")
+        return
+    kills, only, excluded = (shlex.split(line) for line in answer.stdout.splitlines())
+    user = getpass.getuser()
+    # logind's own order. The lists come as `as COUNT NAME…`, and root is excluded while that list is empty.
+    killed = user not in (excluded[2:] or ["root"]) and (user in only[2:] if only[2:] else kills[1] == "true")
+    if killed and ask("loginctl", "show-user", user, "--property=Linger").stdout.strip() != "Linger=yes":
+        yield problem("logout", "Logging out will kill a run on this machine.", "loginctl enable-linger")
+    else:
+        yield ok("logout", "A logout leaves a run going")
+
+
+def check_network(variables: Mapping[str, str]) -> Findings:
+    for name in CA_VARIABLES:
+        paths = variables.get(name, "")
+        if paths and not any(os.access(path, os.R_OK) for path in paths.split(":")):
+            yield problem("network", f"{name} is {paths}, which cannot be read.", f"unset {name}")
+    proxies = {variables[name]: name for name in reversed(PROXY_VARIABLES) if variables.get(name)}
+    for proxy, name in proxies.items():
+        # A proxy's URL can hold a password, so only its host is ever shown.
+        try:
+            url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+            host, port = url.hostname, url.port or {"http": 80, "https": 443}.get(url.scheme, 1080)
+        except ValueError:
+            host = None
+        if not host:
+            yield problem("network", f"{name} is not a URL.", f"unset {name}")
+            continue
+        try:
+            socket.create_connection((host, port), timeout=1.5).close()
+        except (OSError, UnicodeError):
+            yield problem("network", f"{name} points at {host}:{port}, where nothing answers.", f"unset {name}")
+        else:
+            yield ok("network", f"The proxy in {name} answers")

@@ -1,0 +1,1 @@
+"""What holds new trials back, or cancels a launch."""

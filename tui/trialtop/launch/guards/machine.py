@@ -1,0 +1,133 @@
+"""The guards that look at the machine: disk, images and memory. They also record the host's history."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+
+from msgspec import Struct
+
+from trialtop.analysis.holds import Hold, default_floor, disk_hold, memory_hold, strictest
+from trialtop.core import units
+from trialtop.core.job import Job
+from trialtop.core.launch import Guards
+from trialtop.core.machine import Disk, Host, Removable
+from trialtop.core.record import HostSample, Mark
+from trialtop.core.trial import State
+from trialtop.host.gauges import HostSampler
+from trialtop.jobs.journal import Journal
+from trialtop.jobs.launch_files import Member
+from trialtop.launch.guards.images import ImageKeeper
+from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes.docker.oom import OomWatcher
+
+LOOK_SECONDS = 1.5
+SAMPLE_SECONDS = 5.0
+FULL = 2**20  # bytes
+
+
+class Verdict(Struct, frozen=True):
+    hold: Hold | None = None
+    disk_floor: int | None = None
+
+
+class MachineGuard:
+    def __init__(self, member: Member, journals: dict[Path, Journal], images_before: frozenset[str] | None) -> None:
+        engine = Engine() if member.docker else None
+        paths = engine.data_paths if engine else tuple
+        self._sampler = HostSampler(Path(member.path).parent, paths)
+        self._historian = HostSampler(Path(member.path).parent, paths)  # its CPU share spans a whole interval
+        self._images = ImageKeeper(images_before, Path(member.cwd)) if engine else None
+        self._kills = OomWatcher(Engine()) if engine else None
+        self._journals = journals
+        self._sample_due = 0.0
+        self._memory: Hold | None = None
+        self._met_full_disk: set[str] = set()
+
+    def look(self, jobs: Sequence[Job], guards: Guards) -> Verdict:
+        host = self._sampler.sample()
+        self._record(jobs, host)
+        if self._images and guards.reap_images:
+            for image in self._images.reap(jobs):
+                self._tell_removal(image)
+        while self._images and _docker_is_short(host, guards) and (removed := self._images.make_room(jobs)):
+            self._tell_removal(removed)
+            host = self._sampler.sample()
+        self._memory = memory_hold(host, holding=self._memory is not None)
+        chosen = guards.min_free_disk is not None
+        holds = [disk_hold(disk, _floor(disk, guards), chosen=chosen) for disk in host.disks]
+        return Verdict(strictest(*holds, self._memory), _floor(host.disks[0], guards) if host.disks else None)
+
+    def _record(self, jobs: Sequence[Job], host: Host) -> None:
+        now = time.time()
+        for path, mark in self._kills.new(self._journals) if self._kills else ():
+            self._journals[path].add(mark)
+            self._journals[path].event("oom", f"{mark.trial}: {mark.detail}")
+        if full := next((disk for disk in host.disks if _is_full(disk)), None):
+            for job in jobs:
+                running = {trial.name for trial in job.trials if trial.name and trial.state is State.RUNNING}
+                for name in running - self._met_full_disk:
+                    detail = f"The disk at {full.path} was full while this trial ran"
+                    self._journals[job.path].add(Mark(now, name, "disk-full", detail=detail))
+                    self._journals[job.path].event("disk", f"{name}: {detail}")
+                self._met_full_disk |= running
+        if now >= self._sample_due:
+            self._sample_due = now + SAMPLE_SECONDS
+            cpu, disk = self._historian.sample().cpu, host.tightest_disk
+            used, free = (round(disk.used_share, 3), disk.free) if disk else (None, None)
+            sample = HostSample(round(now, 1), cpu and round(cpu, 3), round(host.memory_share, 3), used, free)
+            for job in jobs:
+                if job.state.live:
+                    self._journals[job.path].add(sample)
+
+    def _tell_removal(self, image: Removable) -> None:
+        for journal in self._journals.values():
+            journal.event("image", f"Removed the image {image.name} ({units.size(image.size)}): {image.reason}.")
+
+
+class MachineWatch:
+    """Runs the guard in a thread of its own: it can block on Docker, and the caps cannot wait for that."""
+
+    def __init__(self, guard: MachineGuard, call_back: Callable[[], object]) -> None:
+        self.verdict = Verdict()
+        self._guard, self._call_back = guard, call_back
+        self._thread = ThreadPoolExecutor(1)
+        self._looking: Future[Verdict] | None = None
+        self._question: tuple[Guards, list[float]] | None = None
+        self._answered: list[float] = []
+        self._due = 0.0
+
+    def poll(self, jobs: Sequence[Job], guards: Guards, asked: list[float]) -> list[float]:
+        """`asked` is when a trial last came to each job's gate. Returns those times that `verdict` is newer than."""
+        if self._looking is None and ((guards, asked) != self._question or time.monotonic() >= self._due):
+            self._question, self._due = (guards, asked), time.monotonic() + LOOK_SECONDS
+            self._looking = self._thread.submit(self._guard.look, jobs, guards)
+            if not wait([self._looking], timeout=0.2).done:
+                self._looking.add_done_callback(lambda _: self._call_back())
+        if self._looking and self._question and self._looking.done():
+            look, self._looking, self._answered = self._looking, None, self._question[1]
+            if self._answered != asked:
+                self._call_back()
+            self.verdict = look.result()
+        return self._answered
+
+    def last_look(self, jobs: Sequence[Job], guards: Guards) -> None:
+        wait([self._thread.submit(self._guard.look, jobs, guards)], timeout=60)
+
+
+def _floor(disk: Disk, guards: Guards) -> int:
+    chosen = guards.min_free_disk
+    return default_floor(disk, docker="Docker" in disk.label) if chosen is None else chosen
+
+
+def _docker_is_short(host: Host, guards: Guards) -> bool:
+    return any("Docker" in disk.label and disk.free < _floor(disk, guards) for disk in host.disks)
+
+
+def _is_full(disk: Disk) -> bool:
+    """Containers write as root, which may use the blocks that `free` leaves out."""
+    if disk.free_inodes_share == 0:
+        return True
+    stats = os.statvfs(disk.path)
+    return (stats.f_bfree * stats.f_frsize if "Docker" in disk.label or not os.geteuid() else disk.free) < FULL

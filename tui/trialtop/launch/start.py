@@ -1,0 +1,150 @@
+"""Starts a launch: makes its state, and hands it to a detached supervisor."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+import trialtop
+from trialtop.core.errors import Refusal
+from trialtop.core.launch import Plan, PlannedJob
+from trialtop.core.locations import make_state_dir
+from trialtop.core.record import LaunchRecord
+from trialtop.core.run_spec import HarborArgs, parse_args
+from trialtop.core.settings_file import load_settings
+from trialtop.harbor.job_config import with_config
+from trialtop.harbor.plugin.pipe import PIPE
+from trialtop.harbor.process import PLUGINS
+from trialtop.harbor.secrets import hide_secrets
+from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
+from trialtop.host.processes import alive, identify
+from trialtop.jobs.launch_files import Begin, Control, Member, RunStatus, Spec, Status
+from trialtop.jobs.liveness import STILLBORN_SECONDS, look_again, presence
+from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_dir
+from trialtop.jobs.store import RESERVE, locked, save
+from trialtop.launch.on_event import require_runnable
+
+_OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet")
+
+
+def start(plan: Plan, consent: bool | None = None) -> tuple[Path, ...]:
+    """Returns at once. `consent` is the user's answer, given beforehand, should Harbor ask for host variables."""
+    members = tuple(_member(plan, job) for job in plan.jobs)
+    begins = tuple(Begin("run", job.args) for job in plan.jobs)
+    runs = tuple(RunStatus(concurrency=with_config(parse_args(job.args)).concurrency) for job in plan.jobs)
+    with claiming():
+        for job in plan.jobs:
+            if os.path.lexists(job.path) or presence(job.path).state.live:
+                raise Refusal(
+                    f"The job {job.path} exists, and Harbor would resume it. "
+                    "Choose another --job-name, or use `trialtop resume`."
+                )
+        spec = Spec(str(plan.harbor), members, str(plan.cwd), load_settings().scoring)
+        hand_over(spec, begins, runs, Control(plan.request.guards, consent=consent))
+    return tuple(job.path for job in plan.jobs)
+
+
+@contextlib.contextmanager
+def claiming() -> Iterator[None]:
+    """One start or resume at a time, so that what is checked inside still holds when the job is claimed."""
+    if not os.path.exists("/proc/self/stat"):
+        raise Refusal("trialtop runs jobs on Linux only. Here it can open job folders and report on them.")
+    with locked(make_state_dir()):
+        look_again()
+        yield
+
+
+def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], control: Control) -> None:
+    """Call it while `claiming`."""
+    require_runnable(control.guards.on_event, spec.cwd)
+    _forget_old_launches()
+    folder = launches_dir() / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+    (folder / PLUGINS).mkdir(parents=True)
+    (folder / PLUGINS / "trialtop").symlink_to(Path(trialtop.__file__).resolve().parent)
+    (folder / RESERVE).write_bytes(os.urandom(64 * 1024))
+    os.mkfifo(folder / PIPE)
+    # -P keeps the working folder, which may be a stranger's, off the import path.
+    command = (sys.executable, "-P", "-m", "trialtop.launch.supervisor", str(folder))
+    save(folder, replace(spec, started=time.time(), supervisor=command))
+    save(folder, control)
+
+    quiet = subprocess.DEVNULL
+    supervisor = subprocess.Popen(
+        [*_own_scope(), *command], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    )
+    threading.Thread(target=supervisor.wait, daemon=True).start()
+    assert supervisor.stdin is not None
+    with supervisor.stdin as pipe:  # the supervisor does nothing until this closes
+        save(folder, Status(identify(supervisor.pid), runs))
+        for member in spec.members:
+            (draft := make_links_dir() / folder.name).symlink_to(folder)
+            draft.replace(link_of(Path(member.path)))
+        pipe.write(msgspec.json.encode(begins))
+
+
+def _member(plan: Plan, job: PlannedJob) -> Member:
+    args = parse_args(job.args)
+    in_force = with_config(args)
+    record = LaunchRecord(
+        harbor_args=hide_secrets(plan.request.harbor_args),
+        cwd=str(plan.cwd),
+        grid=tuple(each.path.name for each in plan.jobs) if len(plan.jobs) > 1 else (),
+        pin=job.pin,
+        reasoning=job.reasoning,
+        host_models=plan.request.host_models,
+        sample=plan.request.sample,
+        sweep_trials=plan.sweep_trials,
+    )
+    plugin_args = [word for option in args.options if option.flag in ("--plugin", "--pk") for word in option.words]
+    return Member(
+        str(job.path),
+        str(plan.cwd),
+        record,
+        docker=in_force.local_docker,
+        copy_env=job.copy_env,
+        unset_env=job.unset_env,
+        variables=_model_variables(job, in_force),
+        env_defaults=ENV_DEFAULTS,
+        env_files=env_files(args),
+        plugin_args=hide_secrets(tuple(plugin_args)),
+    )
+
+
+def _model_variables(job: PlannedJob, args: HarborArgs) -> tuple[str, ...]:
+    """Those through which this job reaches its model, as far as their names tell."""
+    providers = {model.partition("/")[0].upper() for model in args.all("-m")}
+    names = {f"{provider}_API_{end}" for provider in providers for end in ("KEY", "BASE")}
+    names = (names - {name for name, _ in job.copy_env} - set(job.unset_env)) | {source for _, source in job.copy_env}
+    return tuple(sorted(names & harbor_variables(args).keys()))
+
+
+def _own_scope() -> tuple[str, ...]:
+    """A logout can kill all that a login started. A scope escapes that, but only for a user who lingers."""
+    if not Path("/var/lib/systemd/linger", os.environ.get("USER") or "?").exists():
+        return ()
+    try:
+        subprocess.run([*_OWN_SCOPE, "true"], capture_output=True, timeout=5, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ()
+    return _OWN_SCOPE
+
+
+def _forget_old_launches() -> None:
+    """A launch is kept while it is the latest of a job that exists, since a resume takes its guards from it."""
+    for launch in all_launches():
+        links = [link for job in launch.jobs if (link := link_of(job)).resolve() == launch.folder]
+        wanted = links and any(os.path.exists(job) for job in launch.jobs)
+        busy = launch.live or alive(launch.status.supervisor)
+        if not wanted and not busy and time.time() - launch.spec.started > STILLBORN_SECONDS:
+            for link in links:
+                link.unlink()
+                link.with_suffix(".interrupt").unlink(missing_ok=True)
+            shutil.rmtree(launch.folder, ignore_errors=True)

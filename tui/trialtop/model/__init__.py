@@ -1,1 +1,0 @@
-"""Frozen data and pure rules. No I/O. Times are epoch seconds, money is USD, and None means unknown."""

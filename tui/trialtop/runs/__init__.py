@@ -1,1 +1,0 @@
-"""Things that act: launch, checks, supervisor, gate, guards, resume, cleanup."""

@@ -1,1 +1,0 @@
-"""Things that look: job folders, agent logs, the host, Docker, OpenRouter."""
