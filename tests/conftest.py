@@ -12,7 +12,7 @@ from tests.lab.docker_engine import LabEngine
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
 from trialtop.host.processes import harbor_processes
-from trialtop.jobs import liveness as presence
+from trialtop.jobs import liveness
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -50,8 +50,8 @@ def home(request, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _only_own_harbors(monkeypatch):
     """As ALONE does for a command, for code that a test calls."""
-    monkeypatch.setattr(presence, "harbor_processes", lambda: [h for h in harbor_processes() if own_process(h.id.pid)])
-    monkeypatch.setattr(presence, "_scan", (0.0, []))
+    monkeypatch.setattr(liveness, "harbor_processes", lambda: [h for h in harbor_processes() if own_process(h.id.pid)])
+    monkeypatch.setattr(liveness, "_scan", (0.0, []))
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import JobState
 from trialtop.core.settings_file import settings_path
 from trialtop.host.processes import identify
-from trialtop.jobs.liveness import live_jobs, presence, unseen_harbors
+from trialtop.jobs.liveness import live_jobs, liveness, unseen_harbors
 from trialtop.jobs.state import latest_launch
 from trialtop.jobs.store import save
 
@@ -68,7 +68,7 @@ def test_however_often_it_is_asked_harbor_gets_one_sigint_and_then_can_be_forced
     wait_until((lab.folder / "signals").exists)
     lab.trialtop("status", path)  # time for a second signal to arrive
     cancel(path)
-    assert presence(path).state is JobState.CANCELLING
+    assert liveness(path).state is JobState.CANCELLING
     force_stop(path)
 
     job = ended(path)
@@ -113,7 +113,7 @@ def test_a_reader_or_an_editor_of_the_log_is_no_harbor(copy_job):
     for decoy in decoys:
         decoy.stdout.readline()
 
-    assert presence(path).state is JobState.DEAD
+    assert liveness(path).state is JobState.DEAD
     with pytest.raises(Refusal, match="not running"):
         cancel(path)
     assert [decoy.poll() for decoy in decoys] == [None, None]

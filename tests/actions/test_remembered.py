@@ -31,7 +31,7 @@ def test_only_the_newest_visits_are_kept():
 @pytest.mark.parametrize(
     "content", [b"", b'{"theme": 3}', b"\xff", b'{"last_run": {"harbor_args": [], "jobs_dir": 1}}']
 )
-def test_a_spoilt_file_is_forgotten(content):
+def test_a_damaged_file_is_forgotten(content):
     (make_state_dir() / FILE_NAME).write_bytes(content)
     assert recall() == Remembered()
 

@@ -10,7 +10,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-MODEL_JOB = Path(__file__).parents[1] / "jobs/terminus-0.26"
+MODEL_JOB = Path(__file__).parents[1] / "recorded/terminus-0.26"
 START = datetime(2026, 1, 1, tzinfo=UTC)
 # Of each 20 trials: 9 pass, 7 claim success wrongly, 3 time out and 1 is lost to 429s.
 MIX = ["solve-1"] * 9 + ["overclaim-1"] * 7 + ["loop-1"] * 3 + ["ratelimit-1"]

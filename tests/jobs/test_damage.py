@@ -79,14 +79,14 @@ def test_odd_values_anywhere_in_any_json(jobs, rng):
     text = path.read_text()
     values = [json.loads(text)] if path.suffix == ".json" else [json.loads(line) for line in text.splitlines()]
 
-    def spoil(value, chance):
+    def damage(value, chance):
         if rng.random() < chance:
             return rng.choice(ODD_VALUES)
         if isinstance(value, dict):
-            return {key: spoil(inner, chance) for key, inner in value.items()}
-        return [spoil(inner, chance) for inner in value] if isinstance(value, list) else value
+            return {key: damage(inner, chance) for key, inner in value.items()}
+        return [damage(inner, chance) for inner in value] if isinstance(value, list) else value
 
-    read_damaged(job, path, lines(*(spoil(value, rng.choice([0.01, 0.03, 0.1])) for value in values)).encode())
+    read_damaged(job, path, lines(*(damage(value, rng.choice([0.01, 0.03, 0.1])) for value in values)).encode())
 
 
 @pytest.mark.parametrize(

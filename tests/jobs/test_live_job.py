@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.jobs.made import finish_trial, record, start_trial, step, trajectory, write
-from trialtop.core.job import JobState, Presence
+from trialtop.core.job import JobState, Liveness
 from trialtop.core.record import Call, Mark, Replaced
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Phase
@@ -18,7 +18,7 @@ from trialtop.jobs.job import JobReader
 def seen(monkeypatch):
     """What the process table says: a list whose last item is the job's state."""
     states = [JobState.RUNNING]
-    monkeypatch.setattr("trialtop.jobs.job.presence", lambda path: Presence(states[-1]))
+    monkeypatch.setattr("trialtop.jobs.job.liveness", lambda path: Liveness(states[-1]))
     return states
 
 

@@ -18,7 +18,7 @@ from trialtop.core.job import JobState
 from trialtop.core.launch import RunRequest
 from trialtop.core.settings import Settings
 from trialtop.jobs.folders import find_job
-from trialtop.jobs.liveness import live_jobs, presence
+from trialtop.jobs.liveness import live_jobs, liveness
 from trialtop.launch.plan import plan_run
 from trialtop.launch.start import start
 
@@ -125,7 +125,7 @@ def test_a_users_plugin_keeps_its_options_and_a_wrapper_does_not_hide_harbor(lab
     path = launch([*lab.args("block"), "--plugin", "mine:Plugin", "--pk", "file=told"], wrapper)
     wait_until(lambda: lab.openrouter.waiting)
 
-    assert str(path / "job.log") in [file.path for file in psutil.Process(presence(path).pid).open_files()]
+    assert str(path / "job.log") in [file.path for file in psutil.Process(liveness(path).pid).open_files()]
     lab.openrouter.release()
     assert ended(path).counts.passed == 1
     assert (lab.folder / "told").read_text() == "ended"
@@ -135,7 +135,7 @@ def test_no_key_reaches_a_file_or_a_command_line(lab, home):
     key = lab.openrouter.key
     path = lab.run([*lab.args("block"), "--ae", f"OPENROUTER_API_KEY={key}"], "--max-cost", "5")
     wait_until(lambda: lab.openrouter.waiting)
-    harbor = psutil.Process(presence(path).pid)
+    harbor = psutil.Process(liveness(path).pid)
     commands = json.dumps([harbor.cmdline(), harbor.parent().cmdline()])
     lab.openrouter.release()
     ended(path)

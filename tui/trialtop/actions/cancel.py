@@ -13,7 +13,7 @@ from trialtop.harbor import process as harbor_process
 from trialtop.host.processes import alive
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.launch_files import ProcessId
-from trialtop.jobs.liveness import harbor_of, look_again, presence
+from trialtop.jobs.liveness import harbor_of, liveness, look_again
 from trialtop.jobs.state import latest_launch
 from trialtop.jobs.store import locked_if_there
 from trialtop.launch.leftovers import tidy_up
@@ -23,7 +23,7 @@ KILL_SECONDS = 10.0
 
 def cancel(path: Path) -> None:
     """Returns at once."""
-    if _interrupt(path) is None and presence(path).state is not JobState.CANCELLED:
+    if _interrupt(path) is None and liveness(path).state is not JobState.CANCELLED:
         raise Refusal(f"{path.name} is not running, so there is nothing to cancel.")
 
 
@@ -93,6 +93,6 @@ def _interrupt(path: Path) -> list[ProcessId] | None:
     if (process := harbor_of(path)) and not process.embedded:
         harbor_process.interrupt(path, process.id)
         return [process.id]
-    if presence(path).state is JobState.UNKNOWN:
+    if liveness(path).state is JobState.UNKNOWN:
         raise Refusal(f"Another user or program may be running {path.name}. Cancel it as that user, or there.")
     return None

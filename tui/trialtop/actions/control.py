@@ -15,7 +15,7 @@ from trialtop.core.settings_file import nearest
 from trialtop.core.trial import State
 from trialtop.jobs.job import read_job
 from trialtop.jobs.journal import Journal
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.liveness import liveness
 from trialtop.jobs.state import LaunchState, latest_launch
 from trialtop.jobs.store import amend
 from trialtop.launch.on_event import require_runnable
@@ -101,7 +101,7 @@ def live_launch(path: Path, doing: str) -> LaunchState:
         if launch.control.cancelled_at is not None:
             raise Refusal(f"{path.name} is being cancelled. Once it has stopped, `trialtop resume` goes on with it.")
         return launch
-    if presence(path).state.live:
+    if liveness(path).state.live:
         raise Refusal(
             f"{doing} needs trialtop's gate, and {path.name} was started without it. "
             "Cancel it, then `trialtop resume` it: finished trials are kept."

@@ -1,4 +1,4 @@
-"""Resumes a job, or retries its spoilt trials, with the rest of its grid. Passed and failed trials never run twice."""
+"""Resumes a job, or retries its errored trials, with the rest of its grid. Passed and failed trials never run twice."""
 
 import os
 import time
@@ -155,8 +155,10 @@ def _why_nothing(name: str, jobs: list[Job], retry: bool, causes: Sequence[str])
         return f"No trial of {name} errored with the cause {' or '.join(causes)}."
     if retry:
         return f"Every trial of {name} has a fair verdict, so none runs again."
-    spoilt = sum(job.counts.errored + job.counts.lost + job.counts.cancelled for job in jobs)
-    return f"{name} has finished." + (f" `trialtop retry` runs the {spoilt} with no verdict again." if spoilt else "")
+    unjudged = sum(job.counts.errored + job.counts.lost + job.counts.cancelled for job in jobs)
+    return f"{name} has finished." + (
+        f" `trialtop retry` runs the {unjudged} with no verdict again." if unjudged else ""
+    )
 
 
 def _describe(job: Job, again: list[Trial], folders: list[Path]) -> list[str]:

@@ -10,7 +10,7 @@ from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
 from trialtop.jobs.folders import grid_of, list_jobs
 from trialtop.jobs.job import JobReader
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.liveness import liveness
 from trialtop.jobs.steps import StepFeed
 from trialtop.sandboxes.docker.engine import Engine
 
@@ -69,7 +69,7 @@ class JobList:
         paths = list_jobs(self._jobs_dir)
         for path in paths:
             known = self._jobs.get(path)
-            if time.monotonic() < deadline and (not known or path in self._readers or presence(path).state.live):
+            if time.monotonic() < deadline and (not known or path in self._readers or liveness(path).state.live):
                 self._refresh(path)
         jobs = [self._jobs[path] for path in paths if path in self._jobs]
         return jobs, len(paths) - sum(not job.unread for job in jobs)

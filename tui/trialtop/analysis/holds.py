@@ -12,7 +12,7 @@ from trialtop.core.trial import Cause, Recovery, Trial
 FIRST_WAIT = 15.0
 LONGEST_WAIT = 900.0
 DAY = 86400
-SPOILERS = (Cause.PROVIDER, Cause.HOST)
+OUTSIDE_CAUSES = (Cause.PROVIDER, Cause.HOST)
 
 
 class Hold(Struct, frozen=True):
@@ -31,8 +31,8 @@ def cap_reached(guards: Guards, spent: float | None, elapsed: float, *, by_key: 
     return ""
 
 
-def spoilt(trial: Trial) -> bool:
-    return trial.diagnosis is not None and trial.diagnosis.cause in SPOILERS
+def is_provider_or_host_error(trial: Trial) -> bool:
+    return trial.diagnosis is not None and trial.diagnosis.cause in OUTSIDE_CAUSES
 
 
 class Streak(Struct, frozen=True):
@@ -48,7 +48,7 @@ class Streak(Struct, frozen=True):
         """Counts in a trial that has ended."""
         # A trial that was under way before the wait began says little about whether the fault has passed.
         earlier = self.tripped is not None and (trial.started or 0) < self.tripped
-        if trial.diagnosis is None or not spoilt(trial):
+        if trial.diagnosis is None or not is_provider_or_host_error(trial):
             return self if earlier and self.recovery is not Recovery.TIME else Streak()
         if earlier:
             return structs.replace(self, length=self.length + 1)

@@ -16,7 +16,7 @@ from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.settings import Settings
 from trialtop.core.settings_file import load_settings
 from trialtop.jobs.folders import find_job
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.liveness import liveness
 
 PATIENCE = 90.0  # Harbor can take a minute to stop its containers
 
@@ -62,7 +62,7 @@ def cancel(path: Path, trial: str | None, force: bool, yes: bool) -> None:
     forcing = f"Kill Harbor and remove the containers of {names}? Its running trials are lost."
 
     def stopped() -> bool:
-        return not any(presence(each).state.live for each in jobs)
+        return not any(liveness(each).state.live for each in jobs)
 
     if force:
         require_consent(forcing, yes=yes)
@@ -89,7 +89,7 @@ def _stop_trial(path: Path, trial: str, yes: bool) -> None:
     name = control.running_trial(path, trial)
     require_consent(f"Stop {name}? If its agent has begun, it counts as failed.", yes=yes)
     control.stop_trial(path, name)
-    _wait_for(lambda: (path / name / "result.json").exists() or not presence(path).state.live, float("inf"))
+    _wait_for(lambda: (path / name / "result.json").exists() or not liveness(path).state.live, float("inf"))
     note(f"Stopped {name}.")
 
 

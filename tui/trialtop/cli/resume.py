@@ -24,7 +24,7 @@ from trialtop.core.job import JobState
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
 from trialtop.jobs.folders import find_job
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.liveness import liveness
 
 ACCEPT_SECONDS = 120.0
 
@@ -45,7 +45,7 @@ def resume(job: str | None, jobs_dir: Path, yes: bool, **options: Any) -> None:
       trialtop resume tb2 --max-cost 10 --yes
     """
     path = find_job(job, jobs_dir)
-    now = presence(path)
+    now = liveness(path)
     if now.launch and now.launch.asking:
         require_consent(f"Let the tasks have your {', '.join(now.launch.asking)}?", yes=yes)
         control.answer(path, consent=True)

@@ -16,7 +16,7 @@ from trialtop.core.guard_fields import parse_guards
 from trialtop.core.job import JobState
 from trialtop.core.launch import Finding, RunRequest, Severity
 from trialtop.core.settings_file import load_settings
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.liveness import liveness
 from trialtop.launch.checks import check_plan
 from trialtop.launch.grid import host_model_pairs
 from trialtop.launch.on_event import require_runnable
@@ -105,7 +105,7 @@ def await_start(jobs: Sequence[Path], seconds: float) -> None:
     """Waits so long for Harbor to accept the jobs, puts its question to the user, and raises its reason for leaving."""
     due = time.monotonic() + seconds
     while True:
-        seen = [presence(job) for job in jobs]
+        seen = [liveness(job) for job in jobs]
         launches = [each.launch for each in seen if each.launch]
         if asking := next((launch.asking for launch in launches if launch.asking), ()):
             answer(jobs[0], click.confirm(f"Let the tasks have your {', '.join(asking)}?", err=True))

@@ -21,7 +21,7 @@ from trialtop.core.units import money, tokens
 from trialtop.core.usage import CostBasis
 from trialtop.jobs.folders import find_job, find_trial, is_job, is_trial, list_jobs
 from trialtop.jobs.job import JobReader, read_job
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.liveness import liveness
 
 POLL = 0.25
 _COST_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "about ", CostBasis.FLOOR: "at least "}
@@ -122,7 +122,7 @@ def tail(trial: str, follow: bool, jobs_dir: Path) -> None:
     folder = find_trial(trial, jobs_dir)
 
     def running() -> bool:
-        state = presence(folder.parent).state
+        state = liveness(folder.parent).state
         return (state.live or state is JobState.UNKNOWN) and folder.exists() and not (folder / "result.json").exists()
 
     feed = StepFeed(folder, agent_of(folder), load_settings().scoring, Engine() if running() else None, keep=100_000)

@@ -120,7 +120,7 @@ GUARD_FIELDS = (
         "auto_retry",
         "Auto retry",
         "2",
-        "At the end, run the trials that the provider or the host spoilt again, up to this many times.",
+        "At the end, run the trials with a provider or host error again, up to this many times.",
         metavar="N",
         off=0,
         read=_read_count,

@@ -77,7 +77,7 @@ class Counts(Struct, frozen=True, gc=False):
         return f"{low}%" if low == high else f"{low}–{high}%"
 
 
-class Presence(Struct, frozen=True):
+class Liveness(Struct, frozen=True):
     """What processes and the state folder say about a job. Its files may know better: see `Job.state`."""
 
     state: JobState  # never FINISHED

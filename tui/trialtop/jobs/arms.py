@@ -19,7 +19,7 @@ type Slot = tuple[str, ArmKey]  # a task of an arm; each attempt fills it once
 _BUDGET_KEYS = ("max_turns", "max_episodes", "max_steps", "max_iterations", "step_limit", "step_budget")
 
 
-class Roster:
+class Arms:
     def __init__(self, job: str, config: JobConfig | None, record: LaunchRecord | None) -> None:
         self._job, self._config, self._record = job, config or JobConfig(), record or LaunchRecord()
         self._arms: dict[ArmKey, Arm] = {}
@@ -29,8 +29,7 @@ class Roster:
         self._plan: list[Slot] = []
         self._pending: tuple[object, list[Trial]] = None, []
 
-    @property
-    def arms(self) -> int:
+    def __len__(self) -> int:
         return len(self._arms)
 
     def slot(self, config: TrialConfig, result: TrialResult | None = None) -> Slot:
@@ -98,7 +97,7 @@ class Roster:
         means = []
         for key, name in self._evaluations.items():
             evaluations = result.stats.evals if result else {}
-            only = len(evaluations) == self.arms == 1
+            only = len(evaluations) == len(self) == 1
             evaluation = next(iter(evaluations.values())) if only else evaluations.get(name)
             metrics = {
                 key: value for metric in (evaluation.metrics if evaluation else ()) for key, value in metric.items()

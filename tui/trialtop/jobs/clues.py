@@ -12,7 +12,7 @@ from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_l
 from trialtop.harbor.schema import ExceptionInfo, TrialResult
 from trialtop.jobs.failed_calls import failed_call
 from trialtop.jobs.record import FILE_OF
-from trialtop.jobs.timeline import Notes
+from trialtop.jobs.timeline import Timeline
 
 _TEST_RESULT = re.compile(
     r"\b\d+ (?:passed|failed|passing|failing)\b|^Ran [1-9]|^(?:not )?ok \d|^FAILED ", re.MULTILINE
@@ -21,7 +21,9 @@ _TEST_RESULT = re.compile(
 _FAILURES = (re.compile(r"\n((?:FAILED |--- FAIL: |FAIL: |not ok ).*)"), re.compile(r"\nE {3}(\S.*)"))
 
 
-def gather_clues(folder: str, result: TrialResult, trial: Trial, log: Transcript, notes: Notes) -> dict[Place, Clue]:
+def gather_clues(
+    folder: str, result: TrialResult, trial: Trial, log: Transcript, timeline: Timeline
+) -> dict[Place, Clue]:
     failed = result.failed_part
     error = failed.exception_info if failed else None
     # Of a multi-step task, the step that went wrong.
@@ -32,14 +34,14 @@ def gather_clues(folder: str, result: TrialResult, trial: Trial, log: Transcript
     tests = Clue(safe(output) if "\x1b" in output else output, file)  # colour codes would hide words from the rules
 
     clues = {Place.VERDICT: _verdict(trial, result, error, tests)}
-    if notes.incidents:
-        clues[Place.SUPERVISOR] = Clue(notes.incidents, FILE_OF[Mark])
+    if timeline.incidents:
+        clues[Place.SUPERVISOR] = Clue(timeline.incidents, FILE_OF[Mark])
     if not trial.reward and tests.text and not _has_test_result(tests.text):
         clues[Place.NO_TESTS] = Clue(_before_any_test(tests.text), tests.file)
     place = place_of(error, part, result) if error else None
     if error and place:
         clues[place] = Clue(exception_text(error, place), "result.json")
-    if place in (None, Place.AGENT) and (call := failed_call(f"{folder}/", prefix, part, trial, log, notes)):
+    if place in (None, Place.AGENT) and (call := failed_call(f"{folder}/", prefix, part, trial, log, timeline)):
         clues[Place.MODEL_CALL] = call
     return clues
 

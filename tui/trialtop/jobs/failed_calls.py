@@ -14,7 +14,7 @@ from trialtop.core.trial import Trial
 from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_lines
 from trialtop.harbor.schema import ExceptionInfo, StepResult
 from trialtop.jobs.record import FILE_OF
-from trialtop.jobs.timeline import Notes
+from trialtop.jobs.timeline import Timeline
 
 RETRY_ROUND = 12.0  # seconds that terminus-2 spends on the three tries behind one line of its log
 
@@ -40,7 +40,9 @@ _RETRYING = re.compile(
 )
 
 
-def failed_call(folder: str, prefix: str, part: StepResult, trial: Trial, log: Transcript, notes: Notes) -> Clue | None:
+def failed_call(
+    folder: str, prefix: str, part: StepResult, trial: Trial, log: Transcript, timeline: Timeline
+) -> Clue | None:
     error = part.exception_info
     if log.error:
         return Clue(log.error, log.file)
@@ -55,7 +57,7 @@ def failed_call(folder: str, prefix: str, part: StepResult, trial: Trial, log: T
     if not error:
         return None
     if error.exception_type == "AgentTimeoutError":
-        return _spent_retrying(folder, f"{prefix}agent", names, part, notes, replied=trial.steps != 0)
+        return _spent_retrying(folder, f"{prefix}agent", names, part, timeline, replied=trial.steps != 0)
     if not exit_status(error) and error.exception_type not in _GUESSED_TYPES:
         return _raised_by_client(error)
     if native and (own.turns or own.from_end) and (native.file.endswith(".txt") or own.claimed_done):
@@ -89,7 +91,7 @@ def _printed_at_exit(error: ExceptionInfo, trial: Trial) -> Clue | None:
 
 
 def _spent_retrying(
-    folder: str, agent_dir: str, names: list[str], part: StepResult, notes: Notes, *, replied: bool
+    folder: str, agent_dir: str, names: list[str], part: StepResult, timeline: Timeline, *, replied: bool
 ) -> Clue | None:
     """A timeout is the provider's if the agent ended up retrying, or lost half of its time to retries."""
     span = part.agent_execution
@@ -103,8 +105,8 @@ def _spent_retrying(
         share = rounds * RETRY_ROUND / max(seconds, 1)
         if not replied or (at_end and (rounds > 1 or share >= 0.1)) or (rounds > 2 and share >= 0.5):
             return Clue(after.partition("\n")[0], "trial.log")
-    if notes.failing > 1 and (not replied or notes.failing > 3 or seconds < RETRY_ROUND * 10):
-        return Clue(f"the last {notes.failing} model calls failed with HTTP {notes.failed_status}", FILE_OF[Call])
+    if timeline.failing > 1 and (not replied or timeline.failing > 3 or seconds < RETRY_ROUND * 10):
+        return Clue(f"the last {timeline.failing} model calls failed with HTTP {timeline.failed_status}", FILE_OF[Call])
     if name := plain_log(f"{folder}{agent_dir}", names):
         # mini-swe-agent announces each step, so what follows the last announcement is newer than any reply.
         end = read_text(f"{folder}{agent_dir}/{name}", TAIL // 2, end=True).rpartition("mini-swe-agent (step")[2]

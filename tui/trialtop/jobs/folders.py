@@ -10,7 +10,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.files import modified, moment, names_in, read_text
 from trialtop.core.job import Job
 from trialtop.core.record import LaunchRecord
-from trialtop.jobs.liveness import launched_jobs, live_jobs, presence
+from trialtop.jobs.liveness import launched_jobs, live_jobs, liveness
 from trialtop.jobs.record import FILE_OF
 
 HEAD = 4096
@@ -51,7 +51,7 @@ def list_jobs(jobs_dir: Path) -> list[Path]:
     if not jobs and is_job(folder):
         jobs = {folder}
     elif not jobs and not os.path.exists(folder):  # as after `ssh HOST trialtop`, which starts in the home folder
-        jobs = {path for path in live_jobs() if presence(path).launch}
+        jobs = {path for path in live_jobs() if liveness(path).launch}
     return sorted(jobs, key=lambda path: (_started(path), path), reverse=True)
 
 
@@ -61,7 +61,7 @@ def _started(path: Path) -> float:
         found = re.search(rf'"{field}":\s*"([^"]+)"', read_text(f"{path}/{name}", 512))
         if found and (at := moment(found[1])):
             return at
-    launch = presence(path).launch
+    launch = liveness(path).launch
     return launch.started if launch else modified(str(path)) or 0
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from trialtop.agents.follow import LogSource
 from trialtop.core.files import MAX_LOCK, MAX_TRIALS, JsonFile, json_or_none, moment, names_in
-from trialtop.core.job import Counts, Job, JobState, Presence, usage_of_trials
+from trialtop.core.job import Counts, Job, JobState, Liveness, usage_of_trials
 from trialtop.core.launch import Launch
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import parse_args
@@ -19,10 +19,10 @@ from trialtop.core.trial import Trial
 from trialtop.core.usage import total_usage
 from trialtop.harbor.saved_args import rerun_args
 from trialtop.harbor.schema import JobConfig, JobLock, JobResult
-from trialtop.jobs.arms import Roster
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.arms import Arms
+from trialtop.jobs.liveness import liveness
 from trialtop.jobs.record import FILE_OF
-from trialtop.jobs.timeline import JobNotes
+from trialtop.jobs.timeline import JobTimelines
 from trialtop.jobs.trial_folders import TrialFolders
 
 
@@ -40,19 +40,19 @@ class JobReader:
         self._record = JsonFile(f"{path}/{FILE_OF[LaunchRecord]}", LaunchRecord)
         self._lock = JsonFile(f"{path}/lock.json", JobLock, MAX_LOCK)
         self._result = JsonFile(f"{path}/result.json", JobResult)
-        self._notes = JobNotes(path)
+        self._timelines = JobTimelines(path)
         self._basis: object = None
-        self._presence: Presence | None = None
+        self._liveness: Liveness | None = None
         self._job: Job | None = None
 
     def refresh(self, budget: float | None = None) -> Job:
         """The same object if nothing changed. With `budget` seconds it may stop early and set `Job.unread`."""
         deadline = None if budget is None else time.monotonic() + budget
         # Before the files: a Harbor that ends between the two looks must not seem to have died.
-        now = presence(self._path)
-        changed = self._read_job_files() or now != self._presence
-        self._presence = now
-        noted = self._notes.refresh(hurry=deadline is not None and self._job is None)
+        now = liveness(self._path)
+        changed = self._read_job_files() or now != self._liveness
+        self._liveness = now
+        noted = self._timelines.refresh(hurry=deadline is not None and self._job is None)
         finished = self._result.value is not None and self._result.value.finished_at is not None
         live = now.state.live or (now.state is JobState.UNKNOWN and not finished)
         changed |= self._folders.refresh(noted, live=live, deadline=deadline)
@@ -70,19 +70,19 @@ class JobReader:
             self._basis = basis
             self._args = rerun_args(json_or_none(f"{self._path}/config.json", object))
             self._lock = JsonFile(f"{self._path}/lock.json", JobLock, MAX_LOCK)
-            self._roster = Roster(self._name, *basis)
+            self._arms = Arms(self._name, *basis)
             cwd = self._record.value.cwd if self._record.value else ""
             self._folders = TrialFolders(
-                str(self._path), self._roster, self._notes, self._scoring, self._engine, self._steps, cwd
+                str(self._path), self._arms, self._timelines, self._scoring, self._engine, self._steps, cwd
             )
         if not self._lock.refresh():
             return any(changed)
         if (lock := self._lock.value) and lock.trials:
-            self._roster.plan(lock.trials if len(lock.trials) <= MAX_TRIALS else ())
+            self._arms.plan(lock.trials if len(lock.trials) <= MAX_TRIALS else ())
             lock.trials = []  # megabytes, in a large job
         return True
 
-    def _assemble(self, now: Presence) -> Job:
+    def _assemble(self, now: Liveness) -> Job:
         config, lock, result = self._config.value, self._lock.value, self._result.value
         entries, unread = list(self._folders.entries.values()), len(self._folders.unread)
         problems = [
@@ -95,15 +95,15 @@ class JobReader:
         begun = _with_missing_claims(
             sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.name))
         )
-        trials = (*begun, *self._roster.pending([entry.slot for entry in entries], unread, planned))
+        trials = (*begun, *self._arms.pending([entry.slot for entry in entries], unread, planned))
         counts = Counts.of(trials)
         state = _state(now, result, counts, unread)
         started = moment(lock.created_at if lock else None) or (begun[0].started if begun else None)
         started = (
             started or moment(result.started_at if result else None) or (now.launch.started if now.launch else None)
         )
-        replaced = self._notes.replaced()
-        means = self._roster.harbor_means(result, self._scoring.reward)
+        replaced = self._timelines.replaced()
+        means = self._arms.harbor_means(result, self._scoring.reward)
         known = self._record.value or (now.launch and now.launch.record)
         record = _safe_record(known) if known else None
         asked = parse_args(record.harbor_args if record and not config else ())
@@ -123,7 +123,7 @@ class JobReader:
             record=record,
             harbor_version=version and safe_name(version),
             harbor_means=means,
-            harbor_mean=means[0][1] if means and self._roster.arms == 1 else None,
+            harbor_mean=means[0][1] if means and len(self._arms) == 1 else None,
             reward_note=safe_line(_reward_note({entry.reward_keys for entry in entries} - {""}, self._scoring)),
             pass_at=self._scoring.pass_at,
             sandbox=safe_name(
@@ -133,7 +133,7 @@ class JobReader:
             started=started,
             finished=None if state.live else _finished(started, result, begun, now.launch),
             harbor_args=record.harbor_args if record and record.harbor_args else self._args,
-            served_by=frozenset(safe_name(name) for name in self._notes.providers if name),
+            served_by=frozenset(safe_name(name) for name in self._timelines.providers if name),
             problems=tuple(safe_line(problem) for problem in (*problems, self._folders.problem) if problem),
         )
 
@@ -145,7 +145,7 @@ def _renamed_result(path: Path) -> str | None:
     return min((name for name in names_in(str(path)) if name.endswith(("_result.json", "-result.json"))), default=None)
 
 
-def _state(now: Presence, result: JobResult | None, counts: Counts, unread: int) -> JobState:
+def _state(now: Liveness, result: JobResult | None, counts: Counts, unread: int) -> JobState:
     seen = now.state
     # After a retry that a reboot cut short, Harbor's result still says finished.
     if seen.live or (now.launch and now.launch.unaccepted and counts.pending):

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from trialtop.core.job import JobState, Presence
+from trialtop.core.job import JobState, Liveness
 from trialtop.core.launch import Launch
 from trialtop.host.processes import HarborProcess, alive, harbor_processes
 from trialtop.jobs.state import LaunchState, all_launches, last_interrupt, latest_launch
@@ -16,26 +16,26 @@ STILLBORN_SECONDS = 86400  # how long a job that never got its folder stays list
 _scan: tuple[float, list[HarborProcess]] = (0.0, [])
 
 
-def presence(path: Path) -> Presence:
+def liveness(path: Path) -> Liveness:
     launch = latest_launch(path)
     index = launch.index(path) if launch else 0
     if launch and launch.runs_job(index):
         harbor = launch.status.runs[index].harbor
         pid = harbor.pid if harbor and alive(harbor) else None
-        return Presence(_live_state(launch, index), pid, _view(launch, index))
+        return Liveness(_live_state(launch, index), pid, _view(launch, index))
     interrupt = last_interrupt(path)
     if process := harbor_of(path):
         if process.embedded:
-            return Presence(JobState.UNKNOWN)
+            return Liveness(JobState.UNKNOWN)
         cancelling = interrupt is not None and interrupt.harbor == process.id
-        return Presence(JobState.CANCELLING if cancelling else JobState.RUNNING, process.id.pid)
+        return Liveness(JobState.CANCELLING if cancelling else JobState.RUNNING, process.id.pid)
     if launch:
         run = launch.status.runs[index]
         cancelled = run.cancelled if run.ended else launch.control.cancelled_at is not None
-        return Presence(JobState.CANCELLED if cancelled else JobState.DEAD, None, _view(launch, index))
+        return Liveness(JobState.CANCELLED if cancelled else JobState.DEAD, None, _view(launch, index))
     if interrupt:
-        return Presence(JobState.CANCELLING if alive(interrupt.harbor) else JobState.CANCELLED)
-    return Presence(JobState.UNKNOWN if _may_be_hidden(path) else JobState.DEAD)
+        return Liveness(JobState.CANCELLING if alive(interrupt.harbor) else JobState.CANCELLED)
+    return Liveness(JobState.UNKNOWN if _may_be_hidden(path) else JobState.DEAD)
 
 
 def harbor_of(path: Path) -> HarborProcess | None:
@@ -77,7 +77,7 @@ def unseen_harbors() -> list[int]:
 
 
 def look_again() -> None:
-    """For whoever is about to act on what `presence` says."""
+    """For whoever is about to act on what `liveness` says."""
     _harbors(fresh=True)
 
 

@@ -11,7 +11,7 @@ import msgspec
 
 from trialtop.core.errors import Refusal
 from trialtop.core.record import Stored
-from trialtop.harbor.plugin.pipe import wake
+from trialtop.harbor.plugin.pipe import notify
 from trialtop.jobs.launch_files import Control
 from trialtop.jobs.state import FILE_OF, load
 
@@ -62,5 +62,5 @@ def amend(folder: Path, change: Callable[[Control], Control]) -> Control:
             raise Refusal(f"{folder / FILE_OF[Control]} cannot be read.")
         control = change(control)
         save(folder, control)
-    wake(folder)
+    notify(folder)
     return control

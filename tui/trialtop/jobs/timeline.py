@@ -23,7 +23,7 @@ _WORDS_FOR = {
 }
 
 
-class Notes(Struct, gc=False):
+class Timeline(Struct, gc=False):
     held: bool = False
     released: float | None = None
     phase: Phase | None = None
@@ -40,12 +40,12 @@ class Notes(Struct, gc=False):
         return any(line.startswith("stopped") for line in self.incidents.splitlines())
 
 
-NO_NOTES = Notes()
+EMPTY_TIMELINE = Timeline()
 
 
-class JobNotes:
+class JobTimelines:
     def __init__(self, job_path: Path) -> None:
-        self.of: dict[str, Notes] = {}
+        self.of: dict[str, Timeline] = {}
         self.providers: set[str] = set()  # that have served a call
         self._path = job_path
         self._marks = RecordTail(job_path, Mark)
@@ -56,7 +56,7 @@ class JobNotes:
 
     def replaced(self) -> list[Usage]:
         """Of each attempt that was run again."""
-        archived = (_spent(usage, self.of.get(name, NO_NOTES)) for name, usage in self._archived.items())
+        archived = (_spent(usage, self.of.get(name, EMPTY_TIMELINE)) for name, usage in self._archived.items())
         return [*self._retried, *archived]
 
     def refresh(self, *, hurry: bool) -> set[str]:
@@ -70,16 +70,16 @@ class JobNotes:
             if not (name := record.trial) or not plausible_time(record.at):
                 continue
             touched.add(name)
-            notes = self.of.get(name) or self.of.setdefault(name, Notes())
+            timeline = self.of.get(name) or self.of.setdefault(name, Timeline())
             if isinstance(record, Call):
                 calls.setdefault(name, []).append(record)
                 self.providers.add(record.provider or "")
             elif record.kind == "retried":
                 # Harbor's own retry deletes the folder and reuses its name.
-                _add_calls(notes, calls.pop(name, []))
+                _add_calls(timeline, calls.pop(name, []))
                 self._retried.append(_spent(usage_of(cost=record.cost), self.of.pop(name)))
             else:
-                _add_mark(notes, record)
+                _add_mark(timeline, record)
             if len(calls) > 200:
                 self._add_all(calls)
         self._add_all(calls)
@@ -102,33 +102,33 @@ def _usage_of_replaced(trial: Replaced) -> Usage:
     return usage_of(cost=trial.cost, basis=CostBasis.FLOOR if cut_short else CostBasis.CHARGED)
 
 
-def _spent(recorded: Usage, notes: Notes) -> Usage:
-    return replace(fuller_usage(recorded, notes.usage), basis=recorded.basis)
+def _spent(recorded: Usage, timeline: Timeline) -> Usage:
+    return replace(fuller_usage(recorded, timeline.usage), basis=recorded.basis)
 
 
-def _add_mark(notes: Notes, mark: Mark) -> None:
+def _add_mark(timeline: Timeline, mark: Mark) -> None:
     if mark.kind in ("held", "disk-full"):  # on a full disk the gate cannot write its own mark
-        notes.held = notes.phase is None
+        timeline.held = timeline.phase is None
     if mark.kind == "phase":
-        if notes.held:
-            notes.incidents = ""  # what happened while it waited did it no harm
-        notes.held, notes.released = False, notes.released or mark.at
-        notes.phase, notes.phase_started = mark.phase, mark.at
-        notes.agent_started |= mark.phase is Phase.AGENT
-    elif mark.kind != "held" and mark.kind not in notes.incidents:
-        notes.incidents += f"{mark.kind}: {' '.join(mark.detail[:500].split()) or _WORDS_FOR[mark.kind]}\n"
+        if timeline.held:
+            timeline.incidents = ""  # what happened while it waited did it no harm
+        timeline.held, timeline.released = False, timeline.released or mark.at
+        timeline.phase, timeline.phase_started = mark.phase, mark.at
+        timeline.agent_started |= mark.phase is Phase.AGENT
+    elif mark.kind != "held" and mark.kind not in timeline.incidents:
+        timeline.incidents += f"{mark.kind}: {' '.join(mark.detail[:500].split()) or _WORDS_FOR[mark.kind]}\n"
 
 
-def _add_calls(notes: Notes, calls: list[Call]) -> None:
+def _add_calls(timeline: Timeline, calls: list[Call]) -> None:
     if not calls:
         return
     used = [Usage(call.input, call.cached, call.output, call.reasoning, amount(call.cost)) for call in calls]
-    total = total_usage((notes.usage, *used))
-    notes.usage = usage_of(total.input, total.cached, total.output, total.reasoning, total.cost)
+    total = total_usage((timeline.usage, *used))
+    timeline.usage = usage_of(total.input, total.cached, total.output, total.reasoning, total.cost)
     since = time.time() - RECENT
-    notes.calls = tuple(at for at in (*notes.calls, *(call.at for call in calls)) if at > since)
+    timeline.calls = tuple(at for at in (*timeline.calls, *(call.at for call in calls)) if at > since)
     for call in calls:
         if call.status and call.status >= 400:
-            notes.failing, notes.failed_status = notes.failing + 1, call.status
+            timeline.failing, timeline.failed_status = timeline.failing + 1, call.status
         elif call.status:
-            notes.failing = 0
+            timeline.failing = 0

@@ -27,7 +27,7 @@ from trialtop.core.usage import (
 )
 from trialtop.harbor.schema import AgentResult, TrialResult
 from trialtop.jobs.clues import gather_clues
-from trialtop.jobs.timeline import Notes
+from trialtop.jobs.timeline import Timeline
 
 # What custom agents call these in their metadata.
 _STEP_KEYS = ("steps", "n_steps", "num_steps", "n_episodes", "episodes", "turns", "n_turns", "num_turns")
@@ -46,7 +46,9 @@ def primary_key(rewards: dict[str, float], scoring: Scoring) -> str | None:
     return min(rewards, key=rewards.__getitem__, default=None)
 
 
-def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, scoring: Scoring, steps: bool) -> Trial:
+def finished_trial(
+    folder: str, result: TrialResult, arm: Arm, timeline: Timeline, scoring: Scoring, steps: bool
+) -> Trial:
     """Without `steps`, logs are read only where the state or the cost depends on them."""
     accounts = [part.agent_result for part in result.parts if part.agent_result]
     reported = total_usage(map(_reported, accounts)) if len(accounts) != 1 else _reported(accounts[0])
@@ -62,7 +64,7 @@ def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, sco
     reward = rewards.get(primary_key(rewards, scoring) or "")
     # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
     cut_short = exception == "CancelledError" or (exception == "AgentTimeoutError" and native is not None)
-    agent_started = result.agent_started or notes.agent_started
+    agent_started = result.agent_started or timeline.agent_started
     harness = metadata.get("harness")
     trial = Trial(
         safe_name(folder.rpartition("/")[2]),
@@ -71,11 +73,11 @@ def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, sco
         State.PASSED,
         reward=reward,
         exception=exception and intern(safe_name(exception)),
-        usage=trial_usage(arm, reported, log, notes, cut_short) if agent_started else Usage(cost=0.0),
+        usage=trial_usage(arm, reported, log, timeline, cut_short) if agent_started else Usage(cost=0.0),
         steps=count(turns) if log.turns is None else log.turns,
-        started=notes.released or moment(result.started_at),
+        started=timeline.released or moment(result.started_at),
         finished=moment(result.finished_at),
-        recent_requests=notes.calls,
+        recent_requests=timeline.calls,
         agent_started=agent_started,
         claimed_done=_claimed_in(metadata, scoring) if log.claimed_done is None else log.claimed_done,
         agent_version=result.agent_info.version and intern(safe_name(result.agent_info.version)),
@@ -86,19 +88,19 @@ def finished_trial(folder: str, result: TrialResult, arm: Arm, notes: Notes, sco
         return trial
     # A cancel during the teardown does not undo a verdict.
     graded = reward is not None and not result.step_results
-    cancelled = not agent_started if notes.stopped else exception == "CancelledError"
+    cancelled = not agent_started if timeline.stopped else exception == "CancelledError"
     if cancelled:
-        if notes.held and not notes.stopped:
+        if timeline.held and not timeline.stopped:
             return replace(trial, state=State.PENDING, held=True, started=None, finished=None, usage=NO_USAGE)
         if not graded:
             return replace(trial, state=State.CANCELLED)
         result = replace(result, exception_info=None)
-    found = diagnose(gather_clues(folder, result, trial, log, notes))
+    found = diagnose(gather_clues(folder, result, trial, log, timeline))
     found = replace(found, evidence=safe_line(found.evidence), file=intern(safe_name(found.file)))
     return replace(trial, state=State.FAILED if found.cause is Cause.MODEL else State.ERRORED, diagnosis=found)
 
 
-def trial_usage(arm: Arm, reported: Usage, log: Transcript, notes: Notes, cut_short: bool) -> Usage:
+def trial_usage(arm: Arm, reported: Usage, log: Transcript, timeline: Timeline, cut_short: bool) -> Usage:
     """The fullest account of Harbor's, the agent's and the ledger's."""
     usage = fuller_usage(reported, log.usage) if not log.from_end or not reported.cost else reported
     native = LOG_OF_AGENT.get(arm.agent)
@@ -107,7 +109,7 @@ def trial_usage(arm: Arm, reported: Usage, log: Transcript, notes: Notes, cut_sh
         usage = replace(usage, cost=log.usage.cost)
     elif native and usage.cost:
         usage = replace(usage, basis=max(usage.basis, CostBasis.ESTIMATE))
-    usage = fuller_usage(usage, notes.usage)
+    usage = fuller_usage(usage, timeline.usage)
     if not usage.cost and is_free(arm.model):
         return replace(usage, cost=0.0, basis=CostBasis.CHARGED)
     return replace(usage, basis=CostBasis.FLOOR) if cut_short and usage.cost else usage

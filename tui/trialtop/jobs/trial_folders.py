@@ -14,9 +14,9 @@ from trialtop.core.files import MAX_TRIALS, Stamp, Unreadable, modified, read_js
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Trial
 from trialtop.harbor.schema import TrialResult
-from trialtop.jobs.arms import Roster, Slot
+from trialtop.jobs.arms import Arms, Slot
 from trialtop.jobs.folders import is_trial
-from trialtop.jobs.timeline import NO_NOTES, RECENT, JobNotes
+from trialtop.jobs.timeline import EMPTY_TIMELINE, RECENT, JobTimelines
 from trialtop.jobs.trial import finished_trial
 from trialtop.jobs.unfinished import UnfinishedTrial
 
@@ -36,8 +36,8 @@ class TrialFolders:
     def __init__(
         self,
         path: str,
-        roster: Roster,
-        notes: JobNotes,
+        arms: Arms,
+        timelines: JobTimelines,
         scoring: Scoring,
         engine: LogSource | None,
         steps: bool,
@@ -46,7 +46,7 @@ class TrialFolders:
         self.entries: dict[str, Entry] = {}
         self.unread: list[str] = []
         self.problem = ""
-        self._path, self._roster, self._notes, self._scoring = path, roster, notes, scoring
+        self._path, self._arms, self._timelines, self._scoring = path, arms, timelines, scoring
         self._engine, self._steps, self._cwd = engine, steps, cwd
         self._unfinished: dict[str, UnfinishedTrial] = {}
         self._bad_results: dict[str, tuple[Stamp | None, str]] = {}
@@ -84,11 +84,11 @@ class TrialFolders:
         since = time.time() - RECENT
         for name, entry in self.entries.items():
             trial = entry.trial
-            if trial.arm is not (arm := self._roster.arm(entry.slot)):
+            if trial.arm is not (arm := self._arms.arm(entry.slot)):
                 entry.trial = trial = replace(trial, arm=arm)
             if trial.recent_requests and trial.finished and trial.recent_requests[-1] < since:
                 entry.trial = replace(trial, recent_requests=())
-                self._notes.of.get(name, NO_NOTES).calls = ()
+                self._timelines.of.get(name, EMPTY_TIMELINE).calls = ()
 
     def _list(self, *, hurry: bool) -> bool:
         now = stamp(self._path)
@@ -144,9 +144,9 @@ class TrialFolders:
         if result is None:
             return None
         self._unfinished.pop(name, None)
-        slot = self._roster.slot(result.config, result)
-        notes = self._notes.of.get(name, NO_NOTES)
-        trial = finished_trial(folder, result, self._roster.arm(slot), notes, self._scoring, self._steps)
+        slot = self._arms.slot(result.config, result)
+        timeline = self._timelines.of.get(name, EMPTY_TIMELINE)
+        trial = finished_trial(folder, result, self._arms.arm(slot), timeline, self._scoring, self._steps)
         if not trial.recent_requests and (before := self.entries.get(name)):
             trial = replace(trial, recent_requests=before.trial.recent_requests)
         return Entry(trial, slot, intern(", ".join(result.rewards)), written if trial.exception else None)
@@ -159,13 +159,13 @@ class TrialFolders:
             self._unfinished[name] = UnfinishedTrial(folder, self._scoring, self._engine, self._cwd)
         watcher = self._unfinished[name]
         config = watcher.config()
-        slot = self._roster.slot(config) if config else None
+        slot = self._arms.slot(config) if config else None
         written, unreadable = self._bad_results.get(name, (None, ""))
         if live and written and time.time() - written[0] / 1e9 < WRITE_TIME:
             unreadable = ""
-        notes = self._notes.of.get(name, NO_NOTES)
+        timeline = self._timelines.of.get(name, EMPTY_TIMELINE)
         return Entry(
-            watcher.read(self._roster.arm(slot), notes, live=live and not unreadable, unreadable=unreadable), slot
+            watcher.read(self._arms.arm(slot), timeline, live=live and not unreadable, unreadable=unreadable), slot
         )
 
 

@@ -17,7 +17,7 @@ from trialtop.core.trial import Arm, Phase, State, Trial
 from trialtop.core.usage import NO_USAGE, Usage
 from trialtop.harbor.schema import TrialConfig
 from trialtop.harbor.tasks import phase_limits, task_folder
-from trialtop.jobs.timeline import Notes
+from trialtop.jobs.timeline import Timeline
 from trialtop.jobs.trial import trial_usage
 
 RECENT_STEPS = 50
@@ -44,29 +44,29 @@ class UnfinishedTrial:
                 return file.value
         return None
 
-    def read(self, arm: Arm, notes: Notes, *, live: bool, unreadable: str = "") -> Trial:
+    def read(self, arm: Arm, timeline: Timeline, *, live: bool, unreadable: str = "") -> Trial:
         config = self._config.value or self._lock.value
         task = (config and config.task.label) or self._name.rpartition("__")[0] or self._name
-        trial = Trial(safe_name(self._name), safe_name(task), arm, State.PENDING, held=notes.held)
-        if notes.held:
+        trial = Trial(safe_name(self._name), safe_name(task), arm, State.PENDING, held=timeline.held)
+        if timeline.held:
             return trial
         self._log = self._log or TrialLog(self._folder, arm.agent, Wanted(RECENT_STEPS, self._scoring.done_tools))
         log = self._log.read(engine=self._engine if live and self._phase is Phase.AGENT else None)
         self._created = self._created or modified(f"{self._folder}/config.json")
-        phase, since = (notes.phase, notes.phase_started) if notes.phase else self._phase_from_files(log)
-        if phase is not self._phase or notes.phase:
+        phase, since = (timeline.phase, timeline.phase_started) if timeline.phase else self._phase_from_files(log)
+        if phase is not self._phase or timeline.phase:
             self._phase, self._phase_started = phase, since
-        agent_started = notes.agent_started or phase in (Phase.AGENT, Phase.VERIFIER)
+        agent_started = timeline.agent_started or phase in (Phase.AGENT, Phase.VERIFIER)
         trial = replace(
             trial,
-            usage=trial_usage(arm, NO_USAGE, log, notes, cut_short=not live) if agent_started else NO_USAGE,
+            usage=trial_usage(arm, NO_USAGE, log, timeline, cut_short=not live) if agent_started else NO_USAGE,
             steps=log.turns,
-            started=notes.released or self._created,
+            started=timeline.released or self._created,
             agent_started=agent_started,
         )
-        return self._running(trial, log, notes) if live else self._lost(trial, log, notes, unreadable)
+        return self._running(trial, log, timeline) if live else self._lost(trial, log, timeline, unreadable)
 
-    def _running(self, trial: Trial, log: Transcript, notes: Notes) -> Trial:
+    def _running(self, trial: Trial, log: Transcript, timeline: Timeline) -> Trial:
         if self._limits is None and (config := self._config.value):
             self._limits = phase_limits(config, task_folder(config.task, self._folder, self._cwd))
         # terminus-2 writes nothing before its first reply, and that silence counts too.
@@ -77,15 +77,16 @@ class UnfinishedTrial:
             phase=self._phase,
             phase_started=self._phase_started,
             phase_limit=self._limits.get(self._phase) if self._limits and self._phase else None,
-            last_output=max(filter(None, (log.modified or waiting_since, *notes.calls[-1:])), default=None),
+            last_output=max(filter(None, (log.modified or waiting_since, *timeline.calls[-1:])), default=None),
             repeats=repeats(log.steps),
-            recent_requests=notes.calls or tuple(step.at for step in log.steps if step.at and step.source == "agent"),
+            recent_requests=timeline.calls
+            or tuple(step.at for step in log.steps if step.at and step.source == "agent"),
         )
 
-    def _lost(self, trial: Trial, log: Transcript, notes: Notes, unreadable: str) -> Trial:
+    def _lost(self, trial: Trial, log: Transcript, timeline: Timeline, unreadable: str) -> Trial:
         self._log = None
         # A copy's modification times mean nothing, so only written times count.
-        times = [at for at in (notes.released, notes.phase_started, *(step.at for step in log.steps)) if at]
+        times = [at for at in (timeline.released, timeline.phase_started, *(step.at for step in log.steps)) if at]
         first = min(times, default=None)
         problem = unreadable or log.problem or self._config.problem
         return replace(

@@ -12,7 +12,7 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
-from trialtop.analysis.holds import spoilt
+from trialtop.analysis.holds import is_provider_or_host_error
 from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
@@ -22,7 +22,7 @@ from trialtop.core.text import safe_line
 from trialtop.core.trial import Cause
 from trialtop.harbor import process as harbor_process
 from trialtop.harbor.output import asked_variables, asks_something, read_output, why_it_left
-from trialtop.harbor.plugin.pipe import wake
+from trialtop.harbor.plugin.pipe import notify
 from trialtop.harbor.variables import saved_variables
 from trialtop.host.processes import alive, environment_of, identify
 from trialtop.jobs import archive
@@ -183,7 +183,7 @@ class JobRun:
                 if kept:
                     archive.drop_if_needless(self.path / kept)
             self.status.began, self.status.cancelled = True, False
-        wake(self._guardian.folder)
+        notify(self._guardian.folder)
 
     def _answer(self, consent: bool | None) -> None:
         if not (self._child and self._child.stdin and not self._child.stdin.closed):
@@ -234,7 +234,7 @@ class JobRun:
     def _next_retry(self) -> tuple[Replaced, ...]:
         status, guardian = self.status, self._guardian
         trials = [trial for trial in guardian.look()[self._index].trials if trial.finished]
-        again = [trial for trial in trials if spoilt(trial)]
+        again = [trial for trial in trials if is_provider_or_host_error(trial)]
         allowed = status.retries < guardian.control.guards.auto_retry and guardian.may_spend()
         if not again or not allowed or self._environment is None:
             return ()
@@ -248,7 +248,7 @@ class JobRun:
         self.journal.event(
             "retry",
             f"Retry {status.retries} of {guardian.control.guards.auto_retry}: "
-            f"{units.plural(len(again), 'trial')} that the provider or the host spoilt, {status.limit} at once.",
+            f"{units.plural(len(again), 'trial')} with a provider or host error, {status.limit} at once.",
         )
         return tuple(map(archive.replacement, again))
 

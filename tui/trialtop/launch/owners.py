@@ -12,7 +12,7 @@ from trialtop.core.machine import compose_name, trial_of_project
 from trialtop.core.record import Replaced
 from trialtop.core.text import safe_line
 from trialtop.jobs.folders import is_job, list_jobs
-from trialtop.jobs.liveness import live_jobs, presence, unseen_harbors
+from trialtop.jobs.liveness import live_jobs, liveness, unseen_harbors
 from trialtop.jobs.record import read_records
 from trialtop.sandboxes.docker.engine import PROJECT_LABEL, Listed, project_of
 
@@ -74,7 +74,7 @@ class Owners:
         """Only when that is sure: a Harbor whose job cannot be seen may own anything."""
         if owner.job is None:
             return not self._unseen
-        state = presence(owner.job).state
+        state = liveness(owner.job).state
         return not state.live and state is not JobState.UNKNOWN
 
     def _search(self, key: str, jobs: list[Path]) -> Owner | None:

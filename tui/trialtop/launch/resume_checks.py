@@ -18,7 +18,7 @@ from trialtop.core.text import safe_line
 from trialtop.harbor.install import harbor_version, release_of
 from trialtop.harbor.variables import saved_variables
 from trialtop.jobs.launch_files import Member
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.liveness import liveness
 from trialtop.launch.grid import AMBIENT_KEYS, HOST_KEY
 
 FOLLOWS_MOVED_JOBS = (0, 26)  # an older Harbor goes to the folder that the job's config names
@@ -74,7 +74,7 @@ def read_config(job: Job) -> SavedConfig:
 
 
 def require_idle(path: Path) -> None:
-    now = presence(path)
+    now = liveness(path)
     if now.state.live:
         raise Refusal(f"{path.name} is {now.state}, and a second Harbor would delete its trials. Wait, or cancel it.")
     if now.state is JobState.UNKNOWN:

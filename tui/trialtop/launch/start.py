@@ -27,7 +27,7 @@ from trialtop.harbor.secrets import hide_secrets
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
 from trialtop.host.processes import alive, identify
 from trialtop.jobs.launch_files import Begin, Control, Member, RunStatus, Spec, Status
-from trialtop.jobs.liveness import STILLBORN_SECONDS, look_again, presence
+from trialtop.jobs.liveness import STILLBORN_SECONDS, liveness, look_again
 from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_dir
 from trialtop.jobs.store import RESERVE, locked, save
 from trialtop.launch.on_event import require_runnable
@@ -42,7 +42,7 @@ def start(plan: Plan, consent: bool | None = None) -> tuple[Path, ...]:
     runs = tuple(RunStatus(concurrency=with_config(parse_args(job.args)).concurrency) for job in plan.jobs)
     with claiming():
         for job in plan.jobs:
-            if os.path.lexists(job.path) or presence(job.path).state.live:
+            if os.path.lexists(job.path) or liveness(job.path).state.live:
                 raise Refusal(
                     f"The job {job.path} exists, and Harbor would resume it. "
                     "Choose another --job-name, or use `trialtop resume`."

@@ -19,7 +19,7 @@ from trialtop.analysis.holds import Streak, cap_reached, strictest
 from trialtop.core.job import Job
 from trialtop.core.text import safe, safe_line
 from trialtop.core.trial import OUTCOMES
-from trialtop.harbor.plugin.pipe import PIPE, wake
+from trialtop.harbor.plugin.pipe import PIPE, notify
 from trialtop.host.processes import identify
 from trialtop.jobs.launch_files import Begin, Control
 from trialtop.jobs.state import FILE_OF, LaunchState, load, read_launch
@@ -44,7 +44,7 @@ class Supervisor:
         self._status = replace(launch.status, supervisor=identify(os.getpid()), images_before=images_before)
         self._runs = [JobRun(self, index, status) for index, status in enumerate(self._status.runs)]
         guard = MachineGuard(self.spec.members[0], {run.path: run.journal for run in self._runs}, images_before)
-        self._machine = MachineWatch(guard, lambda: wake(self.folder))
+        self._machine = MachineWatch(guard, lambda: notify(self.folder))
         outside = [run.path for run in self._runs if run.member.copy_env]
         self._spending = Spending(self.spec.spent_before, self._status.key_offset, outside)
         self._counted_before = [run.status.counted_until for run in self._runs]
@@ -139,7 +139,7 @@ class Supervisor:
         with self._lock:
             run.status.ended = time.time()
             self.publish()
-        wake(self.folder)
+        notify(self.folder)
 
     def _cap_reached(self) -> str:
         spending, elapsed = self._spending, time.time() - self.spec.started

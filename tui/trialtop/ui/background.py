@@ -53,7 +53,7 @@ class Poller[T]:
             self._then(self._first.result(seconds))
         self._first = Future()  # lets go of the value
 
-    def wake(self) -> None:
+    def read_now(self) -> None:
         self._woken.set()
 
     def stop(self) -> None:

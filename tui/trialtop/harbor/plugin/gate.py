@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from trialtop.harbor.plugin.ledger import CURRENT_TRIAL, Ledger, append_line
-from trialtop.harbor.plugin.pipe import LAUNCH_VARIABLE, MEMBER_VARIABLE, wake
+from trialtop.harbor.plugin.pipe import LAUNCH_VARIABLE, MEMBER_VARIABLE, notify
 
 PATIENCE = 60.0  # how long a trial waits for the guards to look before it goes without them
 RESTART_SECONDS = 5.0
@@ -109,7 +109,7 @@ class _Keeper:
             draft = self._folder / f".gate-{self._member}.new"
             draft.write_text(json.dumps(self._report))
             draft.replace(self._folder / f"gate-{self._member}.json")
-        wake(self._folder)
+        notify(self._folder)
 
     async def _on_start(self, event: Any) -> None:
         name, task, admitted = event.trial_name, asyncio.current_task(), asyncio.Event()
@@ -140,7 +140,7 @@ class _Keeper:
     async def _on_end(self, event: Any) -> None:
         self._running.pop(event.trial_name, None)
         self._changed.set()
-        wake(self._folder)
+        notify(self._folder)
 
     async def _watch(self) -> None:
         while True:
@@ -206,7 +206,7 @@ class _Keeper:
 
     def _keep_supervisor(self) -> None:
         starting = self._supervisor is not None and self._supervisor.poll() is None
-        if starting or wake(self._folder, really=False) or time.monotonic() < self._restart_due:
+        if starting or notify(self._folder, really=False) or time.monotonic() < self._restart_due:
             return
         self._restart_due = time.monotonic() + RESTART_SECONDS
         command = self._spec()["supervisor"]
@@ -218,7 +218,7 @@ class _Keeper:
 
     def _after_call(self) -> None:
         if self._control.get("guards", {}).get("max_cost") is not None:
-            wake(self._folder)
+            notify(self._folder)
 
     def _mark(self, trial: str, kind: str, **facts: object) -> None:
         with _harmless():

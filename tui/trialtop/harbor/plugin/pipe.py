@@ -1,4 +1,4 @@
-"""A named pipe that wakes the supervisor. The gate uses it too, so it needs only the standard library."""
+"""A named pipe that notifies the supervisor. The gate uses it too, so it needs only the standard library."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ LAUNCH_VARIABLE = "TRIALTOP_LAUNCH"  # tells the gate its launch's folder
 MEMBER_VARIABLE = "TRIALTOP_MEMBER"  # and which of the launch's jobs it guards
 
 
-def wake(launch_folder: Path, *, really: bool = True) -> bool:
+def notify(launch_folder: Path, *, really: bool = True) -> bool:
     """Says whether a supervisor listens; with `really` false, does only that."""
     try:
         pipe = os.open(launch_folder / PIPE, os.O_WRONLY | os.O_NONBLOCK)

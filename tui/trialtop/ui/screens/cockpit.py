@@ -84,7 +84,7 @@ class Cockpit(JobPage):
 
     def read_now(self) -> None:
         if self._job_poller:
-            self._job_poller.wake()
+            self._job_poller.read_now()
 
     @property
     def _live(self) -> bool:

@@ -13,7 +13,7 @@ from trialtop.core.guard_fields import guard_texts
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
 from trialtop.core.trial import State, Trial
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.liveness import liveness
 from trialtop.ui.screens.question import Question
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class JobActions:
         job = self._live_job()
         if not job.concurrency:
             raise Refusal("Harbor has not yet said how many trials it runs at once.")
-        launch = presence(job.path).launch  # the snapshot can be a second old, and keys come faster than that
+        launch = liveness(job.path).launch  # the snapshot can be a second old, and keys come faster than that
         limit = max(1, min(job.concurrency, ((launch and launch.limit) or job.concurrency) + change))
         control.set_limit(job.path, limit)
         self._done(f"{units.plural(limit, 'trial')} at once, of the {job.concurrency} that it was started with.")

@@ -85,7 +85,7 @@ class Jobs(JobPage):
         self._table.show([job for job in jobs if matches(self._search, f"{job.name} {job.state} {_arm(job).id}")])
         self.key_bar.redraw()
         if unread:
-            self._poller.wake()
+            self._poller.read_now()
 
 
 def _arm(job: Job) -> Arm:

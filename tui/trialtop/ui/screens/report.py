@@ -11,7 +11,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.text import safe
 from trialtop.jobs.job import read_job
-from trialtop.jobs.liveness import presence
+from trialtop.jobs.liveness import liveness
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Line as ReportLine
 from trialtop.report.document import Report
@@ -77,7 +77,7 @@ class ReportPage(JobPage):
     def _read(self) -> tuple[list[Job], Report | None]:
         """Builds the report again when a job's state changes, and now and then while one runs."""
         watched = {job.path: job for job in self._cockpit.jobs if not job.unread}
-        states = [(watched.get(path) or presence(path)).state for path in self._paths]
+        states = [(watched.get(path) or liveness(path)).state for path in self._paths]
         if states != self._states or (any(state.live for state in states) and time.monotonic() > self._due):
             self._states, self._due = states, time.monotonic() + _LIVE_SECONDS
             jobs = [watched.get(path) or read_job(path, self._scoring) for path in self._paths]

@@ -97,7 +97,7 @@ class Panels(Widget):
             self.steps.show(Steps())
             self.steps.move(FAR)
         if wanted != before:
-            self._steps_poller.wake()
+            self._steps_poller.read_now()
         self.steps.redraw()
 
     def _show_steps(self, read: tuple[object, Steps]) -> None:
