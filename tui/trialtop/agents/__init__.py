@@ -1,32 +1,32 @@
-"""Agents' logs. To support another agent, write a module for its log and add a line to the table."""
+"""One module and one profile for each agent. To add an agent, write its module and add its profile to the list."""
 
-from msgspec import Struct
+from trialtop.agents import claude_code, codex, gemini_cli, mini_swe_agent, opencode, others, terminus
+from trialtop.agents.profile import Profile
 
-from trialtop.agents.atif import ATIF
-from trialtop.agents.claude_code import ClaudeCode
-from trialtop.agents.codex import Codex
-from trialtop.agents.gemini_cli import GeminiCli
-from trialtop.agents.mini_swe_agent import MINI_SWE_AGENT
-from trialtop.agents.opencode import OpenCode
-from trialtop.agents.plain import Plain
-from trialtop.agents.transcript import Document, Stream
-
-
-class Log(Struct, frozen=True):
-    file: str  # in the trial's agent/ folder
-    format: Document | type[Stream]
-    agent: str = ""  # who writes it from inside the container
-    has_charges: bool = False  # Harbor's cost for these agents comes from a price list, but this log knows better
-
-
-# The best first. Files are recognised by name, so a custom agent that wraps one of these is read too.
-LOGS = (
-    Log("mini-swe-agent.trajectory.json", MINI_SWE_AGENT, "mini-swe-agent", has_charges=True),
-    Log("trajectory.json", ATIF),
-    Log("claude-code.txt", ClaudeCode, "claude-code"),
-    Log("codex.txt", Codex, "codex"),
-    Log("opencode.txt", OpenCode, "opencode"),
-    Log("gemini-cli.trajectory.jsonl", GeminiCli),
-    Log("gemini-cli.txt", Plain, "gemini-cli"),
+PROFILES = (
+    terminus.PROFILE,
+    mini_swe_agent.PROFILE,
+    claude_code.PROFILE,
+    codex.PROFILE,
+    opencode.PROFILE,
+    gemini_cli.PROFILE,
+    others.NO_MODEL,
+    others.DEMO,
+    others.TOOL_CALLERS,
 )
-LOG_OF_AGENT = {log.agent: log for log in LOGS if log.agent}
+_BY_NAME = {name: profile for profile in PROFILES for name in profile.names}
+
+
+def profile_of(agent: str) -> Profile:
+    """`agent` is one of Harbor's names, or the import path of a custom agent."""
+    if agent in _BY_NAME:
+        return _BY_NAME[agent]
+    if terminus.is_variant(agent):
+        return terminus.VARIANT
+    return others.CUSTOM if ":" in agent and not agent.startswith("acp:") else others.UNKNOWN
+
+
+def speaks_like(agent: str) -> tuple[Profile, ...]:
+    """The profiles whose words may stand in this agent's files. One whose log is unknown may wrap any other."""
+    own = profile_of(agent)
+    return (own,) if own.live_log else PROFILES

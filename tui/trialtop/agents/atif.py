@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Raw, field
 
+from trialtop.agents import terminus
 from trialtop.agents.transcript import Document, Transcript, Wanted, command_text, content_text, join, newest
 from trialtop.core.files import Unreadable, decode, moment
 from trialtop.core.step import Step
@@ -91,7 +92,7 @@ def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) ->
         usage = fuller_usage(usage_of(*tokens, _reasoning(final.extra), final.total_cost_usd), usage)
 
     claimed: bool | None = bool(own) and _claims(own[-1], wanted)
-    if not claimed and "terminus" not in chain[0].agent.name:
+    if not claimed and not terminus.is_variant(chain[0].agent.name):
         claimed = None  # we cannot tell that this agent has a done tool at all
     rows, number = [], 0
     for trajectory in chain if wanted.keep else ():
@@ -138,7 +139,7 @@ def _step(entry: Entry, number: int | None, part: str, wanted: Wanted) -> Step:
         content_text(_value(entry.reasoning_content)),
         content_text(_value(entry.message)),
         tuple(command_text(call.function_name, _value(call.arguments)) for call in entry.tool_calls or ()),
-        join(*(content_text(_value(result.content)) for result in results)),
+        terminus.without_heading(join(*(content_text(_value(result.content)) for result in results))),
         _sum([entry.metrics]) if entry.metrics else NO_USAGE,
         _claims(entry, wanted),
         part,

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from trialtop.agents.profile import Log, Maker, Profile, TellsCost
 from trialtop.agents.replies import ApiUsage, Message, take_message
 from trialtop.agents.transcript import Stream, content_text
 from trialtop.core.files import moment
@@ -51,3 +52,12 @@ class ClaudeCode(Stream):
             self.error = ""
             if event.is_error and event.result:
                 self.fail(event.result)
+
+
+PROFILE = Profile(
+    names=("claude-code",),
+    needs_tool_calls=True,
+    maker=Maker(("anthropic", "bedrock", "amazon-bedrock", "vertex_ai"), "ANTHROPIC_BASE_URL"),
+    tells_cost=TellsCost.AT_END,
+    live_log=Log("claude-code.txt", ClaudeCode),
+)

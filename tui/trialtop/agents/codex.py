@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import field
 
+from trialtop.agents.profile import Log, Maker, Profile, TellsCost
 from trialtop.agents.transcript import Stream, Wanted
 from trialtop.core.usage import total_usage, usage_of
 from trialtop.harbor.schema import Shape
@@ -84,3 +85,13 @@ class Codex(Stream):
         if step is None or step.commands:
             self.turn(key := ("turn", self.turns + 1))
         return key
+
+
+PROFILE = Profile(
+    names=("codex",),
+    needs_model=True,
+    needs_tool_calls=True,
+    maker=Maker(("openai", "azure"), "OPENAI_BASE_URL"),
+    tells_cost=TellsCost.AT_END,
+    live_log=Log("codex.txt", Codex),
+)

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from trialtop.agents.plain import Plain
+from trialtop.agents.profile import Log, Maker, Profile, TellsCost
 from trialtop.agents.transcript import Stream, command_text, content_text, join
 from trialtop.core.files import moment
 from trialtop.core.step import Step
@@ -57,3 +59,13 @@ class GeminiCli(Stream):
                 if used
                 else NO_USAGE,
             )
+
+
+PROFILE = Profile(
+    names=("gemini-cli",),
+    needs_model=True,
+    maker=Maker(("gemini", "google", "vertex_ai"), "GOOGLE_GEMINI_BASE_URL", bridged=False),
+    tells_cost=TellsCost.AT_END,
+    live_log=Log("gemini-cli.txt", Plain),
+    final_log=Log("gemini-cli.trajectory.jsonl", GeminiCli),
+)

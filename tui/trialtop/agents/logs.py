@@ -5,13 +5,18 @@ from operator import is_
 
 from msgspec.structs import replace
 
-from trialtop.agents import LOG_OF_AGENT, LOGS, Log
+from trialtop.agents import PROFILES, profile_of
+from trialtop.agents.atif import ATIF
 from trialtop.agents.follow import ContainerFollower, Follower, LogSource, RepliesFollower
 from trialtop.agents.plain import Plain
+from trialtop.agents.profile import Log
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted, newest
 from trialtop.core.files import modified, names_in, stamp
 from trialtop.core.usage import sum_known, total_usage
 
+_OWN_LOGS = [log for profile in PROFILES for log in profile.logs]
+# The best first. Files are recognised by name, so a custom agent that wraps a known one is read too.
+_LOGS = sorted((Log("trajectory.json", ATIF), *_OWN_LOGS), key=lambda log: not log.has_charges)
 _TEXT_SUFFIXES = (".txt", ".log", ".jsonl", ".out")
 
 
@@ -36,7 +41,7 @@ class TrialLog:
         self._chosen: dict[str, Log] = {}
         self._parts: list[Transcript] = []
         self._joined = EMPTY
-        native = LOG_OF_AGENT.get(agent)
+        native = profile_of(agent).live_log
         self._remote = native and ContainerFollower(trial_dir, native.file, native.format, wanted)
 
     def read(self, steps: list[str] | None = None, engine: LogSource | None = None) -> Transcript:
@@ -58,7 +63,7 @@ class TrialLog:
         # A log that is being followed stays the one shown when Harbor's conversion of it appears.
         chosen = self._chosen.get(relative)
         first = EMPTY
-        for log in (chosen, *LOGS) if chosen else LOGS:
+        for log in (chosen, *_LOGS) if chosen else _LOGS:
             if log.file in names:
                 transcript = self._follower(relative, log).read(names)
                 if transcript.total or transcript.turns is not None:

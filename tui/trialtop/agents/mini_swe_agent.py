@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
+from trialtop.agents.profile import Log, Profile, TellsCost
 from trialtop.agents.replies import ApiUsage
 from trialtop.agents.transcript import Document, Transcript, Wanted, clip, content_text, join, newest
 from trialtop.core.files import decode, plausible_time
@@ -87,4 +88,14 @@ def _usage(extra: Extra) -> Usage:
     return usage
 
 
-MINI_SWE_AGENT = Document(parse, b'{"messages":[', rb'(?<=\n    )\{\n|\{"role"')
+_FORMAT = Document(parse, b'{"messages":[', rb'(?<=\n    )\{\n|\{"role"')
+PROFILE = Profile(
+    names=("mini-swe-agent",),
+    needs_model=True,
+    needs_tool_calls=True,
+    through_litellm=True,
+    needs_base_passed=True,
+    tells_cost=TellsCost.EACH_CALL,
+    live_log=Log("mini-swe-agent.trajectory.json", _FORMAT, has_charges=True),
+    around_instruction=("Please solve this issue: ", "\n\nYou can execute bash commands"),
+)

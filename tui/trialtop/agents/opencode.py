@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import field
 
+from trialtop.agents.profile import Log, Profile, TellsCost
 from trialtop.agents.transcript import Stream, content_text
 from trialtop.core.files import plausible_time
 from trialtop.core.usage import CostBasis, usage_of
@@ -75,3 +76,12 @@ class OpenCode(Stream):
             tokens = sent, used.cache.read, used.output + used.reasoning, used.reasoning
             # A model that is not on its price list costs 0.
             self.charge(key, usage_of(*tokens, part.cost or None, CostBasis.ESTIMATE))
+
+
+PROFILE = Profile(
+    names=("opencode",),
+    needs_model=True,
+    needs_tool_calls=True,
+    tells_cost=TellsCost.EACH_CALL,
+    live_log=Log("opencode.txt", OpenCode),
+)

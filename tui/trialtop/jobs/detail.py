@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import field
 
+from trialtop.agents import PROFILES
 from trialtop.agents.logs import TrialLog, step_folders
 from trialtop.agents.transcript import Wanted, clip
 from trialtop.core.files import json_or_none, moment, names_in, read_text
@@ -18,11 +19,6 @@ from trialtop.jobs.record import FILE_OF, RecordTail
 
 TAIL = 100_000
 MAX_TESTS = 200
-# Agents wrap the task in prompts of their own.
-_WRAPPERS = (
-    ("\nTask Description:\n", "\n\nCurrent terminal state:"),
-    ("Please solve this issue: ", "\n\nYou can execute bash commands"),
-)
 
 
 class Test(Shape):
@@ -67,7 +63,7 @@ def _instruction(trial_dir: Path, result: TrialResult | None) -> str:
     if prompts := [
         step.message for step in takewhile(lambda step: step.source != "agent", log.steps) if step.source == "user"
     ]:
-        for before, after in _WRAPPERS:
+        for before, after in filter(None, (profile.around_instruction for profile in PROFILES)):
             if before in prompts[-1]:
                 return prompts[-1].partition(before)[2].partition(after)[0]
         return prompts[-1]

@@ -2,7 +2,7 @@
 
 import re
 
-from trialtop.agents import LOGS
+from trialtop.agents import PROFILES
 from trialtop.agents.follow import Follower
 from trialtop.agents.logs import plain_log
 from trialtop.agents.plain import Plain
@@ -48,7 +48,8 @@ def failed_call(
         return Clue(log.error, log.file)
     agent_dir = f"{folder}{prefix}agent"
     names = names_in(agent_dir)
-    native = next((each for each in LOGS if each.agent and each.file in names and each.format is not Plain), None)
+    live_logs = (profile.live_log for profile in PROFILES if profile.live_log)
+    native = next((each for each in live_logs if each.file in names and each.format is not Plain), None)
     own = log
     if native and not log.file.endswith(native.file) and (error or native.file.endswith(".txt")):
         own = Follower(agent_dir, native.file, native.format, Wanted(0), window=TAIL * 8).read(names)

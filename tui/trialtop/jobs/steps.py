@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.agents import LOG_OF_AGENT
+from trialtop.agents import profile_of
 from trialtop.agents.follow import Follower, LogSource
 from trialtop.agents.logs import TrialLog
 from trialtop.agents.plain import Plain
@@ -16,8 +16,6 @@ from trialtop.core.settings import Scoring
 from trialtop.core.step import Step, Steps
 from trialtop.core.text import safe, safe_line
 from trialtop.harbor.schema import TrialConfig
-
-_TERMINUS_HEADING = re.compile(r"^(?:New Terminal Output|Current Terminal Screen):\n", re.MULTILINE)
 
 
 def agent_of(trial_dir: Path) -> str:
@@ -30,7 +28,7 @@ class StepFeed:
         self, trial_dir: Path, agent: str, scoring: Scoring, engine: LogSource | None = None, keep: int = 500
     ) -> None:
         wanted = Wanted(keep, scoring.done_tools)
-        self._dir, self._agent, self._engine = str(trial_dir), agent, engine
+        self._dir, self._profile, self._engine = str(trial_dir), profile_of(agent), engine
         self._log = TrialLog(self._dir, agent, wanted)
         self._harbor_log = Follower(self._dir, "trial.log", Plain, wanted)
         self._seen: tuple[Transcript, str] | None = None
@@ -59,9 +57,9 @@ class StepFeed:
         if stamp(f"{self._dir}/result.json"):
             log = self._harbor_log.read(["trial.log"])
             return log, "The agent left no log" + (", so these lines are Harbor's own." if log.total else ".")
-        if self._agent in LOG_OF_AGENT:
+        if self._profile.live_log:
             return EMPTY, "No step yet. If Harbor has not mounted the agent's log, it is read through Docker."
-        if "terminus" in self._agent or not self._harbor_log.read(["trial.log"]).total:
+        if self._profile.in_harbor or not self._harbor_log.read(["trial.log"]).total:
             return EMPTY, "No step yet."
         return self._harbor_log.transcript, "No agent log yet, so these lines are Harbor's own."
 
@@ -72,7 +70,7 @@ def _safe_step(step: Step) -> Step:
         reasoning=safe(step.reasoning).strip(),
         message=safe(step.message).strip("\n").rstrip(),
         commands=tuple(safe(command) for command in step.commands),
-        # A terminal's screen comes with a heading, and is padded with empty lines.
-        output=re.sub(r"\n{3,}", "\n\n", _TERMINUS_HEADING.sub("", safe(step.output))).strip("\n").rstrip(),
+        # A terminal's screen is padded with empty lines.
+        output=re.sub(r"\n{3,}", "\n\n", safe(step.output)).strip("\n").rstrip(),
         part=safe_line(step.part, 60),
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trialtop.agents import LOG_OF_AGENT
+from trialtop.agents import profile_of
 from trialtop.agents.logs import TrialLog
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted
 from trialtop.analysis.causes import diagnose
@@ -55,7 +55,7 @@ def finished_trial(
     failed = result.failed_part
     exception = failed.exception_info.exception_type if failed and failed.exception_info else None
     log = EMPTY
-    native = LOG_OF_AGENT.get(arm.agent)
+    native = profile_of(arm.agent).live_log
     if steps or exception or not reported.cost or (native and native.has_charges):
         log = TrialLog(folder, arm.agent, Wanted(0, scoring.done_tools)).read(None if result.step_results else [])
     metadata = result.metadata
@@ -103,7 +103,7 @@ def finished_trial(
 def trial_usage(arm: Arm, reported: Usage, log: Transcript, timeline: Timeline, cut_short: bool) -> Usage:
     """The fullest account of Harbor's, the agent's and the ledger's."""
     usage = fuller_usage(reported, log.usage) if not log.from_end or not reported.cost else reported
-    native = LOG_OF_AGENT.get(arm.agent)
+    native = profile_of(arm.agent).live_log
     charged = log.usage.cost is not None and log.usage.basis is CostBasis.CHARGED
     if native and native.has_charges and charged and log.file.endswith(native.file):
         usage = replace(usage, cost=log.usage.cost)

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
+from trialtop.agents import profile_of, speaks_like
 from trialtop.agents.follow import LogSource
 from trialtop.agents.logs import TrialLog
 from trialtop.agents.transcript import Transcript, Wanted
@@ -53,7 +54,8 @@ class UnfinishedTrial:
         self._log = self._log or TrialLog(self._folder, arm.agent, Wanted(RECENT_STEPS, self._scoring.done_tools))
         log = self._log.read(engine=self._engine if live and self._phase is Phase.AGENT else None)
         self._created = self._created or modified(f"{self._folder}/config.json")
-        phase, since = (timeline.phase, timeline.phase_started) if timeline.phase else self._phase_from_files(log)
+        marked = timeline.phase and (timeline.phase, timeline.phase_started)
+        phase, since = marked or self._phase_from_files(arm.agent, log)
         if phase is not self._phase or timeline.phase:
             self._phase, self._phase_started = phase, since
         agent_started = timeline.agent_started or phase in (Phase.AGENT, Phase.VERIFIER)
@@ -69,8 +71,8 @@ class UnfinishedTrial:
     def _running(self, trial: Trial, log: Transcript, timeline: Timeline) -> Trial:
         if self._limits is None and (config := self._config.value):
             self._limits = phase_limits(config, task_folder(config.task, self._folder, self._cwd))
-        # terminus-2 writes nothing before its first reply, and that silence counts too.
-        waiting_since = self._phase_started if "terminus" in trial.arm.agent else None
+        # The silence before a first reply counts too, where nothing but a reply would end it.
+        waiting_since = self._phase_started if profile_of(trial.arm.agent).in_harbor else None
         return replace(
             trial,
             state=State.RUNNING,
@@ -98,7 +100,7 @@ class UnfinishedTrial:
             unreadable=safe_line(problem) or None,
         )
 
-    def _phase_from_files(self, log: Transcript) -> tuple[Phase, float | None]:
+    def _phase_from_files(self, agent: str, log: Transcript) -> tuple[Phase, float | None]:
         """For a job without the gate. Each phase leaves a file, and that file's age is the phase's."""
         folder = self._folder
         if names_in(f"{folder}/verifier") or os.path.exists(f"{folder}/artifacts/manifest.json"):
@@ -108,10 +110,12 @@ class UnfinishedTrial:
             # A log's modification time is the phase's start only if we have just seen the phase begin.
             return Phase.AGENT, first or (log.modified if self._phase else None)
         harbor_log = read_text(f"{folder}/trial.log", 64_000, end=True)
-        # An unmounted agent shows only as the command that runs it, and terminus-2 as its preparing of a model call.
-        if any(sign in harbor_log for sign in ("tee /logs/agent/", "LLM interaction", "Sending keys: ['clear'")):
+        profiles = speaks_like(agent)
+        # An unmounted agent shows only as the command that runs it.
+        working = ["tee /logs/agent/", *(words for profile in profiles for words in profile.working_words)]
+        if any(words in harbor_log for words in working):
             return Phase.AGENT, modified(f"{folder}/trial.log")
-        if names_in(f"{folder}/agent") or "tmux" in harbor_log:
+        if names_in(f"{folder}/agent") or any(words in harbor_log for each in profiles for words in each.setup_words):
             return Phase.AGENT_SETUP, modified(f"{folder}/agent")
         return Phase.ENVIRONMENT, self._created
 

@@ -1,0 +1,60 @@
+"""Everything that trialtop knows about one agent, as data."""
+
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from trialtop.agents.transcript import Document, Stream
+
+
+class TellsCost(Enum):
+    FREE = auto()  # it calls no model
+    EACH_CALL = auto()
+    AT_END = auto()  # of each trial
+    UNKNOWN = auto()
+
+
+class Log(Struct, frozen=True):
+    file: str  # in the trial's agent/ folder
+    format: Document | type[Stream]
+    has_charges: bool = False  # Harbor's cost for the agent comes from a price list, but this log knows better
+
+
+class Maker(Struct, frozen=True):
+    """The one maker whose API an agent speaks."""
+
+    prefixes: tuple[str, ...]  # of that maker's models, the usual one first
+    base_url_variable: str  # points the agent elsewhere
+    bridged: bool = True  # Harbor 0.26 can point it at OpenRouter
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    """The defaults assume nothing, and so fit an unknown agent."""
+
+    names: tuple[str, ...] = ()  # as Harbor's -a takes them
+
+    # What a launch may ask of it.
+    needs_model: bool = False
+    needs_tool_calls: bool = False
+    through_litellm: bool = False  # so a model's name needs one of LiteLLM's prefixes
+    maker: Maker | None = None
+    pinnable: bool = False  # it takes the options that choose a provider
+    needs_base_passed: bool = False  # Harbor 0.20 drops OPENROUTER_API_BASE on the way into its sandbox
+    tells_cost: TellsCost = TellsCost.UNKNOWN
+
+    # What it writes.
+    in_harbor: bool = False  # it runs in Harbor's own process, and writes nothing before its first reply
+    live_log: Log | None = None  # written inside the sandbox as it works
+    final_log: Log | None = None  # a better one, copied out when it ends
+    around_instruction: tuple[str, str] | None = None  # its own prompt, just before and after the task's
+    working_words: tuple[str, ...] = ()  # in trial.log, once it is at work
+    setup_words: tuple[str, ...] = ()  # in trial.log, while it is set up
+
+    @property
+    def free(self) -> bool:
+        return self.tells_cost is TellsCost.FREE
+
+    @property
+    def logs(self) -> tuple[Log, ...]:
+        """The best first."""
+        return tuple(log for log in (self.final_log, self.live_log) if log)
