@@ -2,9 +2,11 @@
 
 import contextlib
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trialtop.actions.control import order
+from trialtop.actions.plan import Outcome, Plan
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.machine import Freed, Junk
@@ -19,12 +21,61 @@ from trialtop.jobs.store import locked_if_there
 from trialtop.launch.leftovers import tidy_up
 
 KILL_SECONDS = 10.0
+PATIENCE = 90.0  # Harbor can take a minute to stop its containers
 
 
-def cancel(path: Path) -> None:
+class CancelPlan(Plan[Outcome], frozen=True, kw_only=True):
+    path: Path
+    jobs: tuple[Path, ...]
+    gentle: bool = False  # applying it only asks Harbor to stop, and returns at once
+
+    def wait(self, confirm: Callable[[Plan[Outcome]], object]) -> Outcome:
+        """Sees a gentle cancel through. `confirm` is asked before a force is used, and raises to say no."""
+        if not _await_end(self.jobs):
+            confirm(plan_cancel(self.path, force=True))
+        return _stop_and_tidy(self.path, self.jobs)
+
+
+def plan_cancel(path: Path, force: bool = False, resume_hint: str = "`trialtop resume`") -> CancelPlan:
+    """`resume_hint` is the front end's own way to resume."""
+    look_again()
+    jobs, state = launch_jobs(path), liveness(path).state
+    what = f"all {len(jobs)} jobs of this grid" if len(jobs) > 1 else path.name
+    named = f"They are {', '.join(job.name for job in jobs)}. " if len(jobs) > 1 else ""
+
+    def plan(title: str, text: str, yes: str, gentle: bool = False) -> CancelPlan:
+        def apply() -> Outcome:
+            return cancel(path) if gentle else _stop_and_tidy(path, jobs)
+
+        return CancelPlan(title=title, text=named + text, yes=yes, apply=apply, path=path, jobs=jobs, gentle=gentle)
+
+    if force:
+        text = (
+            "A forced stop kills Harbor, and removes its containers and networks. "
+            "Trials that have no result yet will be lost; finished ones are kept."
+        )
+        return plan(f"Force {what} to stop?", text, "force it")
+    if not _ended(jobs):
+        text = (
+            "Running trials stop and count as cancelled, which can take a minute. Finished trials are kept, "
+            f"and {resume_hint} runs the rest later."
+        )
+        return plan(f"Cancel {what}?", text, "cancel it", gentle=True)
+    if may_have_orphans(path):
+        text = "The job is dead, but an agent in one of its containers may still be spending. Logs are saved first."
+        return plan(f"Remove any containers that {path.name} left?", text, "remove them")
+    if state is not JobState.CANCELLED:
+        raise _not_running(path, state)
+    return plan("", "", "", gentle=True)
+
+
+def cancel(path: Path) -> Outcome:
     """Returns at once."""
-    if _interrupt(path) is None and liveness(path).state is not JobState.CANCELLED:
-        raise Refusal(f"{path.name} is not running, so there is nothing to cancel.")
+    if _interrupt(path) is not None:
+        return Outcome()
+    if (state := liveness(path).state) is not JobState.CANCELLED:
+        raise _not_running(path, state)
+    return Outcome(f"{path.name} is not running: it is cancelled.")
 
 
 def force_stop(path: Path) -> Freed:
@@ -70,6 +121,30 @@ def may_have_orphans(path: Path) -> bool:
     return job.state is JobState.DEAD and _had_containers(job)
 
 
+def _stop_and_tidy(path: Path, jobs: Sequence[Path]) -> Outcome:
+    freed = require_no_container(force_stop(path))
+    _await_end(jobs)
+    stopped = f"Stopped {', '.join(job.name for job in jobs)}." + (f" {freed.description}" if freed.removed else "")
+    return Outcome("\n".join([stopped, *(f"Left: {item.name} ({item.refused})" for item in freed.kept)]))
+
+
+def _ended(jobs: Sequence[Path]) -> bool:
+    return not any(liveness(job).state.live for job in jobs)
+
+
+def _await_end(jobs: Sequence[Path]) -> bool:
+    due = time.monotonic() + PATIENCE
+    while not (ended := _ended(jobs)) and time.monotonic() < due:
+        time.sleep(0.2)
+    return ended
+
+
+def _not_running(path: Path, state: JobState) -> Refusal:
+    if state is JobState.UNKNOWN:
+        return Refusal(f"Another user or program may be running {path.name}. Cancel it as that user, or there.")
+    return Refusal(f"{path.name} is not running: it is {state}, so there is nothing to cancel.")
+
+
 def _had_containers(job: Job) -> bool:
     return job.sandbox == "docker" and any(job.path.glob("*/"))
 
@@ -94,5 +169,5 @@ def _interrupt(path: Path) -> list[ProcessId] | None:
         harbor_process.interrupt(path, process.id)
         return [process.id]
     if liveness(path).state is JobState.UNKNOWN:
-        raise Refusal(f"Another user or program may be running {path.name}. Cancel it as that user, or there.")
+        raise _not_running(path, JobState.UNKNOWN)
     return None

@@ -1,18 +1,22 @@
 """Live control of a launch. Each takes the path of one of its jobs, and acts on all of them."""
 
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from trialtop.actions.plan import Outcome, Plan
 from trialtop.analysis.holds import cap_reached
 from trialtop.core.errors import BadInput, Refusal
-from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts
+from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts, parse_guards
+from trialtop.core.job import JobState
 from trialtop.core.launch import Guards
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import nearest
 from trialtop.core.trial import State
+from trialtop.core.units import plural
 from trialtop.jobs.job import read_job
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.liveness import liveness
@@ -39,6 +43,23 @@ def go_on(path: Path, guards: Guards | None = None) -> None:
     order(launch, "released", "Going on.", paused=False, went_on=time.time())
 
 
+def toggle_pause(path: Path) -> Outcome:
+    go_on(path) if liveness(path).state is JobState.PAUSED else pause(path)
+    return Outcome()
+
+
+def step_limit(path: Path, change: int) -> Outcome:
+    """So many more or fewer at once than now, as far as that can go."""
+    launch = live_launch(path, "Changing how many trials run at once")
+    run = launch.status.runs[launch.index(path)]
+    if not run.concurrency:
+        raise Refusal("Harbor has not yet said how many trials it runs at once.")
+    now = min(filter(None, (launch.control.limit, run.limit, run.concurrency)))
+    limit = max(1, min(run.concurrency, now + change))
+    set_limit(path, limit)
+    return Outcome(f"{plural(limit, 'trial')} at once, of the {run.concurrency} that it was started with.")
+
+
 def set_limit(path: Path, n: int) -> None:
     launch = live_launch(path, "Changing how many trials run at once")
     most = launch.status.runs[launch.index(path)].concurrency
@@ -47,6 +68,13 @@ def set_limit(path: Path, n: int) -> None:
     if most is not None and n > most:
         raise Refusal(f"This job was started with {most} at once, and Harbor cannot raise that. Write 1 to {most}.")
     order(launch, "limit", f"At most {n} at once.", limit=None if n == most else n)
+
+
+def change_guards(path: Path, texts: Mapping[str, str]) -> Guards:
+    """Changes those that `texts` names, and returns all that are in force."""
+    guards = parse_guards(texts, live_launch(path, "A guard").control.guards)
+    set_guards(path, guards)
+    return guards
 
 
 def set_guards(path: Path, guards: Guards) -> None:
@@ -73,6 +101,25 @@ def stop_trial(path: Path, trial_name: str) -> None:
     name = running_trial(path, trial_name)
     amend(launch.folder, lambda control: replace(control, stop=(*control.stop, name)))
     Journal(path).event("stopped", f"Stopping {name}.")
+
+
+def plan_consent(path: Path, variables: Sequence[str]) -> Plan[Outcome]:
+    """Harbor's own question, with the variables of `Launch.asking`. Making this plan needs no I/O."""
+
+    def reply(consent: bool) -> Outcome:
+        answer(path, consent)
+        return Outcome()
+
+    return Plan(
+        title="Hand host variables to the tasks?",
+        text="\n".join(
+            [f"The tasks of {path.name} ask for these variables of yours, and can read their values:\n", *variables]
+        ),
+        yes="hand them over",
+        no="refuse, which ends the job",
+        apply=lambda: reply(True),
+        decline=lambda: reply(False),
+    )
 
 
 def answer(path: Path, consent: bool) -> None:

@@ -5,9 +5,10 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from trialtop.actions.control import go_on, plan_consent
+from trialtop.actions.plan import Outcome, Plan
 from trialtop.analysis.causes import RULES
 from trialtop.core import units
 from trialtop.core.errors import BadInput, Refusal
@@ -22,7 +23,7 @@ from trialtop.harbor.install import find_harbor
 from trialtop.jobs.archive import movable_folders, replacement
 from trialtop.jobs.job import read_job
 from trialtop.jobs.launch_files import Begin, Control, Member, RunStatus, Spec
-from trialtop.jobs.liveness import look_again
+from trialtop.jobs.liveness import liveness, look_again
 from trialtop.jobs.state import LaunchState, all_launches, latest_launch
 from trialtop.launch import resume_checks as checks
 from trialtop.launch.guards.spending import known_cost
@@ -35,12 +36,16 @@ class NothingToRun(Refusal):
     exit_status = 0
 
 
-class ResumePlan(Struct, frozen=True):
-    description: str
-    spec: Spec
-    begins: tuple[Begin, ...]
-    runs: tuple[RunStatus, ...]  # already ended for an arm with nothing to run, whose cost counts all the same
+class ResumePlan(Plan[Outcome], frozen=True, kw_only=True):
     guards: Guards
+
+    @property
+    def description(self) -> str:
+        return self.text
+
+
+def resume(plan: Plan[Outcome]) -> tuple[Path, ...]:
+    return plan.apply().started
 
 
 def plan_resume(
@@ -50,8 +55,30 @@ def plan_resume(
     causes: Sequence[str] = (),
     guard_texts: Mapping[str, str] = {},
     harbor: str | None = None,
+) -> Plan[Outcome]:
+    """Whatever lets the job go on. Guards are those of its last launch, with `guard_texts` on top."""
+    now = liveness(path)
+    if retry or not (launch := now.launch) or not (launch.asking or launch.hold or now.state is JobState.PAUSED):
+        return _plan_launch(path, settings, retry, causes, guard_texts, harbor)
+    if launch.asking:
+        return plan_consent(path, launch.asking)
+    guards = parse_guards(guard_texts, launch.guards)
+
+    def release() -> Outcome:
+        go_on(path, guards)
+        return Outcome(f"{path.name} goes on.")
+
+    return Plan(apply=release)
+
+
+def _plan_launch(
+    path: Path,
+    settings: Settings,
+    retry: bool,
+    causes: Sequence[str],
+    guard_texts: Mapping[str, str],
+    harbor: str | None,
 ) -> ResumePlan:
-    """Checks everything and changes nothing. Guards are those of the job's last launch, with `guard_texts` on top."""
     _require_known(causes)
     here = latest_launch(path)
     members = {Path(member.path): member for member in here.spec.members} if here else {}
@@ -99,19 +126,26 @@ def plan_resume(
         lines.append("Its --on-event command will run again, when it ends too.")
     cwd = earlier.spec.cwd if earlier else os.getcwd()
     spec = Spec(str(executable), tuple(members[job.path] for job in jobs), cwd, settings.scoring, spent)
-    return ResumePlan("\n".join(lines), spec, tuple(begins), tuple(runs), guards)
+    verb = "Retry" if retry else "Resume"
+    return ResumePlan(
+        title=f"{verb} {path.name}?",
+        text="\n".join(lines),
+        yes=verb.lower(),
+        apply=lambda: _launch(spec, tuple(begins), tuple(runs), guards),
+        guards=guards,
+    )
 
 
-def resume(plan: ResumePlan) -> tuple[Path, ...]:
-    """Returns at once, with the jobs that start again."""
-    paths = [Path(member.path) for member in plan.spec.members]
+def _launch(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], guards: Guards) -> Outcome:
+    """A job with nothing to run has already ended in `runs`, and its cost counts all the same."""
+    paths = [Path(member.path) for member in spec.members]
     with claiming():
-        for path, begin in zip(paths, plan.begins, strict=True):
+        for path, begin in zip(paths, begins, strict=True):
             checks.require_idle(path)
             if not all((path / trial.trial).is_dir() for trial in begin.replace):
                 raise Refusal(f"{path.name} has been resumed in the meantime. Look at it again.")
-        hand_over(plan.spec, plan.begins, plan.runs, Control(plan.guards))
-    return tuple(path for path, run in zip(paths, plan.runs, strict=True) if run.ended is None)
+        hand_over(spec, begins, runs, Control(guards))
+    return Outcome(started=tuple(path for path, run in zip(paths, runs, strict=True) if run.ended is None))
 
 
 def _launch_before_move(job: Job) -> LaunchState | None:
@@ -161,17 +195,17 @@ def _why_nothing(name: str, jobs: list[Job], retry: bool, causes: Sequence[str])
     )
 
 
-def _describe(job: Job, again: list[Trial], folders: list[Path]) -> list[str]:
+def _describe(job: Job, replaced: list[Trial], folders: list[Path]) -> list[str]:
     def tally(trials: list[Trial]) -> str:
         listed = ", ".join(f"{n} {state}" for state, n in Counts.of(trials).by_state.items())
         return f"{units.plural(len(trials), 'trial')} ({listed})" if trials else "no trial"
 
-    names = {trial.name for trial in again}
+    names = {trial.name for trial in replaced}
     pending = [trial for trial in job.trials if trial.state is State.PENDING]
     kept = [trial for trial in job.trials if trial.state is not State.PENDING and trial.name not in names]
-    lines = [f"{job.name}: runs {tally(again + pending)} and keeps {tally(kept)}."]
-    if again:
-        tasks = [*(trial.task for trial in again[:8]), *(["…"] if len(again) > 8 else [])]
+    lines = [f"{job.name}: runs {tally(replaced + pending)} and keeps {tally(kept)}."]
+    if replaced:
+        tasks = [*(trial.task for trial in replaced[:8]), *(["…"] if len(replaced) > 8 else [])]
         lines.append(f"Run again, with the earlier attempt moved into an archive in the job: {', '.join(tasks)}.")
     trials = {trial.name for trial in job.trials}
     if others := [folder.name for folder in folders if folder.name not in trials]:
@@ -182,7 +216,7 @@ def _describe(job: Job, again: list[Trial], folders: list[Path]) -> list[str]:
 def _what_it_runs(config: checks.SavedConfig) -> str:
     """The folder may be a stranger's, so the user must see what its config would load and be handed."""
     code = [part.import_path or part.name for part in config.parts()]
-    hosts = [str(agent.kwargs["api_base"]) for agent in config.agents if "api_base" in agent.kwargs]
-    facts = (("runs", code), ("calls", hosts), ("takes your", config.variables()))
+    urls = [str(agent.kwargs["api_base"]) for agent in config.agents if "api_base" in agent.kwargs]
+    facts = (("runs", code), ("calls", urls), ("takes your", config.variables()))
     said = [f"{verb} {', '.join(dict.fromkeys(filter(None, names)))}" for verb, names in facts if any(names)]
     return safe_line(f"Its config.json {'; '.join(said) or 'runs oracle'}.", 1000)

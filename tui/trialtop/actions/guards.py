@@ -1,0 +1,31 @@
+"""Changes a job's guards: at once while it runs, else by resuming it with them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from trialtop.actions.control import change_guards, live_launch
+from trialtop.actions.plan import Outcome, Plan
+from trialtop.actions.resume import plan_resume
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job, JobState
+from trialtop.core.launch import Guards
+from trialtop.core.settings import Settings
+from trialtop.jobs.liveness import liveness
+
+
+def guards_to_edit(job: Job, settings: Settings) -> Guards:
+    if job.state is JobState.FINISHED:
+        raise Refusal(f"{job.name} has finished, so there is nothing to guard.")
+    if job.state.live:
+        return live_launch(job.path, "A guard").control.guards
+    return job.launch.guards if job.launch else settings.guards
+
+
+def plan_guards(path: Path, settings: Settings, guard_texts: Mapping[str, str]) -> Plan[Outcome]:
+    """Guards that `guard_texts` does not name stay as they are."""
+
+    def change() -> Outcome:
+        change_guards(path, guard_texts)
+        return Outcome()
+
+    return Plan(apply=change) if liveness(path).state.live else plan_resume(path, settings, guard_texts=guard_texts)
