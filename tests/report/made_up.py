@@ -43,6 +43,6 @@ def attempts(*marks_by_task, **fields):
 
 def job(trials, name="job", *, arm=None, path=None, state=JobState.FINISHED, **fields):
     arm = Arm(name, **{"agent": "agent", "model": "model", "dataset": "set", **(arm or {})})
-    made = tuple(Trial(**{"name": f"trial__{n}", "arm": arm, **each}) for n, each in enumerate(trials))
+    made = tuple(Trial(**{"id": f"trial__{n}", "arm": arm, **each}) for n, each in enumerate(trials))
     usage = total_usage(each.usage for each in made)
     return Job(name, path or Path("/absent", name), state, made, Counts.of(made), usage, **fields)

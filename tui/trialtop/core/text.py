@@ -5,11 +5,15 @@ import re
 
 MASK = "[masked]"
 SECRET_NAME = re.compile(r"(KEY|SECRET|TOKEN|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
+# A task's name may begin as a key does. It is short words, to which a trial and its sandbox add their endings.
+_WORD = r"(?:[A-Za-z][a-z]{0,14}+(?:\d{1,3}+[a-z]{0,8}+)?+|\d{1,4}+[a-z]?+)"
+_NAME = rf"{_WORD}(?:[-_]{_WORD}){{0,15}}+(?:__[A-Za-z0-9]{{1,7}}+(?:__[\w-]*+)?+)?+(?![\w-])"
 KEY_SHAPE = re.compile(
     # The commonest keys anywhere. The others at the start of a word, which in JSON may follow the n of a "\n".
     r"sk-(?:or-v\d|ant-[a-z]{3}\d\d)-[\w.-]+|(?<![A-Za-z0-9](?<!\\[nrt]))"
-    r"(?:sk-or-[\w.-]{3,}|sk-(?!learn)[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_[A-Za-z0-9]{30,}"
-    r"|gsk_\w{20,}|xai-\w{20,}|dtn_\w{20,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?<=Bearer )[\w.~+/=-]{20,})",
+    rf"(?:sk-or-[\w.-]{{3,}}|sk-(?!learn|{_NAME})[\w-]{{20,}}|(?:gh[pousr]_|gsk_|xai-|dtn_)(?!{_NAME})\w{{20,}}"
+    r"""|sk-(?i:(?<=key=sk-)|(?<=key":"sk-)|(?<=key": "sk-))[\w-]{20,}"""  # a proxy's own key may be words too
+    r"|github_pat_\w{20,}|hf_[A-Za-z0-9]{30,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?<=Bearer )[\w.~+/=-]{20,})",
     re.ASCII,
 )
 _UNPRINTABLE = re.compile(

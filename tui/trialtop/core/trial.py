@@ -1,9 +1,11 @@
 """A trial, and the one state that it is in."""
 
 from enum import StrEnum
+from pathlib import Path
 
 from msgspec import Struct
 
+from trialtop.core.text import safe_name
 from trialtop.core.usage import NO_USAGE, Usage
 
 
@@ -94,7 +96,7 @@ class Arm(Struct, frozen=True, gc=False):
 
 
 class Trial(Struct, frozen=True, gc=False):
-    name: str | None  # its folder's name; None while it is only planned
+    id: str | None  # its folder's real path, which is not safe to show; None while it is only planned
     task: str
     arm: Arm
     state: State
@@ -117,6 +119,20 @@ class Trial(Struct, frozen=True, gc=False):
     agent_version: str | None = None
     harness: str | None = None
     unreadable: str | None = None  # the file that could not be read, and why
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.id) if self.id else None
+
+    @property
+    def folder(self) -> str | None:
+        """Its folder's real name, by which Harbor, the gate, a sandbox and the job's records know it."""
+        return self.id and self.id.rpartition("/")[2]
+
+    @property
+    def name(self) -> str | None:
+        """Only to be shown. It is masked and cleaned, so it may name no folder, or two."""
+        return self.folder and safe_name(self.folder)
 
     @property
     def unpriced(self) -> bool:

@@ -28,7 +28,8 @@ JOB_FILES = ("config.json", "lock.json", "result.json", "job.log", FILE_OF[Launc
 
 def replacement(trial: Trial) -> Replaced:
     cause = trial.diagnosis.cause.value if trial.diagnosis else None
-    return Replaced(time.time(), trial.name or "", trial.task, trial.arm.id, trial.state.value, cause, trial.usage.cost)
+    folder = trial.folder or ""
+    return Replaced(time.time(), folder, trial.task, trial.arm.id, trial.state.value, cause, trial.usage.cost)
 
 
 def movable_folders(job: Path, trials: Iterable[Replaced]) -> list[Path]:

@@ -92,9 +92,7 @@ class JobReader:
         if planned > MAX_TRIALS:
             planned = 0
             problems.append(f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials")
-        begun = _with_missing_claims(
-            sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.name))
-        )
+        begun = _with_missing_claims(sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.id)))
         trials = (*begun, *self._arms.pending([entry.slot for entry in entries], unread, planned))
         counts = Counts.of(trials)
         state = _state(now, result, counts, unread)

@@ -67,7 +67,7 @@ def finished_trial(
     agent_started = result.agent_started or timeline.agent_started
     harness = metadata.get("harness")
     trial = Trial(
-        safe_name(folder.rpartition("/")[2]),
+        folder,
         intern(safe_name(result.config.task.label or result.task_name)),
         arm,
         State.PASSED,

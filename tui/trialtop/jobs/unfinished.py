@@ -48,7 +48,7 @@ class UnfinishedTrial:
     def read(self, arm: Arm, timeline: Timeline, *, live: bool, unreadable: str = "") -> Trial:
         config = self._config.value or self._lock.value
         task = (config and config.task.label) or self._name.rpartition("__")[0] or self._name
-        trial = Trial(safe_name(self._name), safe_name(task), arm, State.PENDING, held=timeline.held)
+        trial = Trial(self._folder, safe_name(task), arm, State.PENDING, held=timeline.held)
         if timeline.held:
             return trial
         self._log = self._log or TrialLog(self._folder, arm.agent, Wanted(RECENT_STEPS, self._scoring.done_tools))
