@@ -24,7 +24,7 @@ from tests.benchmarks.reading import sized_job
 from tests.lab.account import own_processes
 from tests.lab.compose import start_project
 from tests.lab.waiting import wait_until
-from trialtop.core.machine import compose_name
+from trialtop.sandboxes.docker.names import compose_name
 
 WINDOW = 40  # seconds
 LAST_STEP = 100_000

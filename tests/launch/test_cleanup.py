@@ -12,9 +12,9 @@ from trialtop.cli.clean import clean
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Junk
 from trialtop.launch.cleanup import leftovers, remove, remove_leftovers, survey
-from trialtop.sandboxes.docker.containers import ContainerWatcher
-from trialtop.sandboxes.docker.engine import Engine
-from trialtop.sandboxes.docker.rescue import cut_network, rescue_logs
+from trialtop.launch.containers import ContainerWatcher
+from trialtop.launch.leftovers import rescue_logs
+from trialtop.sandboxes import sandboxes_for
 
 DEAD = "long-1__j4gmrqs__env"  # the project of a trial of the recorded job killed-0.26
 
@@ -25,6 +25,11 @@ def cache(home):
     task.mkdir(parents=True)
     (task / "instruction.md").write_bytes(bytes(2000))
     return home / ".cache/harbor"
+
+
+@pytest.fixture
+def docker():
+    return sandboxes_for(timeout=30)
 
 
 def run_clean(jobs, *options):
@@ -93,7 +98,7 @@ def test_clean_takes_what_ended_jobs_left_and_no_decoy(engine, lab, copy_job, ca
     assert (done.exit_code, files_of(job)) == (0, before)
 
 
-def test_a_real_jobs_container_is_a_leftover_only_once_harbor_is_dead(engine, lab):
+def test_a_real_jobs_container_is_a_leftover_only_once_harbor_is_dead(engine, docker, lab):
     harbor = lab.harbor(lab.args("block", docker=True))
     wait_until(lambda: len(lab.openrouter.calls) == 2)
     [trial] = (lab.jobs / "job").glob("block-1__*")
@@ -101,39 +106,39 @@ def test_a_real_jobs_container_is_a_leftover_only_once_harbor_is_dead(engine, la
     copies = lab.folder / "copies"
     (copies / "copy" / trial.name).mkdir(parents=True)
     (copies / "copy/job.log").touch()
-    watcher = ContainerWatcher(Engine(30), copies)
+    watcher = ContainerWatcher(docker, copies)
     [container] = watcher.poll().value
     assert (container.name, container.trial, container.leftover) == (name, trial.name, False)
     assert [item for item in survey(copies) if item.kind is not Junk.CACHE] == []
-    assert remove_leftovers(copies / "copy").removed == ()
+    assert remove_leftovers(docker, copies / "copy").removed == ()
 
-    cut_network([trial.name])
+    docker.cut_off([trial.name])
     assert engine.docker("inspect", "--format={{len .NetworkSettings.Networks}}", name) == "0"
     engine.docker("exec", name, "sh", "-c", "cd /logs/agent; echo paid >agent.txt; ln -s /etc/passwd link")
     os.kill(harbor.pid, signal.SIGKILL)
     harbor.wait()
 
     assert watcher.poll().value[0].leftover
-    assert [item.kind for item in leftovers(lab.folder / "no-jobs-here", Engine(30))] == [Junk.CONTAINER, Junk.NETWORK]
-    rescue_logs(trial.parent)
+    assert [item.kind for item in leftovers(docker, lab.folder / "no-jobs-here")] == [Junk.CONTAINER, Junk.NETWORK]
+    rescue_logs(docker, trial.parent)
     assert (trial / "agent/agent.txt").read_text() == "paid\n"
     assert not (trial / "agent/link").is_symlink()
     assert engine.docker("ps", "--quiet") == ""
-    assert len(remove_leftovers(trial.parent).removed) == 2
+    assert len(remove_leftovers(docker, trial.parent).removed) == 2
     assert engine.containers() == engine.networks() == []
 
 
-def test_containers_that_a_job_asked_to_keep_outlive_its_end(engine, copy_job):
+def test_containers_that_a_job_asked_to_keep_outlive_its_end(engine, docker, copy_job):
     job = copy_job("killed-0.26")
     (job / "config.json").write_text('{"environment": {"kwargs": {"keep_containers": true}}}')
     kept = start_project(engine, "hostile-1__lsp2mjt__env")
     start_project(engine, DEAD)
-    remove_leftovers(job)
+    remove_leftovers(docker, job)
     assert engine.containers() == [kept]
 
 
-def test_without_docker_a_jobs_leftovers_are_reported_as_unchecked(copy_job):
+def test_without_docker_a_jobs_leftovers_are_reported_as_unchecked(docker, copy_job):
     job = copy_job("killed-0.26")
-    rescue_logs(job)
-    [item] = remove_leftovers(job).kept
+    rescue_logs(docker, job)
+    [item] = remove_leftovers(docker, job).kept
     assert "Docker is not reachable" in item.refused

@@ -8,7 +8,8 @@ from tests.lab.tasks import IMAGE, write_tasks
 from trialtop.core.job import Job, JobState
 from trialtop.core.trial import Arm, State, Trial
 from trialtop.launch.guards.images import ImageKeeper, images_present
-from trialtop.sandboxes.docker.images import task_images
+from trialtop.launch.task_images import task_images
+from trialtop.sandboxes import sandboxes_for
 
 
 def write_lock(job, tasks):
@@ -28,7 +29,7 @@ def write_lock(job, tasks):
 def test_a_downloaded_tasks_image_is_named_as_docker_lists_it(home, tmp_path, written, listed):
     write_tasks(home / ".cache/harbor/tasks/abc", "solve", image=written)
     write_lock(tmp_path, [{"name": "solve-1", "path": "tasks/solve-1", "git_url": "file:///tasks"}, {"name": "a/gone"}])
-    assert task_images(tmp_path) == {"solve-1": {listed}}
+    assert task_images(sandboxes_for(), tmp_path) == {"solve-1": {listed}}
 
 
 def test_images_go_in_the_order_that_costs_the_fewest_pulls(engine, tmp_path):
@@ -38,7 +39,7 @@ def test_images_go_in_the_order_that_costs_the_fewest_pulls(engine, tmp_path):
         write_tasks(tmp_path / "tasks", *names, image=registry.image)
         write_lock(tmp_path / "job", [{"path": f"tasks/{name}-1"} for name in names])
         engine.docker("pull", image["old"])
-        keeper = ImageKeeper(images_present(), tmp_path)
+        keeper = ImageKeeper(sandboxes_for(timeout=30), images_present(), tmp_path)
         for name in ("done", "busy", "next", "last"):
             engine.docker("pull", image[name])
         engine.docker("tag", IMAGE, image["local"])

@@ -6,29 +6,30 @@ from tests.lab.compose import start_project
 from tests.lab.tasks import IMAGE
 from tests.lab.waiting import wait_until
 from trialtop.core.machine import Reading
-from trialtop.sandboxes.docker.containers import ContainerWatcher, memory_used
-from trialtop.sandboxes.docker.engine import Engine
-from trialtop.sandboxes.docker.oom import OomWatcher
+from trialtop.launch.containers import ContainerWatcher
+from trialtop.launch.owners import trials_of
+from trialtop.sandboxes import sandboxes_for
+from trialtop.sandboxes.docker.usage import memory_used
 
 TRIAL, PROJECT = "long-1__j4gMrqS", "long-1__j4gmrqs__env"  # in the recorded job killed-0.26
 
 
 def test_no_docker_is_one_line(tmp_path):
     problem = "Docker is not reachable: start it, or check DOCKER_HOST."
-    assert ContainerWatcher(Engine(), tmp_path).poll() == Reading(problem=problem)
-    assert (Engine().data_paths(), Engine().read_log(TRIAL, "codex.txt", 0)) == ((), None)
+    assert ContainerWatcher(sandboxes_for(), tmp_path).poll() == Reading(problem=problem)
+    assert (sandboxes_for().data_paths(), sandboxes_for().read_log(TRIAL, "codex.txt", 0)) == ((), None)
 
 
 @pytest.mark.parametrize("address", ["tcp://[", "tcp://127.0.0.1:port", "nonsense::"])
 def test_a_mistyped_docker_host_is_named(tmp_path, monkeypatch, address):
     monkeypatch.setenv("DOCKER_HOST", address)
-    assert "DOCKER_HOST" in ContainerWatcher(Engine(), tmp_path).poll().problem
+    assert "DOCKER_HOST" in ContainerWatcher(sandboxes_for(), tmp_path).poll().problem
 
 
 def test_a_docker_that_hangs_is_given_up_on(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{silent.getsockname()[1]}")
-        assert ContainerWatcher(Engine(0.1), tmp_path).poll().problem == "Docker is not answering."
+        assert ContainerWatcher(sandboxes_for(timeout=0.1), tmp_path).poll().problem == "Docker is not answering."
 
 
 @pytest.mark.parametrize(("details", "used"), [({"inactive_file": 30}, 70), ({"total_inactive_file": 130}, 100)])
@@ -40,7 +41,7 @@ def test_containers_are_measured_and_outlast_dockers_stop(engine, copy_job):
     job = copy_job("killed-0.26")
     engine.docker("create", "--name=someone-elses", IMAGE)
     start_project(engine, PROJECT, command=("sh", "-c", "while sleep 0.05; do :; done"))
-    client = Engine(30)
+    client = sandboxes_for(timeout=30)
     watcher = ContainerWatcher(client, job.parent)
     assert watcher.poll().value[0].cpu is None
     wait_until(lambda: watcher.poll().value[0].cpu)
@@ -61,7 +62,7 @@ def test_containers_are_measured_and_outlast_dockers_stop(engine, copy_job):
 
 def test_a_log_is_read_from_inside_its_container(engine):
     name = start_project(engine, PROJECT)
-    client = Engine(30)
+    client = sandboxes_for(timeout=30)
     assert client.read_log(TRIAL, "codex.txt", 0) is None
     engine.docker("exec", name, "sh", "-c", "mkdir -p /logs/agent; cd /logs/agent; echo one >codex.txt; mkfifo pipe")
     assert client.read_log(TRIAL, "codex.txt", 0) == b"one\n"
@@ -73,9 +74,10 @@ def test_a_log_is_read_from_inside_its_container(engine):
 
 def test_a_kill_at_the_containers_own_limit_is_the_tasks(engine, copy_job):
     job = copy_job("killed-0.26")
-    watcher = OomWatcher(Engine(30))
+    docker = sandboxes_for(timeout=30)
+    assert docker.memory_kills() == []
     hog = "head -c 200M /dev/zero | tail >/dev/null; sleep infinity"
     start_project(engine, PROJECT, "--memory=32m", "--memory-swap=32m", command=("sh", "-c", hog))
-    path, mark = wait_until(lambda: watcher.new([job]))[0]
-    assert (path, mark.trial, mark.kind) == (job, TRIAL, "task-oom")
+    mark = wait_until(docker.memory_kills)[0]
+    assert (trials_of(docker, job)[mark.trial], mark.kind) == (TRIAL, "task-oom")
     assert "32.0 MiB" in mark.detail

@@ -12,7 +12,7 @@ from trialtop.jobs.folders import grid_of, list_jobs
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.steps import StepFeed
-from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes import Sandboxes
 
 _FIRST_LOOK, _LATER_LOOK = 0.006, 0.4  # seconds
 
@@ -20,7 +20,7 @@ _FIRST_LOOK, _LATER_LOOK = 0.006, 0.4  # seconds
 class GridFeed:
     """A job, and the other jobs of its grid if it has one."""
 
-    def __init__(self, path: Path, scoring: Scoring, engine: Engine) -> None:
+    def __init__(self, path: Path, scoring: Scoring, engine: Sandboxes) -> None:
         self._path, self._scoring, self._engine = path, scoring, engine
         self._readers: dict[Path, JobReader] = {}
 
@@ -38,7 +38,7 @@ class GridFeed:
 class ChosenSteps:
     """The steps of whichever trial is in `wanted`. Those of a trial that has ended are read once."""
 
-    def __init__(self, scoring: Scoring, engine: Engine, keep: int) -> None:
+    def __init__(self, scoring: Scoring, engine: Sandboxes, keep: int) -> None:
         self.wanted: tuple[Path, str, bool] | None = None  # its folder, its agent, and whether it runs
         self._scoring, self._engine, self._keep = scoring, engine, keep
         self._read: tuple[Path, str, bool] | None = None

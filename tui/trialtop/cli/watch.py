@@ -117,7 +117,7 @@ def tail(trial: str, follow: bool, jobs_dir: Path) -> None:
       trialtop tail jobs/tb2/regex-log__a1B2c3D --no-follow
     """
     from trialtop.jobs.steps import StepFeed, agent_of
-    from trialtop.sandboxes.docker.engine import Engine
+    from trialtop.sandboxes import sandboxes_for
 
     folder = find_trial(trial, jobs_dir)
 
@@ -125,7 +125,9 @@ def tail(trial: str, follow: bool, jobs_dir: Path) -> None:
         state = liveness(folder.parent).state
         return (state.live or state is JobState.UNKNOWN) and folder.exists() and not (folder / "result.json").exists()
 
-    feed = StepFeed(folder, agent_of(folder), load_settings().scoring, Engine() if running() else None, keep=100_000)
+    feed = StepFeed(
+        folder, agent_of(folder), load_settings().scoring, sandboxes_for() if running() else None, keep=100_000
+    )
     printed: dict[int, int] = {}
     log = said = ""
     while True:

@@ -1,6 +1,5 @@
 """The host and its containers."""
 
-import re
 from collections import Counter
 from enum import StrEnum
 
@@ -38,6 +37,10 @@ class Disk(Struct, frozen=True):
     free: int
     used_share: float
     free_inodes_share: float | None = None
+
+    @property
+    def holds_images(self) -> bool:
+        return self.label != "jobs"
 
     @property
     def level(self) -> Level:
@@ -83,18 +86,6 @@ class Host(Struct, frozen=True):
         return min(self.disks, key=lambda disk: disk.free, default=None)
 
 
-def compose_name(name: str) -> str:
-    """A trial's name as Harbor spells it in its Compose projects."""
-    name = name.lower()
-    return re.sub(r"[^a-z0-9_-]", "-", name if re.match(r"[a-z0-9]", name) else "0" + name)
-
-
-def trial_of_project(project: str) -> str | None:
-    """The `compose_name` of the trial that a project, or an image built for one, is named after."""
-    found = re.fullmatch(r"(.+)__(?:env(?:-.+)?|verifier__.+)", project)
-    return found[1] if found else None
-
-
 class Container(Struct, frozen=True):
     id: str
     name: str
@@ -123,7 +114,7 @@ class Removable(Struct, frozen=True):
     size: int | None
     reason: str  # why it may go
     refused: str = ""  # why it stays all the same
-    trial: str | None = None  # the Compose name of the trial that left it
+    trial: str | None = None  # the same for all that one trial left
 
 
 class Freed(Struct, frozen=True):

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,13 @@ from msgspec.structs import replace
 from trialtop.core.errors import Refusal
 from trialtop.core.files import json_or_none
 from trialtop.core.locations import harbor_cache
-from trialtop.core.machine import Freed, Junk, Removable, compose_name
+from trialtop.core.machine import Freed, Junk, Removable
 from trialtop.core.text import safe_line
 from trialtop.jobs.liveness import live_jobs, unseen_harbors
 from trialtop.launch.owners import Owners, own_trials
-from trialtop.sandboxes.docker.engine import PATIENT, DockerRefused, Engine
-from trialtop.sandboxes.docker.images import PUBLIC_TASK_IMAGES, can_pull_again, names_of, task_images
-from trialtop.sandboxes.docker.leftovers import Inventory, left_by, removable_image, take_inventory
-
-CACHED_IMAGES = (PUBLIC_TASK_IMAGES, "hb__", "sb__")  # as `harbor cache clean` has them
+from trialtop.launch.task_images import task_images
+from trialtop.sandboxes import Sandboxes, sandboxes_for
+from trialtop.sandboxes.interface import Stored
 
 
 class _Sandbox(Struct):
@@ -38,10 +36,9 @@ def survey(jobs_dir: Path) -> list[Removable]:
     return _survey(jobs_dir, sizes=True)
 
 
-def leftovers(jobs_dir: Path, engine: Engine) -> list[Removable]:
-    """What ended jobs left in Docker, quickly and without true sizes. Raises DockerDown."""
-    inventory = take_inventory(engine, sizes=False)
-    return _leftovers(inventory, Owners(jobs_dir))
+def leftovers(sandboxes: Sandboxes, jobs_dir: Path) -> list[Removable]:
+    """What ended jobs left, quickly and without true sizes. Raises EngineDown."""
+    return _leftovers(sandboxes.inventory(), Owners(sandboxes, jobs_dir))
 
 
 def remove(items: Iterable[Removable], jobs_dir: Path) -> Freed:
@@ -50,19 +47,19 @@ def remove(items: Iterable[Removable], jobs_dir: Path) -> Freed:
     now = _survey(jobs_dir, sizes=False)
     still = [replace(asked.pop(key), refused=item.refused) for item in now if (key := (item.kind, item.id)) in asked]
     changed = [replace(item, refused="it is gone, or is no longer a leftover") for item in asked.values()]
-    return _remove_each(still + changed)
+    return _remove_each(sandboxes_for(), still + changed)
 
 
-def remove_leftovers(job_path: Path) -> Freed:
+def remove_leftovers(sandboxes: Sandboxes, job_path: Path) -> Freed:
     """For a job whose Harbor the caller has seen end. What the job told Harbor to keep stays."""
     try:
-        inventory = take_inventory(Engine(PATIENT), sizes=False)
+        inventory = sandboxes.inventory()
     except Refusal as refusal:
-        return Freed((), (_not_checked(refusal),), 0)
-    trials = own_trials(job_path)
+        return Freed((), (_not_checked(sandboxes, refusal),), 0)
+    trials = own_trials(sandboxes, job_path)
     if _keeps_sandboxes(job_path):
         trials = {key: name for key, name in trials.items() if not (job_path / name / "result.json").exists()}
-    return _remove_each(left_by(inventory, lambda trial: _left_by(job_path) if trial in trials else None))
+    return _remove_each(sandboxes, _of_trials(inventory, lambda key: _left_by(job_path) if key in trials else None))
 
 
 def _keeps_sandboxes(job_path: Path) -> bool:
@@ -71,15 +68,15 @@ def _keeps_sandboxes(job_path: Path) -> bool:
 
 
 def _survey(jobs_dir: Path, *, sizes: bool) -> list[Removable]:
-    engine = Engine(PATIENT)
+    sandboxes = sandboxes_for()
     try:
-        inventory = take_inventory(engine, sizes=sizes)
+        inventory = sandboxes.inventory(sizes=sizes)
     except Refusal as refusal:
-        left, cached = [_not_checked(refusal)], []
+        left, cached = [_not_checked(sandboxes, refusal)], []
     else:
-        owners = Owners(jobs_dir)
+        owners = Owners(sandboxes, jobs_dir)
         left = _leftovers(inventory, owners)
-        cached = _cached_images(inventory, owners, left, engine)
+        cached = _cached(sandboxes, inventory, owners, left)
     if harbor_cache().is_dir():
         folder, size = str(harbor_cache()), _folder_size(harbor_cache()) if sizes else None
         cached.append(Removable(Junk.CACHE, folder, safe_line(folder), size, "downloaded tasks"))
@@ -88,38 +85,48 @@ def _survey(jobs_dir: Path, *, sizes: bool) -> list[Removable]:
     return left + cached
 
 
-def _not_checked(refusal: Refusal) -> Removable:
-    return Removable(Junk.CONTAINER, "", "everything in Docker", None, "not checked", refused=str(refusal))
+def _not_checked(sandboxes: Sandboxes, refusal: Refusal) -> Removable:
+    return Removable(Junk.CONTAINER, "", f"everything in {sandboxes.name}", None, "not checked", refused=str(refusal))
 
 
 def _left_by(job: Path | None) -> str:
     return f"left by {safe_line(job.name)}" if job else "left by a Harbor job outside this jobs folder"
 
 
-def _leftovers(inventory: Inventory, owners: Owners) -> list[Removable]:
-    of_containers = {
-        compose_name(owner.trial): owner for owner in map(owners.of_container, inventory.containers) if owner
-    }
+def _leftovers(inventory: list[Stored], owners: Owners) -> list[Removable]:
+    origins = {each.origin.key: each.origin for each in reversed(inventory) if each.origin}  # a container tells most
 
-    def reason(trial: str) -> str | None:
-        owner = of_containers.get(trial) or owners.of_trial(trial)
+    def reason(key: str) -> str | None:
+        owner = owners.of(origins[key])
         return _left_by(owner.job) if owner and owners.has_ended(owner) else None
 
-    return left_by(inventory, reason)
+    return _of_trials(inventory, reason)
 
 
-def _cached_images(inventory: Inventory, owners: Owners, going: list[Removable], engine: Engine) -> list[Removable]:
+def _of_trials(inventory: list[Stored], reason_of: Callable[[str], str | None]) -> list[Removable]:
+    """`reason_of` a trial's key says why its things may go, or is None."""
+    going: list[Removable] = []
+    for each in inventory:
+        if each.origin and (reason := reason_of(each.origin.key)):
+            going.append(replace(_offer(each, reason, going), trial=each.origin.key))
+    return going
+
+
+def _cached(sandboxes: Sandboxes, inventory: list[Stored], owners: Owners, going: list[Removable]) -> list[Removable]:
     """Harbor's own list, and the pulled images of this folder's jobs."""
-    pulled_for = {name: job for job in owners.jobs for names in task_images(job).values() for name in names}
+    pulled_for = {name: job for job in owners.jobs for names in task_images(sandboxes, job).values() for name in names}
     items = []
-    for image in inventory.images:
-        for name in names_of(image):
-            if name.startswith(CACHED_IMAGES):
-                items.append(removable_image(name, image, "in Harbor's cache of images", inventory, going))
-            elif name in pulled_for and can_pull_again(name, image, engine):
-                reason = f"a task image of {safe_line(pulled_for[name].name)}; it can be pulled again"
-                items.append(removable_image(name, image, reason, inventory, going))
+    for each in inventory:
+        if each.cached:
+            items.append(_offer(each, "in Harbor's cache of images", going))
+        elif (job := pulled_for.get(each.item.id)) and sandboxes.can_pull_again(each.item.id):
+            items.append(_offer(each, f"a task image of {safe_line(job.name)}; it can be pulled again", going))
     return items
+
+
+def _offer(stored: Stored, reason: str, going: list[Removable]) -> Removable:
+    users = (name for id, name in stored.users.items() if all(id != item.id for item in going))
+    return replace(stored.item, reason=reason, refused=next((f"the container {name} uses it" for name in users), ""))
 
 
 def _what_runs() -> str:
@@ -137,36 +144,21 @@ def _folder_size(folder: Path) -> int:
     return size
 
 
-def _remove_each(items: list[Removable]) -> Freed:
-    engine = Engine(PATIENT)
-    outcomes = [item if item.refused else replace(item, refused=_remove(item, engine)) for item in items]
+def _remove_each(sandboxes: Sandboxes, items: list[Removable]) -> Freed:
+    outcomes = [item if item.refused else replace(item, refused=_remove(sandboxes, item)) for item in items]
     removed = tuple(item for item in outcomes if not item.refused)
     return Freed(removed, tuple(item for item in outcomes if item.refused), sum(item.size or 0 for item in removed))
 
 
-def _remove(item: Removable, engine: Engine) -> str:
+def _remove(sandboxes: Sandboxes, item: Removable) -> str:
     """Returns why it stays, if it does."""
+    if item.kind is not Junk.CACHE:
+        return sandboxes.remove(item)
     try:
-        if item.kind is Junk.CACHE:
-            for entry in Path(item.id).iterdir():  # the folder itself may be a link to a larger disk
-                shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
-            with contextlib.suppress(OSError):
-                os.rmdir(item.id)
-            return ""
-        with engine.api() as api:
-            match item.kind:
-                case Junk.CONTAINER:
-                    api.remove_container(item.id, v=True, force=True)
-                case Junk.NETWORK:
-                    api.remove_network(item.id)
-                case Junk.VOLUME:
-                    api.remove_volume(item.id)
-                case Junk.IMAGE:
-                    api.remove_image(item.id)
-    except DockerRefused as refusal:
-        if item.kind is Junk.IMAGE and refusal.status == 409:
-            return "a container or another image uses it"
-        return "" if refusal.status == 404 else str(refusal)
-    except (Refusal, OSError) as error:
+        for entry in Path(item.id).iterdir():  # the folder itself may be a link to a larger disk
+            shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+    except OSError as error:
         return safe_line(str(error))
+    with contextlib.suppress(OSError):
+        os.rmdir(item.id)
     return ""

@@ -33,7 +33,7 @@ from trialtop.jobs.record import FILE_OF
 from trialtop.jobs.state import load
 from trialtop.jobs.store import locked_if_there, replace_file
 from trialtop.launch.leftovers import stop_spending, tidy_up
-from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes import sandboxes_for
 
 COOLING_SECONDS = 10.0  # before a retry that would meet the provider's fault again at once; grows with each retry
 GUARD_PATIENCE = 300.0  # nobody is there to force a guard's cancel
@@ -58,7 +58,9 @@ class JobRun:
         self.path = Path(self.member.path)
         self.status = status
         self.journal = Journal(self.path)
-        self.reader = JobReader(self.path, guardian.spec.scoring, Engine() if self.member.docker else None, steps=False)
+        self.reader = JobReader(
+            self.path, guardian.spec.scoring, sandboxes_for() if self.member.docker else None, steps=False
+        )
         self.job: Job | None = None  # as the guards last saw it
         self.orders_changed = threading.Event()
         self._guardian, self._index = guardian, index

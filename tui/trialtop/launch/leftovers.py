@@ -1,4 +1,4 @@
-"""An agent inside a container goes on calling its model after Harbor has stopped listening. These end that."""
+"""An agent inside a sandbox goes on calling its model after Harbor has stopped listening. These end that."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -7,13 +7,24 @@ from trialtop.core.job import Job
 from trialtop.core.machine import Freed
 from trialtop.core.trial import Phase
 from trialtop.launch.cleanup import remove_leftovers
-from trialtop.sandboxes.docker.rescue import cut_network, rescue_logs
+from trialtop.launch.owners import own_trials
+from trialtop.sandboxes import Sandboxes, sandboxes_for
 
 
-def tidy_up(job: Path) -> Freed:
+def tidy_up(job: Path, sandboxes: Sandboxes | None = None) -> Freed:
     """For a job whose Harbor is gone."""
-    rescue_logs(job)
-    return remove_leftovers(job)
+    sandboxes = sandboxes or sandboxes_for()
+    rescue_logs(sandboxes, job)
+    return remove_leftovers(sandboxes, job)
+
+
+def rescue_logs(sandboxes: Sandboxes, job: Path) -> None:
+    """Every sandbox is stopped before the first copy, so that a slow copy costs no money."""
+    trials = own_trials(sandboxes, job).values()
+    sandboxes.stop(trials)
+    for trial in trials:
+        if (job / trial).is_dir() and not (job / trial / "result.json").exists():
+            sandboxes.copy_logs(trial, job / trial)
 
 
 def stop_spending(job: Job, names: Collection[str] | None, done: set[str]) -> set[str]:
@@ -21,5 +32,5 @@ def stop_spending(job: Job, names: Collection[str] | None, done: set[str]) -> se
     working = {trial.name for trial in job.trials if trial.name and trial.phase is Phase.AGENT}
     chosen = (working if names is None else working.intersection(names)) - done
     if chosen:
-        cut_network(chosen)
+        sandboxes_for(job.sandbox).cut_off(chosen)
     return chosen

@@ -16,7 +16,7 @@ from trialtop.actions.remembered import recall, remember
 from trialtop.core.errors import Refusal
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe
-from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes import sandboxes_for
 from trialtop.ui.actions import ACTIONS
 from trialtop.ui.ascii import AsciiFilter
 from trialtop.ui.crash import describe_fault
@@ -35,7 +35,7 @@ class Trialtop(App[None], inherit_bindings=False):
         super().__init__()
         self.jobs_dir, self.settings = jobs_dir, settings
         self.keys = bound_keys(settings.keys)
-        self.engine = Engine()
+        self.engine = sandboxes_for()
         self.cockpit = Cockpit(job)
         self.animation_level = "none"
         self._last_filters = [AsciiFilter()] if ascii_only else []

@@ -9,7 +9,8 @@ from pathlib import Path
 from trialtop.core.units import plural
 from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.launch.cleanup import leftovers
-from trialtop.sandboxes.docker.engine import DockerDown, Engine
+from trialtop.sandboxes import sandboxes_for
+from trialtop.sandboxes.interface import EngineDown
 
 _ASK_SECONDS = 20
 
@@ -58,8 +59,8 @@ def check_compose() -> Findings:
 
 def check_leftovers(jobs_dir: Path) -> Findings:
     try:
-        kinds = Counter(item.kind for item in leftovers(jobs_dir, Engine()) if not item.refused)
-    except DockerDown:
+        kinds = Counter(item.kind for item in leftovers(sandboxes_for(), jobs_dir) if not item.refused)
+    except EngineDown:
         yield note("leftovers", "Not checked: what ended jobs left, since Docker cannot be asked.")
         return
     if kinds:

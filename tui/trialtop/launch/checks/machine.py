@@ -20,7 +20,7 @@ from trialtop.harbor.job_config import chosen_tasks, local_tasks
 from trialtop.host.gauges import HostSampler
 from trialtop.launch.checks.docker import ask
 from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
-from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes import sandboxes_for
 
 USUAL_TASK_MIB = 2048
 LOG_HEADROOM = 10**9
@@ -35,10 +35,10 @@ def check_disk(jobs_dir: Path, *, with_docker: bool, floor: int | None = None) -
     nearest = next(path for path in (jobs_dir.absolute(), *jobs_dir.absolute().parents) if os.path.lexists(path))
     if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
         yield blocker("disk", f"Jobs cannot be written under {nearest}.", "trialtop run --jobs-dir ~/jobs …")
-    for disk in HostSampler(jobs_dir, Engine(timeout=1).data_paths if with_docker else tuple).sample().disks:
+    for disk in HostSampler(jobs_dir, sandboxes_for(timeout=1).data_paths if with_docker else tuple).sample().disks:
         free = f"{size(disk.free)} free at {disk.path} ({disk.label})"
         # With Docker down, its images are most likely on the jobs' disk.
-        headroom = DISK_HEADROOM if with_docker and ("Docker" in disk.label or disk.label == "jobs") else LOG_HEADROOM
+        headroom = DISK_HEADROOM if with_docker and (disk.holds_images or disk.label == "jobs") else LOG_HEADROOM
         fix = "trialtop clean" if with_docker else f"du -xh -d1 {shlex.quote(disk.path)}"
         if disk.free < headroom:
             why = ", since a task's image can take 6 GB" if with_docker else ""

@@ -8,30 +8,29 @@ from trialtop.core.job import Job
 from trialtop.core.machine import Junk, Removable
 from trialtop.core.text import safe_line
 from trialtop.core.trial import State
-from trialtop.sandboxes.docker.engine import PATIENT, Engine, Listed
-from trialtop.sandboxes.docker.images import can_pull_again, names_of, task_images
+from trialtop.launch.task_images import task_images
+from trialtop.sandboxes import Sandboxes, sandboxes_for
 
 
-def images_present() -> frozenset[str] | None:
-    """None if Docker cannot say."""
+def images_present(sandboxes: Sandboxes | None = None) -> frozenset[str] | None:
+    """None if the engine cannot say."""
     try:
-        with Engine().api() as api:
-            return frozenset(name for image in api.images() for name in names_of(image))
+        return frozenset((sandboxes or sandboxes_for()).images())
     except Refusal:
         return None
 
 
 class ImageKeeper:
-    def __init__(self, before: frozenset[str] | None, cwd: Path) -> None:
+    def __init__(self, sandboxes: Sandboxes, before: frozenset[str] | None, cwd: Path) -> None:
         """`before` is `images_present()` from before the launch: what is there now, and was not then, it pulled."""
         self._before = before
         self._cwd = str(cwd)
-        self._engine = Engine(PATIENT)
+        self._sandboxes = sandboxes
         self._task_images: dict[Path, dict[str, frozenset[str]]] = {}
         self._dealt_with: set[str] = set()
 
     def reap(self, jobs: Sequence[Job]) -> list[Removable]:
-        """Removes each task image that no running or waiting trial needs. It asks Docker only if there is one."""
+        """Removes each task image that no running or waiting trial needs. It asks the engine only if there is one."""
         needed = self._next_use(jobs)
         self._dealt_with -= needed.keys()  # a retry pulls them again
         spent = [name for name in self._all(jobs) if name not in needed and name not in self._dealt_with]
@@ -48,7 +47,7 @@ class ImageKeeper:
 
     def _images(self, job: Job) -> dict[str, frozenset[str]]:
         if not self._task_images.get(job.path):  # Harbor writes its lock file a moment after the job begins
-            self._task_images[job.path] = task_images(job.path, self._cwd)
+            self._task_images[job.path] = task_images(self._sandboxes, job.path, self._cwd)
         return self._task_images[job.path]
 
     def _all(self, jobs: Sequence[Job]) -> list[str]:
@@ -69,16 +68,13 @@ class ImageKeeper:
         if not names:
             return
         try:
-            with self._engine.api() as api:
-                present: dict[str, Listed] = {name: image for image in api.images() for name in names_of(image)}
+            present = self._sandboxes.images()
         except Refusal:
             return
         for name in names:
-            if name in present and can_pull_again(name, present[name], self._engine):
-                try:
-                    with self._engine.api() as api:
-                        api.remove_image(name)
-                except Refusal:
+            if name in present and self._sandboxes.can_pull_again(name):
+                image = Removable(Junk.IMAGE, name, safe_line(name), present[name], reason)
+                if self._sandboxes.remove(image):
                     continue  # a container still uses it
-                yield Removable(Junk.IMAGE, name, safe_line(name), present[name]["Size"], reason)
+                yield image
             self._dealt_with.add(name)

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trialtop.analysis.holds import Hold, default_floor, disk_hold, memory_hold, strictest
 from trialtop.core import units
@@ -19,8 +20,8 @@ from trialtop.host.gauges import HostSampler
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.launch_files import Member
 from trialtop.launch.guards.images import ImageKeeper
-from trialtop.sandboxes.docker.engine import Engine
-from trialtop.sandboxes.docker.oom import OomWatcher
+from trialtop.launch.owners import trials_of
+from trialtop.sandboxes import sandboxes_for
 
 LOOK_SECONDS = 1.5
 SAMPLE_SECONDS = 5.0
@@ -34,12 +35,11 @@ class Verdict(Struct, frozen=True):
 
 class MachineGuard:
     def __init__(self, member: Member, journals: dict[Path, Journal], images_before: frozenset[str] | None) -> None:
-        engine = Engine() if member.docker else None
-        paths = engine.data_paths if engine else tuple
+        self._sandboxes = sandboxes_for("docker" if member.docker else "")
+        paths = self._sandboxes.data_paths
         self._sampler = HostSampler(Path(member.path).parent, paths)
         self._historian = HostSampler(Path(member.path).parent, paths)  # its CPU share spans a whole interval
-        self._images = ImageKeeper(images_before, Path(member.cwd)) if engine else None
-        self._kills = OomWatcher(Engine()) if engine else None
+        self._images = ImageKeeper(self._sandboxes, images_before, Path(member.cwd))
         self._journals = journals
         self._sample_due = 0.0
         self._memory: Hold | None = None
@@ -48,10 +48,10 @@ class MachineGuard:
     def look(self, jobs: Sequence[Job], guards: Guards) -> Verdict:
         host = self._sampler.sample()
         self._record(jobs, host)
-        if self._images and guards.reap_images:
+        if guards.reap_images:
             for image in self._images.reap(jobs):
                 self._tell_removal(image)
-        while self._images and _docker_is_short(host, guards) and (removed := self._images.make_room(jobs)):
+        while _short_of_room_for_images(host, guards) and (removed := self._images.make_room(jobs)):
             self._tell_removal(removed)
             host = self._sampler.sample()
         self._memory = memory_hold(host, holding=self._memory is not None)
@@ -61,9 +61,12 @@ class MachineGuard:
 
     def _record(self, jobs: Sequence[Job], host: Host) -> None:
         now = time.time()
-        for path, mark in self._kills.new(self._journals) if self._kills else ():
-            self._journals[path].add(mark)
-            self._journals[path].event("oom", f"{mark.trial}: {mark.detail}")
+        kills = self._sandboxes.memory_kills()
+        for path, journal in self._journals.items() if kills else ():
+            names = trials_of(self._sandboxes, path)
+            for mark in (replace(kill, trial=names[kill.trial]) for kill in kills if kill.trial in names):
+                journal.add(mark)
+                journal.event("oom", f"{mark.trial}: {mark.detail}")
         if full := next((disk for disk in host.disks if _is_full(disk)), None):
             for job in jobs:
                 running = {trial.name for trial in job.trials if trial.name and trial.state is State.RUNNING}
@@ -118,11 +121,11 @@ class MachineWatch:
 
 def _floor(disk: Disk, guards: Guards) -> int:
     chosen = guards.min_free_disk
-    return default_floor(disk, docker="Docker" in disk.label) if chosen is None else chosen
+    return default_floor(disk, docker=disk.holds_images) if chosen is None else chosen
 
 
-def _docker_is_short(host: Host, guards: Guards) -> bool:
-    return any("Docker" in disk.label and disk.free < _floor(disk, guards) for disk in host.disks)
+def _short_of_room_for_images(host: Host, guards: Guards) -> bool:
+    return any(disk.holds_images and disk.free < _floor(disk, guards) for disk in host.disks)
 
 
 def _is_full(disk: Disk) -> bool:
@@ -130,4 +133,4 @@ def _is_full(disk: Disk) -> bool:
     if disk.free_inodes_share == 0:
         return True
     stats = os.statvfs(disk.path)
-    return (stats.f_bfree * stats.f_frsize if "Docker" in disk.label or not os.geteuid() else disk.free) < FULL
+    return (stats.f_bfree * stats.f_frsize if disk.holds_images or not os.geteuid() else disk.free) < FULL

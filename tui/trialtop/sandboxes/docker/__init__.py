@@ -1,1 +1,105 @@
-"""A Docker engine."""
+"""A Docker engine, on which Harbor makes a Compose project for each trial."""
+
+import contextlib
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from trialtop.core.errors import Refusal
+from trialtop.core.machine import Container, Removable
+from trialtop.core.record import Mark
+from trialtop.core.text import safe_line
+from trialtop.sandboxes.docker import images, inventory
+from trialtop.sandboxes.docker.engine import LOCAL, PATIENT, Engine, Listed, uses_containerd
+from trialtop.sandboxes.docker.files import FileReader, copy_logs
+from trialtop.sandboxes.docker.names import compose_name, container_name, key_of, origin_of
+from trialtop.sandboxes.docker.oom import OomWatcher
+from trialtop.sandboxes.docker.usage import UsageMeter
+from trialtop.sandboxes.interface import Sandbox, Sandboxes, Stored
+
+_RETRY_SECONDS = 30.0
+
+
+class Docker(Sandboxes):
+    name = "Docker"
+    reachable = local = True
+
+    def __init__(self, timeout: float) -> None:
+        self._engine, self._patient = Engine(timeout), Engine(PATIENT)
+        self._files, self._usage = FileReader(self._engine), UsageMeter(self._engine)
+        self._kills: OomWatcher | None = None
+        self._data_paths: tuple[str, ...] | None = None
+        self._data_paths_due = 0.0
+
+    def problem(self) -> str:
+        try:
+            with self._engine.api() as api:
+                api.ping()
+        except Refusal as refusal:
+            return str(refusal)
+        return ""
+
+    def key(self, trial: str) -> str:
+        return compose_name(trial)
+
+    def containers(self) -> list[Sandbox]:
+        with self._engine.api() as api:
+            listed = sorted(api.containers(all=True), key=lambda each: key_of(each) is None)
+        plain = [Container(c["Id"], container_name(c), safe_line(c["State"]), c["Created"]) for c in listed]
+        return list(map(Sandbox, self._usage.measured(plain), map(origin_of, listed)))
+
+    def read(self, trial: str, path: str, offset: int = 0) -> bytes | None:
+        return self._files.read(trial, path, offset)
+
+    def find(self, trial: str, *patterns: str) -> list[str] | None:
+        return self._files.find(trial, patterns)
+
+    def cut_off(self, trials: Collection[str]) -> None:
+        """Harbor takes 10 seconds to stop a container. It needs no network for that; the agent does, to spend."""
+        for container in self._running(trials, self._engine):
+            for network in container["NetworkSettings"]["Networks"]:
+                with contextlib.suppress(Refusal), self._engine.api() as api:
+                    api.disconnect_container_from_network(container["Id"], network)
+
+    def stop(self, trials: Collection[str]) -> None:
+        for container in self._running(trials, self._patient):
+            with contextlib.suppress(Refusal), self._patient.api() as api:
+                api.kill(container["Id"])
+
+    def _running(self, trials: Collection[str], engine: Engine) -> list[Listed]:
+        keys = set(map(compose_name, trials))
+        with contextlib.suppress(Refusal), engine.api() as api:
+            return [container for container in api.containers() if key_of(container) in keys]
+        return []
+
+    def copy_logs(self, trial: str, folder: Path) -> None:
+        copy_logs(self._patient, trial, folder)
+
+    def inventory(self, *, sizes: bool = False) -> list[Stored]:
+        return inventory.take(self._patient, sizes=sizes)
+
+    def remove(self, item: Removable) -> str:
+        return inventory.remove(self._patient, item)
+
+    def memory_kills(self) -> list[Mark]:
+        self._kills = self._kills or OomWatcher(self._patient)
+        return self._kills.new()
+
+    def image_name(self, written: str) -> str:
+        return images.as_listed(written)
+
+    def images(self) -> dict[str, int]:
+        with self._engine.api() as api:
+            return {name: image["Size"] for image in api.images() for name in images.names_of(image)}
+
+    def can_pull_again(self, image: str) -> bool:
+        return images.can_pull_again(self._patient, image)
+
+    def data_paths(self) -> tuple[str, ...]:
+        if self._data_paths is None and time.monotonic() >= self._data_paths_due:
+            self._data_paths_due = time.monotonic() + _RETRY_SECONDS
+            with contextlib.suppress(Refusal), self._engine.api() as api:
+                info = api.info()
+                paths = (info["DockerRootDir"], *(["/var/lib/containerd"] if uses_containerd(info) else []))
+                self._data_paths = paths if api.base_url == LOCAL else ()
+        return self._data_paths or ()

@@ -4,17 +4,13 @@ import contextlib
 import queue
 import threading
 import time
-from collections.abc import Iterable
 from pathlib import Path
-
-import psutil
 
 from trialtop.core import units
 from trialtop.core.errors import Refusal
-from trialtop.core.machine import trial_of_project
 from trialtop.core.record import Mark
-from trialtop.launch.owners import trials_of
-from trialtop.sandboxes.docker.engine import PROJECT_LABEL, Engine, Listed
+from trialtop.sandboxes.docker.engine import Engine, Listed
+from trialtop.sandboxes.docker.names import PROJECT_LABEL, trial_of_project
 
 RECONNECT_SECONDS = 3.0
 
@@ -28,14 +24,8 @@ class OomWatcher:
         self._since = time.time_ns()
         threading.Thread(target=self._listen, name="oom", daemon=True).start()
 
-    def new(self, jobs: Iterable[Path]) -> list[tuple[Path, Mark]]:
-        """The kills in these jobs' trials since the last call."""
-        marks = [self._seen.get() for _ in range(self._seen.qsize())]
-        found = []
-        for job in jobs if marks else ():
-            names = trials_of(job)
-            found += [(job, Mark(m.at, names[m.trial], m.kind, detail=m.detail)) for m in marks if m.trial in names]
-        return found
+    def new(self) -> list[Mark]:
+        return [self._seen.get() for _ in range(self._seen.qsize())]
 
     def _listen(self) -> None:
         while True:
@@ -65,4 +55,6 @@ def _reached_limit(pid: int, limit: int) -> bool:
         group = Path(f"/proc/{pid}/cgroup").read_text().partition("0::/")[2].strip()
         return "oom 0" not in Path("/sys/fs/cgroup", group or "none", "memory.events").read_text().splitlines()
     except OSError:
+        import psutil
+
         return limit <= psutil.virtual_memory().available

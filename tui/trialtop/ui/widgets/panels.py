@@ -61,8 +61,8 @@ class Panels(Widget):
 
     def _poll_gauges(self) -> None:
         from trialtop.host.gauges import HostSampler
+        from trialtop.launch.containers import ContainerWatcher
         from trialtop.providers.openrouter import AccountWatcher
-        from trialtop.sandboxes.docker.containers import ContainerWatcher
 
         poll, app = self._page.poll, self._page.app
         poll(HostSampler(app.jobs_dir, app.engine.data_paths).sample, self.host.add, 2)

@@ -1,0 +1,74 @@
+"""The containers, networks, volumes and images that the engine keeps, and their removal."""
+
+from trialtop.core.errors import Refusal
+from trialtop.core.machine import Junk, Removable
+from trialtop.core.text import safe_line
+from trialtop.sandboxes.docker.engine import Engine, Listed, Refused
+from trialtop.sandboxes.docker.images import CACHED_IMAGES, names_of
+from trialtop.sandboxes.docker.names import container_name, origin_of, trial_of_project
+from trialtop.sandboxes.interface import Origin, Stored
+
+
+def take(engine: Engine, *, sizes: bool) -> list[Stored]:
+    """With `sizes` the engine walks every container, volume and layer."""
+    with engine.api() as api:
+        usage = api.df() if sizes else {}
+        containers, networks = api.containers(all=True, size=sizes), api.networks()
+        volumes = _usage_of(usage, "Volume") or api.volumes().get("Volumes") or []
+        images = _usage_of(usage, "Image") or api.images()
+    return [
+        *(_stored(c, Junk.CONTAINER, c["Id"], container_name(c), c.get("SizeRw", 0)) for c in containers),
+        *(_stored(n, Junk.NETWORK, n["Id"], n["Name"], 0) for n in networks),
+        *(_stored(v, Junk.VOLUME, v["Name"], v["Name"], _volume_size(v)) for v in volumes),
+        *(_image(name, image, containers) for image in images for name in names_of(image)),
+    ]
+
+
+def _usage_of(usage: Listed, kind: str) -> list[Listed]:
+    """API 1.52 moved these lists."""
+    return usage.get(f"{kind}s") or (usage.get(f"{kind}Usage") or {}).get("Items") or []
+
+
+def _stored(listed: Listed, kind: Junk, id: str, name: str, size: int | None) -> Stored:
+    return Stored(Removable(kind, id, safe_line(name), size, ""), origin_of(listed))
+
+
+def _volume_size(volume: Listed) -> int | None:
+    size: int = (volume.get("UsageData") or {}).get("Size", -1)
+    return size if size >= 0 else None
+
+
+def _image(name: str, image: Listed, containers: list[Listed]) -> Stored:
+    """Its size is what removing it frees: no layer that it shares, and nothing while it has another tag."""
+    only_name = names_of(image) == [name]
+    size = image["Size"] - max(0, image.get("SharedSize", 0)) if only_name else 0
+    users = {
+        container["Id"]: container_name(container)
+        for container in containers
+        if container["ImageID"] == image["Id"]
+        if only_name or name in (container["Image"], f"{container['Image']}:latest")
+    }
+    key = trial_of_project(name.removesuffix(":latest")) if name.endswith(":latest") else None
+    item = Removable(Junk.IMAGE, name, safe_line(name), size, "")
+    return Stored(item, Origin(key) if key else None, users, name.startswith(CACHED_IMAGES))
+
+
+def remove(engine: Engine, item: Removable) -> str:
+    try:
+        with engine.api() as api:
+            match item.kind:
+                case Junk.CONTAINER:
+                    api.remove_container(item.id, v=True, force=True)
+                case Junk.NETWORK:
+                    api.remove_network(item.id)
+                case Junk.VOLUME:
+                    api.remove_volume(item.id)
+                case Junk.IMAGE:
+                    api.remove_image(item.id)
+    except Refused as refusal:
+        if item.kind is Junk.IMAGE and refusal.status == 409:
+            return "a container or another image uses it"
+        return "" if refusal.status == 404 else str(refusal)
+    except Refusal as refusal:
+        return str(refusal)
+    return ""
