@@ -21,7 +21,7 @@ STATE_OF = {
 def trial(mark, task="task", *, cause=Cause.HOST, cost=None, seconds=60, started=START, **fields):
     state = STATE_OF[mark]
     if state is State.PENDING:
-        return {"name": None, "task": task, "state": state}
+        return {"id": None, "task": task, "state": state}
     cause = {State.FAILED: Cause.MODEL, State.ERRORED: cause}.get(state)
     return {
         "task": task,
