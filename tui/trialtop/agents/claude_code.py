@@ -60,4 +60,5 @@ PROFILE = Profile(
     maker=Maker(("anthropic", "bedrock", "amazon-bedrock", "vertex_ai"), "ANTHROPIC_BASE_URL"),
     tells_cost=TellsCost.AT_END,
     live_log=Log("claude-code.txt", ClaudeCode),
+    error_words=(("output-limit", "output token maximum"), ("bad-key", "not logged in")),
 )

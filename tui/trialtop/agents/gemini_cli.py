@@ -1,12 +1,14 @@
 """Gemini CLI's session file, which is copied out when it ends. Until then there is only its plain text."""
 
+import re
 from typing import Any
 
 from msgspec.structs import replace
 
 from trialtop.agents.plain import Plain
-from trialtop.agents.profile import Log, Maker, Profile, TellsCost
+from trialtop.agents.profile import Log, Maker, Profile, TellsCost, printed_retries
 from trialtop.agents.transcript import Stream, command_text, content_text, join
+from trialtop.analysis.facts import Retries
 from trialtop.core.files import moment
 from trialtop.core.step import Step
 from trialtop.core.usage import NO_USAGE, usage_of
@@ -61,6 +63,10 @@ class GeminiCli(Stream):
             )
 
 
+def _retries(printed: str, file: str) -> Retries | None:
+    return printed_retries(re.findall(r"Attempt \d+ failed with status .*", printed), file)
+
+
 PROFILE = Profile(
     names=("gemini-cli",),
     needs_model=True,
@@ -68,4 +74,5 @@ PROFILE = Profile(
     tells_cost=TellsCost.AT_END,
     live_log=Log("gemini-cli.txt", Plain),
     final_log=Log("gemini-cli.trajectory.jsonl", GeminiCli),
+    retries=_retries,
 )

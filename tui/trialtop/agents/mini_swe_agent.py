@@ -7,9 +7,10 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
-from trialtop.agents.profile import Log, Profile, TellsCost
+from trialtop.agents.profile import Log, Profile, TellsCost, printed_retries
 from trialtop.agents.replies import ApiUsage
 from trialtop.agents.transcript import Document, Transcript, Wanted, clip, content_text, join, newest
+from trialtop.analysis.facts import Retries
 from trialtop.core.files import decode, plausible_time
 from trialtop.core.step import Step
 from trialtop.core.usage import NO_USAGE, CostBasis, Usage, amount, total_usage
@@ -17,6 +18,7 @@ from trialtop.harbor.schema import Shape
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _CALL_FAILED = re.compile(r"^(?!Submitted)\w+ .{0,40}litellm\.|^(?:OpenRouter|API|RateLimit|Authentication)\w*Error")
+_RETRYING = re.compile(r"Retrying \S+ in [\d.]+ seconds as it raised(?:(?!Retrying)[\s\S]){0,400}")
 
 
 class Action(Shape):
@@ -88,6 +90,11 @@ def _usage(extra: Extra) -> Usage:
     return usage
 
 
+def _retries(printed: str, file: str) -> Retries | None:
+    """It announces each step, so what follows the last announcement is newer than any reply."""
+    return printed_retries(_RETRYING.findall(printed.rpartition("mini-swe-agent (step")[2]), file)
+
+
 _FORMAT = Document(parse, b'{"messages":[', rb'(?<=\n    )\{\n|\{"role"')
 PROFILE = Profile(
     names=("mini-swe-agent",),
@@ -98,4 +105,5 @@ PROFILE = Profile(
     tells_cost=TellsCost.EACH_CALL,
     live_log=Log("mini-swe-agent.trajectory.json", _FORMAT, has_charges=True),
     around_instruction=("Please solve this issue: ", "\n\nYou can execute bash commands"),
+    retries=_retries,
 )

@@ -84,4 +84,5 @@ PROFILE = Profile(
     needs_tool_calls=True,
     tells_cost=TellsCost.EACH_CALL,
     live_log=Log("opencode.txt", OpenCode),
+    error_words=(("context-overflow", "ContextOverflow"),),
 )

@@ -1,10 +1,12 @@
 """Everything that trialtop knows about one agent, as data."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 
 from msgspec import Struct
 
 from trialtop.agents.transcript import Document, Stream
+from trialtop.analysis.facts import Evidence, Place, Retries
 
 
 class TellsCost(Enum):
@@ -50,6 +52,11 @@ class Profile(Struct, frozen=True, kw_only=True):
     working_words: tuple[str, ...] = ()  # in trial.log, once it is at work
     setup_words: tuple[str, ...] = ()  # in trial.log, while it is set up
 
+    # How it fails.
+    error_words: tuple[tuple[str, str], ...] = ()  # a kind in `analysis.causes`, and a pattern for its words for it
+    # Takes the end of what it printed (of trial.log, if it runs in Harbor) and that file's name.
+    retries: Callable[[str, str], Retries | None] | None = None
+
     @property
     def free(self) -> bool:
         return self.tells_cost is TellsCost.FREE
@@ -58,3 +65,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     def logs(self) -> tuple[Log, ...]:
         """The best first."""
         return tuple(log for log in (self.final_log, self.live_log) if log)
+
+
+def printed_retries(lines: list[str], file: str) -> Retries | None:
+    """From the lines that announce a retry, with no reply after them. A single one is routine."""
+    return Retries(Evidence(file, Place.MODEL_CALL, " ".join(lines[-1].split())), len(lines)) if lines[1:] else None

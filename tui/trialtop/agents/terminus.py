@@ -5,8 +5,21 @@ import re
 from msgspec.structs import replace
 
 from trialtop.agents.profile import Profile, TellsCost
+from trialtop.analysis.facts import Evidence, Place, Retries
 
+RETRY_ROUND = 12.0  # seconds that it spends on the three tries behind one line of its log
 _SCREEN_HEADING = re.compile(r"^(?:New Terminal Output|Current Terminal Screen):\r?\n", re.MULTILINE)
+
+
+def _retries(harbor_log: str, file: str) -> Retries | None:
+    before, mark, after = harbor_log.rpartition("Unknown Error in LLM interaction: ")
+    if not mark:
+        return None
+    rounds = before.count(mark) + 1
+    # The trajectory is written once more when the agent is stopped.
+    at_end = after.count("Trajectory dumped") <= 1 and not re.search(r"Sending keys: .*\\n['\"]", after)
+    return Retries(Evidence(file, Place.MODEL_CALL, after.partition("\n")[0]), rounds, at_end, rounds * RETRY_ROUND)
+
 
 # People copy or subclass it, and may change how it calls the model.
 VARIANT = Profile(
@@ -15,6 +28,7 @@ VARIANT = Profile(
     around_instruction=("\nTask Description:\n", "\n\nCurrent terminal state:"),
     working_words=("LLM interaction", "Sending keys: ['clear'"),
     setup_words=("tmux",),
+    retries=_retries,
 )
 PROFILE = replace(
     VARIANT,

@@ -1,49 +1,34 @@
 """Why a trial failed or errored: one table of rules, of which the first that matches wins.
 
-A rule looks in one place only. That is what keeps "rate limit" in a task's output from blaming the provider.
+A rule looks at facts, or for words in its own places only. That is what keeps "rate limit" in a task's output from
+blaming the provider.
 """
 
 import re
-from collections.abc import Mapping
-from enum import IntEnum, auto
 from functools import cache
 
 from msgspec import Struct
 
+from trialtop.analysis import findings
+from trialtop.analysis.facts import Evidence, Facts, Place
+from trialtop.analysis.findings import Finder, answered, incident
 from trialtop.core.trial import Cause, Diagnosis, Recovery
-
-
-class Place(IntEnum):
-    SUPERVISOR = auto()  # what trialtop saw happen to the trial
-    MODEL_CALL = auto()  # the failure of a model call that the agent ended on
-    ENVIRONMENT = auto()  # an exception while the sandbox was pulled, built or started
-    SETUP = auto()  # one while the agent was installed
-    AGENT = auto()  # one while it ran, without the output of its commands
-    VERIFIER = auto()  # one while the tests ran
-    MACHINE = auto()  # one that a cloud sandbox or the operating system raised under the agent or the tests
-    NO_TESTS = auto()  # the end of the verifier's output, where it shows no test's result
-    VERDICT = auto()  # the reward, and how the agent ended
-
-
-class Clue(Struct, frozen=True, gc=False):
-    text: str
-    file: str
 
 
 class Rule(Struct, frozen=True):
     kind: str
     cause: Cause
     label: str
-    places: tuple[Place, ...]
-    pattern: str  # searched for without regard to case; its line becomes the evidence
-    advice: str
+    places: tuple[Place, ...] = ()
+    pattern: str = ""  # searched for without regard to case; its line becomes the evidence
+    advice: str = ""
     recovery: Recovery = Recovery.TIME
+    fact: Finder | None = None  # asked before any words are searched for
 
 
 MODEL, PROVIDER, HOST, TASK = Cause.MODEL, Cause.PROVIDER, Cause.HOST, Cause.TASK
-SEEN, CALL, VERDICT = (Place.SUPERVISOR,), (Place.MODEL_CALL,), (Place.VERDICT,)
 ENVIRONMENT, SETUP, AGENT, VERIFIER = (Place.ENVIRONMENT,), (Place.SETUP,), (Place.AGENT,), (Place.VERIFIER,)
-NO_TESTS, MACHINE = (Place.NO_TESTS,), (Place.MACHINE,)
+CALL, NO_TESTS, MACHINE = (Place.MODEL_CALL,), (Place.NO_TESTS,), (Place.MACHINE,)
 STARTING = ENVIRONMENT + SETUP
 ANY_EXCEPTION = STARTING + AGENT + VERIFIER + MACHINE
 USER = Recovery.USER
@@ -62,20 +47,20 @@ def _status(codes: str) -> str:
 
 # fmt: off
 RULES = (
-    Rule("stopped", MODEL, "stopped by hand", SEEN, r"^stopped",
-         "It counts as a miss, so that stopping hopeless trials cannot raise the score."),
-    Rule("out-of-memory", HOST, "out of memory", SEEN + STARTING + VERIFIER + MACHINE,
-         r"^host-oom|cannot allocate memory|out of memory|OOMKilled|^MemoryError|\bexit(?:ed| code:?)? \(?137\b",
-         "Run fewer trials at once or add swap, then retry."),
-    Rule("disk-full", HOST, "disk full", SEEN + ANY_EXCEPTION + NO_TESTS,
-         r"^disk-full|no space left on device|\bENOSPC\b|curl: \(23\)|disk quota exceeded|enough free space in",
-         "Free some disk with `trialtop clean`, then retry with --reap-images."),
+    Rule("stopped", MODEL, "stopped by hand", fact=incident("stopped"),
+         advice="It counts as a miss, so that stopping hopeless trials cannot raise the score."),
+    Rule("out-of-memory", HOST, "out of memory", STARTING + VERIFIER + MACHINE,
+         r"cannot allocate memory|out of memory|OOMKilled|^MemoryError|\bexit(?:ed| code:?)? \(?137\b",
+         "Run fewer trials at once or add swap, then retry.", fact=incident("host-oom")),
+    Rule("disk-full", HOST, "disk full", ANY_EXCEPTION + NO_TESTS,
+         r"no space left on device|\bENOSPC\b|curl: \(23\)|disk quota exceeded|enough free space in",
+         "Free some disk with `trialtop clean`, then retry with --reap-images.", fact=incident("disk-full")),
 
     Rule("context-overflow", MODEL, "context overflow", CALL + AGENT,
          r"Context(?:Window|Length)Exceeded|context_length_exceeded|maximum context length|prompt is too long"
-         r"|ContextOverflow|(?:exceeds the|model's) context window|exceeds the maximum number of tokens",
+         r"|(?:exceeds the|model's) context window|exceeds the maximum number of tokens",
          "A fair miss. A larger context, or an agent that summarises, may do better."),
-    Rule("output-limit", MODEL, "output limit", CALL + AGENT, r"OutputTokenExceeded|OutputLength|output token maximum",
+    Rule("output-limit", MODEL, "output limit", CALL + AGENT, r"OutputTokenExceeded|OutputLength",
          "A fair miss. The reply was longer than the model may write."),
     Rule("refusal", MODEL, "refused", CALL + AGENT, r"AgentSafetyRefusalError|ContentPolicyViolationError",
          "A fair miss: the model would not do the task."),
@@ -90,38 +75,40 @@ RULES = (
          _status("402") + r"|insufficient.(?:credit|quota|balance|funds)|more credits|payment required|no credits"
          r"|key limit exceeded|credit balance is too low|ApiUsageLimitError|usage limit|budget has been exceeded"
          r"|exceeded your current quota|BudgetExceededError|unpaid invoice",
-         "Add credit or raise the key's limit, then retry.", USER),
+         "Add credit or raise the key's limit, then retry.", USER, answered(402)),
     Rule("upstream-429", PROVIDER, "upstream 429", CALL,
          r"rate-limited upstream|upstream_provider|capacity_exhausted|RateLimit.{0,200}Provider returned error",
          "The serving provider is overloaded. Retry later, or choose another provider or model."),
     Rule("rate-limit", PROVIDER, "provider 429", CALL, _status("429") + r"|rate.?limit|too many requests",
-         "Run fewer trials at once, or wait, then retry."),
+         "Run fewer trials at once, or wait, then retry.", fact=answered(429)),
     Rule("missing-prefix", PROVIDER, "model name", CALL + SETUP + AGENT,
          r"(?:Unknown model:? |LLM Provider NOT provided|Unable to determine API key for model )(?!openrouter/)",
          "Put openrouter/ before the model's name, and start a new job.", USER),
     Rule("data-policy", PROVIDER, "data policy", CALL, r"data policy|privacy_restricted",
          "Your OpenRouter privacy settings leave no provider for this model. Change them, or the model.", USER),
     Rule("bad-key", PROVIDER, "bad key", CALL,
-         _status("401") + r"|Auth(?:entication)?Error|unauthorized|no auth credentials|user not found|not logged in"
+         _status("401") + r"|Auth(?:entication)?Error|unauthorized|no auth credentials|user not found"
          r"|(?:invalid|incorrect|missing|no).api.key|api.key.{0,40}(?:invalid|not set|not found|missing)"
          r"|MissingModelCredential",
-         "Set a valid key, check that the model's name starts with its provider (openrouter/), then retry.", USER),
+         "Set a valid key, check that the model's name starts with its provider (openrouter/), then retry.", USER,
+         answered(401)),
     Rule("unknown-model", PROVIDER, "unknown model", CALL,
          _status("404") + r"|NotFoundError|not a valid model|no endpoints found|no allowed providers|unknown model"
          r"|model_not_found",
-         "No provider serves this model as asked. Check its name, its tool support and any provider pin.", USER),
+         "No provider serves this model as asked. Check its name, its tool support and any provider pin.", USER,
+         answered(404)),
     Rule("model-unreachable", HOST, "no network", CALL,
          r"name resolution|name or service not known|network is unreachable|ENOTFOUND|EAI_AGAIN|certificate.verify",
          "This machine could not reach the model. Check its network, proxy and CA variables, then retry."),
     Rule("provider-down", PROVIDER, "provider down", CALL,
          _status(r"5\d\d|408") + r"|InternalServer|ServiceUnavailable|BadGateway|overloaded|timeout|timed out"
          r"|connection|stalled|disconnected",
-         "Retry later, or choose another provider."),
+         "Retry later, or choose another provider.", fact=answered(408, *range(500, 600))),
     Rule("provider-error", PROVIDER, "provider error", CALL, r"\S",
-         "Read the provider's answer. If it was a passing fault, retry."),
+         "Read the provider's answer. If it was a passing fault, retry.", fact=answered()),
 
-    Rule("task-oom", MODEL, "task's memory", SEEN + AGENT, r"^task-oom|^MemoryLimitExceeded|^SandboxLikelyOutOfMemory",
-         "A fair miss: the agent went past the task's own memory limit."),
+    Rule("task-oom", MODEL, "task's memory", AGENT, r"^MemoryLimitExceeded|^SandboxLikelyOutOfMemory",
+         "A fair miss: the agent went past the task's own memory limit.", fact=incident("task-oom")),
     Rule("no-address-pool", HOST, "no address pool", ANY_EXCEPTION,
          r"address pools have been fully subnetted|non-overlapping IPv4 address pool",
          "Docker has no room for another network. Remove leftovers with `trialtop clean`, then retry."),
@@ -176,35 +163,50 @@ RULES = (
 
     Rule("agent-timeout", MODEL, "timed out", AGENT, r"^AgentTimeoutError",
          "A fair miss. --agent-timeout-multiplier gives more time, but changes the benchmark."),
-    Rule("agent-exit", MODEL, "agent exited", VERDICT, r"^the agent exited",
-         "Nothing points at the provider or the host, so it counts as a miss. Read the end of its steps."),
+    Rule("agent-exit", MODEL, "agent exited", fact=findings.exited_after_work,
+         advice="Nothing points at the provider or the host, so it counts as a miss. Read the end of its steps."),
     Rule("agent-crash", Cause.AGENT, "agent crashed", AGENT, r"\S",
          "The agent's own code failed. Read exception.txt."),
-    Rule("no-reward", Cause.UNKNOWN, "no reward", VERDICT, r"^no reward",
-         "Check that the verifier is on, and that --reward names one of the trial's keys."),
-    Rule("false-claim", MODEL, "said done", VERDICT, r"^the agent said it was done",
-         "A fair miss. Compare its last steps with the failing tests."),
-    Rule("step-budget", MODEL, "out of steps", VERDICT, r"^the agent used all",
-         "A fair miss. See how many steps passing trials took before you raise the budget."),
-    Rule("wrong-answer", MODEL, "wrong answer", VERDICT, r"\S",
-         "A fair miss. Read the failing tests."),
+    Rule("no-reward", Cause.UNKNOWN, "no reward", fact=findings.no_reward,
+         advice="Check that the verifier is on, and that --reward names one of the trial's keys."),
+    Rule("false-claim", MODEL, "said done", fact=findings.false_claim,
+         advice="A fair miss. Compare its last steps with the failing tests."),
+    Rule("step-budget", MODEL, "out of steps", fact=findings.out_of_steps,
+         advice="A fair miss. See how many steps passing trials took before you raise the budget."),
+    Rule("wrong-answer", MODEL, "wrong answer", fact=findings.low_reward,
+         advice="A fair miss. Read the failing tests."),
 )
 # fmt: on
 
 
-def diagnose(clues: Mapping[Place, Clue]) -> Diagnosis:
-    """`clues` must have a verdict, which the last rule always matches."""
-    for rule in _rules_for(frozenset(clues)):
-        for place in rule.places:
-            if (clue := clues.get(place)) and (found := re.search(rule.pattern, clue.text, re.I | re.M)):
-                line = found.groupdict().get("evidence") or _line_around(clue.text, found.start())
-                return Diagnosis(rule.cause, rule.kind, rule.label, line, clue.file, rule.advice, rule.recovery)
-    raise ValueError("no verdict among the clues")
+def diagnose(facts: Facts) -> Diagnosis:
+    texts = dict(facts.texts)
+    if retried := findings.spent_retrying(facts):
+        texts[Place.MODEL_CALL] = retried
+    for rule, pattern in _rules_for(frozenset(texts), facts.error_words):
+        found = rule.fact(facts) if rule.fact else None
+        if found := found or (_search(pattern, rule.places, texts) if pattern else None):
+            return Diagnosis(rule.cause, rule.kind, rule.label, found.text, found.file, rule.advice, rule.recovery)
+    raise AssertionError("the last rule always holds")
 
 
 @cache
-def _rules_for(places: frozenset[Place]) -> list[Rule]:
-    return [rule for rule in RULES if places.intersection(rule.places)]
+def _rules_for(places: frozenset[Place], error_words: tuple[tuple[str, str], ...]) -> list[tuple[Rule, str]]:
+    """Those that can hold, each with its own words and the agent's, if it has a text to search."""
+
+    def pattern(rule: Rule) -> str:
+        return "|".join((rule.pattern, *(words for kind, words in error_words if kind == rule.kind)))
+
+    rules = [(rule, pattern(rule) if places.intersection(rule.places) else "") for rule in RULES]
+    return [(rule, words) for rule, words in rules if words or rule.fact]
+
+
+def _search(pattern: str, places: tuple[Place, ...], texts: dict[Place, Evidence]) -> Evidence | None:
+    for place in places:
+        if (said := texts.get(place)) and (found := re.search(pattern, said.text, re.I | re.M)):
+            line = found.groupdict().get("evidence") or _line_around(said.text, found.start())
+            return Evidence(said.file, place, line)
+    return None
 
 
 def _line_around(text: str, position: int) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from trialtop.analysis.causes import Place
+from trialtop.analysis.facts import Place
 from trialtop.harbor.schema import ExceptionInfo, StepResult, TrialResult
 
 TAIL = 16_000

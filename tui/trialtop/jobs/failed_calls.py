@@ -2,21 +2,16 @@
 
 import re
 
-from trialtop.agents import PROFILES
+from trialtop.agents import PROFILES, speaks_like
 from trialtop.agents.follow import Follower
 from trialtop.agents.logs import plain_log
 from trialtop.agents.plain import Plain
-from trialtop.agents.transcript import Transcript, Wanted
-from trialtop.analysis.causes import Clue, Place
-from trialtop.core.files import moment, names_in, read_text
-from trialtop.core.record import Call
+from trialtop.agents.transcript import Document, Transcript, Wanted
+from trialtop.analysis.facts import Evidence, Place, Retries
+from trialtop.core.files import names_in, read_text
 from trialtop.core.trial import Trial
 from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_lines
-from trialtop.harbor.schema import ExceptionInfo, StepResult
-from trialtop.jobs.record import FILE_OF
-from trialtop.jobs.timeline import Timeline
-
-RETRY_ROUND = 12.0  # seconds that terminus-2 spends on the three tries behind one line of its log
+from trialtop.harbor.schema import ExceptionInfo
 
 _API_TYPES = re.compile(
     r"(?:API\w*|RateLimit|InternalServer|ServiceUnavailable|BadGateway|BadRequest|Unsupported\w*Param\w*|Authentication"
@@ -35,82 +30,65 @@ _REFUSED = re.compile(r"\b429\b|rate.?limit.(?:exceeded|reached|error)|too many 
 _OTHER_HOSTS = re.compile(
     r"docker|registry|toomanyrequests|pypi|\bpip\b|npm|hugging|github|curl|wget|assert|test", re.I
 )
-_RETRYING = re.compile(
-    r"Retrying \S+ in [\d.]+ seconds as it raised(?:(?!Retrying)[\s\S]){0,400}|Attempt \d+ failed with status .*"
-)
+_LIVE_LOGS = [each.live_log for each in PROFILES if each.live_log and each.live_log.format is not Plain]
 
 
 def failed_call(
-    folder: str, prefix: str, part: StepResult, trial: Trial, log: Transcript, timeline: Timeline
-) -> Clue | None:
-    error = part.exception_info
+    folder: str, agent_dir: str, error: ExceptionInfo | None, trial: Trial, log: Transcript
+) -> Evidence | None:
     if log.error:
-        return Clue(log.error, log.file)
-    agent_dir = f"{folder}{prefix}agent"
-    names = names_in(agent_dir)
-    live_logs = (profile.live_log for profile in PROFILES if profile.live_log)
-    native = next((each for each in live_logs if each.file in names and each.format is not Plain), None)
+        return _call(log.error, log.file)
+    names = names_in(f"{folder}/{agent_dir}")
+    native = next((each for each in _LIVE_LOGS if each.file in names), None)
+    has_events = native and not isinstance(native.format, Document)
     own = log
-    if native and not log.file.endswith(native.file) and (error or native.file.endswith(".txt")):
-        own = Follower(agent_dir, native.file, native.format, Wanted(0), window=TAIL * 8).read(names)
+    if native and not log.file.endswith(native.file) and (error or has_events):
+        own = Follower(f"{folder}/{agent_dir}", native.file, native.format, Wanted(0), window=TAIL * 8).read(names)
         if own.error:
-            return Clue(own.error, f"{prefix}agent/{native.file}")
-    if not error:
+            return _call(own.error, f"{agent_dir}/{native.file}")
+    if not error or error.exception_type == "AgentTimeoutError":
         return None
-    if error.exception_type == "AgentTimeoutError":
-        return _spent_retrying(folder, f"{prefix}agent", names, part, timeline, replied=trial.steps != 0)
     if not exit_status(error) and error.exception_type not in _GUESSED_TYPES:
         return _raised_by_client(error)
-    if native and (own.turns or own.from_end) and (native.file.endswith(".txt") or own.claimed_done):
+    if native and (own.turns or own.from_end) and (has_events or own.claimed_done):
         return None  # its events would have named a failed call
     return _printed_at_exit(error, trial)
 
 
-def _raised_by_client(error: ExceptionInfo) -> Clue | None:
+def _raised_by_client(error: ExceptionInfo) -> Evidence | None:
     """For an agent in Harbor's own process. A terminal's error quotes whatever the model typed."""
     text, last_frames = exception_text(error, Place.AGENT), error.exception_traceback[-1500:]
     worded = _API_WORDS.search(text) and "tmux_session" not in last_frames
     from_client = worded or "/litellm/" in last_frames or _API_TYPES.fullmatch(error.exception_type)
-    return Clue(text, "result.json") if from_client else None
+    return _call(text) if from_client else None
 
 
-def _printed_at_exit(error: ExceptionInfo, trial: Trial) -> Clue | None:
+def _printed_at_exit(error: ExceptionInfo, trial: Trial) -> Evidence | None:
     """For an installed agent whose log does not say."""
     text = exception_text(error, Place.AGENT)
     output = text.partition("\n")[2] or text
     if found := _API_WORDS.search(output):
-        return Clue(f"{output[output.rfind('\n', 0, found.start()) + 1 :]}\n{error.exception_type}", "result.json")
+        return _call(f"{output[output.rfind('\n', 0, found.start()) + 1 :]}\n{error.exception_type}")
     if error.exception_type not in _GUESSED_TYPES:
         # An agent that was killed did not end on a call, and these words of Harbor's are git's and the disk's.
         mistyped = exit_status(error) in ("137", "143") or re.search("could not read Username|Disk quota", output)
-        return Clue(text, "result.json") if _API_TYPES.fullmatch(error.exception_type) and not mistyped else None
+        return _call(text) if _API_TYPES.fullmatch(error.exception_type) and not mistyped else None
     last_words = last_lines(output, 2)
     died_of_it = (
         exit_status(error) in (None, "1") and _REFUSED.search(last_words) and not _OTHER_HOSTS.search(last_words)
     )
-    return Clue(text, "result.json") if died_of_it or (trial.steps == 0 and not trial.usage.output) else None
+    return _call(text) if died_of_it or (trial.steps == 0 and not trial.usage.output) else None
 
 
-def _spent_retrying(
-    folder: str, agent_dir: str, names: list[str], part: StepResult, timeline: Timeline, *, replied: bool
-) -> Clue | None:
-    """A timeout is the provider's if the agent ended up retrying, or lost half of its time to retries."""
-    span = part.agent_execution
-    seconds = (moment(span.finished_at) or 0) - (moment(span.started_at) or 0) if span else 0
-    harbor_log = read_text(f"{folder}trial.log", TAIL * 8, end=True)
-    before, mark, after = harbor_log.rpartition("Unknown Error in LLM interaction: ")
-    if mark:
-        rounds = before.count(mark) + 1
-        # The trajectory is written once more when the agent is stopped.
-        at_end = after.count("Trajectory dumped") <= 1 and not re.search(r"Sending keys: .*\\n['\"]", after)
-        share = rounds * RETRY_ROUND / max(seconds, 1)
-        if not replied or (at_end and (rounds > 1 or share >= 0.1)) or (rounds > 2 and share >= 0.5):
-            return Clue(after.partition("\n")[0], "trial.log")
-    if timeline.failing > 1 and (not replied or timeline.failing > 3 or seconds < RETRY_ROUND * 10):
-        return Clue(f"the last {timeline.failing} model calls failed with HTTP {timeline.failed_status}", FILE_OF[Call])
-    if name := plain_log(f"{folder}{agent_dir}", names):
-        # mini-swe-agent announces each step, so what follows the last announcement is newer than any reply.
-        end = read_text(f"{folder}{agent_dir}/{name}", TAIL // 2, end=True).rpartition("mini-swe-agent (step")[2]
-        if len(retries := _RETRYING.findall(end)) > 1:
-            return Clue(" ".join(retries[-1].split()), f"{agent_dir}/{name}")
-    return None
+def _call(text: str, file: str = "result.json") -> Evidence:
+    return Evidence(file, Place.MODEL_CALL, text)
+
+
+def read_retries(folder: str, agent_dir: str, agent: str) -> tuple[Retries, ...]:
+    printed = plain_log(f"{folder}/{agent_dir}", names_in(f"{folder}/{agent_dir}"))
+    found = []
+    for profile in speaks_like(agent):
+        if profile.retries and (profile.in_harbor or printed):
+            file, size = ("trial.log", TAIL * 8) if profile.in_harbor else (f"{agent_dir}/{printed}", TAIL // 2)
+            found.append(profile.retries(read_text(f"{folder}/{file}", size, end=True), file))
+    return tuple(filter(None, found))

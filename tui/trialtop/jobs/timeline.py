@@ -15,12 +15,6 @@ from trialtop.core.usage import NO_USAGE, CostBasis, Usage, amount, fuller_usage
 from trialtop.jobs.record import FILE_OF, RecordTail
 
 RECENT = 600.0  # seconds for which the times of calls are kept
-_WORDS_FOR = {
-    "stopped": "a person stopped this trial",
-    "task-oom": "killed at the task's own memory limit",
-    "host-oom": "killed when the machine ran out of memory",
-    "disk-full": "the disk was full during this trial",
-}
 
 
 class Timeline(Struct, gc=False):
@@ -29,15 +23,15 @@ class Timeline(Struct, gc=False):
     phase: Phase | None = None
     phase_started: float | None = None
     agent_started: bool = False
-    incidents: str = ""  # a line for each, starting with its kind
+    incidents: tuple[Mark, ...] = ()  # the first of each kind
     usage: Usage = NO_USAGE
     calls: tuple[float, ...] = ()  # the times of the newest
     failing: int = 0  # how many of the last calls failed
-    failed_status: int | None = None
+    failed_status: int = 0
 
     @property
     def stopped(self) -> bool:
-        return any(line.startswith("stopped") for line in self.incidents.splitlines())
+        return any(mark.kind == "stopped" for mark in self.incidents)
 
 
 EMPTY_TIMELINE = Timeline()
@@ -111,12 +105,12 @@ def _add_mark(timeline: Timeline, mark: Mark) -> None:
         timeline.held = timeline.phase is None
     if mark.kind == "phase":
         if timeline.held:
-            timeline.incidents = ""  # what happened while it waited did it no harm
+            timeline.incidents = ()  # what happened while it waited did it no harm
         timeline.held, timeline.released = False, timeline.released or mark.at
         timeline.phase, timeline.phase_started = mark.phase, mark.at
         timeline.agent_started |= mark.phase is Phase.AGENT
-    elif mark.kind != "held" and mark.kind not in timeline.incidents:
-        timeline.incidents += f"{mark.kind}: {' '.join(mark.detail[:500].split()) or _WORDS_FOR[mark.kind]}\n"
+    elif mark.kind != "held" and all(mark.kind != earlier.kind for earlier in timeline.incidents):
+        timeline.incidents += (replace(mark, detail=mark.detail[:500]),)
 
 
 def _add_calls(timeline: Timeline, calls: list[Call]) -> None:

@@ -26,7 +26,7 @@ from trialtop.core.usage import (
     usage_of,
 )
 from trialtop.harbor.schema import AgentResult, TrialResult
-from trialtop.jobs.clues import gather_clues
+from trialtop.jobs.facts import gather_facts
 from trialtop.jobs.timeline import Timeline
 
 # What custom agents call these in their metadata.
@@ -95,7 +95,7 @@ def finished_trial(
         if not graded:
             return replace(trial, state=State.CANCELLED)
         result = replace(result, exception_info=None)
-    found = diagnose(gather_clues(folder, result, trial, log, timeline))
+    found = diagnose(gather_facts(folder, result, trial, log, timeline))
     found = replace(found, evidence=safe_line(found.evidence), file=intern(safe_name(found.file)))
     return replace(trial, state=State.FAILED if found.cause is Cause.MODEL else State.ERRORED, diagnosis=found)
 
