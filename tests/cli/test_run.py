@@ -18,12 +18,12 @@ def test_a_value_that_makes_no_sense_starts_nothing(lab, option):
     assert not lab.jobs.exists() and own_processes() == []
 
 
-def test_a_dry_run_prints_each_arms_command_and_starts_nothing(lab):
+def test_a_dry_run_prints_each_jobs_command_and_starts_nothing(lab):
     args = lab.args("fast", agent="terminus-2")
     done = lab.trialtop("run", "--dry-run", "--providers", "auto,deepinfra/fp8", "--reasoning", "on", "--", *args)
 
     assert re.findall(r"--job-name (\S+)", done.stdout) == ["job-auto", "job-deepinfra-fp8"]
-    assert "host deepinfra/fp8, reasoning on" in done.stderr and not lab.jobs.exists()
+    assert "provider deepinfra/fp8, reasoning on" in done.stderr and not lab.jobs.exists()
 
 
 def test_a_blocker_stops_a_launch_unless_checks_are_skipped(lab, monkeypatch):

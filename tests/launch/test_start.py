@@ -13,11 +13,11 @@ from tests.lab.waiting import wait_until
 from tests.launch.live import ended, launch, look, script, until
 from trialtop.actions import control
 from trialtop.actions.cancel import cancel
+from trialtop.actions.find import find_job
 from trialtop.core.errors import Refusal
 from trialtop.core.job import JobState
 from trialtop.core.launch import RunRequest
 from trialtop.core.settings import Settings
-from trialtop.jobs.folders import find_job
 from trialtop.jobs.liveness import live_jobs, liveness
 from trialtop.launch.plan import plan_run
 from trialtop.launch.start import start

@@ -4,15 +4,15 @@ from pathlib import Path
 import pytest
 
 from tests.report.made_up import START, attempts, job, trial
+from trialtop.actions.reports import compare
 from trialtop.core.errors import BadInput
 from trialtop.core.usage import Usage
-from trialtop.report.comparison import comparison
 from trialtop.report.formats import render
 from trialtop.report.text import lines
 
 
 def compared(*jobs):
-    report = comparison(jobs)
+    report = compare(jobs)
     return json.loads(render(report, "json")), " ".join(render(report, "text").split())
 
 
@@ -104,7 +104,7 @@ def test_an_unfair_comparison_is_warned_of(other, warning):
 
 
 def test_the_grid_leads_with_disagreements_and_opens_each_trial():
-    drawn = lines(comparison([job(attempts("P", "PF"), "a"), job(attempts("P", "FF"), "b")]), 76)
+    drawn = lines(compare([job(attempts("P", "PF"), "a"), job(attempts("P", "FF"), "b")]), 76)
     assert [(span.text, span.link and span.link.parts[-2:]) for span in drawn[-2] if span.text.strip()] == [
         ("task-001", None),
         ("✓", ("a", "trial__1")),
@@ -116,7 +116,7 @@ def test_the_grid_leads_with_disagreements_and_opens_each_trial():
 
 def test_arms_that_do_not_fit_go_in_a_table_below():
     names = [f"a-job-with-a-long-name-{n}" for n in range(7)]
-    text = render(comparison([job(attempts("P"), name) for name in names]), "text", 76)
+    text = render(compare([job(attempts("P"), name) for name in names]), "text", 76)
     assert max(map(len, text.splitlines())) <= 76
     headers = [line.split()[1:] for line in text.splitlines() if line.startswith("arm ")]
     assert headers == [["A", "B", "C"], ["D", "E", "F"], ["G"]]
@@ -125,9 +125,9 @@ def test_arms_that_do_not_fit_go_in_a_table_below():
 def test_too_few_or_too_many_arms():
     assert "nothing to compare yet" in compared(job([], "a"), job(attempts("P"), "b"))[1]
     with pytest.raises(BadInput, match="the limit is 52"):
-        comparison([job(attempts("P"), f"job-{n}") for n in range(53)])
+        compare([job(attempts("P"), f"job-{n}") for n in range(53)])
 
 
 def test_a_share_that_only_some_trials_record_says_so():
     some = [trial("P", "a", usage=Usage(100, 0)), trial("P", "b", usage=Usage(900))]
-    assert "0% in the trials that record it" in render(comparison([job(some, "a"), job(some, "b")]), "text")
+    assert "0% in the trials that record it" in render(compare([job(some, "a"), job(some, "b")]), "text")

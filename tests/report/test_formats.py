@@ -9,12 +9,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.report.made_up import attempts, job, trial
+from trialtop.actions.reports import compare, save, scp_command, summarise
 from trialtop.core.errors import Refusal
 from trialtop.core.trial import Cause, Diagnosis
-from trialtop.report.comparison import comparison
 from trialtop.report.document import Command
-from trialtop.report.formats import FORMATS, render, save, scp_command
-from trialtop.report.summary import summary
+from trialtop.report.formats import FORMATS, render
 from trialtop.report.text import block_lines, plain
 
 HOSTILE = [
@@ -45,7 +44,7 @@ def reports(text):
     why = Diagnosis(Cause.MODEL, "kind", "label", text, text, "advice")
     trials = [trial("F", text, diagnosis=why, harness=text)]
     made = job(trials, text, arm={"agent": text, "model": text}, path=Path("/absent"), harbor_args=("-a", text))
-    return summary(made), comparison([made, made])
+    return summarise(made), compare([made, made])
 
 
 @pytest.mark.parametrize("format", ["html", "md"])
@@ -68,7 +67,7 @@ def test_the_page_loads_nothing():
 @pytest.mark.parametrize("task", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1"])
 def test_a_spreadsheet_runs_no_formula(task):
     made = job([trial("F", task, reward=-1.0), trial("P", 'a,"b"')])
-    first, second = csv.DictReader(io.StringIO(render(summary(made), "csv")))
+    first, second = csv.DictReader(io.StringIO(render(summarise(made), "csv")))
     assert (first["task"], first["reward"], first["cost_usd"], second["task"]) == (f"'{task}", "-1.0", "", 'a,"b"')
 
 
@@ -80,7 +79,7 @@ def test_a_wrapped_command_still_pastes():
 
 
 def test_save_writes_every_format_inside_the_folder(tmp_path):
-    report = summary(job(attempts("P"), "../my job"))
+    report = summarise(job(attempts("P"), "../my job"))
     paths = save(report, tmp_path / "out")
     assert [path.relative_to(tmp_path).with_suffix("") for path in paths] == [Path("out/my-job-summary")] * 5
     assert [path.read_bytes().decode() for path in paths] == [render(report, format) for format in FORMATS]

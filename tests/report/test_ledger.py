@@ -5,10 +5,9 @@ import msgspec
 import pytest
 
 from tests.report.made_up import START, attempts, job
+from trialtop.actions.reports import compare, list_calls
 from trialtop.core.record import Call, LaunchRecord
-from trialtop.report.comparison import comparison
 from trialtop.report.formats import render
-from trialtop.report.ledger import ledger
 
 
 def answered(provider, latency=2.0):
@@ -25,7 +24,7 @@ def with_calls(tmp_path):
 
 
 def providers(made):
-    return {row["provider"]: row for row in json.loads(render(ledger([made]), "json"))["providers"]}
+    return {row["provider"]: row for row in json.loads(render(list_calls([made]), "json"))["providers"]}
 
 
 def test_failed_calls_count_against_the_pinned_host_but_not_in_its_latency(with_calls):
@@ -40,7 +39,7 @@ def test_failed_calls_count_against_the_pinned_host_but_not_in_its_latency(with_
 def test_a_call_that_a_cancel_cut_short_is_no_error(with_calls):
     made = with_calls([answered("DeepInfra"), Call(START)], "deepinfra")
     assert providers(made)["DeepInfra"].items() >= {"calls": 2, "errors": 0, "unanswered": 1}.items()
-    assert "Not among the errors: 1 call" in " ".join(render(ledger([made]), "text").split())
+    assert "Not among the errors: 1 call" in " ".join(render(list_calls([made]), "text").split())
 
 
 def test_without_a_pin_a_failed_call_is_blamed_on_nobody(with_calls):
@@ -62,7 +61,7 @@ def test_without_a_pin_a_failed_call_is_blamed_on_nobody(with_calls):
 )
 def test_a_call_served_off_its_pin_is_flagged(with_calls, pin, provider, flagged):
     made = with_calls([answered(provider)], pin)
-    for report in (ledger([made]), comparison([made, job(attempts("P"), "other")])):
+    for report in (list_calls([made]), compare([made, job(attempts("P"), "other")])):
         assert (f"pinned to {pin}, but {provider} served 1 call" in render(report, "text")) is flagged
 
 
@@ -72,7 +71,7 @@ def test_a_providers_name_is_only_text(with_calls):
 
 def test_a_job_without_a_ledger_says_why():
     assert providers(job(attempts("P"))) == {}
-    assert "No calls are recorded for job" in render(ledger([job(attempts("P"))]), "text")
+    assert "No calls are recorded for job" in render(list_calls([job(attempts("P"))]), "text")
 
 
 def test_absurd_figures_are_unknown(with_calls):
@@ -85,4 +84,4 @@ def test_the_ledger_of_a_grid_fits_a_small_screen(with_calls):
     path = with_calls([answered("DeepInfra")]).path
     record = LaunchRecord(grid=tuple(pins))
     grid = [job(attempts("P"), name, arm={"pin": pin}, path=path, record=record) for name, pin in pins.items()]
-    assert re.search(r"^deepinfra/fp8 +DeepInfra +1 .* \$0.25$", render(ledger(grid), "text", 76), re.MULTILINE)
+    assert re.search(r"^deepinfra/fp8 +DeepInfra +1 .* \$0.25$", render(list_calls(grid), "text", 76), re.MULTILINE)

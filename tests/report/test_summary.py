@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from tests.report.made_up import START, attempts, job, trial
+from trialtop.actions.reports import summarise
 from trialtop.core.job import JobState
 from trialtop.core.record import Event, HostSample, LaunchRecord
 from trialtop.core.settings import Scoring
@@ -14,16 +15,15 @@ from trialtop.core.trial import Cause
 from trialtop.core.usage import CostBasis, Usage
 from trialtop.jobs.job import read_job
 from trialtop.report.formats import FORMATS, render
-from trialtop.report.summary import summary
 from trialtop.report.text import lines
 
 
 def data(made):
-    return json.loads(render(summary(made), "json"))
+    return json.loads(render(summarise(made), "json"))
 
 
 def prose(made):
-    return " ".join(render(summary(made), "text", 400).split())
+    return " ".join(render(summarise(made), "text", 400).split())
 
 
 def test_a_published_sweep():
@@ -33,7 +33,7 @@ def test_a_published_sweep():
         *(trial("E", f"lost-{n}", cause=Cause.HOST if n < 9 else Cause.TASK) for n in range(12)),
     ]
     made = job(trials, arm={"step_budget": 40})
-    first_lines = render(summary(made), "text").splitlines()[1:3]
+    first_lines = render(summarise(made), "text").splitlines()[1:3]
     assert first_lines == [
         "13.5–15.6% (12 of 89; 12 trials got no verdict: 9 host, 3 task)",
         "agent (harness v3) · model · set",
@@ -137,15 +137,15 @@ def test_the_timeline_has_the_hosts_history_beneath_it(tmp_path):
         "       ───────────────────────────────────────✗\n"
         "CPU    ▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁▁ max 10%\n"
         "memory ▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅▅██▅▅▅▅▅▅▅▅ max 100%\n"
-    ) in render(summary(made), "text", 56)
+    ) in render(summarise(made), "text", 56)
     assert "2026-01-01 00:02 UTC Memory is nearly gone" in prose(made)
-    assert render(summary(made), "html").count("<polyline") == 2
+    assert render(summarise(made), "html").count("<polyline") == 2
 
 
 def test_every_recorded_job_fits_every_width_and_links_its_trials(recorded):
     for path in sorted(recorded.iterdir()):
         read = read_job(path, Scoring())
-        report = summary(read)
+        report = summarise(read)
         for width in (40, 76, 156):
             drawn = lines(report, width)
             assert max(cell_len("".join(span.text for span in line)) for line in drawn) <= width
@@ -166,7 +166,7 @@ ANY_TRIAL = st.builds(
 @settings(derandomize=True, max_examples=30, deadline=None, database=None)
 @given(st.lists(ANY_TRIAL, max_size=12))
 def test_any_job_adds_up_and_is_written_in_every_format(trials):
-    report = summary(job(trials, state=JobState.RUNNING))
+    report = summarise(job(trials, state=JobState.RUNNING))
     written = {format: render(report, format, 76) for format in FORMATS}
     seen = json.loads(written["json"])
     counts, rate = seen["counts"], seen["pass_rate"]

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from trialtop.actions.control import order
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.core.errors import Refusal
@@ -32,7 +34,8 @@ class CancelPlan(Plan[Outcome], frozen=True, kw_only=True):
     def wait(self, confirm: Callable[[Plan[Outcome]], object]) -> Outcome:
         """Sees a gentle cancel through. `confirm` is asked before a force is used, and raises to say no."""
         if not _await_end(self.jobs):
-            confirm(plan_cancel(self.path, force=True))
+            forced = plan_cancel(self.path, force=True)
+            confirm(replace(forced, text=f"Harbor has not stopped. {forced.text}"))
         return _stop_and_tidy(self.path, self.jobs)
 
 

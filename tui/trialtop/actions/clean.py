@@ -35,4 +35,4 @@ class Survey:
 
 
 def total(items: Sequence[Removable]) -> str:
-    return f"{units.plural(len(items), 'thing')}, about {units.size(sum(item.size or 0 for item in items))}"
+    return f"{units.plural(len(items), 'item')}, about {units.size(sum(item.size or 0 for item in items))}"

@@ -111,7 +111,7 @@ def plan_consent(path: Path, variables: Sequence[str]) -> Plan[Outcome]:
         return Outcome()
 
     return Plan(
-        title="Hand host variables to the tasks?",
+        title=f"Let the tasks have your {', '.join(variables)}?",
         text="\n".join(
             [f"The tasks of {path.name} ask for these variables of yours, and can read their values:\n", *variables]
         ),

@@ -1,11 +1,20 @@
-"""What a sweep is likely to cost and take."""
+"""Finds the earlier trials from which a sweep's cost and time are projected."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from trialtop.core.files import MIB, read_text
+from trialtop.core.job import Job
 from trialtop.core.launch import PlannedJob
-from trialtop.core.run_spec import parse_args
+from trialtop.core.run_spec import HarborArgs, parse_args
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Arm, Trial
 from trialtop.harbor.job_config import planned_trials, with_config
-from trialtop.report.projection import projection
+from trialtop.jobs.folders import list_jobs
+from trialtop.jobs.job import read_job
+from trialtop.report.projection import projected
+
+_ENOUGH_TRIALS = 500
 
 
 def run_projection(jobs: Sequence[PlannedJob]) -> str:
@@ -13,3 +22,45 @@ def run_projection(jobs: Sequence[PlannedJob]) -> str:
     trials = planned_trials(args)
     total, at_once = trials and trials * len(jobs), args.concurrency * len(jobs)
     return projection(args.agent, args.get("-m"), args.dataset, total, at_once, jobs[0].path.parent)
+
+
+def projection(
+    agent: str, model: str | None, dataset: str | None, trials: int | None, concurrency: int | None, jobs_dir: Path
+) -> str:
+    return projected(_earlier(Arm("", agent, model or None, dataset or None), jobs_dir), trials, concurrency)
+
+
+def earlier_trials(sample: Job) -> dict[Arm, list[Trial]]:
+    """Those of each arm in the jobs beside it. A job that is no sample needs none."""
+    arms = {trial.arm for trial in sample.trials} if sample.record and sample.record.sample else ()
+    return {arm: _earlier(arm, sample.path.parent, sample.path) for arm in arms}
+
+
+def _earlier(wanted: Arm, jobs_dir: Path, leaving_out: Path | None = None) -> list[Trial]:
+    # A folder can hold hundreds of jobs, and only those whose config has this word are worth reading.
+    word = wanted.model or _bare(wanted.dataset)
+    found: list[Trial] = []
+    for path in list_jobs(jobs_dir):
+        if path == leaving_out or word not in read_text(f"{path}/config.json", MIB, end=True):
+            continue
+        job = read_job(path, Scoring())
+        arms = {arm for arm in {trial.arm for trial in job.trials} if _same(wanted, arm, parse_args(job.harbor_args))}
+        found += [trial for trial in job.trials if trial.arm in arms]
+        if len(found) >= _ENOUGH_TRIALS:
+            break
+    return found
+
+
+def _same(wanted: Arm, arm: Arm, typed: HarborArgs) -> bool:
+    """A form has an agent's import path and a task's folder, where an arm has the names that Harbor gave them."""
+    return (
+        wanted.agent in (arm.agent, typed.agent)
+        and (wanted.model == arm.model or not (wanted.model or typed.has("-m")))
+        and _bare(wanted.dataset) in (_bare(arm.dataset), _bare(typed.dataset))
+        and wanted.pin in (None, arm.pin)
+    )
+
+
+def _bare(name: str | None) -> str:
+    """Harbor records a dataset's name without its version, and a local one's without its path."""
+    return Path(name or "").name.partition("@")[0]

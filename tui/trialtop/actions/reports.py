@@ -1,21 +1,117 @@
-"""Builds a summary, comparison or ledger, and saves it."""
+"""Gathers what a summary, comparison or ledger needs from the disk, and writes it to files."""
 
+import getpass
+import math
+import os
+import re
+import socket
+import time
 from collections.abc import Sequence
+from pathlib import Path
 
+from msgspec.structs import replace
+
+from trialtop.actions.find import find_job
+from trialtop.actions.projection import earlier_trials
+from trialtop.analysis.ledger import Served, by_provider
+from trialtop.analysis.pins import off_pin
+from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import Job
-from trialtop.report import comparison, ledger, summary
+from trialtop.core.record import Call, Event, HostSample
+from trialtop.core.settings import Scoring
+from trialtop.core.text import safe_name
+from trialtop.jobs.folders import grid_of
+from trialtop.jobs.job import read_job
+from trialtop.jobs.leaks import QUICK_SEARCH, find_leaks
+from trialtop.jobs.record import read_records
+from trialtop.report.comparison import comparison
 from trialtop.report.document import Report
-from trialtop.report.formats import save as save
-from trialtop.report.formats import scp_command as scp_command
+from trialtop.report.formats import SUFFIX_OF, render
+from trialtop.report.ledger import ledger
+from trialtop.report.sources import JobSources
+from trialtop.report.summary import summary
 
 
-def summarise(job: Job) -> Report:
-    return summary.summary(job)
+def read_jobs(names: Sequence[str], jobs_dir: Path, scoring: Scoring, steps: bool = True) -> list[Job]:
+    """With no name, the latest job."""
+    paths = [find_job(name, jobs_dir) for name in names or (None,)]
+    jobs = [read_job(path, scoring, steps=steps) for path in paths]
+    for job in jobs:
+        unrewarded = [why for trial in job.trials if (why := trial.diagnosis) and why.kind == "no-reward"]
+        if scoring.reward and unrewarded and all(trial.reward is None for trial in job.trials):
+            raise BadInput(f"No trial of {job.name} has the reward {scoring.reward!r}: {unrewarded[0].evidence}.")
+    return jobs
+
+
+def whole_grid(job: Job, scoring: Scoring) -> list[Job]:
+    return [job if path == job.path else read_job(path, scoring) for path in grid_of(job) if path.exists()]
+
+
+def jobs_to_compare(names: Sequence[str], jobs_dir: Path, scoring: Scoring) -> list[Job]:
+    """One job of a grid stands for the whole grid."""
+    jobs = read_jobs(names, jobs_dir, scoring)
+    jobs = whole_grid(jobs[0], scoring) if len(jobs) == 1 else jobs
+    if len(jobs) == 1 and len({trial.arm for trial in jobs[0].trials}) < 2:
+        raise BadInput(f"{jobs[0].name} has one arm, so there is nothing to compare. Name two jobs or more.")
+    return jobs
+
+
+def summarise(job: Job, search_all: bool = False) -> Report:
+    sources = JobSources(
+        job,
+        find_leaks(job.path, math.inf if search_all else QUICK_SEARCH),
+        _served(job) if off_pin(job.pin, job.served_by) else (),  # a summary only warns of calls off the pin
+        earlier_trials(job),
+        read_records(job.path, Event),
+        read_records(job.path, HostSample),
+    )
+    return summary(sources, time.time())
 
 
 def compare(jobs: Sequence[Job]) -> Report:
-    return comparison.comparison(jobs)
+    search = QUICK_SEARCH / len(jobs)
+    return comparison(
+        [JobSources(job, find_leaks(job.path, search), _served(job), earlier_trials(job)) for job in jobs]
+    )
 
 
 def list_calls(jobs: Sequence[Job]) -> Report:
-    return ledger.ledger(jobs)
+    return ledger(jobs, [row for job in jobs for row in _served(job)])
+
+
+def _served(job: Job) -> list[Served]:
+    calls = [replace(call, provider=safe_name(call.provider or "")) for call in read_records(job.path, Call)]
+    return by_provider(job.name, job.pin, calls)
+
+
+def write(report: Report, format: str, path: Path) -> None:
+    content = render(report, format).encode()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise Refusal(f"Could not write {path}: {error.strerror}. Choose another place.") from error
+
+
+def save(report: Report, folder: Path) -> list[Path]:
+    stem = re.sub(r"[^\w.-]+", "-", report.name, flags=re.ASCII).lstrip(".-")[-120:]
+    paths = {format: folder.absolute() / (stem + suffix) for format, suffix in SUFFIX_OF.items()}
+    for format, path in paths.items():
+        write(report, format, path)
+    return list(paths.values())
+
+
+def scp_command(paths: Sequence[Path]) -> list[str]:
+    """What to run on one's own computer. It names the address by which this SSH session came in."""
+    connection = os.environ.get("SSH_CONNECTION", "").split()
+    server, port = connection[2:] if len(connection) == 4 else (socket.gethostname(), "22")
+    login = f"{getpass.getuser()}@{f'[{server}]' if ':' in server else server}"
+    stems = {path.with_suffix("") for path in paths}
+    # One pattern makes one connection, and so asks for a password once.
+    remote = [_remote(*stems) + ".*"] if len(stems) == 1 < len(paths) else map(_remote, paths)
+    return ["scp", *(["-P", port] if port != "22" else []), *(f"{login}:{path}" for path in remote), "."]
+
+
+def _remote(path: Path) -> str:
+    """The server reads the path as a pattern, after the user's own shell has taken the quotes off."""
+    return re.sub(r"[^\w/.+,=-]", r"\\\g<0>", str(path))

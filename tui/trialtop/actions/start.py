@@ -1,7 +1,7 @@
 """From a request to running jobs: the exact commands, the checks, the question and the start."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from trialtop.actions.control import plan_consent
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.actions.projection import run_projection
 from trialtop.core import launch
-from trialtop.core.errors import Refusal
+from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
 from trialtop.core.launch import Finding, RunRequest, Severity
 from trialtop.core.settings import Settings
@@ -37,6 +37,14 @@ class StartPlan(Plan[Outcome], frozen=True, kw_only=True):
         if blockers := {each.check for each in self.findings if each.severity is Severity.BLOCKER}:
             way_round = "" if "job" in blockers else ", or add --skip-checks"
             raise Refusal(f"Nothing was started. Put the blocker right{way_round}.")
+
+
+def provider_models(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:
+    """Each provider's own name for the model, from what was typed."""
+    pairs = tuple((provider, model) for provider, _, model in (text.partition("=") for text in texts))
+    if not all(provider and model for provider, model in pairs):
+        raise BadInput("A provider's model (--host-model) is written PROVIDER=MODEL, such as doubleword=Qwen/Qwen3.")
+    return pairs
 
 
 def preview(request: RunRequest, settings: Settings) -> Commands:

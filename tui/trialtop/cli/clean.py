@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
-from trialtop.cli.common import jobs_dir_option, require_consent, yes_option
+from trialtop.actions.clean import Survey, total
+from trialtop.cli.common import confirm, jobs_dir_option, yes_option
 from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Removable
-from trialtop.launch.cleanup import remove, survey
 
 
 @click.command()
@@ -25,19 +26,19 @@ def clean(dry_run: bool, yes: bool, jobs_dir: Path) -> None:
     Example:
       trialtop clean --dry-run
     """
-    items = survey(jobs_dir)
-    going = [item for item in items if not item.refused]
+    survey = Survey(jobs_dir)
+    items, going = survey.items, survey.going()
     _show("To remove:", going)
     _show("Kept:", [item for item in items if item.refused])
     if not going:
         click.echo("Nothing can be removed now." if items else "Nothing to clean.")
         return
-    total = f"{units.plural(len(going), 'item')}, about {units.size(sum(item.size or 0 for item in going))}"
     if dry_run:
-        click.echo(f"Would remove {total}.")
+        click.echo(f"Would remove {total(going)}.")
         return
-    require_consent(f"Remove {total}?", yes=yes)
-    freed = remove(going, jobs_dir)
+    plan = survey.plan()
+    confirm(replace(plan, text=""), yes=yes)  # its list was just printed, with sizes
+    freed = plan.apply()
     click.echo(freed.description)
     if freed.kept:
         _show("Not removed:", freed.kept)

@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from trialtop.actions.find import find_folder_and_job
 from trialtop.cli.common import has_terminal, jobs_dir_option, note, scoring_options
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
 from trialtop.core.text import safe_line
-from trialtop.jobs.folders import find_job, is_job
 
 
 @click.command()
@@ -33,11 +33,8 @@ def cockpit(path: str | None, jobs_dir: Path, scoring: Scoring) -> None:
 
         click.echo("\n".join(status_lines(path, jobs_dir, scoring)))
         note("The cockpit needs a terminal. Over SSH, ask for one: ssh -t HOST trialtop")
-    elif path and Path(path).is_dir() and not is_job(Path(path)):
-        open_cockpit(Path(path), None, scoring)
     else:
-        job = find_job(path, jobs_dir) if path else None
-        open_cockpit(job.parent if job else jobs_dir, job, scoring)
+        open_cockpit(*find_folder_and_job(path, jobs_dir), scoring)
 
 
 def open_cockpit(

@@ -13,6 +13,7 @@ import msgspec
 from click.shell_completion import CompletionItem
 from msgspec.structs import replace
 
+from trialtop.actions.plan import Plan
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.guard_fields import GUARD_FIELDS
 from trialtop.core.settings_file import load_settings
@@ -88,10 +89,14 @@ def note(message: str) -> None:
     click.echo(message, err=True)
 
 
-def require_consent(question: str, *, yes: bool) -> None:
-    if yes:
-        return
+def agrees[T](plan: Plan[T]) -> bool:
+    if plan.text:
+        note(plan.text)
     if not sys.stdin.isatty():
-        raise Refusal(f"{question} There is no terminal to ask on: add --yes.")
-    if not click.confirm(question, err=True):
+        raise Refusal(f"{plan.title} There is no terminal to ask on: add --yes.")
+    return click.confirm(plan.title, err=True)
+
+
+def confirm[T](plan: Plan[T], *, yes: bool) -> None:
+    if plan.title and not yes and not agrees(plan):
         raise Refusal("Nothing was done.")

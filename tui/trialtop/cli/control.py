@@ -1,24 +1,21 @@
 """Controlling a live job: `cancel`, `pause`, `limit` and `guard`."""
 
 import functools
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from trialtop.actions import cancel as cancelling
 from trialtop.actions import control
-from trialtop.cli.common import guard_options, job_argument, note, require_consent, yes_option
+from trialtop.actions.cancel import plan_cancel
+from trialtop.actions.find import find_job
+from trialtop.actions.stop_trial import plan_stop_trial
+from trialtop.cli.common import confirm, guard_options, job_argument, note, yes_option
 from trialtop.core import guard_fields
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.settings import Settings
 from trialtop.core.settings_file import load_settings
-from trialtop.jobs.folders import find_job
-from trialtop.jobs.liveness import liveness
-
-PATIENCE = 90.0  # Harbor can take a minute to stop its containers
 
 
 def _finding_job(command: Callable[..., None]) -> Callable[..., None]:
@@ -55,42 +52,18 @@ def cancel(path: Path, trial: str | None, force: bool, yes: bool) -> None:
     if trial is not None:
         if force:
             raise BadInput("--force kills the whole job. Leave it out to stop one trial.")
-        _stop_trial(path, trial, yes)
+        stop = plan_stop_trial(path, trial)
+        confirm(stop, yes=yes)
+        stop.apply()
+        note(stop.wait().message)
         return
-    jobs = cancelling.launch_jobs(path)
-    names = ", ".join(each.name for each in jobs)
-    forcing = f"Kill Harbor and remove the containers of {names}? Its running trials are lost."
-
-    def stopped() -> bool:
-        return not any(liveness(each).state.live for each in jobs)
-
-    if force:
-        require_consent(forcing, yes=yes)
-    elif not stopped():
-        require_consent(f"Cancel {names}? Running trials stop, and finished ones are kept.", yes=yes)
-        cancelling.cancel(path)
-        note("Waiting for Harbor to stop, which can take a minute.")
-        if not _wait_for(stopped, PATIENCE):
-            require_consent(f"Harbor has not stopped. {forcing}", yes=yes)
-    elif cancelling.may_have_orphans(path):
-        require_consent(f"{names} is dead. Stop and remove any containers that it left running?", yes=yes)
-    else:
-        cancelling.cancel(path)
-    freed = cancelling.force_stop(path)
-    _wait_for(stopped, PATIENCE)
-    note(f"Stopped {names}." + (f" {freed.description}" if freed.removed else ""))
-    for item in freed.kept:
-        note(f"Left: {item.name} ({item.refused})")
-    cancelling.require_no_container(freed)
-
-
-def _stop_trial(path: Path, trial: str, yes: bool) -> None:
-    control.live_launch(path, "Stopping one trial")
-    name = control.running_trial(path, trial)
-    require_consent(f"Stop {name}? If its agent has begun, it counts as failed.", yes=yes)
-    control.stop_trial(path, name)
-    _wait_for(lambda: (path / name / "result.json").exists() or not liveness(path).state.live, float("inf"))
-    note(f"Stopped {name}.")
+    plan = plan_cancel(path, force)
+    confirm(plan, yes=yes)
+    outcome = plan.apply()
+    if plan.gentle:
+        note(outcome.message or "Waiting for Harbor to stop, which can take a minute.")
+        outcome = plan.wait(lambda forced: confirm(forced, yes=yes))
+    note(outcome.message)
 
 
 @click.command()
@@ -140,15 +113,6 @@ def guard(path: Path, guard_texts: dict[str, str]) -> None:
       trialtop guard tb2
       trialtop guard tb2 --max-cost 5 --max-time off
     """
-    guards = guard_fields.parse_guards(guard_texts, control.live_launch(path, "A guard").control.guards)
-    control.set_guards(path, guards)
-    texts = guard_fields.guard_texts(guards)
+    texts = guard_fields.guard_texts(control.change_guards(path, guard_texts))
     for field in guard_fields.GUARD_FIELDS:
         click.echo(f"{field.flag:20}{texts[field.name]}")
-
-
-def _wait_for(condition: Callable[[], bool], seconds: float) -> bool:
-    due = time.monotonic() + seconds
-    while not (met := condition()) and time.monotonic() < due:
-        time.sleep(0.2)
-    return met

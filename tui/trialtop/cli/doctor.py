@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
+from trialtop.actions.doctor import examine
 from trialtop.cli.common import harbor_option, jobs_dir_option, json_option, print_json
 from trialtop.core.errors import Refusal
 from trialtop.core.launch import Finding, Severity
 from trialtop.core.settings_file import load_settings
 from trialtop.core.units import plural
-from trialtop.launch import checks
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:
@@ -36,8 +35,7 @@ def doctor(jobs_dir: Path, harbor: str | None, as_json: bool) -> None:
     Example:
       trialtop doctor --json
     """
-    settings = load_settings()
-    findings = checks.doctor(replace(settings, harbor=harbor or settings.harbor), jobs_dir)
+    findings = examine(load_settings(), jobs_dir, harbor)
     blockers = sum(finding.severity is Severity.BLOCKER for finding in findings)
     if as_json:
         print_json(ok=not blockers, findings=findings)

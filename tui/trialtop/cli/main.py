@@ -71,12 +71,12 @@ class Commands(click.Group):
 
 
 def _names_jobs(args: list[str]) -> bool:
+    from trialtop.actions.find import is_listed
     from trialtop.core.settings_file import load_settings
-    from trialtop.jobs.folders import list_jobs
 
     if os.path.exists(args[0]) or any(word.startswith("--jobs-dir") for word in args):
         return True
-    return any(job.name == args[0] for job in list_jobs(load_settings().jobs_dir))
+    return is_listed(args[0], load_settings().jobs_dir)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -1,6 +1,5 @@
 """report, compare and ledger."""
 
-import math
 import shutil
 import sys
 from collections.abc import Callable
@@ -8,18 +7,11 @@ from pathlib import Path
 
 import click
 
+from trialtop.actions import reports
 from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, note, scoring_options
-from trialtop.core.errors import BadInput
-from trialtop.core.job import Job
 from trialtop.core.settings import Scoring
-from trialtop.jobs.folders import find_job, grid_of
-from trialtop.jobs.job import read_job
-from trialtop.jobs.leaks import QUICK_SEARCH
-from trialtop.report.comparison import comparison
 from trialtop.report.document import Report
-from trialtop.report.formats import FORMATS, SUFFIX_OF, render, write
-from trialtop.report.ledger import ledger as ledger_report
-from trialtop.report.summary import summary
+from trialtop.report.formats import FORMATS, SUFFIX_OF, render
 
 jobs_argument = click.argument("jobs", nargs=-1, metavar="JOB...", shell_complete=complete_job)
 
@@ -47,8 +39,8 @@ def report(
       trialtop report
       trialtop report jobs/tb2 -o tb2.html
     """
-    [read] = _read((job,) if job else (), jobs_dir, scoring)
-    _deliver(summary(read, key_search=math.inf if search_all else QUICK_SEARCH), format, output)
+    [read] = reports.read_jobs((job,) if job else (), jobs_dir, scoring)
+    _deliver(reports.summarise(read, search_all), format, output)
 
 
 @click.command()
@@ -63,12 +55,7 @@ def compare(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs
     Example:
       trialtop compare jobs/ours jobs/terminus --format md
     """
-    read = _read(jobs, jobs_dir, scoring)
-    if len(read) == 1:
-        read = _whole_grid(read[0], scoring)
-    if len(read) == 1 and len({trial.arm for trial in read[0].trials}) < 2:
-        raise BadInput(f"{read[0].name} has one arm, so there is nothing to compare. Name two jobs or more.")
-    _deliver(comparison(read), format, output)
+    _deliver(reports.compare(reports.jobs_to_compare(jobs, jobs_dir, scoring)), format, output)
 
 
 @click.command()
@@ -82,28 +69,14 @@ def ledger(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_
     Example:
       trialtop ledger jobs/tb2 --format csv
     """
-    read = _read(jobs, jobs_dir, Scoring(), steps=False)
-    _deliver(ledger_report(read if jobs else _whole_grid(read[0], Scoring())), format, output)
-
-
-def _read(names: tuple[str, ...], jobs_dir: Path, scoring: Scoring, steps: bool = True) -> list[Job]:
-    paths = [find_job(name, jobs_dir) for name in names or (None,)]
-    jobs = [read_job(path, scoring, steps=steps) for path in paths]
-    for job in jobs:
-        unrewarded = [why for trial in job.trials if (why := trial.diagnosis) and why.kind == "no-reward"]
-        if scoring.reward and unrewarded and all(trial.reward is None for trial in job.trials):
-            raise BadInput(f"No trial of {job.name} has the reward {scoring.reward!r}: {unrewarded[0].evidence}.")
-    return jobs
-
-
-def _whole_grid(job: Job, scoring: Scoring) -> list[Job]:
-    return [job if path == job.path else read_job(path, scoring) for path in grid_of(job) if path.exists()]
+    read = reports.read_jobs(jobs, jobs_dir, Scoring(), steps=False)
+    _deliver(reports.list_calls(read if jobs else reports.whole_grid(read[0], Scoring())), format, output)
 
 
 def _deliver(document: Report, format: str | None, output: Path | None) -> None:
     if output and str(output) != "-":
         named = (name for name, suffix in SUFFIX_OF.items() if suffix == output.suffix.lower())
-        write(document, format or next(named, "text"), output)
+        reports.write(document, format or next(named, "text"), output)
     elif format in (None, "text"):
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 100
         click.echo(render(document, "text", width), nl=False)

@@ -6,25 +6,21 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from trialtop.actions import control
-from trialtop.actions import resume as resuming
+from trialtop.actions.find import find_job
+from trialtop.actions.resume import plan_resume
 from trialtop.cli.common import (
+    confirm,
     guard_options,
     harbor_option,
     job_argument,
     jobs_dir_option,
     note,
-    require_consent,
     scoring_options,
     yes_option,
 )
-from trialtop.cli.run import await_start
-from trialtop.core.guard_fields import parse_guards
-from trialtop.core.job import JobState
+from trialtop.cli.run import follow_start
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
-from trialtop.jobs.folders import find_job
-from trialtop.jobs.liveness import liveness
 
 ACCEPT_SECONDS = 120.0
 
@@ -44,16 +40,7 @@ def resume(job: str | None, jobs_dir: Path, yes: bool, **options: Any) -> None:
       trialtop resume tb2
       trialtop resume tb2 --max-cost 10 --yes
     """
-    path = find_job(job, jobs_dir)
-    now = liveness(path)
-    if now.launch and now.launch.asking:
-        require_consent(f"Let the tasks have your {', '.join(now.launch.asking)}?", yes=yes)
-        control.answer(path, consent=True)
-    elif now.launch and (now.state is JobState.PAUSED or now.launch.hold):
-        control.go_on(path, parse_guards(options["guard_texts"], now.launch.guards))
-        note(f"{path.name} goes on.")
-    else:
-        _run_again(path, yes, retry=False, **options)
+    _resume(find_job(job, jobs_dir), yes, **options)
 
 
 @click.command()
@@ -72,14 +59,17 @@ def retry(job: str | None, jobs_dir: Path, yes: bool, **options: Any) -> None:
       trialtop retry tb2
       trialtop retry tb2 --cause provider --yes
     """
-    _run_again(find_job(job, jobs_dir), yes, retry=True, **options)
+    _resume(find_job(job, jobs_dir), yes, retry=True, **options)
 
 
-def _run_again(path: Path, yes: bool, retry: bool, scoring: Scoring, **options: Any) -> None:
-    plan = resuming.plan_resume(path, replace(load_settings(), scoring=scoring), retry, **options)
-    note(plan.description)
-    require_consent("Retry?" if retry else "Resume?", yes=yes)
-    jobs = resuming.resume(plan)
-    await_start(jobs, ACCEPT_SECONDS)
-    for job in jobs:
+def _resume(path: Path, yes: bool, scoring: Scoring, **options: Any) -> None:
+    plan = plan_resume(path, replace(load_settings(), scoring=scoring), **options)
+    if yes and plan.text:
+        note(plan.text)  # what will be paid for belongs in a script's log too
+    confirm(plan, yes=yes)
+    outcome = plan.apply()
+    if outcome.message:
+        note(outcome.message)
+    follow_start(outcome.started, ACCEPT_SECONDS)
+    for job in outcome.started:
         click.echo(job)

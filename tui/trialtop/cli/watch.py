@@ -1,7 +1,6 @@
 """Commands that only look: status, wait and tail."""
 
 import json
-import os
 import shlex
 import time
 from collections.abc import Iterator
@@ -9,6 +8,8 @@ from pathlib import Path
 
 import click
 
+from trialtop.actions.find import find_job, find_trial
+from trialtop.actions.status import look_at, wait_for_end
 from trialtop.analysis.flags import job_flag
 from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, json_option, note, scoring_options
 from trialtop.core.errors import Refusal
@@ -19,11 +20,7 @@ from trialtop.core.step import Step
 from trialtop.core.text import safe_line
 from trialtop.core.units import money, tokens
 from trialtop.core.usage import CostBasis
-from trialtop.jobs.folders import find_job, find_trial, is_job, is_trial, list_jobs
-from trialtop.jobs.job import JobReader, read_job
-from trialtop.jobs.liveness import liveness
 
-POLL = 0.25
 _COST_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "about ", CostBasis.FLOOR: "at least "}
 
 
@@ -41,28 +38,18 @@ def status(path: str | None, as_json: bool, jobs_dir: Path, scoring: Scoring) ->
       trialtop status jobs/tb2 --json
     """
     if as_json:
-        jobs = [job_status(job) for job in _jobs_at(path, jobs_dir, scoring)]
+        jobs = [job_status(job) for job in look_at(path, jobs_dir, scoring)]
         click.echo(json.dumps({"schema": 1, "jobs": jobs}, indent=2))
     else:
         click.echo("\n".join(status_lines(path, jobs_dir, scoring)))
 
 
-def status_lines(path: str | Path | None, jobs_dir: Path, scoring: Scoring) -> list[str]:
-    jobs = _jobs_at(path, jobs_dir, scoring)
+def status_lines(path: str | None, jobs_dir: Path, scoring: Scoring) -> list[str]:
+    jobs = look_at(path, jobs_dir, scoring)
     if not jobs:
         return [f"There is no job in {safe_line(str(path or jobs_dir))}. Try `trialtop demo`."]
     width = max(len(job.name) for job in jobs)
     return [f"{job.name:{width}}  {job.state:10}  {_progress(job)}" for job in jobs]
-
-
-def _jobs_at(path: str | Path | None, jobs_dir: Path, scoring: Scoring) -> list[Job]:
-    if not path:
-        paths = list_jobs(jobs_dir)
-    elif os.access(path, os.R_OK) and os.path.isdir(path) and not is_job(Path(path)) and not is_trial(path):
-        paths = [job for job in list_jobs(Path(path)) if job.parent == Path(path).resolve()]
-    else:
-        paths = [find_job(str(path), jobs_dir)]
-    return [read_job(each, scoring, steps=False) for each in paths]
 
 
 def _progress(job: Job) -> str:
@@ -87,17 +74,7 @@ def wait(job: str | None, timeout: float | None, jobs_dir: Path) -> None:
     Example:
       trialtop wait tb2 --timeout 3600 && trialtop report tb2
     """
-    reader = JobReader(find_job(job, jobs_dir), load_settings().scoring, steps=False)
-    began, said = time.monotonic(), ""
-    while (now := reader.refresh()).state.live or now.state is JobState.UNKNOWN:
-        waited = time.monotonic() - began
-        if timeout is not None and waited >= timeout:
-            raise Refusal(f"{now.name} is still {now.state} after {timeout:g} seconds. It was left alone.")
-        message = now.message or ("Its process cannot be seen from here." if not now.state.live else "")
-        if message and message != said:
-            note(f"{now.name}: {safe_line(message)}")
-        said = message
-        time.sleep(POLL if waited < 60 else 1)
+    now = wait_for_end(find_job(job, jobs_dir), load_settings().scoring, timeout, note)
     if now.state is not JobState.FINISHED:
         advice = f" `trialtop resume {shlex.quote(now.name)}` goes on with it." if now.trials else ""
         raise Refusal(f"{now.name} did not finish: it is {now.state} ({_progress(now)}).{advice}")
@@ -116,23 +93,11 @@ def tail(trial: str, follow: bool, jobs_dir: Path) -> None:
       trialtop tail regex-log
       trialtop tail jobs/tb2/regex-log__a1B2c3D --no-follow
     """
-    from trialtop.jobs.steps import StepFeed, agent_of
-    from trialtop.sandboxes import sandboxes_for
+    from trialtop.actions.tail import tail_steps  # here, so that `status` does not load the agents' logs
 
-    folder = find_trial(trial, jobs_dir)
-
-    def running() -> bool:
-        state = liveness(folder.parent).state
-        return (state.live or state is JobState.UNKNOWN) and folder.exists() and not (folder / "result.json").exists()
-
-    feed = StepFeed(
-        folder, agent_of(folder), load_settings().scoring, sandboxes_for() if running() else None, keep=100_000
-    )
     printed: dict[int, int] = {}
     log = said = ""
-    while True:
-        more = follow and running()
-        steps = feed.poll()
+    for steps in tail_steps(find_trial(trial, jobs_dir), load_settings().scoring, follow):
         if steps.note and steps.note != said:
             note(steps.note)
         # Harbor's own log, or an agent's plain one, gives way to a better one.
@@ -146,9 +111,6 @@ def tail(trial: str, follow: bool, jobs_dir: Path) -> None:
             if len(lines) > shown:
                 click.echo("\n".join(lines[shown:]))
             printed[index] = max(shown, len(lines))
-        if not more:
-            return
-        time.sleep(POLL)
 
 
 def _step_lines(step: Step) -> Iterator[str]:

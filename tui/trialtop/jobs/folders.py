@@ -1,12 +1,10 @@
-"""Finds jobs and trials by path or by name."""
+"""Tells job and trial folders from others, and lists jobs."""
 
 import os
 import re
-from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
-from trialtop.core.errors import Refusal
 from trialtop.core.files import modified, moment, names_in, read_text
 from trialtop.core.job import Job
 from trialtop.core.record import LaunchRecord
@@ -19,7 +17,7 @@ HEAD = 4096
 def is_trial(path: Path | str) -> bool:
     if os.path.exists(f"{path}/trial.log"):
         return True
-    if _has_job_files(path):
+    if has_job_files(path):
         return False
     if any('"trial_name"' in read_text(f"{path}/{name}", HEAD) for name in ("config.json", "result.json")):
         return True
@@ -31,10 +29,10 @@ def is_trial(path: Path | str) -> bool:
 
 def is_job(path: Path) -> bool:
     """By its own files, or by holding trials, since published copies often have nothing else."""
-    return _has_job_files(path) or any(is_trial(path / name) for name in islice(names_in(str(path)), 50))
+    return has_job_files(path) or any(is_trial(path / name) for name in islice(names_in(str(path)), 50))
 
 
-def _has_job_files(path: Path | str) -> bool:
+def has_job_files(path: Path | str) -> bool:
     return (
         any(os.path.exists(f"{path}/{name}") for name in ("job.log", FILE_OF[LaunchRecord]))
         or '"n_total_trials"' in read_text(f"{path}/result.json", HEAD)
@@ -44,8 +42,8 @@ def _has_job_files(path: Path | str) -> bool:
 
 def list_jobs(jobs_dir: Path) -> list[Path]:
     """Newest first, with those that have no folder yet. With no such folder, this user's live launches."""
-    folder = _absolute(jobs_dir)
-    if _has_job_files(folder):
+    folder = real_path(jobs_dir)
+    if has_job_files(folder):
         return [folder]
     jobs = {path for name in names_in(str(folder)) if is_job(path := folder / name)} | set(launched_jobs(folder))
     if not jobs and is_job(folder):
@@ -65,53 +63,8 @@ def _started(path: Path) -> float:
     return launch.started if launch else modified(str(path)) or 0
 
 
-def find_job(name: str | None, jobs_dir: Path) -> Path:
-    """`name` is a job's folder, or its name under `jobs_dir`. None is the latest job."""
-    if not name:
-        # Never one from elsewhere: a mistyped --jobs-dir must not cancel another job.
-        if jobs := [job for job in list_jobs(jobs_dir) if _absolute(jobs_dir) in (job, job.parent)]:
-            return jobs[0]
-        raise Refusal(f"There is no job in {jobs_dir}. Name another folder with --jobs-dir, or try `trialtop demo`.")
-    given = _absolute(Path(name))
-    for path in (given, _absolute(jobs_dir / name)):
-        if is_job(path) or path in launched_jobs(path.parent):
-            return path
-    if is_trial(given):
-        raise Refusal(f"{name} is one trial. Its job is {given.parent}.")
-    if os.path.isdir(given) and not os.access(given, os.R_OK | os.X_OK):
-        raise Refusal(f"You may not read {name}. Ask its owner for access.")
-    if inside := [path for path in list_jobs(given) if path.parent == given]:
-        raise Refusal(f"{name} is a folder of jobs. Name one of them, such as {Path(name) / inside[0].name}.")
-    known = {path.name: path for path in list_jobs(jobs_dir)}
-    if name in known:
-        return known[name]
-    raise Refusal(f"There is no job {name!r}, as a folder or in {jobs_dir}.{_near(Path(name).name, list(known))}")
-
-
-def find_trial(name: str, jobs_dir: Path) -> Path:
-    """`name` is a trial's folder, JOB/TRIAL, or a trial's or task's name, which is sought in the newest jobs first."""
-    for path in (Path(name), jobs_dir / name):
-        if is_trial(path):
-            return _absolute(path)
-    if _has_job_files(name):
-        raise Refusal(f"{name} is a job. Name one of its trials or tasks, as in {Path(name) / 'TASK'}.")
-    job, _, trial = name.rstrip("/").rpartition("/")
-    seen = []
-    for path in [find_job(job, jobs_dir)] if job else list_jobs(jobs_dir):
-        names = [each for each in names_in(str(path)) if os.path.isdir(path / each)]
-        if found := [path / each for each in names if trial in (each, each.rpartition("__")[0])]:
-            return max(found, key=lambda each: modified(str(each)) or 0)
-        seen += [each if "__" in trial else each.rpartition("__")[0] for each in names[:1000]]
-    raise Refusal(f"There is no trial {name!r}, as a folder or in {jobs_dir}.{_near(trial, seen[:5000])}")
-
-
-def _absolute(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
-
-
-def _near(name: str, names: list[str]) -> str:
-    near = get_close_matches(name, set(names))
-    return f" Did you mean {' or '.join(near)}?" if near else " `trialtop status` lists the jobs."
 
 
 def grid_of(job: Job) -> list[Path]:

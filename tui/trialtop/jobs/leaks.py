@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
 from trialtop.core.files import MIB, Unreadable, read_bytes
+from trialtop.core.leaks import Leaks
 from trialtop.core.text import mask, safe_line
 
 QUICK_SEARCH = 128 * MIB
@@ -18,13 +17,6 @@ _CHUNK, _OVERLAP = 4 * MIB, 256
 _FLATTEN = bytes(ord("w" if re.match(rb"[\w-]", bytes([byte])) else " ") for byte in range(256))
 _LONG_WORD = re.compile(b"w" * 20 + b"+")
 _OPENROUTER_KEY = re.compile(rb"sk-or-\S{3}")
-
-
-class Leaks(Struct, frozen=True):
-    """The field names are JSON keys."""
-
-    files: tuple[str, ...]  # relative to the job's folder
-    searched_all: bool
 
 
 def find_leaks(job_path: Path, budget: float = QUICK_SEARCH) -> Leaks:

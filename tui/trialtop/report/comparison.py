@@ -11,13 +11,13 @@ from trialtop.core.errors import BadInput
 from trialtop.core.job import Job
 from trialtop.core.trial import GLYPHS, Trial
 from trialtop.core.units import duration, money, plural
-from trialtop.jobs.leaks import QUICK_SEARCH, find_leaks
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
 from trialtop.report.document import Block, Cell, Column, Heading, Report, Sheet, Span, Table, Text, facts, say, warn
-from trialtop.report.ledger import ledger_blocks, off_pin_warnings, served
+from trialtop.report.ledger import ledger_blocks, off_pin_warnings
 from trialtop.report.plots import folder_of
 from trialtop.report.projection import sweep_projection
+from trialtop.report.sources import JobSources
 
 type Lettered = Mapping[str, ArmSummary]
 
@@ -48,21 +48,21 @@ _ROWS: dict[str, Callable[[ArmSummary], str | None]] = {
 }
 
 
-def comparison(jobs: Sequence[Job]) -> Report:
+def comparison(sources: Sequence[JobSources]) -> Report:
+    jobs = [each.job for each in sources]
     every_arm = arms_of(jobs)
     if len(every_arm) > len(_LETTERS):
         raise BadInput(f"These jobs have {len(every_arm)} arms, and the limit is {len(_LETTERS)}. Compare fewer.")
     arms = dict(zip(_LETTERS, every_arm, strict=False))
     tasks = dict(zip(arms, trials_by_task(every_arm), strict=True))
     pairs = {(a, b): pair(arms[a].id, tasks[a], arms[b].id, tasks[b]) for a, b in combinations(arms, 2)}
-    providers = served(jobs)
+    providers = [row for each in sources for row in each.served]
     warnings = [*_unfairness(arms, tasks), *off_pin_warnings(providers)]
-    for job in jobs:
-        warnings += wording.job_warnings(job, find_leaks(job.path, QUICK_SEARCH / len(jobs)))
+    warnings += [warning for each in sources for warning in wording.job_warnings(each.job, each.leaks)]
     notes = dict.fromkeys(note for job in jobs for note in wording.scoring_notes(job))
     labels = wording.job_labels(jobs)
     blocks: list[Block] = warn(warnings)
-    if sweeps := {labels[job.name]: text for job in jobs if (text := sweep_projection(job, job.path.parent))}:
+    if sweeps := {labels[each.job.name]: text for each in sources if (text := sweep_projection(each))}:
         blocks += [Heading("The whole sweep"), facts(sweeps), Heading("The sample")]
     blocks += [_side_by_side(arms, labels), *map(say, notes), Heading("Do they differ?"), *_verdicts(arms, pairs)]
     if providers:

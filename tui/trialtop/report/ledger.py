@@ -4,12 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict, replace
 
-from trialtop.analysis.ledger import Served, by_provider
+from trialtop.analysis.ledger import Served
 from trialtop.core.job import Job
-from trialtop.core.record import Call
-from trialtop.core.text import safe_name
 from trialtop.core.units import UNKNOWN, money, percent, plural
-from trialtop.jobs.record import read_records
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA
 from trialtop.report.document import Block, Column, Report, Sheet, Span, say, warn, without_empty_columns
@@ -21,8 +18,7 @@ _COLUMNS = (
 )
 
 
-def ledger(jobs: Sequence[Job]) -> Report:
-    rows = served(jobs)
+def ledger(jobs: Sequence[Job], rows: Sequence[Served]) -> Report:
     warnings = off_pin_warnings(rows)
     blocks = [*warn(warnings), *ledger_blocks(rows, wording.job_labels(jobs))]
     if silent := [job.name for job in jobs if not any(row.job == job.name for row in rows)]:
@@ -37,14 +33,6 @@ def ledger(jobs: Sequence[Job]) -> Report:
     sheet = Sheet(Served.__struct_fields__, [asdict(row) for row in rows])
     title = f"Model calls of {wording.some(names)}"
     return Report(f"{'-'.join(names)}-ledger", title, lambda: blocks, data, sheet, warnings)
-
-
-def served(jobs: Sequence[Job]) -> list[Served]:
-    rows = []
-    for job in jobs:
-        calls = [replace(call, provider=safe_name(call.provider or "")) for call in read_records(job.path, Call)]
-        rows += by_provider(job.name, job.pin, calls)
-    return rows
 
 
 def off_pin_warnings(rows: Sequence[Served]) -> list[str]:

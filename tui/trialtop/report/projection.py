@@ -1,76 +1,34 @@
 """What a sweep is likely to cost and take, from the trials that its arm has already run."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from trialtop.analysis.forecast import LEAST_TRIALS, likely_total, typical
 from trialtop.analysis.statistics import Interval
 from trialtop.analysis.summary import grouped
-from trialtop.core.files import MAX_TRIALS, MIB, read_text
-from trialtop.core.job import Job
+from trialtop.core.files import MAX_TRIALS
 from trialtop.core.provider import FREE_REQUESTS_A_MINUTE, is_free
-from trialtop.core.run_spec import HarborArgs, parse_args
-from trialtop.core.settings import Scoring
-from trialtop.core.trial import Arm, State, Trial
+from trialtop.core.trial import State, Trial
 from trialtop.core.units import between, duration, money, plural
-from trialtop.jobs.folders import list_jobs
-from trialtop.jobs.job import read_job
-
-_ENOUGH_TRIALS = 500
+from trialtop.report.sources import JobSources
 
 
-def projection(
-    agent: str, model: str | None, dataset: str | None, trials: int | None, concurrency: int | None, jobs_dir: Path
-) -> str:
-    """It reads earlier jobs, so the cockpit calls it from a thread. Where `trials` is unknown, it is for 100."""
-    return _projected(_earlier(Arm("", agent, model or None, dataset or None), jobs_dir), trials, concurrency)
-
-
-def sweep_projection(job: Job, jobs_dir: Path) -> str | None:
+def sweep_projection(sources: JobSources) -> str | None:
     """For a job that tries a few tasks of a sweep."""
+    job = sources.job
     if not job.record or not job.record.sample:
         return None
     own = grouped(job.trials, lambda trial: trial.arm)
     total = job.record.sweep_trials
     sentences = [
         (f"{arm.model or arm.agent}: " if len(own) > 1 else "")
-        + _projected([*trials, *_earlier(arm, jobs_dir, job.path)], total and total // len(own), job.concurrency)
+        + projected([*trials, *sources.earlier.get(arm, ())], total and total // len(own), job.concurrency)
         for arm, trials in own.items()
     ]
     return " ".join(sentences) or None
 
 
-def _earlier(wanted: Arm, jobs_dir: Path, leaving_out: Path | None = None) -> list[Trial]:
-    # A folder can hold hundreds of jobs, and only those whose config has this word are worth reading.
-    word = wanted.model or _bare(wanted.dataset)
-    found: list[Trial] = []
-    for path in list_jobs(jobs_dir):
-        if path == leaving_out or word not in read_text(f"{path}/config.json", MIB, end=True):
-            continue
-        job = read_job(path, Scoring())
-        arms = {arm for arm in {trial.arm for trial in job.trials} if _same(wanted, arm, parse_args(job.harbor_args))}
-        found += [trial for trial in job.trials if trial.arm in arms]
-        if len(found) >= _ENOUGH_TRIALS:
-            break
-    return found
-
-
-def _same(wanted: Arm, arm: Arm, typed: HarborArgs) -> bool:
-    """A form has an agent's import path and a task's folder, where an arm has the names that Harbor gave them."""
-    return (
-        wanted.agent in (arm.agent, typed.agent)
-        and (wanted.model == arm.model or not (wanted.model or typed.has("-m")))
-        and _bare(wanted.dataset) in (_bare(arm.dataset), _bare(typed.dataset))
-        and wanted.pin in (None, arm.pin)
-    )
-
-
-def _bare(name: str | None) -> str:
-    """Harbor records a dataset's name without its version, and a local one's without its path."""
-    return Path(name or "").name.partition("@")[0]
-
-
-def _projected(earlier: Sequence[Trial], trials: int | None, concurrency: int | None) -> str:
+def projected(earlier: Sequence[Trial], trials: int | None, concurrency: int | None) -> str:
+    """Where `trials` is unknown, it is for 100."""
     # A trial that the provider cut short is cheap and quick, and would flatter the projection.
     seen = [trial for trial in typical(earlier) if trial.state is not State.ERRORED]
     if len(seen) < 2:

@@ -1,23 +1,17 @@
 """The summary of one job."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 
 from msgspec.structs import asdict
 
 from trialtop.analysis.forecast import LEAST_TRIALS, forecast
-from trialtop.analysis.pins import off_pin
 from trialtop.analysis.summary import ArmSummary, Figures, arms_of, figures
 from trialtop.core.job import Job
-from trialtop.core.record import Event, HostSample
 from trialtop.core.text import safe_line
 from trialtop.core.trial import GLYPHS, State, Trial
 from trialtop.core.units import UNKNOWN, between, duration, money, plural, tokens
-from trialtop.jobs.leaks import QUICK_SEARCH, find_leaks
-from trialtop.jobs.record import read_records
 from trialtop.report import wording
 from trialtop.report.arm import arm_blocks
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, job_data, rerun_command, trial_data
@@ -36,9 +30,10 @@ from trialtop.report.document import (
     warn,
     without_empty_columns,
 )
-from trialtop.report.ledger import off_pin_warnings, served
+from trialtop.report.ledger import off_pin_warnings
 from trialtop.report.plots import folder_of, timeline
 from trialtop.report.projection import sweep_projection
+from trialtop.report.sources import JobSources
 
 _EVENTS_SHOWN = 12
 _WORST_FIRST = (State.ERRORED, State.LOST, State.FAILED, State.RUNNING, State.CANCELLED, State.PASSED)
@@ -55,14 +50,11 @@ _TRIAL_COLUMNS = (
 )
 
 
-def summary(job: Job, jobs_dir: Path | None = None, key_search: float = QUICK_SEARCH) -> Report:
-    """It reads files, so the cockpit calls it from a thread. A sample's projection also uses the jobs in `jobs_dir`."""
-    now, arms = time.time(), arms_of([job])
+def summary(sources: JobSources, now: float) -> Report:
+    job, leaks, arms = sources.job, sources.leaks, arms_of([sources.job])
     whole = arms[0].figures if len(arms) == 1 else figures(job.trials, job.harbor_mean)
-    leaks = find_leaks(job.path, key_search)
-    warnings = list(wording.job_warnings(job, leaks))
-    warnings += off_pin_warnings(served([job])) if off_pin(job.pin, job.served_by) else []
-    projected = sweep_projection(job, jobs_dir or job.path.parent)
+    warnings = [*wording.job_warnings(job, leaks), *off_pin_warnings(sources.served)]
+    projected = sweep_projection(sources)
 
     @cache
     def blocks() -> list[Block]:
@@ -71,7 +63,7 @@ def summary(job: Job, jobs_dir: Path | None = None, key_search: float = QUICK_SE
             built += [Heading("The whole sweep"), say(projected)]
         for number, arm in enumerate(arms, 1):
             built += arm_blocks(arm, "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}")
-        built += [*_over_time(job, now), *_reproduction(job, arms), *_trials(job, arms)]
+        built += [*_over_time(sources, now), *_reproduction(job, arms), *_trials(job, arms)]
         if not leaks.searched_all:
             built.append(say("Only part of this job was searched for API keys. --search-all searches it all.", "muted"))
         return built
@@ -98,8 +90,8 @@ def _lead(job: Job, whole: Figures, arms: list[ArmSummary], now: float) -> Text:
     subject = wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms else ""
     notes = [subject, *wording.scoring_notes(job)]
     if job.replaced:
-        ran_again = plural(job.replaced, "retry", "retries")
-        notes.append(f"{ran_again}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")
+        retries = plural(job.replaced, "retry", "retries")
+        notes.append(f"{retries}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")
     if job.state.live:
         notes.append(_forecast(job, now))
     return Text([Span(wording.headline(whole), "strong"), *(Span(note) for note in notes if note)])
@@ -117,9 +109,8 @@ def _forecast(job: Job, now: float) -> str:
     return f"Likely: {', '.join(parts)}." if parts else ""
 
 
-def _over_time(job: Job, now: float) -> Iterator[Block]:
-    drawn = timeline(job, read_records(job.path, HostSample), now)
-    events = read_records(job.path, Event)
+def _over_time(sources: JobSources, now: float) -> Iterator[Block]:
+    drawn, events = timeline(sources.job, sources.host_samples, now), sources.events
     if drawn or events:
         yield Heading("Over time")
     if drawn:

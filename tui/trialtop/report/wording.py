@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from trialtop.analysis.summary import ArmSummary, Cost, Figures
 from trialtop.core.files import plausible_time
 from trialtop.core.job import Job
+from trialtop.core.leaks import Leaks
 from trialtop.core.text import safe_line
 from trialtop.core.trial import State
 from trialtop.core.units import UNKNOWN, money, percent, plural
-from trialtop.jobs.leaks import Leaks
 
 _MOST_PROBLEMS = 5
 _SOME_TRIALS = " in the trials that record it"

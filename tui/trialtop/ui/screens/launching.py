@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from trialtop.actions.projection import projection
 from trialtop.actions.remembered import remember
 from trialtop.core.launch import Finding, Plan, RunRequest, Severity
 from trialtop.core.run_spec import parse_args
@@ -10,7 +11,6 @@ from trialtop.harbor.job_config import planned_trials, with_config
 from trialtop.launch.checks import check_plan
 from trialtop.launch.plan import command_line, plan_run
 from trialtop.launch.start import start
-from trialtop.report.projection import projection
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.screens.question import Question

@@ -7,17 +7,15 @@ from pathlib import Path
 from textual import events
 from textual.widget import Widget
 
+from trialtop.actions.reports import compare, list_calls, save, scp_command, summarise
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.text import safe
 from trialtop.jobs.job import read_job
 from trialtop.jobs.liveness import liveness
-from trialtop.report.comparison import comparison
 from trialtop.report.document import Line as ReportLine
 from trialtop.report.document import Report
-from trialtop.report.formats import render, save, scp_command
-from trialtop.report.ledger import ledger
-from trialtop.report.summary import summary
+from trialtop.report.formats import render
 from trialtop.report.text import continued, lines
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.job_page import JobPage
@@ -27,9 +25,9 @@ from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.report import ReportPanel
 
 _BUILDERS: dict[str, Callable[[Sequence[Job]], Report]] = {
-    "Summary": lambda jobs: summary(jobs[0], jobs[0].path.parent),
-    "Comparison": comparison,
-    "Ledger": ledger,
+    "Summary": lambda jobs: summarise(jobs[0]),
+    "Comparison": compare,
+    "Ledger": list_calls,
 }
 _LIVE_SECONDS = 15
 _LONGEST_COPY = 74_000  # bytes; many terminals drop a longer OSC 52

@@ -3,18 +3,17 @@ import json
 import pytest
 
 from tests.report.made_up import attempts, job
+from trialtop.actions.projection import projection
+from trialtop.actions.reports import compare, summarise
 from trialtop.core.record import LaunchRecord
-from trialtop.report.comparison import comparison
 from trialtop.report.formats import render
-from trialtop.report.projection import projection
-from trialtop.report.summary import summary
 
 MODEL = "openrouter/lab/scripted"
 SAMPLE = LaunchRecord(sample=3, sweep_trials=80)
 
 
 def projected(made):
-    return json.loads(render(summary(made), "json"))["projection"]
+    return json.loads(render(summarise(made), "json"))["projection"]
 
 
 def test_earlier_jobs_of_the_arm_feed_it(copy_job):
@@ -51,7 +50,7 @@ def test_a_sample_promises_nothing_that_it_did_not_see():
 
 def test_a_sample_of_a_grid_projects_each_arm_in_its_comparison():
     grid = [job(attempts(*"PFP", cost=cost), f"arm-{cost}", record=SAMPLE) for cost in (1, 2)]
-    text = render(comparison(grid), "text")
+    text = render(compare(grid), "text")
     assert "arm-1  Likely for 80 trials, going by 3 so far: $52.08–$122.89" in text and "$104.16–$245.79" in text
 
 

@@ -1,0 +1,80 @@
+"""Finds the job or trial that a person names, by path or by name."""
+
+import os
+from difflib import get_close_matches
+from pathlib import Path
+
+from trialtop.core.errors import Refusal
+from trialtop.core.files import modified, names_in
+from trialtop.jobs.folders import has_job_files, is_job, is_trial, list_jobs, real_path
+from trialtop.jobs.liveness import launched_jobs
+
+
+def find_job(name: str | None, jobs_dir: Path) -> Path:
+    """`name` is a job's folder, or its name under `jobs_dir`. None is the latest job."""
+    if not name:
+        # Never one from elsewhere: a mistyped --jobs-dir must not cancel another job.
+        if jobs := [job for job in list_jobs(jobs_dir) if real_path(jobs_dir) in (job, job.parent)]:
+            return jobs[0]
+        raise Refusal(f"There is no job in {jobs_dir}. Name another folder with --jobs-dir, or try `trialtop demo`.")
+    given = real_path(Path(name))
+    for path in (given, real_path(jobs_dir / name)):
+        if is_job(path) or path in launched_jobs(path.parent):
+            return path
+    if is_trial(given):
+        raise Refusal(f"{name} is one trial. Its job is {given.parent}.")
+    if os.path.isdir(given) and not os.access(given, os.R_OK | os.X_OK):
+        raise Refusal(f"You may not read {name}. Ask its owner for access.")
+    if inside := [path for path in list_jobs(given) if path.parent == given]:
+        raise Refusal(f"{name} is a folder of jobs. Name one of them, such as {Path(name) / inside[0].name}.")
+    known = {path.name: path for path in list_jobs(jobs_dir)}
+    if name in known:
+        return known[name]
+    raise Refusal(f"There is no job {name!r}, as a folder or in {jobs_dir}.{_near(Path(name).name, list(known))}")
+
+
+def find_trial(name: str, jobs_dir: Path) -> Path:
+    """`name` is a trial's folder, JOB/TRIAL, or a trial's or task's name, which is sought in the newest jobs first."""
+    for path in (Path(name), jobs_dir / name):
+        if is_trial(path):
+            return real_path(path)
+    if has_job_files(name):
+        raise Refusal(f"{name} is a job. Name one of its trials or tasks, as in {Path(name) / 'TASK'}.")
+    job, _, trial = name.rstrip("/").rpartition("/")
+    seen = []
+    for path in [find_job(job, jobs_dir)] if job else list_jobs(jobs_dir):
+        names = [each for each in names_in(str(path)) if os.path.isdir(path / each)]
+        if found := [path / each for each in names if trial in (each, each.rpartition("__")[0])]:
+            return max(found, key=lambda each: modified(str(each)) or 0)
+        seen += [each if "__" in trial else each.rpartition("__")[0] for each in names[:1000]]
+    raise Refusal(f"There is no trial {name!r}, as a folder or in {jobs_dir}.{_near(trial, seen[:5000])}")
+
+
+def find_jobs(name: str | None, jobs_dir: Path) -> list[Path]:
+    """`name` is a job or a folder of jobs. None is all of `jobs_dir`."""
+    if not name:
+        return list_jobs(jobs_dir)
+    if _holds_jobs(name):
+        return [job for job in list_jobs(Path(name)) if job.parent == Path(name).resolve()]
+    return [find_job(name, jobs_dir)]
+
+
+def find_folder_and_job(name: str | None, jobs_dir: Path) -> tuple[Path, Path | None]:
+    """The folder of jobs to open, and the job in it if `name` is one."""
+    if not name or _holds_jobs(name):
+        return Path(name or jobs_dir), None
+    job = find_job(name, jobs_dir)
+    return job.parent, job
+
+
+def is_listed(name: str, jobs_dir: Path) -> bool:
+    return any(job.name == name for job in list_jobs(jobs_dir))
+
+
+def _holds_jobs(name: str) -> bool:
+    return os.access(name, os.R_OK) and os.path.isdir(name) and not is_job(Path(name)) and not is_trial(name)
+
+
+def _near(name: str, names: list[str]) -> str:
+    near = get_close_matches(name, set(names))
+    return f" Did you mean {' or '.join(near)}?" if near else " `trialtop status` lists the jobs."

@@ -1,0 +1,48 @@
+"""Each setting in force, and where it came from."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from trialtop.actions.remembered import recall
+from trialtop.core.guard_fields import guard_texts
+from trialtop.core.settings import Settings
+from trialtop.core.settings_file import flattened, written_settings
+from trialtop.harbor.secrets import hide_secrets
+
+
+class Setting(Struct, frozen=True):
+    """The field names are JSON keys."""
+
+    name: str
+    value: Any  # with secrets masked
+    source: str
+
+
+def in_force(
+    loaded: Settings, keys: Mapping[str, Sequence[str]], themes: Collection[str], default_theme: str
+) -> list[Setting]:
+    """The bound keys and the themes that load are the cockpit's to know."""
+    values = _values(loaded) | {f"keys.{action}": ",".join(bound) for action, bound in keys.items()}
+    values["theme"] = loaded.theme or default_theme
+    written = flattened(written_settings())
+    in_file = {".".join(name.split(".")[:parts]) for name in written for parts in range(1, name.count(".") + 2)}
+    sources = {name: "file" if name in in_file else "default" for name in values}
+    if chosen := recall().theme:
+        values["theme"], sources["theme"] = (chosen, "remembered") if chosen in themes else (default_theme, "default")
+    return [Setting(name, _masked(value), sources[name]) for name, value in values.items()]
+
+
+def _values(loaded: Settings) -> dict[str, Any]:
+    tables = {"scoring": asdict(loaded.scoring), "guards": guard_texts(loaded.guards)}
+    tables |= {f"hosts.{name}": asdict(provider) for name, provider in loaded.hosts.items()}
+    top = {"jobs_dir": str(loaded.jobs_dir), "harbor": loaded.harbor, "theme": loaded.theme}
+    return top | {f"{table}.{name}": value for table, values in tables.items() for name, value in values.items()}
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _masked(inner) for name, inner in value.items()}
+    return hide_secrets([value])[0] if isinstance(value, str) else value

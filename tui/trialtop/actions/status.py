@@ -1,0 +1,32 @@
+"""How jobs stand now, and waiting for one to end."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from trialtop.actions.find import find_jobs
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job, JobState
+from trialtop.core.settings import Scoring
+from trialtop.core.text import safe_line
+from trialtop.jobs.job import JobReader, read_job
+
+
+def look_at(name: str | None, jobs_dir: Path, scoring: Scoring) -> list[Job]:
+    return [read_job(path, scoring, steps=False) for path in find_jobs(name, jobs_dir)]
+
+
+def wait_for_end(path: Path, scoring: Scoring, timeout: float | None, tell: Callable[[str], object]) -> Job:
+    """`tell` hears of whatever holds the job up."""
+    reader = JobReader(path, scoring, steps=False)
+    began, said = time.monotonic(), ""
+    while (now := reader.refresh()).state.live or now.state is JobState.UNKNOWN:
+        waited = time.monotonic() - began
+        if timeout is not None and waited >= timeout:
+            raise Refusal(f"{now.name} is still {now.state} after {timeout:g} seconds. It was left alone.")
+        message = now.message or ("Its process cannot be seen from here." if not now.state.live else "")
+        if message and message != said:
+            tell(f"{now.name}: {safe_line(message)}")
+        said = message
+        time.sleep(0.25 if waited < 60 else 1)
+    return now

@@ -1,0 +1,26 @@
+"""Follows a trial's steps."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from trialtop.core.job import JobState
+from trialtop.core.settings import Scoring
+from trialtop.core.step import Steps
+from trialtop.jobs.liveness import liveness
+from trialtop.jobs.steps import StepFeed, agent_of
+from trialtop.sandboxes.docker.engine import Engine
+
+
+def tail_steps(folder: Path, scoring: Scoring, follow: bool) -> Iterator[Steps]:
+    """The steps so far, and with `follow` again four times a second until the trial ends."""
+    feed = StepFeed(folder, agent_of(folder), scoring, Engine() if _running(folder) else None, keep=100_000)
+    while follow and _running(folder):
+        yield feed.poll()
+        time.sleep(0.25)
+    yield feed.poll()
+
+
+def _running(folder: Path) -> bool:
+    state = liveness(folder.parent).state
+    return (state.live or state is JobState.UNKNOWN) and folder.exists() and not (folder / "result.json").exists()

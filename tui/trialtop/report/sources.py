@@ -1,0 +1,20 @@
+"""What a report is made from. It is gathered beforehand, so that building one reads nothing."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from trialtop.analysis.ledger import Served
+from trialtop.core.job import Job
+from trialtop.core.leaks import Leaks
+from trialtop.core.record import Event, HostSample
+from trialtop.core.trial import Arm, Trial
+
+
+class JobSources(Struct, frozen=True):
+    job: Job
+    leaks: Leaks
+    served: Sequence[Served] = ()
+    earlier: Mapping[Arm, Sequence[Trial]] = {}  # for a sample: each arm's trials in other jobs
+    events: Sequence[Event] = ()
+    host_samples: Sequence[HostSample] = ()
