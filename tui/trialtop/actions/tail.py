@@ -9,12 +9,12 @@ from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.steps import StepFeed, agent_of
-from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes import sandboxes_for
 
 
 def tail_steps(folder: Path, scoring: Scoring, follow: bool) -> Iterator[Steps]:
     """The steps so far, and with `follow` again four times a second until the trial ends."""
-    feed = StepFeed(folder, agent_of(folder), scoring, Engine() if _running(folder) else None, keep=100_000)
+    feed = StepFeed(folder, agent_of(folder), scoring, sandboxes_for() if _running(folder) else None, keep=100_000)
     while follow and _running(folder):
         yield feed.poll()
         time.sleep(0.25)
