@@ -5,6 +5,7 @@ import pytest
 from tests.lab.waiting import wait_until
 from tests.launch.live import ended, held, kill_supervisor, kinds, launch, look, states, until
 from trialtop.actions import control
+from trialtop.actions.stop_trial import plan_stop_trial
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
 from trialtop.core.trial import Cause
@@ -26,7 +27,7 @@ def test_pause_limit_and_stop_hold_through_the_death_of_the_supervisor(lab, any_
     dead = kill_supervisor(path)
     assert look(path).state is JobState.PAUSED
     wait_until(lambda: (now := latest_launch(path).status.supervisor) != dead and alive(now))
-    control.stop_trial(path, second)
+    plan_stop_trial(path, second).apply()
     job = until(path, lambda job: job.counts.failed == 1 and held(job) == 2)
     assert {call.task for call in model.calls} == {first, second}
 
@@ -35,7 +36,7 @@ def test_pause_limit_and_stop_hold_through_the_death_of_the_supervisor(lab, any_
     with pytest.raises(BadInput):
         control.set_limit(path, 0)
     with pytest.raises(Refusal, match="only a running trial"):
-        control.stop_trial(path, first)
+        plan_stop_trial(path, first)
     control.set_limit(path, 1)
     let_go = time.time()
     control.go_on(path)

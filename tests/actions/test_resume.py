@@ -12,7 +12,7 @@ from tests.lab.waiting import wait_until
 from tests.launch.live import contents, ended, kill_supervisor, launch, look, script, states, until
 from trialtop.actions import control
 from trialtop.actions.cancel import cancel
-from trialtop.actions.resume import NothingToRun, plan_resume, resume
+from trialtop.actions.resume import NothingToRun, plan_resume
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
 from trialtop.core.settings import Settings
@@ -55,11 +55,11 @@ def test_a_killed_plain_job_resumes_under_the_gate_from_another_folder(lab, any_
     monkeypatch.chdir("/")
 
     plan = plan_resume(path, Settings(), harbor=str(any_harbor))
-    assert "runs 1 trial (1 lost) and keeps 3 trials (1 passed, 1 failed, 1 errored)" in plan.description
-    assert "no cost cap" in plan.description
-    assert "notes" in plan.description and "lab_plugin:Agent" in plan.description
+    assert "runs 1 trial (1 lost) and keeps 3 trials (1 passed, 1 failed, 1 errored)" in plan.text
+    assert "no cost cap" in plan.text
+    assert "notes" in plan.text and "lab_plugin:Agent" in plan.text
     with ThreadPoolExecutor(2) as threads:
-        resumes = [threads.submit(resume, plan) for _ in range(2)]
+        resumes = [threads.submit(plan.apply) for _ in range(2)]
     assert sorted(type(each.exception()).__name__ for each in resumes) == ["NoneType", "Refusal"]
     until(path, lambda job: job.state is JobState.RUNNING and job.counts.running)
     control.pause(path)
@@ -126,7 +126,7 @@ def test_a_resume_that_fails_leaves_the_job_as_it_was(lab, any_harbor, monkeypat
 
 def test_a_resume_that_is_cancelled_before_harbor_accepts_it_is_undone(lab, killed):
     stuck = script(lab.folder / "stuck", '[ "$1" = --version ] && echo 0.26.0 && exit; touch begun; exec sleep 600')
-    resume(plan_resume(killed, Settings(), harbor=str(stuck)))
+    plan_resume(killed, Settings(), harbor=str(stuck)).apply()
     wait_until((lab.folder / "begun").exists)
     cancel(killed)
 
@@ -137,7 +137,7 @@ def test_a_resume_that_is_cancelled_before_harbor_accepts_it_is_undone(lab, kill
 def test_a_retry_that_a_reboot_cuts_short_is_dead_and_not_finished(lab):
     path = ended(launch(lab.args("fast", "crash"))).path
     stuck = script(lab.folder / "stuck", '[ "$1" = --version ] && echo 0.26.0 && exit; touch begun; exec sleep 600')
-    resume(plan_resume(path, Settings(), retry=True, harbor=str(stuck)))
+    plan_resume(path, Settings(), retry=True, harbor=str(stuck)).apply()
     wait_until(lambda: (lab.folder / "begun").exists() and look(path).pid)
     harbor = look(path).pid
     kill_supervisor(path)
@@ -145,7 +145,7 @@ def test_a_retry_that_a_reboot_cuts_short_is_dead_and_not_finished(lab):
 
     job = ended(path)
     assert (job.state, job.counts.passed, job.counts.pending) == (JobState.DEAD, 1, 1)
-    assert "runs 1 trial" in plan_resume(path, Settings(), harbor="harbor").description
+    assert "runs 1 trial" in plan_resume(path, Settings(), harbor="harbor").text
 
 
 @pytest.mark.parametrize(

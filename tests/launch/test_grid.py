@@ -8,7 +8,7 @@ from tests.lab.waiting import wait_until
 from tests.launch.live import Listener, ended, kill_supervisor, look, until
 from trialtop.actions import control
 from trialtop.actions.cancel import cancel
-from trialtop.actions.resume import plan_resume, resume
+from trialtop.actions.resume import plan_resume
 from trialtop.core.job import JobState
 from trialtop.core.launch import Guards, RunRequest
 from trialtop.core.record import Call
@@ -95,7 +95,7 @@ def test_a_grid_is_one_launch_whose_arms_keep_their_own_keys_through_a_takeover_
     assert [ended(path).state for path in jobs] == [JobState.CANCELLED] * 2
     assert all(look(path).usage.cost < 0.15 for path in jobs)
     assert listener.names == ["ended"] and len(listener.heard[0][1]["jobs"]) == 2
-    assert resume(plan_resume(jobs[0], settings, guard_texts={"max_cost": "5"})) == jobs
+    assert plan_resume(jobs[0], settings, guard_texts={"max_cost": "5"}).apply().started == jobs
     told = [lab.folder / f"{path.name}.keys" for path in jobs]
     wait_until(lambda: all(file.read_text().count("\n") == 3 for file in told))
     first, _, resumed = zip(*(file.read_text().splitlines() for file in told), strict=True)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from tests.lab.waiting import wait_until
 from tests.launch.live import Listener, ended, events, held, kill_supervisor, launch, look, states, until
 from trialtop.actions import control
-from trialtop.actions.resume import plan_resume, resume
+from trialtop.actions.resume import plan_resume
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Severity
@@ -40,7 +40,7 @@ def test_the_cost_cap_counts_running_trials_and_earlier_launches_and_outlives_it
 
     with pytest.raises(Refusal, match="--max-cost"):
         plan_resume(path, Settings())
-    resume(plan_resume(path, Settings(), guard_texts={"max_cost": "0.3"}))
+    plan_resume(path, Settings(), guard_texts={"max_cost": "0.3"}).apply()
     job = ended(path)
     assert (job.state, job.replaced, job.replaced_usage.basis) == (JobState.CANCELLED, 2, CostBasis.FLOOR)
     assert 0.3 <= round(job.launch.spent, 6) <= 0.3 + 2 * 2 * 0.01

@@ -27,7 +27,7 @@ def providers(made):
     return {row["provider"]: row for row in json.loads(render(list_calls([made]), "json"))["providers"]}
 
 
-def test_failed_calls_count_against_the_pinned_host_but_not_in_its_latency(with_calls):
+def test_failed_calls_count_against_the_pinned_provider_but_not_in_its_latency(with_calls):
     failed = [Call(START, status=429, latency=0.01), Call(START, latency=600.0)]
     made = with_calls([*failed, *(answered("DeepInfra", latency) for latency in (1, 2, 3))], "deepinfra/fp8")
     expected = {"job": "job", "calls": 5, "errors": 2, "cost_usd": 0.75, "latency_p50": 2, "tokens_per_second": 50}

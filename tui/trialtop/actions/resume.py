@@ -200,14 +200,14 @@ def _describe(job: Job, replaced: list[Trial], folders: list[Path]) -> list[str]
         listed = ", ".join(f"{n} {state}" for state, n in Counts.of(trials).by_state.items())
         return f"{units.plural(len(trials), 'trial')} ({listed})" if trials else "no trial"
 
-    names = {trial.name for trial in replaced}
+    ids = {trial.id for trial in replaced}
     pending = [trial for trial in job.trials if trial.state is State.PENDING]
-    kept = [trial for trial in job.trials if trial.state is not State.PENDING and trial.name not in names]
+    kept = [trial for trial in job.trials if trial.state is not State.PENDING and trial.id not in ids]
     lines = [f"{job.name}: runs {tally(replaced + pending)} and keeps {tally(kept)}."]
     if replaced:
         tasks = [*(trial.task for trial in replaced[:8]), *(["…"] if len(replaced) > 8 else [])]
         lines.append(f"Run again, with the earlier attempt moved into an archive in the job: {', '.join(tasks)}.")
-    trials = {trial.name for trial in job.trials}
+    trials = {trial.folder for trial in job.trials}
     if others := [folder.name for folder in folders if folder.name not in trials]:
         lines.append(safe_line(f"Archived too, since Harbor would delete them: {', '.join(others)}."))
     return lines

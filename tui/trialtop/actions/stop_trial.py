@@ -1,6 +1,7 @@
 """Stops one running trial, while the others go on."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from trialtop.actions.plan import Outcome, Plan
 from trialtop.core.errors import Refusal
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import nearest
-from trialtop.core.trial import State
+from trialtop.core.trial import State, Trial
 from trialtop.jobs.job import read_job
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.liveness import liveness
@@ -18,47 +19,44 @@ from trialtop.jobs.store import amend
 
 
 class StopPlan(Plan[Outcome], frozen=True, kw_only=True):
-    folder: Path
-
-    def wait(self) -> Outcome:
-        while not (self.folder / "result.json").exists() and liveness(self.folder.parent).state.live:
-            time.sleep(0.2)
-        return Outcome(f"Stopped {self.folder.name}.")
+    wait: Callable[[], Outcome]  # until the trial has ended
 
 
 def plan_stop_trial(path: Path, name: str) -> StopPlan:
-    """`name` is a running trial's, or that of a task of which one trial runs."""
+    """`name` is a running trial's folder or name, or that of a task of which one trial runs."""
     live_launch(path, "Stopping one trial")
-    folder, agent_started = _running_trial(path, name)
-    when = "This one" if agent_started else "If its agent has begun by then, this one"
+    folder, trial = _running_trial(path, name)
+
+    def stop() -> Outcome:
+        launch = live_launch(path, "Stopping one trial")
+        _running_trial(path, folder)  # it may have ended while the question was open
+        amend(launch.folder, lambda control: replace(control, stop=(*control.stop, folder)))
+        Journal(path).event("stopped", f"Stopping {trial.name}.")
+        return Outcome()
+
+    def wait() -> Outcome:
+        while not (path / folder / "result.json").exists() and liveness(path).state.live:
+            time.sleep(0.2)
+        return Outcome(f"Stopped {trial.name}.")
+
+    which = "This one" if trial.agent_started else "If its agent has begun by then, this one"
+    counted = f"{which} counts as failed, so that stopping the hopeless ones cannot raise the score."
     return StopPlan(
-        title=f"Stop {folder}?",
-        text=f"The other trials go on. {when} counts as failed, so that stopping the hopeless ones cannot raise the "
-        "score.",
-        yes="stop it",
-        apply=lambda: _stop(path, folder),
-        folder=path / folder,
+        title=f"Stop {trial.name}?", text=f"The other trials go on. {counted}", yes="stop it", apply=stop, wait=wait
     )
 
 
-def _stop(path: Path, name: str) -> Outcome:
-    launch = live_launch(path, "Stopping one trial")
-    _running_trial(path, name)  # it may have ended while the question was open
-    amend(launch.folder, lambda control: replace(control, stop=(*control.stop, name)))
-    Journal(path).event("stopped", f"Stopping {name}.")
-    return Outcome()
-
-
-def _running_trial(path: Path, name: str) -> tuple[str, bool]:
-    """Its folder's name, and whether its agent has begun."""
+def _running_trial(path: Path, name: str) -> tuple[str, Trial]:
+    """With its folder's real name."""
     trials = read_job(path, Scoring(), steps=False).trials
-    running = {trial.name: trial for trial in trials if trial.name and trial.state is State.RUNNING}
-    named = [trial for trial in trials if name in (trial.name, trial.task, trial.task.rpartition("/")[2])]
-    found = [trial.name for trial in named if trial.name and trial.name in running]
-    if len(found) > 1:
-        raise Refusal(f"Several trials of {name} are running. Name one: {', '.join(found)}.")
-    if found:
-        return found[0], bool(running[found[0]].agent_started)
+    named = [each for each in trials if name in (each.folder, each.name, each.task, each.task.rpartition("/")[2])]
+    running = [(trial.folder, trial) for trial in named if trial.folder and trial.state is State.RUNNING]
+    if len(running) > 1:
+        names = ", ".join(str(trial.name) for _, trial in running)
+        raise Refusal(f"Several trials of {name} are running. Name one: {names}.")
+    if running:
+        return running[0]
     if named:
         raise Refusal(f"{name} is {named[0].state}, and only a running trial can be stopped.")
-    raise Refusal(f"{path.name} has no trial {name}.{nearest(name, list(running))}")
+    others = [trial.name for trial in trials if trial.name and trial.state is State.RUNNING]
+    raise Refusal(f"{path.name} has no trial {name}.{nearest(name, others)}")

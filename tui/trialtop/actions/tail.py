@@ -13,7 +13,7 @@ from trialtop.sandboxes import sandboxes_for
 
 
 def tail_steps(folder: Path, scoring: Scoring, follow: bool) -> Iterator[Steps]:
-    """The steps so far, and with `follow` again four times a second until the trial ends."""
+    """The steps so far, and with `follow` anew four times a second until the trial ends."""
     feed = StepFeed(folder, agent_of(folder), scoring, sandboxes_for() if _running(folder) else None, keep=100_000)
     while follow and _running(folder):
         yield feed.poll()

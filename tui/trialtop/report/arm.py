@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from trialtop.analysis.summary import ArmSummary, CauseCount, Cost, Figures
-from trialtop.core.job import Job
 from trialtop.core.trial import GLYPHS
 from trialtop.core.units import duration, percent, plural
 from trialtop.report import wording
@@ -18,7 +17,7 @@ from trialtop.report.document import (
     say,
     without_empty_columns,
 )
-from trialtop.report.plots import charts, folder_of
+from trialtop.report.plots import charts
 
 
 def arm_blocks(arm: ArmSummary, heading: str) -> Iterator[Block]:
@@ -48,7 +47,7 @@ def arm_blocks(arm: ArmSummary, heading: str) -> Iterator[Block]:
     yield charts(arm)
     if seen.causes:
         columns = (Column("trials", right=True), Column("cause"), Column("one trial's evidence, and what to do"))
-        yield Table(columns, [_cause_row(arm.job, cause) for cause in seen.causes], wrap=True)
+        yield Table(columns, [_cause_row(arm, cause) for cause in seen.causes], wrap=True)
 
 
 def _said_done(seen: Figures) -> str:
@@ -96,10 +95,11 @@ def _attempts(seen: Figures) -> Iterator[Block]:
     yield say(f"Flaky tasks: {wording.some(flaky, 30) or 'none'}.")
 
 
-def _cause_row(job: Job, cause: CauseCount) -> tuple[Cell, ...]:
+def _cause_row(arm: ArmSummary, cause: CauseCount) -> tuple[Cell, ...]:
+    example = next((trial.path for trial in arm.trials if trial.name == cause.example), None)
     evidence = f"{cause.evidence} ({cause.example}, {cause.file})"
     return (
         Span(f"{cause.trials:,}"),
         (Span(f"{GLYPHS[cause.state]} {cause.label}", cause.state), Span(f"  {cause.cause}", "muted")),
-        (Span(evidence, link=folder_of(job, cause.example)), Span(cause.advice, "muted")),
+        (Span(evidence, link=example), Span(cause.advice, "muted")),
     )

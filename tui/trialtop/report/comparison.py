@@ -8,14 +8,12 @@ from trialtop.analysis.comparison import CONDITIONS, ByTask, Pair, pair, ran_apa
 from trialtop.analysis.statistics import SIGNIFICANCE
 from trialtop.analysis.summary import JUDGED, ArmSummary, arms_of, tally, time_span
 from trialtop.core.errors import BadInput
-from trialtop.core.job import Job
 from trialtop.core.trial import GLYPHS, Trial
 from trialtop.core.units import duration, money, plural
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
 from trialtop.report.document import Block, Cell, Column, Heading, Report, Sheet, Span, Table, Text, facts, say, warn
 from trialtop.report.ledger import ledger_blocks, off_pin_warnings
-from trialtop.report.plots import folder_of
 from trialtop.report.projection import sweep_projection
 from trialtop.report.sources import JobSources
 
@@ -184,11 +182,11 @@ def _grid(arms: Lettered, tasks: Mapping[str, ByTask]) -> Iterator[Block]:
         rates = [passes / verdicts for passes, verdicts in tallies if verdicts]
         return max(rates) - min(rates) if rates else -1
 
-    def cell(job: Job, attempts: Sequence[Trial]) -> tuple[Span, ...]:
-        return tuple(_mark(job, trial, spelt_out) for trial in attempts)
+    def cell(attempts: Sequence[Trial]) -> tuple[Span, ...]:
+        return tuple(_mark(trial, spelt_out) for trial in attempts)
 
     rows: list[tuple[Cell, ...]] = [
-        (Span(task), *(cell(arm.job, tasks[letter].get(task, ())) for letter, arm in arms.items()))
+        (Span(task), *(cell(tasks[letter].get(task, ())) for letter in arms))
         for task in sorted(_all_tasks(tasks), key=spread, reverse=True)
     ]
     if not spelt_out:
@@ -196,6 +194,6 @@ def _grid(arms: Lettered, tasks: Mapping[str, ByTask]) -> Iterator[Block]:
     yield Table([Column("task"), *map(Column, arms)], rows)
 
 
-def _mark(job: Job, trial: Trial, spelt_out: bool) -> Span:
+def _mark(trial: Trial, spelt_out: bool) -> Span:
     words = f" {trial.diagnosis.label if trial.diagnosis else trial.state}" if spelt_out else ""
-    return Span(GLYPHS[trial.state] + words, trial.state, folder_of(job, trial.name))
+    return Span(GLYPHS[trial.state] + words, trial.state, trial.path)

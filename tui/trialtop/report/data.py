@@ -31,8 +31,8 @@ def rerun_command(job: Job) -> list[str]:
     options = ["--providers", record.pin] if record.pin else []
     options += ["--reasoning", record.reasoning] if record.reasoning else []
     options += ["--sample", str(record.sample)] if record.sample else []
-    for host, model in record.host_models:
-        if host.removeprefix("openrouter/") == record.pin:
+    for provider, model in record.host_models:
+        if provider.removeprefix("openrouter/") == record.pin:
             options += ["--host-model", f"{record.pin}={model}"]
     start = ["trialtop", "run", *options, "--"] if options else ["harbor", "run"]
     return [safe(word) for word in (*start, *job.harbor_args)] if job.harbor_args else []

@@ -4,7 +4,6 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from trialtop.analysis.summary import ArmSummary, grouped, last_sign, time_span
 from trialtop.core.job import Job
@@ -18,10 +17,6 @@ _BINS = 6
 _MOST_LANES = 12
 _ROUND_STEPS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 _ROUND_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200)
-
-
-def folder_of(job: Job, trial_name: str | None) -> Path | None:
-    return job.path / trial_name if trial_name else None
 
 
 def charts(arm: ArmSummary) -> Charts:
@@ -44,7 +39,7 @@ def timeline(job: Job, samples: Sequence[HostSample], now: float) -> Timeline | 
 
     def stretch(trial: Trial, started: float) -> Stretch:
         until = end if trial.state is State.RUNNING else max(started, last_sign(trial) or started)
-        return Stretch(share(started), share(until), trial.state, trial.task, folder_of(job, trial.name))
+        return Stretch(share(started), share(until), trial.state, trial.task, trial.path)
 
     during = sorted((sample for sample in samples if start <= sample.at <= end), key=lambda sample: sample.at)
     gauges = []

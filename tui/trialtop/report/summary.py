@@ -31,7 +31,7 @@ from trialtop.report.document import (
     without_empty_columns,
 )
 from trialtop.report.ledger import off_pin_warnings
-from trialtop.report.plots import folder_of, timeline
+from trialtop.report.plots import timeline
 from trialtop.report.projection import sweep_projection
 from trialtop.report.sources import JobSources
 
@@ -63,7 +63,7 @@ def summary(sources: JobSources, now: float) -> Report:
             built += [Heading("The whole sweep"), say(projected)]
         for number, arm in enumerate(arms, 1):
             built += arm_blocks(arm, "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}")
-        built += [*_over_time(sources, now), *_reproduction(job, arms), *_trials(job, arms)]
+        built += [*_over_time(sources, now), *_reproduction(job, arms), *_trials(arms)]
         if not leaks.searched_all:
             built.append(say("Only part of this job was searched for API keys. --search-all searches it all.", "muted"))
         return built
@@ -147,30 +147,28 @@ def _reproduction(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
         yield Command(command)
 
 
-def _trials(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
+def _trials(arms: list[ArmSummary]) -> Iterator[Block]:
     for number, arm in enumerate(arms, 1):
         begun = [trial for trial in arm.trials if trial.state is not State.PENDING]
         begun.sort(key=lambda trial: (_WORST_FIRST.index(trial.state), trial.task))
         tries = Counter(trial.task for trial in begun)
         yield Heading("Trials" if len(arms) == 1 else f"Trials of arm {number}")
         if begun:
-            yield without_empty_columns(
-                _TRIAL_COLUMNS, [_trial_row(job, trial, tries[trial.task] > 1) for trial in begun]
-            )
+            yield without_empty_columns(_TRIAL_COLUMNS, [_trial_row(trial, tries[trial.task] > 1) for trial in begun])
         if pending := arm.figures.counts.pending:
             tasks = sorted({trial.task for trial in arm.trials if trial.state is State.PENDING} - {UNKNOWN})
             named = f": {wording.some(tasks, 20)}" if tasks else ""
             yield say(f"{GLYPHS[State.PENDING]} {pending:,} pending{named}", State.PENDING)
 
 
-def _trial_row(job: Job, trial: Trial, one_of_several: bool) -> tuple[Span, ...]:
+def _trial_row(trial: Trial, one_of_several: bool) -> tuple[Span, ...]:
     usage, why = trial.usage, trial.diagnosis
     reward = "" if trial.reward is None else f"{trial.reward:g}"
     attempt = f" ({trial.name.rpartition('__')[2]})" if one_of_several and trial.name else ""
     numbers = (wording.count(trial.steps), duration(trial.seconds()), money(usage.cost), reward, tokens(usage.tokens))
     return (
         Span(f"{GLYPHS[trial.state]} {trial.state}", trial.state),
-        Span(trial.task + attempt, link=folder_of(job, trial.name)),
+        Span(trial.task + attempt, link=trial.path),
         Span(why.label if why else trial.phase or ""),
         *map(Span, numbers),
         Span(trial.unreadable or (why.evidence if why else ""), "muted"),
