@@ -7,8 +7,8 @@ from tests.lab.account import CHECKOUT
 from tests.ui.user import cockpit
 from trialtop.core.errors import BadInput
 from trialtop.core.locations import config_dir
-from trialtop.ui.actions import ACTIONS, SECTIONS
-from trialtop.ui.keys import bound_keys
+from trialtop.ui.action_table import ACTIONS, SECTIONS, Action
+from trialtop.ui.keys import Keymap, bound_keys
 
 # Settings name these, so none may ever go.
 RELEASED_IDS = """
@@ -73,6 +73,29 @@ def test_keys_are_taken_as_people_type_them(typed, keys):
 def test_a_bad_key_is_named(chosen, named):
     with pytest.raises(BadInput, match=named):
         bound_keys(chosen)
+
+
+def test_no_default_key_gives_way_to_another():
+    keymap = Keymap({})
+    for action in ACTIONS.values():
+        assert {keymap.of(action.id, screen) for screen in action.screens} == {tuple(action.keys.split(","))}
+
+
+def test_a_users_key_wins_over_the_default_of_a_later_action(monkeypatch):
+    monkeypatch.setitem(ACTIONS, "later", Action("later", "f8,f9", "", "", ("cockpit", "trial")))
+    keymap = Keymap({"cancel": "f8"})
+    assert (keymap.action("cockpit", "f8"), keymap.action("trial", "f8")) == ("cancel", "later")
+    assert keymap.of("later", "cockpit") == ("f9",)
+    with pytest.raises(BadInput, match="both cancel and later"):
+        Keymap({"later": "c"})
+
+
+def test_valid_settings_stay_valid_when_an_action_comes_to_another_screen(monkeypatch):
+    for action_id, screens in {"save": ("report", "cockpit", "later"), "zoom": ("cockpit", "later")}.items():
+        monkeypatch.setitem(ACTIONS, action_id, ACTIONS[action_id]._replace(screens=screens))
+    keymap = Keymap({"save": "z"})
+    assert [keymap.action(screen, "z") for screen in ("report", "cockpit", "later")] == ["save", "zoom", "save"]
+    assert Keymap({"zoom": "w"}).action("cockpit", "w") == "zoom"
 
 
 @pytest.mark.anyio

@@ -30,6 +30,8 @@ class User:
         for key in keys:
             self.app.post_message(events.Key(key, key if len(key) == 1 else None))
         await self.pilot.pause()
+        await self.app.key_queue.join()
+        await self.pilot.pause()
 
     async def until(self, condition, what="a condition", timeout=45):
         deadline = time.monotonic() + timeout

@@ -2,19 +2,25 @@
 
 import contextlib
 import os
+import time
+from collections.abc import Sequence
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from trialtop.core.job import Job
 from trialtop.core.launch import RunRequest
 from trialtop.core.locations import make_state_dir, state_dir
-from trialtop.core.record import Stored
+from trialtop.core.record import Event, Stored
 from trialtop.harbor.secrets import hide_secrets, refer_to_secrets
+from trialtop.jobs.record import read_records
 
 FILE_NAME = "remembered.json"
 MAX_SEEN = 1000
+_WRITING = RLock()
 
 
 class Remembered(Stored, frozen=True):
@@ -32,7 +38,30 @@ def recall() -> Remembered:
 
 
 def remember(**changes: Any) -> None:
-    kept = replace(recall(), **changes)
+    with _WRITING:
+        _write(replace(recall(), **changes))
+
+
+class Visit:
+    """A look at a job, or at the jobs of a grid."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._job = jobs[0]
+        self._any_ended = any(trial.finished for job in jobs for trial in job.trials)
+
+    def missed(self) -> tuple[float, list[Event]] | None:
+        """When it was last looked at, and its events. None if there can be no news."""
+        job = self._job
+        since = recall().seen.get(str(job.path)) or (job.launch and job.launch.started)
+        self.note_seen()
+        return (since, read_records(job.path, Event)) if since and self._any_ended else None
+
+    def note_seen(self) -> None:
+        with _WRITING:
+            remember(seen=recall().seen | {str(self._job.path): time.time()})
+
+
+def _write(kept: Remembered) -> None:
     kept = replace(
         kept,
         last_run=kept.last_run and _without_secrets(kept.last_run),

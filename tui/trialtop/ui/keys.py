@@ -5,9 +5,7 @@ from collections.abc import Mapping
 
 from trialtop.core.errors import BadInput
 from trialtop.core.settings_file import nearest
-from trialtop.ui.actions import ACTIONS
-
-type Keys = dict[str, tuple[str, ...]]
+from trialtop.ui.action_table import ACTIONS
 
 _NAMED = {
     **{name: name for name in "enter escape tab space backspace delete insert home end pageup pagedown".split()},  # noqa: SIM905
@@ -23,23 +21,63 @@ _NAMED = {
 _SAME_AS = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace"}
 _SHOWN_AS = {"escape": "esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
 
+# Where each action of the first release works. Settings that were valid for these must stay valid, so a key that
+# would clash anywhere else gives way. Nothing is ever added here.
+_JOB = "cockpit jobs report"
+_PAGES = f"{_JOB} trial text clean"
+_RELEASED = {
+    (screen, action_id)
+    for screens, action_ids in {
+        _JOB: "new-run cancel pause fewer more guards resume retry run-again start-sweep clean summary compare ledger "
+        "events doctor open",
+        _PAGES: "help palette theme next previous top bottom",
+        f"{_PAGES} dialog picker form": "back quit up down page-up page-down",
+        "cockpit": "stop-trial jobs panel-trials panel-steps panel-openrouter panel-host panel-containers zoom filter "
+        "sort follow unfold",
+        "jobs": "filter mark",
+        "report": "jobs save copy",
+        "trial": "stop-trial unfold search next-match previous-match",
+        "clean": "mark open",
+        "dialog": "top bottom yes no",
+        "picker": "open free-only",
+        "form": "help open pick sample",
+    }.items()
+    for screen in screens.split()
+    for action_id in action_ids.split()
+}
 
-def bound_keys(chosen: Mapping[str, str]) -> Keys:
-    for action_id in chosen:
-        if action_id not in ACTIONS:
-            hint = nearest(action_id, ACTIONS) or " `?` in the cockpit lists the IDs."
-            raise BadInput(f"[keys] in the settings: no action is called {action_id!r}.{hint}")
-    keys = {action_id: _parse(action_id, chosen.get(action_id, action.keys)) for action_id, action in ACTIONS.items()}
-    taken: dict[tuple[str, str], str] = {}
-    for action in ACTIONS.values():
-        for screen in action.screens:
-            for key in keys[action.id]:
-                if (other := taken.setdefault((screen, key), action.id)) != action.id:
+
+class Keymap:
+    def __init__(self, chosen: Mapping[str, str]) -> None:
+        for action_id in chosen:
+            if action_id not in ACTIONS:
+                hint = nearest(action_id, ACTIONS) or " `?` in the cockpit lists the IDs."
+                raise BadInput(f"[keys] in the settings: no action is called {action_id!r}.{hint}")
+        self._keys = {action.id: _parse(action.id, chosen.get(action.id, action.keys)) for action in ACTIONS.values()}
+        self._taken: dict[tuple[str, str], str] = {}
+        chosen_since = chosen.keys() - {action_id for _, action_id in _RELEASED}
+        places = [(screen, action.id) for action in ACTIONS.values() for screen in action.screens]
+        for screen, action_id in sorted(places, key=lambda place: (place not in _RELEASED, place[1] not in chosen)):
+            for key in self._keys[action_id]:
+                other = self._taken.setdefault((screen, key), action_id)
+                if other != action_id and ((screen, action_id) in _RELEASED or action_id in chosen_since):
                     raise BadInput(
-                        f"[keys] in the settings: {key!r} would do both {other} and {action.id}. "
+                        f"[keys] in the settings: {key!r} would do both {other} and {action_id}. "
                         'Give one of them another key, or "" for none.'
                     )
-    return keys
+
+    def action(self, screen: str, key: str) -> str | None:
+        return self._taken.get((screen, key))
+
+    def of(self, action_id: str, screen: str = "") -> tuple[str, ...]:
+        """Its keys on this screen or, if it does not work there, on any."""
+        screens = [screen] if screen in ACTIONS[action_id].screens else ACTIONS[action_id].screens
+        return tuple(key for key in self._keys[action_id] if any(self.action(s, key) == action_id for s in screens))
+
+
+def bound_keys(chosen: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+    keymap = Keymap(chosen)
+    return {action_id: keymap.of(action_id) for action_id in ACTIONS}
 
 
 def shown(key: str) -> str:

@@ -7,14 +7,12 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from threading import Thread
 
-from textual.drivers import linux_driver
-
 from trialtop.core.settings import Settings
 from trialtop.ui.app import Trialtop
+from trialtop.ui.textual_private import decode_keys_as
 
 
 def run_cockpit(jobs_dir: Path, job: Path | None, settings: Settings, warnings: Sequence[str]) -> Trialtop:
@@ -22,8 +20,7 @@ def run_cockpit(jobs_dir: Path, job: Path | None, settings: Settings, warnings: 
     app = Trialtop(jobs_dir, job, settings, ascii_only=encoding.name != "utf-8")
     if warnings:
         app.call_later(app.warn, "\n".join(warnings))
-    # Textual reads keys as strict UTF-8, and dies of any other byte.
-    linux_driver.getincrementaldecoder = lambda _: partial(encoding.incrementaldecoder, "replace")  # type: ignore[attr-defined,assignment]
+    decode_keys_as(encoding)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: app.call_later(app.exit))

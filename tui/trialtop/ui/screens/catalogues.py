@@ -10,10 +10,10 @@ from trialtop.core.provider import Endpoint, ListedModel
 from trialtop.harbor.install import find_harbor, harbor_agents
 from trialtop.launch.grid import OPENROUTER
 from trialtop.providers.openrouter import list_endpoints, list_models
+from trialtop.ui.columns import Column
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.picker import Picker
 from trialtop.ui.widgets.bars import Banner
-from trialtop.ui.widgets.table import Column
 
 FREE_WARNING = "A free model's provider may keep your prompts and train on them."
 

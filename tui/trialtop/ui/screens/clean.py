@@ -8,11 +8,12 @@ from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Freed, Junk, Removable
 from trialtop.launch.cleanup import remove, survey
+from trialtop.ui.columns import Column
 from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.screens.question import Question
 from trialtop.ui.widgets.bars import Banner
-from trialtop.ui.widgets.table import Column, Table
+from trialtop.ui.widgets.table import Table
 
 
 class Clean(Page):
@@ -79,7 +80,7 @@ class Clean(Page):
     def _remove(self, marked: list[Removable]) -> None:
         self._wait("Removing…")
         jobs_dir = self.app.jobs_dir
-        self.act(lambda: remove(marked, jobs_dir), self._removed)
+        self.app.act(lambda: remove(marked, jobs_dir), self._removed)
 
     def _removed(self, freed: Freed) -> None:
         kept = "".join(f"\nKept {item.name}: {item.refused}" for item in freed.kept[:3])

@@ -1,26 +1,31 @@
 """The main screen: five panels on one job, or on the jobs of one grid."""
 
+import asyncio
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from textual.widget import Widget
 
+from trialtop.actions.remembered import Visit
 from trialtop.actions.watch import GridFeed
 from trialtop.core.job import Job, JobState
+from trialtop.core.record import Event
 from trialtop.core.text import safe_line
+from trialtop.core.trial import Trial
 from trialtop.core.units import plural
 from trialtop.jobs.folders import list_jobs
-from trialtop.ui.absence import Absence
 from trialtop.ui.background import Poller
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
+from trialtop.ui.screens.panels import Panels
+from trialtop.ui.views.events import while_away
 from trialtop.ui.views.header import notice_lines, outlook_line, progress_lines, title_line
 from trialtop.ui.widgets.bars import Banner
-from trialtop.ui.widgets.panels import Panels
 
 _PATIENCE = 0.2  # seconds
+_SEEN_EVERY = 30  # seconds; a hang-up gives no chance to save on the way out
 
 
 class Cockpit(JobPage):
@@ -33,15 +38,16 @@ class Cockpit(JobPage):
         self.panels = Panels(self)
         self._header = Banner(self._header_lines)
         self._listed: list[Path] | None = None
-        self._absence = Absence()
+        self.news = ""  # what happened since the last visit
+        self._visit: Visit | None = None
         self._job_poller: Poller[tuple[Job, ...]] | None = None
 
     def content(self) -> Iterable[Widget]:
         return self._header, self.panels
 
-    def doers(self) -> Iterator[object]:
+    def action_targets(self) -> Iterator[object]:
         yield self.panels
-        yield from super().doers()
+        yield from super().action_targets()
 
     def on_mount(self) -> None:
         if self.path:
@@ -51,13 +57,19 @@ class Cockpit(JobPage):
         if not self.path:
             listing.await_first(_PATIENCE)
         self.set_interval(1, self._tick)
+        self.set_interval(_SEEN_EVERY, self._note_seen)
 
-    def on_unmount(self) -> None:
-        self._absence.leave()
+    async def on_unmount(self) -> None:
+        if self._visit:
+            await asyncio.to_thread(self._visit.note_seen)
 
     @property
     def job(self) -> Job | None:
         return self.panels.job
+
+    @property
+    def trial(self) -> Trial | None:
+        return self.panels.trials.chosen
 
     def jobs_to_compare(self) -> Sequence[Path]:
         return [job.path for job in self.jobs or [self.chosen_job()]]
@@ -73,8 +85,8 @@ class Cockpit(JobPage):
     def switch_to(self, path: Path) -> None:
         if self._job_poller:
             self._job_poller.stop()
-        self._absence.leave()
-        self.path, self.jobs, self._absence = path, (), Absence()
+        self._note_seen()
+        self.path, self.jobs, self.news, self._visit = path, (), "", None
         self.panels.trials.search, self.panels.trials.following = "", True
         self.panels.show_jobs((), "Reading…")
         self._job_poller = self.poll(
@@ -111,17 +123,34 @@ class Cockpit(JobPage):
         same = [(job.state, job.counts) for job in jobs] == [(job.state, job.counts) for job in self.jobs]
         self.jobs = jobs
         self.panels.show_jobs(jobs, "No trial matches." if any(job.trials for job in jobs) else _why_no_trials(jobs[0]))
-        self._absence.look(jobs)
         if not (self._live and same):  # else the next second's tick draws the rest
             self.redraw()
         self.panels.start_gauges()
         if any(job.unread for job in jobs):
             self.read_now()
+        elif not self._visit:
+            self._begin_visit(jobs)
         # Not over another screen, where a `y` meant for a form would consent.
         if self.is_active and jobs[0].launch and jobs[0].launch.asking and not asked:
-            self.job_actions.ask_consent(jobs[0], jobs[0].launch.asking)
+            from trialtop.ui.screens.consent import consent_question
+
+            self.app.open(consent_question(self.app, jobs[0], jobs[0].launch.asking))
         if was_live and not self._live:
             self._ended()
+
+    def _begin_visit(self, jobs: tuple[Job, ...]) -> None:
+        visit = self._visit = Visit(jobs)
+
+        def show(missed: tuple[float, list[Event]] | None) -> None:
+            if missed and visit is self._visit:
+                self.news = while_away(jobs, missed[1], missed[0], time.time())
+                self.redraw()
+
+        self.fetch(visit.missed, show)
+
+    def _note_seen(self) -> None:
+        if self._visit:
+            self.app.act(self._visit.note_seen, lambda _: None)
 
     def _ended(self) -> None:
         self.app.bell()
@@ -129,10 +158,9 @@ class Cockpit(JobPage):
             self.app.tell(f"{self.jobs[0].name} has ended: {self.jobs[0].state}.", 15)
         # A dead job stays in view, with what it left running.
         elif any(job.trials for job in self.jobs) and all(job.state is not JobState.DEAD for job in self.jobs):
-            self.do_compare() if len(self.jobs) > 1 else self.do_summary()
+            self.app.perform("compare" if len(self.jobs) > 1 else "summary")
 
     def _tick(self) -> None:
-        self._absence.still_here()
         if self.is_current and (self._live or int(time.monotonic()) % 10 == 0):  # with nothing running, only ages move
             self.redraw()
 
@@ -145,7 +173,7 @@ class Cockpit(JobPage):
                 [("trialtop", "title"), (f" · {safe_line(self.path.name) if self.path else 'no job yet'}", "muted")],
                 [],
             ]
-        now, news = time.time(), self._absence.news
+        now, news = time.time(), self.news
         lines = [title_line(self.jobs, now), *progress_lines(self.jobs, width)]
         lines += filter(None, [outlook_line(self.jobs, now)])
         lines += notice_lines(self.jobs, now, self.app.hint, width)
@@ -155,22 +183,15 @@ class Cockpit(JobPage):
         return lines + (wrap(f"{news} {self.app.hint('events')} lists events.", width, "accent")[:3] if news else [])
 
     def do_back(self) -> None:
-        self._absence.news = ""
+        self.news = ""
         self.panels.step_back()
         self.redraw()
 
     def do_open(self) -> None:
         from trialtop.ui.screens.trial import TrialPage
 
-        if self.job and self.panels.trials.chosen:
-            self.app.open(TrialPage(self.job, self.panels.trials.chosen))
-
-    def do_stop_trial(self) -> None:
-        self.job_actions.stop_trial(self.chosen_job(), self.panels.trials.chosen)
-
-    def do_events(self) -> None:
-        self._absence.news = ""
-        super().do_events()
+        if self.job and self.trial:
+            self.app.open(TrialPage(self.job, self.trial))
 
 
 def _why_no_trials(job: Job) -> str:

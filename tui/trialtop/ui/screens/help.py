@@ -1,28 +1,25 @@
 """Help and the command palette: two views of the table of actions."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from trialtop.core.trial import GLYPHS
-from trialtop.ui.actions import ACTIONS, SECTIONS, Action
-from trialtop.ui.keys import Keys, shown
+from trialtop.ui.action_table import ACTIONS, SECTIONS, Action
+from trialtop.ui.base import BaseApp
+from trialtop.ui.columns import Column
+from trialtop.ui.keys import Keymap, shown
 from trialtop.ui.lines import Line, joined
 from trialtop.ui.screens.picker import Picker
 from trialtop.ui.screens.text import TextPage
-from trialtop.ui.widgets.table import Column
-
-if TYPE_CHECKING:
-    from trialtop.ui.app import Trialtop
 
 _COLUMN = 76
 
 
-class Help(TextPage[Keys]):
+class Help(TextPage[Keymap]):
     def __init__(self, screen: str) -> None:
         super().__init__("Keys", lambda: self.app.keys, partial(_help_lines, screen))
 
 
-def palette(app: "Trialtop") -> Picker[Action]:
+def palette(app: BaseApp) -> Picker[Action]:
     here = [a for a in ACTIONS.values() if app.page.KIND in a.screens and app.handler_of(a.id) and a.id != "palette"]
     columns: list[Column[Action]] = [
         Column("command", 17, lambda action: (action.id, "strong")),
@@ -34,14 +31,14 @@ def palette(app: "Trialtop") -> Picker[Action]:
     return picker
 
 
-def _help_lines(screen: str, keys: Keys, width: int) -> list[Line]:
+def _help_lines(screen: str, keys: Keymap, width: int) -> list[Line]:
     here = {title: [action for action in actions if screen in action.screens] for title, actions in SECTIONS.items()}
     sections = here | {"On other screens": [action for action in ACTIONS.values() if screen not in action.screens]}
     lines: list[Line] = []
     for title, actions in filter(lambda section: section[1], sections.items()):
         lines.append([(f"{title:<59}", "heading"), (f"{'ID':<17}", "muted")])
         for action in actions:
-            bound = " ".join(shown(key) for key in keys[action.id])
+            bound = " ".join(shown(key) for key in keys.of(action.id, screen))
             lines.append([(f"{bound:<15} ", "title"), (f"{action.help:<43}", ""), (f"{action.id:<17}", "muted")])
         lines.append([])
     if width >= 2 * _COLUMN:

@@ -8,17 +8,20 @@ from textual.widget import Widget
 
 from trialtop.actions.watch import JobList
 from trialtop.core import units
+from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Arm
 from trialtop.jobs.folders import grid_of
+from trialtop.ui.columns import Column
 from trialtop.ui.lines import Span, clip_front, matches
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.prompt import Prompt
+from trialtop.ui.screens.report import ReportPage
 from trialtop.ui.views.header import ROLE_OF, elapsed
 from trialtop.ui.views.trials import cost
-from trialtop.ui.widgets.table import Column, Table
+from trialtop.ui.widgets.table import Table
 
 
 class Jobs(JobPage):
@@ -61,7 +64,9 @@ class Jobs(JobPage):
         self._table.move(1)
 
     def do_compare(self) -> None:
-        self.open_report("Comparison", self._marked) if self._marked else super().do_compare()
+        if len(paths := self.jobs_to_compare()) < 2 and not self._marked:
+            raise Refusal(f"Mark the jobs to compare first, with {self.app.hint('mark')} in the list of jobs.")
+        self.app.open(ReportPage("Comparison", paths))
 
     def do_filter(self) -> None:
         self.app.open(Prompt("Filter", self._search, "name, state, agent or model", self._filter))

@@ -43,7 +43,7 @@ def review(page: Page, request: RunRequest) -> None:
 
     def go() -> None:
         remember(last_run=replace(request, sample=None))
-        page.act(lambda: start(plan), lambda paths: app.show_job(paths[0]))
+        app.act(lambda: start(plan), lambda paths: app.show_job(paths[0]))
 
     app.tell("Checking this machine and the arguments…")
     page.fetch(lambda: (check_plan(plan, app.settings), _projected(plan)), ask)

@@ -70,7 +70,7 @@ class NewRun(Form):
         yield self.field_help
         yield self._command
 
-    def doers(self) -> Iterable[object]:
+    def action_targets(self) -> Iterable[object]:
         return self, self._command
 
     def offered(self) -> dict[str, str]:

@@ -1,29 +1,21 @@
 """What every screen has: a key bar, a notice for a small window, and work in the background."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
 from textual.app import ComposeResult
 from textual.geometry import Size
-from textual.screen import Screen
 from textual.widget import Widget
 
 from trialtop.ui import background
-from trialtop.ui.actions import ACTIONS
+from trialtop.ui.action_table import ACTIONS
+from trialtop.ui.base import BaseApp, BaseScreen
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.widgets.bars import KeyBar
 from trialtop.ui.widgets.canvas import Canvas
 
-if TYPE_CHECKING:
-    from trialtop.ui.app import Trialtop
-
 SMALLEST = 70, 20
 _WIDTHS = {"-narrow": range(118), "-wide": range(118, 156), "-widest": range(156, 2**16)}
-
-
-def too_small(size: Size) -> bool:
-    return size.width < SMALLEST[0] or size.height < SMALLEST[1]
 
 
 class TooSmall(Canvas):
@@ -32,9 +24,8 @@ class TooSmall(Canvas):
         return wrap(f"{need} Runs go on, and `trialtop status` fits anywhere.", width, "warning")
 
 
-class Page(Screen[None]):
-    app: "Trialtop"
-    KIND: ClassVar[str]  # as the table of actions names it
+class Page(BaseScreen):
+    app: BaseApp
     AUTO_FOCUS = ""
 
     def __init__(self, classes: str | None = None) -> None:
@@ -48,10 +39,6 @@ class Page(Screen[None]):
     def offered(self) -> dict[str, str]:
         """The key bar's actions and their labels."""
         return labels("help", "back")
-
-    def doers(self) -> Iterable[object]:
-        """Where the `do_` method of an action is looked for."""
-        return self, self.focused
 
     def compose(self) -> ComposeResult:
         self._fit(self.app.size)  # Textual's own breakpoints come only after a first, wrong frame
@@ -69,7 +56,7 @@ class Page(Screen[None]):
         self._fit(self.app.size)
 
     def _fit(self, size: Size) -> None:
-        self.set_class(too_small(size), "-too-small")
+        self.set_class(size.width < SMALLEST[0] or size.height < SMALLEST[1], "-too-small")
         for name, widths in _WIDTHS.items():
             self.set_class(size.width in widths, name)
 
@@ -92,10 +79,6 @@ class Page(Screen[None]):
         self, read: Callable[[], T], then: Callable[[T], object], failed: Callable[[str], object] | None = None
     ) -> None:
         background.once(self, read, then, failed or self.app.warn)
-
-    def act[T](self, work: Callable[[], T], then: Callable[[T], object]) -> None:
-        """Like `fetch`, for work that changes something: it outlives this screen, and leaving waits for it."""
-        background.once(self.app, work, then, self.app.warn, must_finish=True)
 
     def redraw(self) -> None:
         for canvas in self.walk_children(Canvas):

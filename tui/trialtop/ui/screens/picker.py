@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from textual.widget import Widget
 
+from trialtop.ui.columns import Column
 from trialtop.ui.lines import matches
 from trialtop.ui.screens.page import Page, labels
 from trialtop.ui.widgets.field import Field
-from trialtop.ui.widgets.table import Column, Table
+from trialtop.ui.widgets.table import Table
 
 
 class Picker[T](Page):
@@ -33,7 +34,7 @@ class Picker[T](Page):
     def content(self) -> Iterable[Widget]:
         return self._search, self.table
 
-    def doers(self) -> Iterable[object]:
+    def action_targets(self) -> Iterable[object]:
         return self, self.table
 
     def offered(self) -> dict[str, str]:

@@ -69,22 +69,25 @@ class ReportPage(JobPage):
         return acting | opening | rest | {"back": "cockpit" if len(self.app.screen_stack) == 2 else "back"}
 
     def on_mount(self) -> None:
-        self._cockpit, self._scoring = self.app.cockpit, self.app.settings.scoring
+        self._app = self.app  # `app` is not for other threads
         self.poll(self._read, self._built, 1, lambda problem: self._panel.say(problem, "warning"))
 
     def _read(self) -> tuple[list[Job], Report | None]:
         """Builds the report again when a job's state changes, and now and then while one runs."""
-        watched = {job.path: job for job in self._cockpit.jobs if not job.unread}
+        watched = {job.path: job for job in self._app.watched_jobs if not job.unread}
         states = [(watched.get(path) or liveness(path)).state for path in self._paths]
         if states != self._states or (any(state.live for state in states) and time.monotonic() > self._due):
             self._states, self._due = states, time.monotonic() + _LIVE_SECONDS
-            jobs = [watched.get(path) or read_job(path, self._scoring) for path in self._paths]
+            jobs = [watched.get(path) or read_job(path, self._app.settings.scoring) for path in self._paths]
             self._latest = jobs, _BUILDERS[self._panel.title](jobs)
         return self._latest
 
     def _built(self, built: tuple[list[Job], Report | None]) -> None:
         self._jobs, self._report = built
         self._lay_out()
+
+    def on_report_panel_moved(self) -> None:
+        self.key_bar.redraw()
 
     def on_resize(self, event: events.Resize) -> None:
         self._lay_out()
@@ -105,7 +108,7 @@ class ReportPage(JobPage):
 
     def do_save(self) -> None:
         report = self._ready()
-        self.act(lambda: save(report, Path("trialtop-reports")), self._show_saved)
+        self.app.act(lambda: save(report, Path("trialtop-reports")), self._show_saved)
 
     def do_copy(self) -> None:
         text = render(self._ready(), "md")

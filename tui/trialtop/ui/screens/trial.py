@@ -12,7 +12,8 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.trial import State, Trial, TrialDetail
 from trialtop.jobs.detail import read_detail
-from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.screens.job_page import JobPage
+from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.prompt import Prompt
 from trialtop.ui.views.trial import TABS, header_lines, tab_line, text_lines
 from trialtop.ui.widgets.bars import Banner
@@ -22,7 +23,7 @@ from trialtop.ui.widgets.steps import StepsPanel
 STEPS_KEPT = 5000
 
 
-class TrialPage(Page):
+class TrialPage(JobPage):
     KIND = "trial"
 
     def __init__(self, job: Job, trial: Trial) -> None:
@@ -41,6 +42,14 @@ class TrialPage(Page):
         for panel in self._texts:
             panel.display = False
         return Banner(lambda width: header_lines(self._trial, self._detail, width)), self._tabs, *self._panels
+
+    @property
+    def job(self) -> Job:
+        return self._job
+
+    @property
+    def trial(self) -> Trial:
+        return self._trial
 
     def offered(self) -> dict[str, str]:
         matching = labels("next-match", "previous-match") if self._steps.needle else {}
@@ -76,11 +85,6 @@ class TrialPage(Page):
     def do_previous_match(self) -> None:
         self._find(-1)
 
-    def do_stop_trial(self) -> None:
-        from trialtop.ui.screens.job_actions import JobActions
-
-        JobActions(self.app.cockpit).stop_trial(self._job, self._trial)
-
     def _search(self, needle: str) -> None:
         if needle != self._steps.needle:
             for panel in self._panels:
@@ -105,7 +109,7 @@ class TrialPage(Page):
         self.redraw()
 
     def _tick(self) -> None:
-        trials = (trial for job in self.app.cockpit.jobs if job.path == self._job.path for trial in job.trials)
+        trials = (trial for job in self.app.watched_jobs if job.path == self._job.path for trial in job.trials)
         if self._trial.state in (State.RUNNING, State.PENDING):
             self._trial = next((trial for trial in trials if trial.name == self._trial.name), self._trial)
         self._steps.live = self._trial.state is State.RUNNING

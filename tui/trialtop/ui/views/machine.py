@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from trialtop.core import units
 from trialtop.core.machine import Container, Host, Level, Reading
+from trialtop.ui.columns import Column
 from trialtop.ui.lines import Line, Span, bar, sparkline
-from trialtop.ui.widgets.table import Column
 
 _SIGN = {Level.OK: " ", Level.WARNING: "!", Level.CRITICAL: "‼"}
 _GIB = 2**30

@@ -9,8 +9,8 @@ from trialtop.analysis.flags import trial_flag
 from trialtop.core import units
 from trialtop.core.trial import GLYPHS, Arm, Phase, State, Trial
 from trialtop.core.usage import CostBasis, Usage
+from trialtop.ui.columns import Column
 from trialtop.ui.lines import Line, Span, wrap
-from trialtop.ui.widgets.table import Column
 
 _BY_URGENCY = [State.RUNNING, State.ERRORED, State.LOST, State.FAILED, State.PASSED, State.CANCELLED, State.PENDING]
 _RANK = {state: rank for rank, state in enumerate(_BY_URGENCY)}

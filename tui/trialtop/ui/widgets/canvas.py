@@ -1,20 +1,16 @@
 """The base of every widget here: it draws lines, and repaints only what differs from the last drawing."""
 
-from typing import TYPE_CHECKING
-
 from rich.segment import Segment
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
+from trialtop.ui.base import BaseApp
 from trialtop.ui.lines import Line, fit, width_of
-
-if TYPE_CHECKING:
-    from trialtop.ui.app import Trialtop
 
 
 class Canvas(Widget):
-    app: "Trialtop"
+    app: BaseApp
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)

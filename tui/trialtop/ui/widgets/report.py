@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from textual import events
+from textual.message import Message
 
 from trialtop.report.document import Line as ReportLine
 from trialtop.ui.lines import Line, width_of
@@ -11,6 +12,9 @@ from trialtop.ui.widgets.panel import TextPanel
 
 
 class ReportPanel(TextPanel):
+    class Moved(Message):
+        """The cursor may be on another link."""
+
     def __init__(self, title: str) -> None:
         super().__init__(title, "Reading…")
         self._report: Sequence[ReportLine] = ()
@@ -43,7 +47,7 @@ class ReportPanel(TextPanel):
             self.top += rows
         self._row = max(0, min(self._row + rows, len(self._report) - 1))
         self.redraw()
-        self.app.page.key_bar.redraw()
+        self.post_message(self.Moved())
 
     def do_next(self) -> None:
         self._column = (self._column + 1) % max(1, len(self._links()))

@@ -1,27 +1,13 @@
 """A table with a cursor. It formats only the rows in view, so 10,000 cost no more than 20."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
 
-from rich.cells import cell_len
 from textual import events
 from textual.message import Message
 
-from trialtop.report.cells import clip
-from trialtop.ui.lines import Line, Span, fit, wrap
+from trialtop.ui.columns import Column, fitted, table_row
+from trialtop.ui.lines import Line, fit, wrap
 from trialtop.ui.widgets.panel import Panel
-
-_NARROWEST = 4
-
-
-class Column[T](NamedTuple):
-    title: str
-    width: int
-    cell: Callable[[T], Span]
-    right: bool = False
-    grows_to: int = 0
-    shorten: Callable[[str, int], str] = clip
-    drop: int = 0  # where room is short, the highest goes first; 0 stays
 
 
 class Table[T](Panel):
@@ -65,9 +51,11 @@ class Table[T](Panel):
         if not self.items:
             return wrap(self.empty, width, "muted")
         self.top = max(0, min(self.top, self.cursor, self.hidden), self.cursor - rows + 1)
-        columns = _fitted(self.columns, width)
-        lines = [_row(columns, [(column.title, "muted") for column in columns])]
-        lines += [_row(columns, [c.cell(item) for c in columns]) for item in self.items[self.top : self.top + rows]]
+        columns = fitted(self.columns, width)
+        lines = [table_row(columns, [(column.title, "muted") for column in columns])]
+        lines += [
+            table_row(columns, [c.cell(item) for c in columns]) for item in self.items[self.top : self.top + rows]
+        ]
         if self.shows_cursor():
             self.pointer = self.cursor - self.top + 1
             lines[self.pointer] = [(text, f"{role} selected") for text, role in fit(lines[self.pointer], width)]
@@ -87,26 +75,3 @@ class Table[T](Panel):
             self.move(row - self.cursor)
             if event.chain == 2:
                 self.call_later(self.app.perform, "open")
-
-
-def _fitted[T](columns: Sequence[Column[T]], width: int) -> list[Column[T]]:
-    kept = list(columns)
-    while (spare := width + 1 - sum(column.width + 1 for column in kept)) < 0 and any(c.drop for c in kept):
-        kept.remove(max(kept, key=lambda column: column.drop))
-    growing = [n for n, column in enumerate(kept) if column.grows_to]
-    for done, n in enumerate(growing):
-        # Where room is still short, the first of them gives way.
-        extra = min(spare // (len(growing) - done), kept[n].grows_to - kept[n].width) if spare > 0 else spare
-        extra = max(extra, _NARROWEST - kept[n].width)
-        kept[n] = kept[n]._replace(width=kept[n].width + extra)
-        spare -= extra
-    return kept
-
-
-def _row[T](columns: list[Column[T]], cells: list[Span]) -> Line:
-    line: Line = []
-    for column, (text, role) in zip(columns, cells, strict=True):
-        text = column.shorten(text, column.width)
-        gap = " " * (column.width - cell_len(text))
-        line.append((" " * bool(line) + (gap + text if column.right else text + gap), role))
-    return line

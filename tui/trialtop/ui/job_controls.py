@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trialtop.actions import control
 from trialtop.actions.cancel import cancel, force_stop, may_have_orphans, require_no_container
@@ -12,17 +11,21 @@ from trialtop.core.errors import Refusal
 from trialtop.core.guard_fields import guard_texts
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
-from trialtop.core.trial import State, Trial
+from trialtop.core.trial import State
 from trialtop.jobs.liveness import liveness
+from trialtop.ui.base import BaseApp
+from trialtop.ui.screens.consent import consent_question
+from trialtop.ui.screens.job_page import JobPage, job_page
 from trialtop.ui.screens.question import Question
 
-if TYPE_CHECKING:
-    from trialtop.ui.screens.job_page import JobPage
 
+class JobControls:
+    def __init__(self, app: BaseApp) -> None:
+        self._app = app
 
-class JobActions:
-    def __init__(self, page: "JobPage") -> None:
-        self._page, self._app = page, page.app
+    @property
+    def _page(self) -> JobPage:
+        return job_page(self._app)
 
     def do_cancel(self) -> None:
         job = self._page.chosen_job()
@@ -53,7 +56,7 @@ class JobActions:
     def do_pause(self) -> None:
         job = self._live_job()
         change = control.go_on if job.state is JobState.PAUSED else control.pause
-        self._do(lambda: change(job.path))
+        self._app.act(lambda: change(job.path))
 
     def do_fewer(self) -> None:
         self._change_limit(-1)
@@ -72,7 +75,7 @@ class JobActions:
 
         def take(guards: Guards) -> None:
             if job.state.live:
-                self._do(lambda: control.set_guards(job.path, guards))
+                self._app.act(lambda: control.set_guards(job.path, guards))
             else:
                 self._run_the_rest(job.path, "Resume", guard_texts(guards))
 
@@ -81,33 +84,23 @@ class JobActions:
     def do_resume(self) -> None:
         job = self._page.chosen_job()
         if job.state.live and job.launch and job.launch.asking:
-            self.ask_consent(job, job.launch.asking)
+            self._app.open(consent_question(self._app, job, job.launch.asking))
         elif job.state is JobState.PAUSED:
-            self._do(lambda: control.go_on(job.path))
+            self._app.act(lambda: control.go_on(job.path))
         else:
             self._run_the_rest(job.path, "Resume")
 
     def do_retry(self) -> None:
         self._run_the_rest(self._page.chosen_job().path, "Retry")
 
-    def stop_trial(self, job: Job, trial: Trial | None) -> None:
+    def do_stop_trial(self) -> None:
+        job, trial = self._page.chosen_job(), self._page.trial
         if trial is None or trial.state is not State.RUNNING or not (name := trial.name):
             raise Refusal("Choose a running trial to stop.")
         text = "The other trials go on."
         if trial.agent_started:
             text += " This one counts as failed, so that stopping the hopeless ones cannot raise the score."
         self._ask(f"Stop {name}?", text, "stop it", lambda: control.stop_trial(job.path, name))
-
-    def ask_consent(self, job: Job, variables: tuple[str, ...]) -> None:
-        text = f"The tasks of {job.name} ask for these variables of yours, and can read their values:\n\n"
-        self._app.open(
-            Question(
-                "Hand host variables to the tasks?",
-                text + "\n".join(variables),
-                ("hand them over", lambda: self._do(lambda: control.answer(job.path, True))),
-                ("refuse, which ends the job", lambda: self._do(lambda: control.answer(job.path, False))),
-            )
-        )
 
     def _change_limit(self, change: int) -> None:
         job = self._live_job()
@@ -116,12 +109,12 @@ class JobActions:
         launch = liveness(job.path).launch  # the snapshot can be a second old, and keys come faster than that
         limit = max(1, min(job.concurrency, ((launch and launch.limit) or job.concurrency) + change))
         control.set_limit(job.path, limit)
-        self._done(f"{units.plural(limit, 'trial')} at once, of the {job.concurrency} that it was started with.")
+        self._app.changed(f"{units.plural(limit, 'trial')} at once, of the {job.concurrency} that it was started with.")
 
     def _run_the_rest(self, path: Path, verb: str, guards: Mapping[str, str] = {}) -> None:
         def ask(plan: ResumePlan) -> None:
             def start() -> None:
-                self._page.act(lambda: resume(plan), lambda _: self._app.show_job(path))
+                self._app.act(lambda: resume(plan), lambda _: self._app.show_job(path))
 
             self._app.open(Question(f"{verb} {path.name}?", plan.description, (verb.lower(), start)))
 
@@ -134,12 +127,4 @@ class JobActions:
         return job
 
     def _ask(self, title: str, text: str, yes: str, work: Callable[[], object]) -> None:
-        self._app.open(Question(title, text, (yes, lambda: self._do(work))))
-
-    def _do(self, work: Callable[[], object]) -> None:
-        self._page.act(work, self._done)
-
-    def _done(self, outcome: object) -> None:
-        if isinstance(outcome, str):
-            self._app.tell(outcome)
-        self._app.cockpit.read_now()
+        self._app.open(Question(title, text, (yes, lambda: self._app.act(work))))

@@ -1,0 +1,104 @@
+"""The actions that open a screen from several others.
+
+A screen opens one that needs nothing of it with `self.app.open(Screen(...))`. Any other way goes through an action
+here, above all screens, so that no two import each other. Each screen is imported on first use, for a quick start.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trialtop.actions.remembered import recall
+from trialtop.core.errors import Refusal
+from trialtop.core.launch import RunRequest
+from trialtop.core.record import Event
+from trialtop.jobs.record import read_records
+from trialtop.ui.base import BaseApp
+from trialtop.ui.screens.cockpit import Cockpit
+from trialtop.ui.screens.job_page import job_page
+
+
+class Navigation:
+    def __init__(self, app: BaseApp) -> None:
+        self._app = app
+
+    def do_help(self) -> None:
+        from trialtop.ui.screens.help import Help
+
+        page = self._app.page
+        page.close() if isinstance(page, Help) else self._app.open(Help(page.KIND))
+
+    def do_palette(self) -> None:
+        from trialtop.ui.screens.help import palette
+
+        self._app.open(palette(self._app))
+
+    def do_new_run(self) -> None:
+        from trialtop.ui.screens.new_run import NewRun
+
+        app = self._app
+        blank = RunRequest((), app.jobs_dir, app.settings.guards)
+        app.prepare(recall, lambda remembered: app.open(NewRun("New run", remembered.last_run or blank)))
+
+    def do_run_again(self) -> None:
+        from trialtop.actions.rerun import request_like
+        from trialtop.ui.screens.new_run import NewRun
+
+        app, job = self._app, job_page(self._app).chosen_job()
+        title = f"New run, like {job.name}"
+        app.prepare(lambda: request_like(job, app.settings), lambda request: app.open(NewRun(title, request)))
+
+    def do_start_sweep(self) -> None:
+        from trialtop.actions.rerun import sweep_of
+        from trialtop.ui.screens.launching import review
+
+        app, page = self._app, job_page(self._app)
+        job = page.chosen_job()
+        app.prepare(lambda: sweep_of(job, app.settings), lambda request: review(page, request))
+
+    def do_clean(self) -> None:
+        from trialtop.ui.screens.clean import Clean
+
+        self._app.open(Clean())
+
+    def do_jobs(self) -> None:
+        from trialtop.ui.screens.jobs import Jobs
+
+        self._app.open(Jobs())
+
+    def do_summary(self) -> None:
+        self._open_report("Summary", [job_page(self._app).chosen_job().path])
+
+    def do_compare(self) -> None:
+        page = job_page(self._app)
+        paths = page.jobs_to_compare()
+        if len(paths) < 2 and len({trial.arm for trial in page.chosen_job().trials}) < 2:
+            raise Refusal(f"Mark the jobs to compare first, with {self._app.hint('mark')} in the list of jobs.")
+        self._open_report("Comparison", paths)
+
+    def do_ledger(self) -> None:
+        self._open_report("Ledger", job_page(self._app).jobs_to_compare())
+
+    def do_events(self) -> None:
+        from trialtop.ui.screens.text import TextPage
+        from trialtop.ui.views.events import event_lines
+
+        page = job_page(self._app)
+        job = page.chosen_job()
+        if isinstance(page, Cockpit):
+            page.news = ""
+        self._app.open(TextPage(f"Events · {job.name}", lambda: read_records(job.path, Event), event_lines, live=True))
+
+    def do_doctor(self) -> None:
+        from trialtop.launch.checks import doctor
+        from trialtop.ui.screens.text import TextPage
+        from trialtop.ui.views.findings import finding_lines
+
+        settings, jobs_dir = self._app.settings, self._app.jobs_dir
+        self._app.open(TextPage("Doctor", lambda: doctor(settings, jobs_dir), finding_lines))
+
+    def _open_report(self, title: str, paths: Sequence[Path]) -> None:
+        from trialtop.ui.screens.report import ReportPage
+
+        if isinstance(page := self._app.page, ReportPage):
+            page.close()
+        self._app.open(ReportPage(title, paths))

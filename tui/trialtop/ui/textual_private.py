@@ -1,0 +1,31 @@
+"""All that touches Textual's private names. Each has a test on a real terminal, for the day that one changes."""
+
+import codecs
+from functools import partial
+from typing import Any
+
+from rich.text import Text
+from textual.app import App
+from textual.drivers import linux_driver
+
+from trialtop.ui.crash import describe_fault
+
+
+class QuietlyCrashingApp(App[None], inherit_bindings=False):
+    """Textual's own crash output shows local variables, and one of those may be the API key."""
+
+    def crash(self, error: Exception) -> None:
+        self._handle_exception(error)
+
+    def panic(self, *renderables: Any) -> None:
+        error = self._exception or renderables[0]
+        self._return_code = 1
+        super().panic(Text(describe_fault(error if isinstance(error, BaseException) else RuntimeError("no input"))))
+
+    def _fatal_error(self) -> None:
+        self.panic()
+
+
+def decode_keys_as(encoding: codecs.CodecInfo) -> None:
+    """Textual reads keys as strict UTF-8, and dies of any other byte."""
+    linux_driver.getincrementaldecoder = lambda _: partial(encoding.incrementaldecoder, "replace")  # type: ignore[attr-defined,assignment]
