@@ -1,4 +1,7 @@
+import base64
+import random
 import unicodedata
+import uuid
 
 import pytest
 from hypothesis import given, settings
@@ -25,6 +28,21 @@ from trialtop.core.text import safe, safe_line, safe_name
 )
 def test_safe(text, shown):
     assert safe(text) == shown
+
+
+@pytest.mark.parametrize("task", ["sk-pipeline-refactor", "sk-fix-utf8-in-Python3-parser-2", "xai-explanations"])
+@pytest.mark.parametrize("ending", ["", "__x7Kq2Zp", "__x7kq2zp__env-main-1"])
+def test_a_name_made_of_words_is_no_key(task, ending):
+    assert safe(f"jobs/{task}{ending}/agent") == f"jobs/{task}{ending}/agent"
+
+
+def test_keys_with_hyphens_are_no_names():
+    chance = random.Random(0)
+    for _ in range(2000):
+        token = base64.urlsafe_b64encode(chance.randbytes(16)).decode().rstrip("=")
+        keys = (f"sk-{token}", f"sk-proj-{token}", f"sk-{uuid.UUID(bytes=chance.randbytes(16))}")
+        assert set(map(safe, keys)) == {"[masked]"}
+    assert safe("API_KEY=sk-our-own-proxy-master-key") == "API_KEY=[masked]"
 
 
 @settings(derandomize=True, database=None)

@@ -1,0 +1,38 @@
+"""A trial is found by its real path, whatever becomes of the name that is shown."""
+
+import tarfile
+
+import pytest
+
+from tests.jobs.made import finish_trial, only_trial, start_trial, step, trajectory
+from trialtop.core.settings import Scoring
+from trialtop.jobs import archive
+from trialtop.jobs.leaks import find_leaks
+from trialtop.jobs.steps import StepFeed
+
+KEY = "sk-or-v1-" + "0a" * 32
+
+
+@pytest.mark.parametrize(
+    ("folder", "shown"),
+    [
+        ("sk-pipeline-refactor__x7Kq2Zp", "sk-pipeline-refactor__x7Kq2Zp"),
+        ("red\x1b[31m\x07\ntask__x7Kq2Zp", "red task__x7Kq2Zp"),
+        (f"task.{KEY}", "task.[masked]"),
+    ],
+    ids=["words", "control characters", "key"],
+)
+def test_a_trial_opens_and_is_replaced_under_its_real_name(tmp_path, folder, shown):
+    path = start_trial(tmp_path, folder)
+    assert (only_trial(tmp_path).path, only_trial(tmp_path).name) == (path, shown)
+    finish_trial(path, error="KeyError: 'x'", files={"agent/trajectory.json": trajectory(step("make"))})
+    trial = only_trial(tmp_path)
+    assert (trial.path, trial.folder, trial.name, trial.task) == (path, folder, shown, shown.partition("__")[0])
+    assert StepFeed(trial.path, trial.arm.agent, Scoring()).poll().steps[0].commands == ("make",)
+    assert bool(find_leaks(tmp_path).files) == (KEY in folder)
+
+    replaced = (archive.replacement(trial),)
+    with tarfile.open(archive.pack(tmp_path, replaced)) as tar:
+        assert f"{folder}/result.json" in tar.getnames()
+    archive.clear(tmp_path, replaced)
+    assert not path.exists()
