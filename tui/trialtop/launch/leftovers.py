@@ -29,7 +29,7 @@ def rescue_logs(sandboxes: Sandboxes, job: Path) -> None:
 
 def stop_spending(job: Job, names: Collection[str] | None, done: set[str]) -> set[str]:
     """Cuts off the agents of these trials, or of all, while Harbor takes its time to stop them. Returns which."""
-    working = {trial.name for trial in job.trials if trial.name and trial.phase is Phase.AGENT}
+    working = {trial.folder for trial in job.trials if trial.folder and trial.phase is Phase.AGENT}
     chosen = (working if names is None else working.intersection(names)) - done
     if chosen:
         sandboxes_for(job.sandbox).cut_off(chosen)

@@ -96,7 +96,7 @@ def _attempts(seen: Figures) -> Iterator[Block]:
 
 
 def _cause_row(arm: ArmSummary, cause: CauseCount) -> tuple[Cell, ...]:
-    example = next((trial.path for trial in arm.trials if trial.name == cause.example), None)
+    example = next((trial.path for trial in arm.trials if trial.diagnosis and trial.diagnosis.kind == cause.kind), None)
     evidence = f"{cause.evidence} ({cause.example}, {cause.file})"
     return (
         Span(f"{cause.trials:,}"),

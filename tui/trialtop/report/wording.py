@@ -119,7 +119,8 @@ def moment(at: float) -> str:
 
 def job_labels(jobs: Sequence[Job]) -> dict[str, str]:
     """By name. The jobs of one grid have long names that differ only at the end, so their pins stand for them."""
-    one_grid = all(job.record and job.record.grid and set(job.record.grid) >= {j.name for j in jobs} for job in jobs)
+    names = {job.path.name for job in jobs}
+    one_grid = all(job.record and job.record.grid and set(job.record.grid) >= names for job in jobs)
     return {job.name: (one_grid and job.pin) or job.name for job in jobs}
 
 

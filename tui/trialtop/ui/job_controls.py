@@ -95,12 +95,12 @@ class JobControls:
 
     def do_stop_trial(self) -> None:
         job, trial = self._page.chosen_job(), self._page.trial
-        if trial is None or trial.state is not State.RUNNING or not (name := trial.name):
+        if trial is None or trial.state is not State.RUNNING or not (folder := trial.folder):
             raise Refusal("Choose a running trial to stop.")
         text = "The other trials go on."
         if trial.agent_started:
             text += " This one counts as failed, so that stopping the hopeless ones cannot raise the score."
-        self._ask(f"Stop {name}?", text, "stop it", lambda: control.stop_trial(job.path, name))
+        self._ask(f"Stop {trial.name}?", text, "stop it", lambda: control.stop_trial(job.path, folder))
 
     def _change_limit(self, change: int) -> None:
         job = self._live_job()

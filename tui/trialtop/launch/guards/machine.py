@@ -69,7 +69,7 @@ class MachineGuard:
                 journal.event("oom", f"{mark.trial}: {mark.detail}")
         if full := next((disk for disk in host.disks if _is_full(disk)), None):
             for job in jobs:
-                running = {trial.name for trial in job.trials if trial.name and trial.state is State.RUNNING}
+                running = {trial.folder for trial in job.trials if trial.folder and trial.state is State.RUNNING}
                 for name in running - self._met_full_disk:
                     detail = f"The disk at {full.path} was full while this trial ran"
                     self._journals[job.path].add(Mark(now, name, "disk-full", detail=detail))

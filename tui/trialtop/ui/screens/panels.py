@@ -80,18 +80,18 @@ class Panels(Widget):
         """Containers that run on though their job is dead."""
         running = [each.trial for each in self.containers.items if each.leftover and each.state == "running"]
         dead = (job for job in self._jobs if running and job.state is JobState.DEAD)
-        return sum(running.count(trial.name) for job in dead for trial in job.trials if trial.name)
+        return sum(running.count(trial.folder) for job in dead for trial in job.trials if trial.id)
 
     def on_table_moved(self) -> None:
         self._follow_cursor()
 
     def _follow_cursor(self) -> None:
-        trial, job = self.trials.chosen, self.job
+        trial = self.trials.chosen
         self.steps.live = bool(trial and trial.state is State.RUNNING)
-        wanted = (job.path / trial.name, trial.arm.agent, self.steps.live) if job and trial and trial.name else None
+        wanted = (trial.path, trial.arm.agent, self.steps.live) if trial and trial.path else None
         before, self._chosen_steps.wanted = self._chosen_steps.wanted, wanted
         self.steps.subject = short_task(trial) if trial else ""
-        self.containers.trial = trial.name if trial else None
+        self.containers.trial = trial.folder if trial else None
         self.containers.redraw()
         if (before and before[0]) != (wanted and wanted[0]):
             self.steps.show(Steps())

@@ -104,7 +104,7 @@ class ReportPage(JobPage):
 
     def do_open(self) -> None:
         if (job := self.job) and (link := self._panel.link):
-            self.app.open(TrialPage(job, next(trial for trial in job.trials if trial.name == link.name)))
+            self.app.open(TrialPage(job, next(trial for trial in job.trials if trial.folder == link.name)))
 
     def do_save(self) -> None:
         report = self._ready()

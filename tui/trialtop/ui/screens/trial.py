@@ -28,9 +28,9 @@ class TrialPage(JobPage):
 
     def __init__(self, job: Job, trial: Trial) -> None:
         super().__init__()
-        if trial.name is None:
+        if trial.path is None:
             raise Refusal(f"{trial.task} has not started, so there is nothing to show yet.")
-        self._job, self._trial, self._folder = job, trial, job.path / trial.name
+        self._job, self._trial, self._folder = job, trial, trial.path
         self._detail = TrialDetail()
         self._tab = 0
         self._steps = StepsPanel(TABS[0], lambda width: [])
@@ -111,7 +111,7 @@ class TrialPage(JobPage):
     def _tick(self) -> None:
         trials = (trial for job in self.app.watched_jobs if job.path == self._job.path for trial in job.trials)
         if self._trial.state in (State.RUNNING, State.PENDING):
-            self._trial = next((trial for trial in trials if trial.name == self._trial.name), self._trial)
+            self._trial = next((trial for trial in trials if trial.id == self._trial.id), self._trial)
         self._steps.live = self._trial.state is State.RUNNING
         self._feed.wanted = self._folder, self._trial.arm.agent, self._steps.live
         self.redraw()

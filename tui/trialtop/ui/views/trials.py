@@ -50,7 +50,7 @@ def trial_columns(arms: Collection[Arm]) -> list[Column[Trial]]:
 
 
 def trial_key(trial: Trial) -> tuple[str, str]:
-    return trial.arm.job, trial.name or trial.task
+    return trial.arm.job, trial.id or trial.task
 
 
 def short_task(trial: Trial) -> str:
