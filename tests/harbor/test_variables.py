@@ -1,7 +1,7 @@
 from pathlib import Path
 
+from trialtop.core.harbor_args import parse_args
 from trialtop.core.record import LaunchRecord
-from trialtop.core.run_spec import parse_args
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables, saved_variables
 from trialtop.jobs.launch_files import Member
 

@@ -8,11 +8,12 @@ import pytest
 from msgspec.structs import replace
 
 from tests.lab.tasks import write_tasks
+from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import RunRequest, Severity
 from trialtop.core.machine import Disk, Host
-from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import ModelHost, Settings
 from trialtop.harbor.install import find_harbor
+from trialtop.harbor.spec import spec_of_args
 from trialtop.host.gauges import HostSampler
 from trialtop.launch import checks
 from trialtop.launch.checks import account, arguments, docker, install, machine, models, tasks
@@ -52,7 +53,11 @@ def host(monkeypatch):
 
 
 def parsed(typed):
-    return parse_args(shlex.split(typed))
+    return spec_of_args(shlex.split(typed))
+
+
+def argument_findings(typed, variables):
+    return arguments.check_arguments(parse_args(shlex.split(typed)), parsed(typed), variables)
 
 
 def plan(typed, **options):
@@ -61,7 +66,7 @@ def plan(typed, **options):
 
 def model_findings(typed, **options):
     planned = plan(typed, **options)
-    return models.check_models(planned, [parse_args(job.args) for job in planned.jobs], os.environ, SETTINGS)
+    return models.check_models(planned, os.environ, SETTINGS)
 
 
 def assert_finds(findings, severity, *texts):
@@ -94,10 +99,10 @@ def assert_finds(findings, severity, *texts):
     ],
 )
 def test_arguments(typed, expected):
-    assert_finds([*arguments.check_arguments(parsed(typed), os.environ), *tasks.check_local(parsed(typed))], *expected)
+    assert_finds([*argument_findings(typed, os.environ), *tasks.check_local(parsed(typed))], *expected)
 
 
-def test_a_name_that_any_arm_has_taken_blocks():
+def test_a_name_that_any_job_has_taken_blocks():
     Path("jobs/hosts-dw").mkdir(parents=True)
     assert_finds(arguments.check_names(plan(f"{PAID} --job-name hosts")), None)
     grid = plan(f"{PAID} --job-name hosts", providers=("auto", "dw"))
@@ -110,7 +115,7 @@ def test_a_path_that_no_folder_can_have_holds_no_trials():
 
 def test_a_model_beside_a_config_file_is_ignored_too():
     Path("job.json").write_text(json.dumps({"agents": [{"name": "codex", "model_name": "openai/old"}]}))
-    assert_finds(arguments.check_arguments(parsed("-c job.json -m openai/new"), {}), BLOCKER, "-a codex")
+    assert_finds(argument_findings("-c job.json -m openai/new", {}), BLOCKER, "-a codex")
 
 
 @pytest.mark.parametrize("text", ["[environment]\nmemory_mb = 'lots'", "environment = 1", "not toml"])
@@ -125,12 +130,12 @@ def test_harbor_lists_a_published_dataset_for_the_filter(any_harbor):
     listed = [{"name": name, "path": f"tasks/{name}"} for name in ("fast-1", "loop-1")]
     Path("registry.json").write_text(json.dumps([{"name": "tb", "version": "1", "description": "", "tasks": listed}]))
     (job,) = plan("-d tb@1 --registry-path registry.json -i fast-1 -i lop-1").jobs
-    assert_finds(tasks.check_published(any_harbor, parse_args(job.args)), WARNING, "lop-1 matches none", "-i loop-1")
+    assert_finds(tasks.check_published(any_harbor, job.spec), WARNING, "lop-1 matches none", "-i loop-1")
 
 
 def test_a_namespaced_task_is_found_by_its_bare_name(monkeypatch):
     def findings(name):
-        return tasks.check_published(Path(), parse_args(plan(f"-d org/tb@1 -i {name}").jobs[0].args))
+        return tasks.check_published(Path(), plan(f"-d org/tb@1 -i {name}").jobs[0].spec)
 
     monkeypatch.setattr(tasks, "dataset_tasks", lambda *_: ["org/hello"])
     assert_finds(findings("hello"), None)
@@ -173,7 +178,7 @@ def test_a_stale_list_alone_never_blocks(openrouter):
     assert_finds(model_findings("-p tasks -a terminus-2 -m openrouter/lab/newer"), WARNING, "does not list")
 
 
-def test_a_grids_hosts_must_serve_the_model(openrouter):
+def test_a_grids_providers_must_serve_the_model(openrouter):
     openrouter.models[0]["reasoning"]["mandatory"] = True
     assert_finds(model_findings(PAID, providers=("auto", "deepinfra", "deepinfra/fp8", "dw")), None)
     assert_finds(model_findings(PAID, providers=("deepinfra/fp4",)), BLOCKER, "Did you mean deepinfra/fp8?")
@@ -182,12 +187,14 @@ def test_a_grids_hosts_must_serve_the_model(openrouter):
 
 def test_a_grid_needs_its_keys_a_step_budget_and_a_reasoning_mode(monkeypatch):
     def findings(typed, **options):
-        return arguments.check_grid(plan(typed, providers=("auto", "dw"), **options), parsed(typed))
+        return arguments.check_grid(plan(typed, providers=("auto", "dw"), **options))
 
     assert_finds(findings(f"{PAID} --ak max_turns=9", reasoning="on"), BLOCKER, "export DW_KEY")
     monkeypatch.setenv("DW_KEY", "x")
     assert_finds(findings(PAID, reasoning="on"), WARNING, "step budget")
     assert_finds(findings(f"{PAID} --ak max_turns=9"), WARNING, "--reasoning on")
+    for option in ("max_steps", "step_limit", "episodes"):
+        assert_finds(findings(f"{PAID} --ak {option}=9", reasoning="on"), None)
 
 
 def free_left(count):
@@ -299,7 +306,7 @@ def test_a_jobs_folder_that_cannot_be_made_blocks(host):
     assert_finds(machine.check_disk(Path("file/jobs"), with_docker=False), BLOCKER, "cannot be written")
 
 
-def test_memory_counts_the_tasks_limits_in_every_arm(host):
+def test_memory_counts_the_tasks_limits_in_every_job(host):
     host(cores=8)
     assert_finds(machine.check_memory(), WARNING, "no swap", "swapon")
     assert_finds(machine.check_load(parsed("-p tasks -n 2"), 1), None)

@@ -8,10 +8,10 @@ from trialtop.actions.resume import plan_resume
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Severity
-from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import Settings
 from trialtop.core.trial import Arm, State, Trial
 from trialtop.core.usage import CostBasis, Usage
+from trialtop.harbor.spec import spec_of_args
 from trialtop.jobs.state import latest_launch
 from trialtop.launch.checks.cost_cap import check_cap
 from trialtop.launch.guards.spending import Spending
@@ -95,7 +95,7 @@ def test_the_key_does_not_stand_in_for_an_arm_on_another_host(lab):
 
 
 def test_a_cap_on_another_host_is_warned_of(lab):
-    args = parse_args(["-a", "terminus-2", "-m", "openai/own", "--ak", "api_base=http://127.0.0.1/v1"])
+    args = spec_of_args(["-a", "terminus-2", "-m", "openai/own", "--ak", "api_base=http://127.0.0.1/v1"])
     assert [finding.severity for finding in check_cap(args, 1)] == [Severity.WARNING]
 
 
@@ -111,7 +111,7 @@ def test_a_cap_on_another_host_is_warned_of(lab):
 def test_a_cap_that_nothing_could_enforce_is_refused(lab, monkeypatch, agent, key, severities):
     if not key:
         monkeypatch.delenv("OPENROUTER_API_KEY")
-    args = parse_args(lab.args("fast", agent=agent))
+    args = spec_of_args(lab.args("fast", agent=agent))
 
     assert [finding.severity for finding in check_cap(args, 1)] == severities
     assert list(check_cap(args, None)) == []

@@ -7,8 +7,8 @@ import pytest
 
 from tests.lab.tasks import write_tasks
 from trialtop.core.errors import BadInput
+from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import RunRequest
-from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import ModelHost, Settings
 from trialtop.launch.plan import command_line, plan_run
 
@@ -25,7 +25,7 @@ def plan(typed, **options):
     return plan_run(RunRequest(tuple(shlex.split(typed)), Path("jobs"), **options), SETTINGS)
 
 
-def arms(typed, **options):
+def job_args(typed, **options):
     return [parse_args(job.args) for job in plan(typed, **options).jobs]
 
 
@@ -50,7 +50,7 @@ def test_harbors_own_folder_and_name_hold(tmp_path):
     [("", ["auto_mounting=true"]), ("-e daytona", []), ("--ek auto_mounting=false", ["auto_mounting=false"])],
 )
 def test_logs_are_mounted_for_local_docker_only(more, mounting):
-    assert arms(f"{SWEEP} {more}")[0].all("--ek") == mounting
+    assert job_args(f"{SWEEP} {more}")[0].all("--ek") == mounting
 
 
 def test_a_config_file_names_the_job_and_the_sandbox(tmp_path):
@@ -60,21 +60,26 @@ def test_a_config_file_names_the_job_and_the_sandbox(tmp_path):
 
 
 def test_a_bare_task_name_also_matches_its_namespaced_form():
-    (args,) = arms(f"{SWEEP} -i hello -i org/other -x slow")
+    (args,) = job_args(f"{SWEEP} -i hello -i org/other -x slow")
     assert (args.all("-i"), args.all("-x")) == (["hello", "org/other", "*/hello"], ["slow", "*/slow"])
 
 
 def test_a_name_that_is_a_folder_of_tasks_is_a_path():
     write_tasks(Path("mine"), "fast")
     Path("tb").mkdir()
-    assert (arms("-d mine")[0].get("-p"), arms("-d tb")[0].get("-d")) == ("mine", "tb")
+    assert (job_args("-d mine")[0].get("-p"), job_args("-d tb")[0].get("-d")) == ("mine", "tb")
 
 
 def test_a_sample_leaves_the_sweep_its_name_and_knows_its_size():
     write_tasks(Path("tasks"), "fast:7", "loop")
     sample = plan("-p tasks -x 'loop*' -k 2 --job-name tb", sample=3)
     args = parse_args(sample.jobs[0].args)
-    assert (args.get("-l"), args.attempts, args.get("--job-name"), sample.sweep_trials) == ("3", 1, "tb-sample", 14)
+    assert (args.get("-l"), sample.jobs[0].spec.n_attempts, args.get("--job-name"), sample.sweep_trials) == (
+        "3",
+        1,
+        "tb-sample",
+        14,
+    )
     assert "-l" not in sample.request.harbor_args
 
 
@@ -107,14 +112,14 @@ def test_a_key_that_the_shell_expanded_becomes_its_name(monkeypatch):
         (SWEEP, {"host_models": (("a", "b"),)}, "needs --providers"),
         (SWEEP, {"providers": ("dw",), "host_models": (("dww", "b"),)}, "Did you mean dw?"),
         (SWEEP, {"providers": ("a", "openrouter/a")}, "twice"),
-        (SWEEP, {"providers": ("a b",)}, "not a host"),
+        (SWEEP, {"providers": ("a b",)}, "not a provider"),
         (f"{SWEEP} -a mini-swe-agent", {"providers": ("auto",)}, "inside its sandbox"),
         (f"{SWEEP} -d org/tb@latest", {"providers": ("auto",)}, "no pinned version"),
         (f"{SWEEP} -m second", {"providers": ("auto",)}, "one model"),
         (f"{SWEEP} --ak llm_call_kwargs={{a:1}}", {"providers": ("auto",)}, "JSON objects"),
-        (f"{SWEEP} --env-file .env", {"providers": ("auto", "dw")}, "every host"),
-        (f"""{SWEEP} --ak 'llm_kwargs={{"api_key":"x"}}'""", {"providers": ("dw",)}, "every host"),
-        (f"{SWEEP} --ve 'JUDGE=${{OPENROUTER_API_KEY}}'", {"providers": ("dw",)}, "stays in its own arm"),
+        (f"{SWEEP} --env-file .env", {"providers": ("auto", "dw")}, "every provider"),
+        (f"""{SWEEP} --ak 'llm_kwargs={{"api_key":"x"}}'""", {"providers": ("dw",)}, "every provider"),
+        (f"{SWEEP} --ve 'JUDGE=${{OPENROUTER_API_KEY}}'", {"providers": ("dw",)}, "stays in its own job"),
         ("-d tb@1 -a terminus-2 -m openai/gpt", {"reasoning": "on"}, "--reasoning needs"),
     ],
 )
@@ -124,7 +129,7 @@ def test_wrong_use_is_refused(typed, options, says):
     assert says in str(caught.value)
 
 
-def test_a_grid_has_a_pinned_job_for_each_host():
+def test_a_grid_has_a_pinned_job_for_each_provider():
     providers = ("openrouter/auto", "openrouter/deepinfra/fp8", "dw")
     grid = plan(f"{SWEEP} --job-name g", providers=providers, reasoning="off", host_models=(("dw", "Org/Own"),))
     auto, pinned, outside = (parse_args(job.args) for job in grid.jobs)
@@ -144,7 +149,7 @@ def test_reasoning_alone_is_one_job_with_no_pin():
     assert (job.path.name, job.pin, body(parse_args(job.args))) == ("g", None, {"reasoning": {"enabled": True}})
 
 
-def test_each_arm_has_only_its_own_key():
+def test_each_job_has_only_its_own_key():
     typed = f"{SWEEP} --ae 'A=${{OPENROUTER_API_KEY}}' --ae 'DW_KEY=${{DW_KEY}}' --ae PLAIN=1"
     grid = plan(typed, providers=("auto", "dw"))
     auto, outside = grid.jobs

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from trialtop.core.errors import Refusal
 from trialtop.core.provider import Endpoint, ListedModel
+from trialtop.core.run_spec import OPENROUTER
 from trialtop.core.settings import Settings
 from trialtop.harbor.install import find_harbor, harbor_agents
-from trialtop.launch.grid import OPENROUTER
 from trialtop.providers.openrouter import list_endpoints, list_models
 
 

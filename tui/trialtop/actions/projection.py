@@ -6,10 +6,10 @@ from pathlib import Path
 from trialtop.core.files import MIB, read_text
 from trialtop.core.job import Job
 from trialtop.core.launch import PlannedJob
-from trialtop.core.run_spec import HarborArgs, parse_args
+from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Arm, Trial
-from trialtop.harbor.job_config import planned_trials, with_config
+from trialtop.harbor.datasets import planned_trials
 from trialtop.jobs.folders import list_jobs
 from trialtop.jobs.job import read_job
 from trialtop.report.projection import projected
@@ -18,10 +18,10 @@ _ENOUGH_TRIALS = 500
 
 
 def run_projection(jobs: Sequence[PlannedJob]) -> str:
-    args = with_config(parse_args(jobs[0].args))
-    trials = planned_trials(args)
-    total, at_once = trials and trials * len(jobs), args.concurrency * len(jobs)
-    return projection(args.agent, args.get("-m"), args.dataset, total, at_once, jobs[0].path.parent)
+    spec = jobs[0].spec
+    trials = planned_trials(spec)
+    total, at_once = trials and trials * len(jobs), spec.n_concurrent_trials * len(jobs)
+    return projection(spec.agent.loads, spec.agent.model_name, spec.dataset, total, at_once, jobs[0].path.parent)
 
 
 def projection(
@@ -44,19 +44,19 @@ def _earlier(wanted: Arm, jobs_dir: Path, leaving_out: Path | None = None) -> li
         if path == leaving_out or word not in read_text(f"{path}/config.json", MIB, end=True):
             continue
         job = read_job(path, Scoring())
-        arms = {arm for arm in {trial.arm for trial in job.trials} if _same(wanted, arm, parse_args(job.harbor_args))}
+        arms = {arm for arm in {trial.arm for trial in job.trials} if _same(wanted, arm, job.spec)}
         found += [trial for trial in job.trials if trial.arm in arms]
         if len(found) >= _ENOUGH_TRIALS:
             break
     return found
 
 
-def _same(wanted: Arm, arm: Arm, typed: HarborArgs) -> bool:
+def _same(wanted: Arm, arm: Arm, spec: RunSpec) -> bool:
     """A form has an agent's import path and a task's folder, where an arm has the names that Harbor gave them."""
     return (
-        wanted.agent in (arm.agent, typed.agent)
-        and (wanted.model == arm.model or not (wanted.model or typed.has("-m")))
-        and _bare(wanted.dataset) in (_bare(arm.dataset), _bare(typed.dataset))
+        wanted.agent in (arm.agent, spec.agent.loads)
+        and (wanted.model == arm.model or not (wanted.model or spec.agent.model_name))
+        and _bare(wanted.dataset) in (_bare(arm.dataset), _bare(spec.dataset))
         and wanted.pin in (None, arm.pin)
     )
 

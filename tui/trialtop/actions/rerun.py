@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
+from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import Job
 from trialtop.core.launch import RunRequest
 from trialtop.core.record import LaunchRecord
-from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import Settings
 from trialtop.jobs.state import latest_launch
 
@@ -21,7 +21,7 @@ def request_like(job: Job, settings: Settings) -> RunRequest:
         job.path.parent,
         launch.control.guards if launch else settings.guards,
         launch.spec.harbor if launch else None,
-        tuple(arm.pin for arm in records if arm.pin),
+        tuple(each.pin for each in records if each.pin),
         record.host_models,
         "on" if record.reasoning == "on" else "off" if record.reasoning else None,
     )

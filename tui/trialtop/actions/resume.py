@@ -116,7 +116,7 @@ def _plan_launch(
         lines += _describe(job, chosen[job.path], movable_folders(job.path, begins[-1].replace))
         if job.path not in members:
             members[job.path] = _moved_member(job, earlier) or checks.inferred_member(job, config, settings.hosts)
-            lines.append(_what_it_runs(config))
+            lines.append(safe_line(f"Its config.json {config.reach}.", 1000))
         members[job.path] = checks.checked_member(job, config, members[job.path], executable)
     if guards.max_cost is not None:
         lines.append(f"{units.money(spent)} of the {units.money(guards.max_cost)} cap is spent.")
@@ -211,12 +211,3 @@ def _describe(job: Job, replaced: list[Trial], folders: list[Path]) -> list[str]
     if others := [folder.name for folder in folders if folder.name not in trials]:
         lines.append(safe_line(f"Archived too, since Harbor would delete them: {', '.join(others)}."))
     return lines
-
-
-def _what_it_runs(config: checks.SavedConfig) -> str:
-    """The folder may be a stranger's, so the user must see what its config would load and be handed."""
-    code = [part.import_path or part.name for part in config.parts()]
-    urls = [str(agent.kwargs["api_base"]) for agent in config.agents if "api_base" in agent.kwargs]
-    facts = (("runs", code), ("calls", urls), ("takes your", config.variables()))
-    said = [f"{verb} {', '.join(dict.fromkeys(filter(None, names)))}" for verb, names in facts if any(names)]
-    return safe_line(f"Its config.json {'; '.join(said) or 'runs oracle'}.", 1000)

@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from trialtop.core.launch import Launch
 from trialtop.core.record import LaunchRecord
+from trialtop.core.run_spec import RunSpec
 from trialtop.core.trial import FILLS, State, Trial
 from trialtop.core.usage import NO_USAGE, CostBasis, Usage, total_usage
 
@@ -98,6 +99,7 @@ class Job(Struct, frozen=True):
     pid: int | None = None
     launch: Launch | None = None
     record: LaunchRecord | None = None
+    spec: RunSpec = RunSpec()  # from its config.json, with secrets masked
     harbor_version: str | None = None
     harbor_means: tuple[tuple[str, float], ...] = ()  # by arm ID, as Harbor reports them
     harbor_mean: float | None = None

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from trialtop.core.record import LaunchRecord
+from trialtop.core.run_spec import RunSpec
 
 
 class Guards(Struct, frozen=True):
@@ -40,6 +41,7 @@ class PlannedJob(Struct, frozen=True):
     # Only names of variables, never values: Harbor's `name` gets the value of our `source`, and `unset` are removed.
     copy_env: tuple[tuple[str, str], ...] = ()
     unset_env: tuple[str, ...] = ()
+    spec: RunSpec = RunSpec()  # what Harbor will make of `args`
 
 
 class Plan(Struct, frozen=True):

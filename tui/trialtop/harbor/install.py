@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 
 from trialtop.core.errors import Refusal
-from trialtop.core.run_spec import HarborArgs
+from trialtop.core.run_spec import Source
 
 OLDEST, NEWEST = (0, 20), (0, 26)
 _ASK_SECONDS = 20
@@ -95,10 +95,10 @@ def missing_packages(harbor: Path, extra: str) -> list[str] | None:
     return None if answer is None else answer.split()
 
 
-def dataset_tasks(harbor: Path, args: HarborArgs) -> list[str] | None:
+def dataset_tasks(harbor: Path, dataset: Source) -> list[str] | None:
     """The task names of a published dataset, as Harbor's own client gets them. It takes a second or two."""
-    flags = ("-d", "--registry-url", "--registry-path")
-    answer = None if args.has("--repo") else _ask(harbor, _DATASET_TASKS, *(args.get(flag) or "" for flag in flags))
+    words = (dataset.label, dataset.registry_url, dataset.registry_path)
+    answer = None if dataset.repo else _ask(harbor, _DATASET_TASKS, *(word or "" for word in words))
     return answer.splitlines() if answer else None
 
 

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from trialtop.core.run_spec import AgentSpec, Multipliers, VerifierSpec
+
 
 class Shape(Struct, gc=False):
     pass
@@ -22,67 +24,12 @@ class TaskConfig(Shape):
         return folder or self.name or ""
 
 
-class AgentConfig(Shape):
-    name: str | None = None
-    import_path: str | None = None
-    model_name: str | None = None
-    override_timeout_sec: float | None = None
-    override_setup_timeout_sec: float | None = None
-    max_timeout_sec: float | None = None
-    kwargs: dict[str, Any] | None = None
-
-    @property
-    def label(self) -> str:
-        return self.name or self.import_path or "oracle"
-
-
-class EnvironmentConfig(Shape):
-    type: str | None = None
-    import_path: str | None = None
-
-
-class VerifierConfig(Shape):
-    override_timeout_sec: float | None = None
-    max_timeout_sec: float | None = None
-
-
-class Multipliers(Shape):
-    timeout_multiplier: float = 1.0
-    agent_timeout_multiplier: float | None = None
-    verifier_timeout_multiplier: float | None = None
-    agent_setup_timeout_multiplier: float | None = None
-    environment_build_timeout_multiplier: float | None = None
-
-    def changed_multipliers(self) -> dict[str, float]:
-        """By the name of Harbor's flag."""
-        values = {name.replace("_", "-"): getattr(self, name) for name in Multipliers.__struct_fields__}
-        return {name: value for name, value in values.items() if value not in (None, 1)}
-
-
-class TrialConfig(Multipliers):
+class TrialConfig(Multipliers, frozen=True):
     """A trial's config.json, and also an entry of a lock file."""
 
     task: TaskConfig = field(default_factory=TaskConfig)
-    agent: AgentConfig = field(default_factory=AgentConfig)
-    verifier: VerifierConfig = field(default_factory=VerifierConfig)
-
-
-class DatasetConfig(Shape):
-    name: str | None = None
-    version: str | None = None
-    ref: str | None = None
-
-
-class Orchestrator(Shape):
-    n_concurrent_trials: int = 4
-
-
-class JobConfig(Multipliers):
-    n_concurrent_trials: int = 4
-    orchestrator: Orchestrator | None = None  # where early versions keep the field above
-    environment: EnvironmentConfig = field(default_factory=EnvironmentConfig)
-    agents: list[AgentConfig] = []
-    datasets: list[DatasetConfig] = []
+    agent: AgentSpec = AgentSpec()
+    verifier: VerifierSpec = VerifierSpec()
 
 
 class HarborInfo(Shape):

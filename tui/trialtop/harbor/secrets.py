@@ -1,11 +1,12 @@
-"""Keys that were written into Harbor's arguments."""
+"""Keys that were written into Harbor's arguments or its config. Harbor saves agents' options in clear."""
 
 import os
 import re
 from collections.abc import Iterable
+from typing import Any
 
-from trialtop.core.run_spec import HarborArgs, Option, parse_args
-from trialtop.core.text import MASK, SECRET_NAME, mask
+from trialtop.core.harbor_args import HarborArgs, Option, parse_args
+from trialtop.core.text import MASK, SECRET_NAME, mask, safe
 
 # NAME=value, "name": "value" inside JSON, or an HTTP header.
 _NAMED_SECRET = re.compile(
@@ -13,10 +14,29 @@ _NAMED_SECRET = re.compile(
     r"""(?:=|["']\s*:\s*["']|: )(?:(?:bearer|basic|token) )?+)(?!\$\{)[^\s"']{8,}(?:(?<=;) [^\s"']+)*"""
 )
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]+:)[^\s/@]+(?=@)")
+_SECRET_FIELD = re.compile(r"key(?!_?name)|secret|token(?!s|iz)|passw|credential|auth|header|cookie", re.IGNORECASE)
 
 
 def hide_secrets(args: Iterable[str]) -> tuple[str, ...]:
-    return tuple(_URL_PASSWORD.sub(rf"\1{MASK}", _NAMED_SECRET.sub(rf"\1{MASK}", mask(arg))) for arg in args)
+    return tuple(map(_hidden, args))
+
+
+def without_secrets(config: Any, secret: bool = False) -> Any:
+    """A config whose every text is safe to show. All that lies under a secret's name is masked, but `${NAME}`."""
+    if isinstance(config, dict):
+        return {
+            safe(name): without_secrets(value, secret or bool(_SECRET_FIELD.search(name)))
+            for name, value in config.items()
+        }
+    if isinstance(config, list):
+        return [without_secrets(value, secret) for value in config]
+    if not isinstance(config, str) or re.fullmatch(r"\$\{\w+\}", config):
+        return config
+    return MASK if secret else _hidden(safe(config))
+
+
+def _hidden(text: str) -> str:
+    return _URL_PASSWORD.sub(rf"\1{MASK}", _NAMED_SECRET.sub(rf"\1{MASK}", mask(text)))
 
 
 def refer_to_secrets(args: Iterable[str]) -> tuple[str, ...]:

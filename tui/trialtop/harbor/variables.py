@@ -3,20 +3,31 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Protocol
 
 from trialtop.core.errors import BadInput
-from trialtop.core.run_spec import HarborArgs
-from trialtop.jobs.launch_files import Member
+from trialtop.core.harbor_args import HarborArgs
 
 ENV_DEFAULTS = (".env.local",)
+
+
+class EnvFiles(Protocol):
+    """The files that a job was started with."""
+
+    @property
+    def cwd(self) -> str: ...
+    @property
+    def env_defaults(self) -> tuple[str, ...]: ...
+    @property
+    def env_files(self) -> tuple[str, ...]: ...
 
 
 def harbor_variables(args: HarborArgs) -> dict[str, str]:
     return _read(ENV_DEFAULTS) | dict(os.environ) | _read(env_files(args))
 
 
-def saved_variables(member: Member, base: Mapping[str, str]) -> dict[str, str]:
-    return _read(member.env_defaults, member.cwd) | dict(base) | _read(member.env_files, member.cwd)
+def saved_variables(job: EnvFiles, base: Mapping[str, str]) -> dict[str, str]:
+    return _read(job.env_defaults, job.cwd) | dict(base) | _read(job.env_files, job.cwd)
 
 
 def env_files(args: HarborArgs) -> tuple[str, ...]:

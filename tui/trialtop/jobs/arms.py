@@ -2,26 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 from msgspec.structs import replace
 
 from trialtop.core.record import LaunchRecord
+from trialtop.core.run_spec import AgentSpec, RunSpec, step_budget
 from trialtop.core.text import safe_name
 from trialtop.core.trial import Arm, State, Trial
 from trialtop.core.units import UNKNOWN
-from trialtop.core.usage import count
-from trialtop.harbor.schema import AgentConfig, JobConfig, JobResult, TrialConfig, TrialResult
+from trialtop.harbor.schema import JobResult, TrialConfig, TrialResult
 
 type ArmKey = tuple[str, str | None, str | None, str | None]  # agent, model, dataset, pin
 type Slot = tuple[str, ArmKey]  # a task of an arm; each attempt fills it once
 
-_BUDGET_KEYS = ("max_turns", "max_episodes", "max_steps", "max_iterations", "step_limit", "step_budget")
-
 
 class Arms:
-    def __init__(self, job: str, config: JobConfig | None, record: LaunchRecord | None) -> None:
-        self._job, self._config, self._record = job, config or JobConfig(), record or LaunchRecord()
+    def __init__(self, job: str, spec: RunSpec, record: LaunchRecord | None) -> None:
+        self._job, self._spec, self._record = job, spec, record or LaunchRecord()
         self._arms: dict[ArmKey, Arm] = {}
         self._evaluations: dict[ArmKey, str] = {}
         self._slots: dict[Slot, Slot] = {}
@@ -34,7 +31,7 @@ class Arms:
 
     def slot(self, config: TrialConfig, result: TrialResult | None = None) -> Slot:
         agent, source = config.agent, config.task.source or (result.source if result else None)
-        key = (agent.import_path or agent.label, agent.model_name, source, _pin(agent))
+        key = (agent.loads, agent.model_name, source, agent.pin)
         if key not in self._arms:
             self._arms[key] = self._new_arm(key, config)
         if result and key not in self._evaluations:
@@ -45,7 +42,7 @@ class Arms:
             arm = self._arms[key]
             self._arms[key] = replace(arm, agent=_name(info.name) or arm.agent, model=arm.model or _name(model))
         # An agent that takes its settings from the environment can tell its budget only in its results.
-        if result and not self._arms[key].step_budget and (budget := _budget(result.metadata)):
+        if result and not self._arms[key].step_budget and (budget := step_budget(result.metadata)):
             self._arms[key] = replace(self._arms[key], step_budget=budget)
         slot = (config.task.label, key)
         return self._slots.setdefault(slot, slot)
@@ -53,8 +50,8 @@ class Arms:
     def arm(self, slot: Slot | None) -> Arm:
         """A trial whose files cannot say is put with the job's first arm."""
         if slot is None and not self._arms:
-            agent = self._config.agents[0] if self._config.agents else AgentConfig(UNKNOWN)
-            return self._new_arm((agent.label, agent.model_name, None, _pin(agent)), TrialConfig(agent=agent))
+            agent = self._spec.agent if self._spec.config.get("agents") else AgentSpec(name=UNKNOWN)
+            return self._new_arm((agent.label, agent.model_name, None, agent.pin), TrialConfig(agent=agent))
         return self._arms[slot[1]] if slot else next(iter(self._arms.values()))
 
     def plan(self, entries: Iterable[TrialConfig]) -> None:
@@ -111,11 +108,11 @@ class Arms:
         agent, (_, model, dataset, pin) = config.agent, key
         versions = (
             each.version or each.ref
-            for each in self._config.datasets
+            for each in self._spec.datasets
             if dataset in (each.name, (each.name or "").rpartition("/")[2])
         )
         # A lock's entries leave some of these out, so the job's own come first.
-        timeouts: dict[str, float | None] = {**config.changed_multipliers(), **self._config.changed_multipliers()}
+        timeouts: dict[str, float | None] = {**config.changed_multipliers(), **self._spec.changed_multipliers()}
         timeouts |= {"agent-timeout": agent.override_timeout_sec, "max-agent-timeout": agent.max_timeout_sec}
         timeouts |= {"agent-setup-timeout": agent.override_setup_timeout_sec}
         timeouts |= {"verifier-timeout": config.verifier.override_timeout_sec}
@@ -126,35 +123,11 @@ class Arms:
             _name(dataset),
             _name(self._record.pin or pin),
             _name(next(versions, None)),
-            _name(self._record.reasoning or _reasoning(agent)),
-            _budget(agent.kwargs or {}) or count((agent.kwargs or {}).get("episodes")),
+            _name(self._record.reasoning or agent.reasoning),
+            agent.step_budget,
             ", ".join(f"{name} {value:g}" for name, value in timeouts.items() if value),
         )
 
 
 def _name(text: str | None) -> str | None:
     return safe_name(text) if text else None
-
-
-def _budget(options: dict[str, Any]) -> int | None:
-    return next((budget for name in _BUDGET_KEYS if name in options and (budget := count(options[name]))), None)
-
-
-def _request_body(agent: AgentConfig, field: str) -> dict[str, Any]:
-    value: Any = agent.kwargs
-    for name in ("llm_call_kwargs", "extra_body", field):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
-
-
-def _pin(agent: AgentConfig) -> str | None:
-    only = _request_body(agent, "provider").get("only") if agent.kwargs else None
-    return ",".join(host for host in only if isinstance(host, str)) if isinstance(only, list) else None
-
-
-def _reasoning(agent: AgentConfig) -> str | None:
-    asked = _request_body(agent, "reasoning")
-    effort = asked.get("effort") or (agent.kwargs or {}).get("reasoning_effort")
-    if effort == "none" or asked.get("enabled") is False:
-        return "off"
-    return effort if isinstance(effort, str) else "on" if asked else None

@@ -4,21 +4,23 @@ import os
 import time
 from math import inf
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from trialtop.agents.follow import LogSource
-from trialtop.core.files import MAX_LOCK, MAX_TRIALS, JsonFile, json_or_none, moment, names_in
+from trialtop.core.files import MAX_LOCK, MAX_TRIALS, JsonFile, Unreadable, moment, names_in
 from trialtop.core.job import Counts, Job, JobState, Liveness, usage_of_trials
 from trialtop.core.launch import Launch
 from trialtop.core.record import LaunchRecord
-from trialtop.core.run_spec import parse_args
+from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe, safe_line, safe_name
 from trialtop.core.trial import Trial
 from trialtop.core.usage import total_usage
-from trialtop.harbor.saved_args import rerun_args
-from trialtop.harbor.schema import JobConfig, JobLock, JobResult
+from trialtop.harbor.rerun_args import rerun_args
+from trialtop.harbor.schema import JobLock, JobResult
+from trialtop.harbor.spec import shown_spec
 from trialtop.jobs.arms import Arms
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.record import FILE_OF
@@ -36,7 +38,7 @@ class JobReader:
     def __init__(self, path: Path, scoring: Scoring, engine: LogSource | None = None, steps: bool = True) -> None:
         self._path, self._scoring, self._engine, self._steps = path, scoring, engine, steps
         self._name = safe_name(path.name)
-        self._config = JsonFile(f"{path}/config.json", JobConfig)
+        self._config = JsonFile(f"{path}/config.json", dict[str, Any])
         self._record = JsonFile(f"{path}/{FILE_OF[LaunchRecord]}", LaunchRecord)
         self._lock = JsonFile(f"{path}/lock.json", JobLock, MAX_LOCK)
         self._result = JsonFile(f"{path}/result.json", JobResult)
@@ -68,9 +70,10 @@ class JobReader:
         # Arms take their versions and pins from these two files, which may come after the first trials.
         if (basis := (self._config.value, self._record.value)) != self._basis:
             self._basis = basis
-            self._args = rerun_args(json_or_none(f"{self._path}/config.json", object))
+            self._spec = self._shown_spec()
+            self._args = rerun_args(self._spec, self._path)
             self._lock = JsonFile(f"{self._path}/lock.json", JobLock, MAX_LOCK)
-            self._arms = Arms(self._name, *basis)
+            self._arms = Arms(self._name, self._spec, self._record.value)
             cwd = self._record.value.cwd if self._record.value else ""
             self._folders = TrialFolders(
                 str(self._path), self._arms, self._timelines, self._scoring, self._engine, self._steps, cwd
@@ -81,6 +84,13 @@ class JobReader:
             self._arms.plan(lock.trials if len(lock.trials) <= MAX_TRIALS else ())
             lock.trials = []  # megabytes, in a large job
         return True
+
+    def _shown_spec(self, typed: tuple[str, ...] = ()) -> RunSpec:
+        try:
+            return shown_spec(self._config.value, typed) if self._config.value or typed else RunSpec()
+        except Unreadable as error:
+            self._config.problem = f"config.json: {error}"
+            return RunSpec()
 
     def _assemble(self, now: Liveness) -> Job:
         config, lock, result = self._config.value, self._lock.value, self._result.value
@@ -104,7 +114,7 @@ class JobReader:
         means = self._arms.harbor_means(result, self._scoring.reward)
         known = self._record.value or (now.launch and now.launch.record)
         record = _safe_record(known) if known else None
-        asked = parse_args(record.harbor_args if record and not config else ())
+        spec = self._shown_spec(record.harbor_args) if record and not config else self._spec
         version = lock.harbor.version if lock and lock.harbor else None
         return Job(
             self._name,
@@ -124,10 +134,9 @@ class JobReader:
             harbor_mean=means[0][1] if means and len(self._arms) == 1 else None,
             reward_note=safe_line(_reward_note({entry.reward_keys for entry in entries} - {""}, self._scoring)),
             pass_at=self._scoring.pass_at,
-            sandbox=safe_name(
-                (config and (config.environment.import_path or config.environment.type)) or asked.sandbox
-            ),
-            concurrency=(config.orchestrator or config).n_concurrent_trials if config else None,
+            spec=spec,
+            sandbox=safe_name(spec.sandbox),
+            concurrency=spec.n_concurrent_trials if config is not None else None,
             started=started,
             finished=None if state.live else _finished(started, result, begun, now.launch),
             harbor_args=record.harbor_args if record and record.harbor_args else self._args,

@@ -3,20 +3,26 @@
 import os
 import shlex
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from trialtop.agents import profile_of
 from trialtop.core.errors import BadInput
 from trialtop.core.guard_fields import GUARD_FIELDS
+from trialtop.core.harbor_args import HarborArgs, parse_args
 from trialtop.core.launch import Plan, PlannedJob, RunRequest
-from trialtop.core.run_spec import NUMBER_FLAGS, HarborArgs, parse_args
+from trialtop.core.run_form import NUMBER_FLAGS
+from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Settings
+from trialtop.core.text import safe_line
+from trialtop.harbor.datasets import planned_trials, tasks_at
 from trialtop.harbor.install import find_harbor
-from trialtop.harbor.job_config import local_tasks, planned_trials, remote_config, with_config
 from trialtop.harbor.process import with_gate
 from trialtop.harbor.secrets import hide_secrets, refer_to_secrets
-from trialtop.launch.grid import OPENROUTER, plan_grid
+from trialtop.harbor.spec import TASK_FLAGS, belongs_to_a_job, remote_config, spec_of_args
+from trialtop.launch.grid import plan_grid
 
 MAX_NAME_BYTES = 200
 _STARTS_NO_JOB = ("--help", "--dry-run", "--print-config", "--init", "--launch", "--server")
@@ -30,22 +36,21 @@ def plan_run(request: RunRequest, settings: Settings) -> Plan:
     typed = refer_to_secrets(words[2:] if words[:2] == ("harbor", "run") else words)  # people paste a whole command
     request = replace(request, harbor_args=typed)
     args = _with_local_path(parse_args(typed))
-    in_force = with_config(args)
-    _require_runnable(request, in_force)
-    path = _job_path(request, in_force)
-    args = _with_live_logs(_with_namespaced_filters(args), in_force)
+    _require_runnable(request, args)
+    spec = spec_of_args(args.words)
+    path = _job_path(request, spec)
+    args = _with_live_logs(_with_namespaced_filters(args), spec)
     sweep_trials = None
     if request.sample:
-        sweep_trials = planned_trials(in_force)
+        sweep_trials = planned_trials(spec)
         args = _sample(args, request.sample)
 
     if request.providers or request.reasoning:
-        jobs = plan_grid(request, args, path, settings.hosts)
+        jobs = plan_grid(request, args, spec, path, settings.hosts)
     else:
         jobs = [PlannedJob(path, args.words)]
     harbor = find_harbor(request.harbor or settings.harbor)
-    notes = (f"{url} is not fetched, so what it sets is not checked.",) if (url := remote_config(args)) else ()
-    return Plan(request, harbor, Path.cwd(), tuple(map(_placed, jobs)), notes, sweep_trials)
+    return Plan(request, harbor, Path.cwd(), tuple(map(_placed, jobs)), tuple(_notes(args, spec)), sweep_trials)
 
 
 def default_job_name() -> str:
@@ -58,6 +63,13 @@ def command_line(plan: Plan, job: PlannedJob) -> str:
     copied = [f'{name}="${source}"' for name, source in job.copy_env if name != source]
     unset = ["env", *(word for name in job.unset_env for word in ("-u", name))] if job.unset_env else []
     return " ".join([*copied, shlex.join([*unset, str(plan.harbor), "run", *hide_secrets(with_gate(job.args))])])
+
+
+def _notes(args: HarborArgs, spec: RunSpec) -> Iterator[str]:
+    if url := remote_config(args):
+        yield f"{url} is not fetched, so what it sets is not checked."
+    if any(belongs_to_a_job(Path(name)) for name in args.all("-c")):
+        yield safe_line(f"The rest comes from the earlier job's config.json. The new job {spec.reach}.", 1000)
 
 
 def _require_runnable(request: RunRequest, args: HarborArgs) -> None:
@@ -77,34 +89,29 @@ def _require_runnable(request: RunRequest, args: HarborArgs) -> None:
         if args.has(flag):
             hint = "put it before the --" if flag == "--dry-run" else "give it to `harbor run` itself"
             raise BadInput(f"With {flag}, Harbor starts no job on this machine: {hint}.")
-    if not args.dataset and not args.has("-c", "--repo"):
+    if not args.has(*TASK_FLAGS, "-c"):
         raise BadInput("Name the tasks to run: a dataset (-d NAME@VERSION) or a local path (-p PATH).")
     for flag in NUMBER_FLAGS.values():
         if args.has(flag) and not args.number(flag):
             raise BadInput(f"{flag} needs a whole number of 1 or more.")
     if request.host_models and not request.providers:
         raise BadInput("--host-model needs --providers.")
-    if request.providers and (name := args.unpinned_dataset):
-        raise BadInput(
-            f"{name} has no pinned version, so the arms could get different tasks. "
-            f"Write {name.partition('@')[0]}@VERSION."
-        )
 
 
 def _with_local_path(args: HarborArgs) -> HarborArgs:
     """A form has one field for both kinds of source, and no shell to expand `~`."""
     name = args.get("-d")
-    if name and not args.has("-p", "--repo") and local_tasks(HarborArgs().plus("-p", name)):
+    if name and not args.has("-p", "--repo") and tasks_at(name):
         return args.without("-d").plus("-p", name)
     path = args.local_path
     return args.set("-p", os.path.expanduser(path)) if path and path.startswith("~") else args
 
 
-def _job_path(request: RunRequest, args: HarborArgs) -> Path:
-    name = args.get("--job-name") or default_job_name()
+def _job_path(request: RunRequest, spec: RunSpec) -> Path:
+    name = spec.job_name or default_job_name()
     if "/" in name or name in (".", "..") or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
         raise BadInput(f"{name!r} cannot be a job's name. Use a short name with no /, and -o for the folder.")
-    folder = os.path.realpath(os.path.expanduser(args.get("-o") or request.jobs_dir))
+    folder = os.path.realpath(os.path.expanduser(spec.jobs_dir or request.jobs_dir))
     return Path(folder, f"{name}-sample" if request.sample else name)
 
 
@@ -119,15 +126,15 @@ def _with_namespaced_filters(args: HarborArgs) -> HarborArgs:
     return args
 
 
-def _with_live_logs(args: HarborArgs, in_force: HarborArgs) -> HarborArgs:
+def _with_live_logs(args: HarborArgs, spec: RunSpec) -> HarborArgs:
     """Harbor 0.26 mounts a container's logs only when asked, and refuses to be asked for any other sandbox."""
     sandbox_known = args.has("-e") or not remote_config(args)
-    if sandbox_known and in_force.local_docker and "auto_mounting" not in in_force.pairs("--ek"):
+    if sandbox_known and spec.local_docker and "auto_mounting" not in spec.environment.options:
         args = args.plus("--ek", "auto_mounting=true")
-    # Harbor 0.20 would drop the base URL on the way into the container, and the key would go to the default host.
+    # Harbor 0.20 would drop the base URL on the way into the container, and the key would go to the default provider.
     base = "OPENROUTER_API_BASE"
-    routed = in_force.agent == "mini-swe-agent" and (in_force.get("-m") or "").startswith(OPENROUTER)
-    if routed and os.environ.get(base) and base not in in_force.pairs("--ae"):
+    routed = [agent for agent in spec.agents if agent.openrouter_model and profile_of(agent.loads).needs_base_passed]
+    if routed and os.environ.get(base) and not any(base in agent.variables for agent in spec.agents):
         args = args.plus("--ae", f"{base}=${{{base}}}")
     return args
 
@@ -135,11 +142,11 @@ def _with_live_logs(args: HarborArgs, in_force: HarborArgs) -> HarborArgs:
 def _sample(args: HarborArgs, tasks: int) -> HarborArgs:
     if tasks < 1:
         raise BadInput("A sample needs 1 task or more.")
-    if not args.dataset and not args.has("--repo"):
+    if not args.has(*TASK_FLAGS):
         raise BadInput("Harbor cannot cut a config file's dataset short. For a sample, name the tasks with -d or -p.")
     return args.set("-l", str(min(tasks, args.number("-l") or tasks))).set("-k", "1")
 
 
 def _placed(job: PlannedJob) -> PlannedJob:
     args = parse_args(job.args).set("-o", str(job.path.parent)).set("--job-name", job.path.name)
-    return replace(job, args=args.words)
+    return replace(job, args=args.words, spec=spec_of_args(args.words))

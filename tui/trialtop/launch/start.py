@@ -15,12 +15,11 @@ from msgspec.structs import replace
 
 import trialtop
 from trialtop.core.errors import Refusal
+from trialtop.core.harbor_args import HarborArgs, parse_args
 from trialtop.core.launch import Plan, PlannedJob
 from trialtop.core.locations import make_state_dir
 from trialtop.core.record import LaunchRecord
-from trialtop.core.run_spec import HarborArgs, parse_args
 from trialtop.core.settings_file import load_settings
-from trialtop.harbor.job_config import with_config
 from trialtop.harbor.plugin.pipe import PIPE
 from trialtop.harbor.process import PLUGINS
 from trialtop.harbor.secrets import hide_secrets
@@ -39,7 +38,7 @@ def start(plan: Plan, consent: bool | None = None) -> tuple[Path, ...]:
     """Returns at once. `consent` is the user's answer, given beforehand, should Harbor ask for host variables."""
     members = tuple(_member(plan, job) for job in plan.jobs)
     begins = tuple(Begin("run", job.args) for job in plan.jobs)
-    runs = tuple(RunStatus(concurrency=with_config(parse_args(job.args)).concurrency) for job in plan.jobs)
+    runs = tuple(RunStatus(concurrency=job.spec.n_concurrent_trials) for job in plan.jobs)
     with claiming():
         for job in plan.jobs:
             if os.path.lexists(job.path) or liveness(job.path).state.live:
@@ -92,7 +91,6 @@ def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...]
 
 def _member(plan: Plan, job: PlannedJob) -> Member:
     args = parse_args(job.args)
-    in_force = with_config(args)
     record = LaunchRecord(
         harbor_args=hide_secrets(plan.request.harbor_args),
         cwd=str(plan.cwd),
@@ -108,10 +106,10 @@ def _member(plan: Plan, job: PlannedJob) -> Member:
         str(job.path),
         str(plan.cwd),
         record,
-        docker=in_force.local_docker,
+        docker=job.spec.local_docker,
         copy_env=job.copy_env,
         unset_env=job.unset_env,
-        variables=_model_variables(job, in_force),
+        variables=_model_variables(job, args),
         env_defaults=ENV_DEFAULTS,
         env_files=env_files(args),
         plugin_args=hide_secrets(tuple(plugin_args)),
@@ -120,7 +118,7 @@ def _member(plan: Plan, job: PlannedJob) -> Member:
 
 def _model_variables(job: PlannedJob, args: HarborArgs) -> tuple[str, ...]:
     """Those through which this job reaches its model, as far as their names tell."""
-    providers = {model.partition("/")[0].upper() for model in args.all("-m")}
+    providers = {agent.model_name.partition("/")[0].upper() for agent in job.spec.agents if agent.model_name}
     names = {f"{provider}_API_{end}" for provider in providers for end in ("KEY", "BASE")}
     names = (names - {name for name, _ in job.copy_env} - set(job.unset_env)) | {source for _, source in job.copy_env}
     return tuple(sorted(names & harbor_variables(args).keys()))

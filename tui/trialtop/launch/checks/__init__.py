@@ -8,11 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
+from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import Finding, Plan
-from trialtop.core.run_spec import parse_args
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
-from trialtop.harbor.job_config import with_config
 from trialtop.harbor.variables import harbor_variables
 from trialtop.launch.checks import account, arguments, docker, install, machine, models, tasks
 from trialtop.launch.checks.cost_cap import check_cap
@@ -35,29 +34,29 @@ def doctor(settings: Settings, jobs_dir: Path) -> list[Finding]:
 
 
 def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
-    arms = [with_config(parse_args(job.args)) for job in plan.jobs]
-    args, jobs_dir = arms[0], plan.jobs[0].path.parent
+    specs, args = [job.spec for job in plan.jobs], parse_args(plan.jobs[0].args)
+    spec, jobs_dir = specs[0], plan.jobs[0].path.parent
     variables = harbor_variables(args)
-    checks = {"harbor": install.check_harbor(str(plan.harbor)), "agent": install.check_agent(plan.harbor, args)}
-    if args.local_docker:
-        checks |= docker.checks(jobs_dir) | {"memory": machine.check_load(args, len(arms))}
+    checks = {"harbor": install.check_harbor(str(plan.harbor)), "agent": install.check_agent(plan.harbor, spec)}
+    if spec.local_docker:
+        checks |= docker.checks(jobs_dir) | {"memory": machine.check_load(spec, len(specs))}
     else:
-        checks["sandbox"] = install.check_sandbox(plan.harbor, args, variables)
+        checks["sandbox"] = install.check_sandbox(plan.harbor, spec, variables)
     checks |= {
-        "disk": machine.check_disk(jobs_dir, with_docker=args.local_docker, floor=plan.request.guards.min_free_disk),
+        "disk": machine.check_disk(jobs_dir, with_docker=spec.local_docker, floor=plan.request.guards.min_free_disk),
         "logout": machine.check_logout(),
         "network": machine.check_network(variables),
-        "key": account.check_key_for(arms, variables, plan.request.guards.max_cost),
-        "model": models.check_models(plan, arms, variables, settings),
-        "tasks": tasks.check_published(plan.harbor, args),
+        "key": account.check_key_for(specs, variables, plan.request.guards.max_cost),
+        "model": models.check_models(plan, variables, settings),
+        "tasks": tasks.check_published(plan.harbor, spec),
     }
     # These need no waiting, so no busy machine turns one of their blockers into a note.
     certain = [
-        *arguments.check_arguments(parse_args(plan.jobs[0].args), variables),
+        *arguments.check_arguments(args, spec, variables),
         *arguments.check_names(plan),
-        *tasks.check_local(args),
-        *arguments.check_grid(plan, args),
-        *(finding for arm in arms for finding in check_cap(arm, plan.request.guards.max_cost)),
+        *tasks.check_local(spec),
+        *arguments.check_grid(plan),
+        *(finding for each in specs for finding in check_cap(each, plan.request.guards.max_cost)),
     ]
     return _tidy([*_side_by_side(checks), *certain])
 
@@ -86,6 +85,6 @@ def _side_by_side(checks: dict[str, Findings]) -> list[Finding]:
 
 
 def _tidy(findings: list[Finding]) -> list[Finding]:
-    """The arms of a grid often share a finding."""
+    """The jobs of a grid often share a finding."""
     shown = (replace(each, message=safe_line(each.message, 600), fix=safe_line(each.fix, 600)) for each in findings)
     return list(dict.fromkeys(shown))

@@ -5,11 +5,10 @@ from collections.abc import Generator, Mapping
 
 from trialtop.core.launch import Finding
 from trialtop.core.provider import Account, is_free
-from trialtop.core.run_spec import HarborArgs
+from trialtop.core.run_spec import RunSpec
 from trialtop.core.units import money, plural
-from trialtop.harbor.job_config import planned_trials
+from trialtop.harbor.datasets import planned_trials
 from trialtop.launch.checks.findings import Findings, note, ok, problem
-from trialtop.launch.grid import OPENROUTER
 from trialtop.providers.openrouter import BadKey, api_key, read_account
 
 EXPORT_KEY = "read -rs OPENROUTER_API_KEY && export OPENROUTER_API_KEY"
@@ -20,40 +19,32 @@ LOW_CREDIT = 1.0
 _OWN_VARIABLES = ("OPENROUTER_API_KEY", "OPENROUTER_API_BASE")
 
 
-def has_own_route(args: HarborArgs) -> bool:
-    """Whether the arguments say where the calls go, so that the model's name alone does not."""
-    flags = ("--base-url", "--api-key-name", "--sm", "--skip-model-parsing-and-provider-mapping")
-    return args.has(*flags) or not args.pairs("--ak").keys().isdisjoint(("api_base", "llm_backend", "llm_kwargs"))
-
-
-def openrouter_models(args: HarborArgs) -> list[str]:
-    return [model for model in args.all("-m") if model.startswith(OPENROUTER)] if args.has("-a") else []
-
-
 def check_key() -> Findings:
     if account := (yield from _read_account(sure_to_fail=bool(api_key()))):
         yield from _check_credit(account, None, sure_to_fail=False)
         yield from _check_free_requests(account, None, sure_to_fail=False)
 
 
-def check_key_for(arms: list[HarborArgs], variables: Mapping[str, str], cap: float | None) -> Findings:
-    arms = [arm for arm in arms if openrouter_models(arm)]
-    if not arms:
+def check_key_for(specs: list[RunSpec], variables: Mapping[str, str], cap: float | None) -> Findings:
+    routed = [(spec, agent, model) for spec in specs for agent in spec.agents if (model := agent.openrouter_model)]
+    if not routed:
         return
-    given = {name: value for name, value in arms[0].pairs("--ae").items() if value != f"${{{name}}}"}
-    if has_own_route(arms[0]) or any({**variables, **given}.get(n) != os.environ.get(n) for n in _OWN_VARIABLES):
+    agent = routed[0][1]
+    given = {name: value for name, value in agent.variables.items() if value != f"${{{name}}}"}
+    if agent.has_own_route or any({**variables, **given}.get(n) != os.environ.get(n) for n in _OWN_VARIABLES):
         yield note("key", "Not checked: Harbor gets its key or its URL from an argument or a file.")
         return
-    built_in = ":" not in arms[0].agent  # a custom agent may have a key of its own
+    built_in = not agent.custom  # a custom agent may have a key of its own
     if not (account := (yield from _read_account(sure_to_fail=built_in))):
         return
-    if any(not is_free(model) for arm in arms for model in openrouter_models(arm)):
+    free = [(spec, agent) for spec, agent, model in routed if is_free(model)]
+    if len(free) < len(routed):
         yield from _check_credit(account, cap, sure_to_fail=built_in)
-    if free := [arm for arm in arms if any(map(is_free, openrouter_models(arm)))]:
-        budget = free[0].pairs("--ak").get("max_turns")
-        each = min(budget, USUAL_REQUESTS) if isinstance(budget, int) else USUAL_REQUESTS
-        trials = planned_trials(free[0])
-        yield from _check_free_requests(account, (trials and trials * len(free), each), sure_to_fail=built_in)
+    if free:
+        spec, agent = free[0]
+        each, trials = min(agent.step_budget or USUAL_REQUESTS, USUAL_REQUESTS), planned_trials(spec)
+        need = trials and trials // len(spec.agents) * len(free), each
+        yield from _check_free_requests(account, need, sure_to_fail=built_in)
 
 
 def _read_account(*, sure_to_fail: bool) -> Generator[Finding, None, Account | None]:

@@ -5,35 +5,62 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from trialtop.agents import profile_of
+from trialtop.core.harbor_args import HarborArgs, pair_text
 from trialtop.core.launch import Plan
-from trialtop.core.run_spec import HarborArgs
+from trialtop.core.run_spec import RunSpec
 from trialtop.core.text import MASK
-from trialtop.harbor.job_config import with_config
 from trialtop.harbor.secrets import hide_secrets
+from trialtop.harbor.spec import config_of_files, spec_of_config
 from trialtop.launch.checks.findings import Findings, blocker, note, problem
 
-NEEDS_MODEL = ("terminus-2", "mini-swe-agent", "codex", "gemini-cli", "opencode")
-STEP_BUDGETS = ("max_turns", "max_episodes", "episodes")
 
-
-def check_arguments(typed: HarborArgs, variables: Mapping[str, str]) -> Findings:
-    args = with_config(typed)
-    if typed.has("-m") and not typed.has("-a"):
-        instead = "the config file's model" if args.has("-a") else "the oracle's solutions"
-        yield blocker(
-            "agent", f"Harbor ignores -m without -a, and runs {instead}.", f"-a {args.get('-a') or 'terminus-2'}"
-        )
-    if args.agent in NEEDS_MODEL and not args.has("-m"):
-        yield blocker("model", f"{args.agent} needs a model.", "-m openrouter/AUTHOR/MODEL")
-    if name := args.unpinned_dataset:
-        message = f"{name} has no pinned version, so a later run may get other tasks. See `harbor dataset list`."
-        yield problem("dataset", message, f"{'-d' if args.has('-d') else '-t'} {name.partition('@')[0]}@VERSION")
-    if (multiplier := args.get("--timeout-multiplier")) and not args.has("--agent-timeout-multiplier"):
+def check_arguments(args: HarborArgs, spec: RunSpec, variables: Mapping[str, str]) -> Findings:
+    yield from _check_agents(args, spec)
+    for flag, sources in (("-d", spec.datasets), ("-t", spec.tasks)):
+        for source in sources:
+            if source.unpinned:
+                message = f"{source.label} has no pinned version, so a later run may get other tasks."
+                yield problem("dataset", f"{message} See `harbor dataset list`.", f"{flag} {source.name}@VERSION")
+    if spec.timeout_multiplier != 1 and spec.agent_timeout_multiplier is None:
         message = "--timeout-multiplier also scales the build and the verifier, and a small one can kill them."
-        yield problem("timeouts", message, f"--agent-timeout-multiplier {multiplier}")
+        yield problem("timeouts", message, f"--agent-timeout-multiplier {spec.timeout_multiplier:g}")
     if (env_file := args.get("--env-file")) and not os.path.exists(env_file):
         yield blocker("variables", f"The --env-file {env_file} does not exist.", f"ls -l {shlex.quote(env_file)}")
-    yield from _check_secrets(args, variables)
+    yield from _check_secrets(_with_values_in_force(args, spec), variables)
+
+
+def _check_agents(args: HarborArgs, spec: RunSpec) -> Findings:
+    in_file = spec_of_config(config_of_files(args))
+    named = in_file.agent.name or in_file.agent.import_path
+    if args.has("-m") and not args.has("-a"):
+        instead = "the config file's model" if named else "the oracle's solutions"
+        yield blocker("agent", f"Harbor ignores -m without -a, and runs {instead}.", f"-a {named or 'terminus-2'}")
+    if args.has("-a") and (lost := sorted(_agent_fields(in_file) - _agent_fields(spec) - {"name", "import_path"})):
+        message = f"-a replaces the config file's agents, and drops their {', '.join(lost)}."
+        if any(agent.endpoint for agent in in_file.agents) and not spec.agent.endpoint:
+            message += " The key would go to the default provider."
+        yield problem("agent", message, "Leave out -a and -m, and change a copy of the file")
+    for agent in spec.agents:
+        if profile_of(agent.loads).needs_model and not agent.model_name:
+            yield blocker("model", f"{agent.loads} needs a model.", "-m openrouter/AUTHOR/MODEL")
+
+
+def _agent_fields(spec: RunSpec) -> set[str]:
+    """The names of all that is set, down to each option and variable."""
+    fields = {name for agent in spec.config.get("agents") or () for name, value in agent.items() if value}
+    inner = {name for agent in spec.agents for name in (*agent.options, *agent.variables)}
+    return fields - {"kwargs", "env"} | inner
+
+
+def _with_values_in_force(args: HarborArgs, spec: RunSpec) -> HarborArgs:
+    """A config file's options and variables are checked as the flags that would set them."""
+    args = args.without("--ak", "--ae", "--ek", "--ve")
+    for flag, part in (*(("--ak", agent) for agent in spec.agents), ("--ek", spec.environment)):
+        args = args.plus(flag, *(pair_text(*pair) for pair in part.options.items()))
+    for flag, part in (*(("--ae", agent) for agent in spec.agents), ("--ve", spec.verifier)):
+        args = args.plus(flag, *map("=".join, part.variables.items()))
+    return args
 
 
 def _check_secrets(args: HarborArgs, variables: Mapping[str, str]) -> Findings:
@@ -59,17 +86,18 @@ def check_names(plan: Plan) -> Findings:
             )
 
 
-def check_grid(plan: Plan, args: HarborArgs) -> Findings:
+def check_grid(plan: Plan) -> Findings:
+    agent = plan.jobs[0].spec.agent
     for job in plan.jobs:
         for _, source in job.copy_env:
             if not os.environ.get(source):
-                yield blocker("key", f"The host {job.pin} needs its key in {source}.", f"export {source}=…")
-    if (plan.request.providers or plan.request.reasoning) and ":" in args.agent:
-        message = f"{args.agent} is pinned only if it hands its llm_call_kwargs option on to LiteLLM."
+                yield blocker("key", f"The provider {job.pin} needs its key in {source}.", f"export {source}=…")
+    if (plan.request.providers or plan.request.reasoning) and agent.custom:
+        message = f"{agent.loads} is pinned only if it hands its llm_call_kwargs option on to LiteLLM."
         yield note("grid", message, "trialtop ledger JOB")
     if len(plan.jobs) > 1:
-        if args.pairs("--ak").keys().isdisjoint(STEP_BUDGETS):
-            message = "The arms have no equal step budget, so a faster host gets more turns in the same time."
+        if not agent.step_budget:
+            message = "The jobs have no equal step budget, so a faster provider gets more turns in the same time."
             yield problem("grid", message, "--ak max_turns=40")
         if not plan.request.reasoning:
-            yield problem("grid", "Hosts disagree on whether reasoning is on by default.", "--reasoning on")
+            yield problem("grid", "Providers disagree on whether reasoning is on by default.", "--reasoning on")

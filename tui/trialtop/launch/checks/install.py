@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trialtop.core.errors import Refusal
-from trialtop.core.run_spec import HarborArgs
+from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings_file import nearest
 from trialtop.harbor import install as installed
 from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
@@ -41,19 +41,17 @@ def check_harbor(chosen: str | None) -> Findings:
         yield problem("harbor", f"{harbor} is Harbor {version}, and trialtop runs 0.20 to 0.26.", INSTALL)
 
 
-def check_agent(harbor: Path, args: HarborArgs) -> Findings:
-    agent = args.agent
-    if agent.startswith("acp:"):
-        return
-    if ":" in agent:
-        yield from _check_import(harbor, "agent", agent)
-    elif (agents := installed.harbor_agents(harbor)) and agent not in agents:
-        near = nearest(agent, agents)
-        yield blocker("agent", f"This Harbor has no agent {agent}.{near}", f"{shlex.quote(str(harbor))} run --help")
+def check_agent(harbor: Path, spec: RunSpec) -> Findings:
+    for agent in dict.fromkeys(agent.loads for agent in spec.agents if not agent.loads.startswith("acp:")):
+        if ":" in agent:
+            yield from _check_import(harbor, "agent", agent)
+        elif (agents := installed.harbor_agents(harbor)) and agent not in agents:
+            message = f"This Harbor has no agent {agent}.{nearest(agent, agents)}"
+            yield blocker("agent", message, f"{shlex.quote(str(harbor))} run --help")
 
 
-def check_sandbox(harbor: Path, args: HarborArgs, variables: Mapping[str, str]) -> Findings:
-    sandbox = args.sandbox
+def check_sandbox(harbor: Path, spec: RunSpec, variables: Mapping[str, str]) -> Findings:
+    sandbox = spec.sandbox
     if ":" in sandbox:
         yield from _check_import(harbor, "sandbox", sandbox)
         return

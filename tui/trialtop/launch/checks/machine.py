@@ -14,9 +14,9 @@ import msgspec
 
 from trialtop.core.files import MIB, read_text
 from trialtop.core.machine import DISK_HEADROOM, Host
-from trialtop.core.run_spec import HarborArgs
+from trialtop.core.run_spec import RunSpec
 from trialtop.core.units import plural, size
-from trialtop.harbor.job_config import chosen_tasks, local_tasks
+from trialtop.harbor.datasets import chosen_folders
 from trialtop.host.gauges import HostSampler
 from trialtop.launch.checks.docker import ask
 from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
@@ -78,41 +78,41 @@ class _Limits(msgspec.Struct):
         return self.memory_mb or (float(self.memory[:-1]) * worth if worth else USUAL_TASK_MIB)
 
 
-def _task_limits(args: HarborArgs) -> list[_Limits]:
-    folders = local_tasks(args)
-    texts = (read_text(f"{folders[name]}/task.toml", MIB) for name in chosen_tasks(args, list(folders)))
+def _task_limits(spec: RunSpec) -> list[_Limits]:
+    texts = (read_text(f"{folder}/task.toml", MIB) for source in spec.sources for folder in chosen_folders(source))
     tables = (tomllib.loads(text).get("environment", {}) for text in texts)
     return [msgspec.convert(table, _Limits, strict=False) for table in tables]
 
 
-def check_load(args: HarborArgs, arms: int) -> Findings:
-    """Counts the worst case: the hungriest tasks all at once, in every arm."""
-    host, limits = HostSampler(Path(), tuple).sample(), _task_limits(args)
-    repeats = args.attempts * max(1, len(args.all("-m")))
-    override = args.number("--override-memory-mb")
+def check_load(spec: RunSpec, jobs: int) -> Findings:
+    """Counts the worst case: the hungriest tasks all at once, in every job."""
+    host, limits = HostSampler(Path(), tuple).sample(), _task_limits(spec)
+    repeats, concurrency = spec.trials_per_task, max(1, spec.n_concurrent_trials)
+    override = spec.environment.override_memory_mb
     asked = sorted((override or limit.mib for limit in limits), reverse=True)
-    each_arm = [mib for mib in asked[: args.concurrency] for _ in range(min(repeats, args.concurrency))]
+    each_job = [mib for mib in asked[:concurrency] for _ in range(min(repeats, concurrency))]
     assumed = override or USUAL_TASK_MIB
-    per_arm = min(args.concurrency, len(each_arm) or args.concurrency)
-    need = (sum(each_arm[:per_arm]) or assumed * per_arm) * arms * MIB
-    at_once = per_arm * arms
-    load = f"{plural(at_once, 'trial')} at once" + (f" ({per_arm} in each of {arms} arms)" if arms > 1 else "")
+    per_job = min(concurrency, len(each_job) or concurrency)
+    need = (sum(each_job[:per_job]) or assumed * per_job) * jobs * MIB
+    at_once = per_job * jobs
+    load = f"{plural(at_once, 'trial')} at once" + (f" ({per_job} in each of {jobs} jobs)" if jobs > 1 else "")
     takes = f"may take {size(need, binary=True)}" + ("" if limits else f" at a guess of {assumed:,} MiB each")
     room = host.memory_available + host.swap_total - host.swap_used
     if need > room:
-        fit = int(room * per_arm // need)
+        fit = int(room * per_job // need)
         yield problem("memory", f"{load} {takes}, with {_memory_of(host)}.", f"-n {fit}" if fit else ADD_SWAP)
     else:
         yield ok("memory", f"{load} {takes}, with {_memory_of(host)}")
-    if at_once > host.cores and per_arm > 1:
+    if at_once > host.cores and per_job > 1:
         message = f"{load} on {plural(host.cores, 'core')}: starved trials time out."
-        yield problem("cores", message, f"-n {max(1, host.cores // arms)}")
-    if not args.has("--override-cpus", "--cpus") and (large := sum(limit.cpus > host.cores for limit in limits)):
+        yield problem("cores", message, f"-n {max(1, host.cores // jobs)}")
+    cpus_chosen = spec.environment.override_cpus or spec.environment.cpu_enforcement_policy not in (None, "auto")
+    if not cpus_chosen and (large := sum(limit.cpus > host.cores for limit in limits)):
         message = f"Docker will refuse {plural(large, 'task')}, for asking more than {plural(host.cores, 'core')}."
         yield problem("cores", message, f"--override-cpus {host.cores}")
     if at_once > DOCKER_NETWORKS:
         message = f"{load} need a network each, and Docker's default address pools hold about {DOCKER_NETWORKS}."
-        yield problem("docker", message, f"-n {max(1, DOCKER_NETWORKS // arms)}")
+        yield problem("docker", message, f"-n {max(1, DOCKER_NETWORKS // jobs)}")
 
 
 def check_logout() -> Findings:

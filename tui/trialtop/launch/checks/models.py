@@ -1,70 +1,60 @@
-"""The model: its name, whether the agent can use it, and whether a grid's hosts serve it."""
+"""The model: its name, whether the agent can use it, and whether a grid's providers serve it."""
 
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
+from trialtop.agents import profile_of
 from trialtop.core.errors import Refusal
 from trialtop.core.launch import Finding, Plan, PlannedJob
 from trialtop.core.provider import ListedModel, is_free
-from trialtop.core.run_spec import HarborArgs
+from trialtop.core.run_spec import OPENROUTER, AgentSpec
 from trialtop.core.settings import Settings
 from trialtop.core.settings_file import nearest
 from trialtop.harbor.install import harbor_version, model_providers
-from trialtop.launch.checks.account import has_own_route, openrouter_models
 from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
-from trialtop.launch.grid import AUTO, OPENROUTER
+from trialtop.launch.grid import AUTO
 from trialtop.providers.openrouter import NotListed, list_endpoints, list_models
 
-LITELLM_AGENTS = ("terminus-2", "mini-swe-agent")
-TOOL_AGENTS = ("mini-swe-agent", "claude-code", "codex", "opencode", "goose", "qwen-coder")
-# An agent that speaks one maker's API: the prefixes of that maker's models, and the variable that points it elsewhere.
-ONE_MAKER_AGENTS = {
-    "claude-code": (("anthropic", "bedrock", "amazon-bedrock", "vertex_ai"), "ANTHROPIC_BASE_URL"),
-    "codex": (("openai", "azure"), "OPENAI_BASE_URL"),
-    "gemini-cli": (("gemini", "google", "vertex_ai"), "GOOGLE_GEMINI_BASE_URL"),
-}
 _MAKERS = ("anthropic", "openai", "gemini", "google")
 _ROUTING_SUFFIX = re.compile(r":(nitro|floor|online|exacto)$")  # valid on any model, and never listed
 
 
-def check_models(plan: Plan, arms: list[HarborArgs], variables: Mapping[str, str], settings: Settings) -> Findings:
-    routed = [(job, arm) for job, arm in zip(plan.jobs, arms, strict=True) if arm.has("-a") and not has_own_route(arm)]
-    for _, arm in routed:
-        names = [*variables, *arm.pairs("--ae")]
-        for model in arm.all("-m"):
-            yield from _check_maker(plan.harbor, arm.agent, model, names)
-            if not model.startswith(OPENROUTER):
-                yield from _check_prefix(plan.harbor, arm.agent, model, names)
+def check_models(plan: Plan, variables: Mapping[str, str], settings: Settings) -> Findings:
+    agents = [(job, agent) for job in plan.jobs for agent in job.spec.agents if not agent.has_own_route]
+    for _, agent in agents:
+        names = [*variables, *agent.variables]
+        if agent.model_name:
+            yield from _check_maker(plan.harbor, agent.loads, agent.model_name, names)
+            if not agent.openrouter_model:
+                yield from _check_prefix(plan.harbor, agent.loads, agent.model_name, names)
     listed: dict[str, ListedModel] = {}
-    for job, arm in routed:
-        for model in openrouter_models(arm):
-            if "@preset/" in model:
-                continue
+    for job, agent in agents:
+        if (model := agent.openrouter_model) and "@preset/" not in model:
             listed = listed or {each.id: each for each in list_models()}
             name = _ROUTING_SUFFIX.sub("", model.removeprefix(OPENROUTER))
             if found := listed.get(name) or listed.get(model):
-                yield from _check_listed(found, job, arm, settings)
+                yield from _check_listed(found, job, agent, settings)
             else:
                 yield from _check_unlisted(name, list(listed))
 
 
 def _check_maker(harbor: Path, agent: str, model: str, variables: list[str]) -> Findings:
     provider, slash, _ = model.partition("/")
-    own, base_variable = ONE_MAKER_AGENTS.get(agent, ((provider,), ""))
-    if not slash or provider in own or base_variable in variables:
+    maker = profile_of(agent).maker
+    if not maker or not slash or provider in maker.prefixes or maker.base_url_variable in variables:
         return
-    bridged = provider == "openrouter" and agent != "gemini-cli"
+    bridged = provider == "openrouter" and maker.bridged
     if not (bridged and (harbor_version(harbor) or "").startswith("0.26")):
-        message = f"{agent} calls only {own[0]} models unless {base_variable} is set, so it cannot use {model}."
+        only = f"{agent} calls only {maker.prefixes[0]} models unless {maker.base_url_variable} is set"
         sure = provider in _MAKERS or (provider == "openrouter" and not bridged)
-        yield problem("model", message, "-a terminus-2", sure_to_fail=sure)
+        yield problem("model", f"{only}, so it cannot use {model}.", "-a terminus-2", sure_to_fail=sure)
 
 
 def _check_prefix(harbor: Path, agent: str, model: str, variables: list[str]) -> Findings:
     provider, slash, _ = model.partition("/")
-    through_litellm, fix = agent in LITELLM_AGENTS, f"-m {OPENROUTER}{model}"
+    through_litellm, fix = profile_of(agent).through_litellm, f"-m {OPENROUTER}{model}"
     if any(name.endswith(("_BASE_URL", "_API_BASE")) and not name.startswith("OPENROUTER") for name in variables):
         through_litellm = through_litellm and provider not in _MAKERS[:3]  # a proxy may take any name
     keys = sorted({name for name in variables if name.endswith("_API_KEY")})
@@ -100,12 +90,12 @@ def _check_unlisted(name: str, listed: list[str]) -> Findings:
     yield problem("model", message, fix, sure_to_fail=gone)
 
 
-def _check_listed(model: ListedModel, job: PlannedJob, args: HarborArgs, settings: Settings) -> Findings:
+def _check_listed(model: ListedModel, job: PlannedJob, agent: AgentSpec, settings: Settings) -> Findings:
     yield ok("model", f"OpenRouter lists {model.id}")
-    if args.agent in TOOL_AGENTS and not model.tools:
-        # mini-swe-agent can be configured, or pinned to a version, that parses plain text.
-        reconfigured = any(name.startswith(("config", "version")) for name in args.pairs("--ak"))
-        message = f"{args.agent} needs tool calls, and {model.id} has none."
+    if profile_of(agent.loads).needs_tool_calls and not model.tools:
+        # An agent may be configured, or pinned to a version, that parses plain text.
+        reconfigured = any(name.startswith(("config", "version")) for name in agent.options)
+        message = f"{agent.loads} needs tool calls, and {model.id} has none."
         yield problem("model", message, "-a terminus-2", sure_to_fail=not reconfigured)
     if job.reasoning == "off" and model.reasoning_mandatory:
         yield blocker("model", f"{model.id} cannot turn its reasoning off.", "--reasoning on")
@@ -117,11 +107,11 @@ def _check_pin(model: str, pin: str, settings: Settings) -> Finding:
     try:
         tags = [endpoint.tag for endpoint in list_endpoints(model)]
     except Refusal as refusal:
-        return note("grid", f"Not checked: which hosts serve {model}. {refusal}")
+        return note("grid", f"Not checked: which providers serve {model}. {refusal}")
     # A provider's bare name covers each of its variants.
     if any(f"{tag.lower()}/".startswith(f"{pin.lower()}/") for tag in tags):
         return ok("grid", f"{pin} serves {model}")
-    hint = nearest(pin, [*tags, *settings.hosts]) or " A host outside OpenRouter goes under [hosts] in the settings."
+    hint = nearest(pin, [*tags, *settings.hosts]) or " One outside OpenRouter goes under [hosts] in the settings."
     return blocker(
-        "grid", f"OpenRouter has no host {pin} for {model}.{hint}", f"--providers {','.join(tags or [AUTO])}"
+        "grid", f"OpenRouter has no provider {pin} for {model}.{hint}", f"--providers {','.join(tags or [AUTO])}"
     )

@@ -1,0 +1,112 @@
+import json
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from tests.lab.tasks import write_tasks
+from trialtop.actions.rerun import request_like
+from trialtop.core.harbor_args import parse_args
+from trialtop.core.launch import Severity
+from trialtop.core.run_form import args_of, form_of
+from trialtop.core.settings import Scoring, Settings
+from trialtop.harbor.install import find_harbor
+from trialtop.jobs.job import read_job
+from trialtop.launch.checks.arguments import check_arguments
+from trialtop.launch.plan import plan_run
+
+URL = "http://127.0.0.1:9/v1"
+ROUTED = {"name": "terminus-2", "model_name": "openai/own", "base_url": URL, "model_api_key_name": "MY_KEY"}
+SERVER = {"name": "docs", "transport": "stdio", "command": "serve-docs"}
+
+
+@pytest.fixture(autouse=True)
+def _tasks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_tasks(Path("tasks"), "fast:2")
+    write_tasks(Path("more"), "loop")
+
+
+def printed_config(harbor, args):
+    done = subprocess.run([harbor, "run", *args, "--print-config"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def plain_job(config):
+    path = Path("jobs/first").absolute()
+    path.mkdir(parents=True)
+    (path / "config.json").write_text(json.dumps({"datasets": [{"path": "tasks"}]} | config | {"job_name": "first"}))
+    (path / "result.json").write_text('{"n_total_trials": 0}')
+    return read_job(path, Scoring())
+
+
+def rerun(job, **changes):
+    """Through the form, as `a` does."""
+    request = request_like(job, Settings())
+    words = args_of(replace(form_of(request.harbor_args), **changes))
+    return plan_run(replace(request, harbor_args=words), Settings())
+
+
+def findings(plan):
+    return list(check_arguments(parse_args(plan.jobs[0].args), plan.jobs[0].spec, {}))
+
+
+def assert_harbor_would_repeat(harbor, args):
+    first = printed_config(harbor, [*args, "--ek", "auto_mounting=true"])
+    job = plain_job(first)
+    (planned,) = rerun(job).jobs
+    second = printed_config(harbor, planned.args)
+    assert (planned.path.parent, second["job_name"] != "first") == (job.path.parent, True)
+    for config in first, second:
+        config |= {"job_name": None, "jobs_dir": None}
+        config.get("retry", {}).get("exclude_exceptions", []).sort()
+    assert second == first
+    return job
+
+
+def test_flags_alone_keep_the_route_and_the_skills():
+    typed = f"-p ./tasks -i fast-1 -a terminus-2 -m openai/a -m openai/b --base-url {URL} --api-key-name K --skill more"
+    job = assert_harbor_would_repeat(find_harbor(None), typed.split())
+    assert "-c" not in job.harbor_args
+
+
+def test_several_agents_and_datasets_servers_retries_and_secrets_are_kept(any_harbor):
+    secret = {"llm_kwargs": {"api_key": "hunter2hunter2"}, "max_turns": 7}
+    agents = [ROUTED | {"mcp_servers": [SERVER], "skills": ["more"], "kwargs": secret}, {"name": "nop"}]
+    config = {"agents": agents, "datasets": [{"path": "tasks", "n_tasks": 1}, {"path": "more"}], "artifacts": ["/app"]}
+    Path("job.json").write_text(json.dumps(config))
+    job = assert_harbor_would_repeat(
+        any_harbor, ["-c", "job.json", "-r", "2", "--retry-include", "APIError", "-k", "3"]
+    )
+    assert "hunter2" not in repr(job)
+
+
+def test_what_no_version_has_yet_is_kept_and_the_review_says_what_will_run():
+    job = plain_job({"agents": [ROUTED], "new_switch": False})
+    plan = rerun(job)
+    assert plan.jobs[0].spec.config["new_switch"] is False
+    assert f"runs terminus-2; calls {URL}; takes your MY_KEY" in plan.notes[0]
+    # As a report prints it: under the old name, Harbor would resume the job.
+    assert shlex.join(job.harbor_args).endswith("config.json --job-name first-rerun")
+
+
+def test_another_model_keeps_the_route():
+    plan = rerun(plain_job({"agents": [ROUTED | {"mcp_servers": [SERVER]}]}), agent="terminus-2", model="openai/new")
+    agent = plan.jobs[0].spec.agent
+    assert (agent.model_name, agent.endpoint, agent.model_api_key_name) == ("openai/new", URL, "MY_KEY")
+    assert ["mcp_servers" in finding.message for finding in findings(plan)] == [True]
+
+
+def test_an_agent_that_would_lose_the_route_is_warned_of():
+    plan = rerun(plain_job({"agents": [ROUTED, {"name": "nop"}]}), agent="terminus-2", model="openai/new")
+    assert ["default provider" in finding.message for finding in findings(plan)] == [True]
+
+
+def test_a_variable_that_harbor_saved_masked_blocks():
+    plan = rerun(plain_job({"agents": [ROUTED | {"env": {"MY_KEY": "abcd****jkl"}}]}))
+    assert [(finding.severity, finding.fix) for finding in findings(plan)] == [
+        (Severity.BLOCKER, "--ae 'MY_KEY=${MY_KEY}'")
+    ]

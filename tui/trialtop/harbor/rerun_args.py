@@ -1,0 +1,133 @@
+"""The arguments that would run a job again, from its config.json.
+
+Flags say all that they can, since a person edits them in the form. If anything is left, known to us or not, the
+job's own config.json goes beneath them with `-c`. That also gives Harbor the true value of what is masked here.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from trialtop.core.harbor_args import HarborArgs, pair_text
+from trialtop.core.run_spec import RunSpec, as_table
+from trialtop.core.text import MASK, safe
+from trialtop.harbor.spec import FILTER_FLAGS, FLAGS, SOURCE_FLAGS, Config, Takes, with_flags
+
+# Harbor 0.26 writes its defaults, and 0.20 leaves them out. A field that is null or empty needs no line here.
+_DEFAULTS = {
+    "n_attempts": 1,
+    "timeout_multiplier": 1,
+    "type": "docker",
+    "delete": True,
+    "cpu_enforcement_policy": "auto",
+    "memory_enforcement_policy": "auto",
+    "ref": "latest",
+    "install_only": False,
+    "skip_credential_checks": False,
+    "force_build": False,
+    "stream": False,
+    "suppress_override_warnings": False,
+    "disable": False,
+    "skip_model_parsing": False,
+    "resume_trajectory": False,
+    "overwrite": False,
+}
+_NOT_THE_EXPERIMENT = ("job_name", "jobs_dir", "schema_version", "quiet", "debug")
+
+
+def rerun_args(spec: RunSpec, job: Path) -> tuple[str, ...]:
+    """`spec` has its secrets masked."""
+    wanted = _essence(spec.config)
+    if not wanted:
+        return ()
+    args = _source_flags(spec, wanted)
+    if _said(args).get("sources") != wanted.get("sources"):
+        args = HarborArgs()
+    agents = wanted.get("agents", [])
+    named = args
+    if agents and (name := agents[0].get("name")):
+        named = args.plus("-a", name).plus("-m", *filter(None, (agent.model_name for agent in spec.agents)))
+    whole = _with_fields(named, "agents", agents[0] if agents else {})
+    if _said(whole).get("agents") == wanted.get("agents"):
+        args = whole
+    else:
+        # `-a` would replace the file's agents. What they share is still said, so an agent typed in keeps the route.
+        shared = {name: value for name, value in agents[0].items() if all(each.get(name) == value for each in agents)}
+        args = _with_fields(args, "agents", {name: v for name, v in shared.items() if not isinstance(v, list)})
+    args = _with_fields(args, "", wanted)
+    if not spec.local_docker:
+        args = args.plus("-e", spec.sandbox)
+    for part in ("retry", "environment", "verifier"):
+        args = _with_fields(args, part, wanted.get(part, {}))
+    if _said(args) == wanted:
+        return args.words
+    # Under the name in that file, Harbor would resume the old job.
+    return (*_unmasked(args).words, "-c", safe(f"{job}/config.json"), "--job-name", safe(f"{job.name}-rerun"))
+
+
+def _source_flags(spec: RunSpec, wanted: Config) -> HarborArgs:
+    args = HarborArgs()
+    for source, fields in zip(spec.sources[:1], wanted.get("sources", ()), strict=False):
+        if source.name and not source.path:
+            args = args.plus("-d" if spec.datasets else "-t", source.label or "")
+        for flag, field in SOURCE_FLAGS.items():
+            args = args.plus(flag, str(fields[field])) if field in fields else args
+        for flag, field in FILTER_FLAGS.items():
+            args = args.plus(flag, *fields.get(field, ()))
+    return args
+
+
+def _with_fields(args: HarborArgs, part_name: str, part: Config) -> HarborArgs:
+    for flag, (field, takes) in FLAGS[part_name].items():
+        value = part.get(field)
+        if value is takes:
+            args = args.switch(flag)
+        elif value is not None and not isinstance(takes, bool):
+            args = args.plus(flag, *_words(value, takes))
+    return args
+
+
+def _words(value: Any, takes: Takes) -> list[str]:
+    match takes:
+        case Takes.OPTIONS:
+            return [pair_text(*pair) for pair in as_table(value).items()]
+        case Takes.VARIABLES:
+            return [f"{name}={text}" for name, text in as_table(value).items()]
+        case Takes.LIST:
+            return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+    return [value] if isinstance(value, str) else []
+
+
+def _said(args: HarborArgs) -> Config:
+    return _essence(with_flags({}, _unmasked(args)))
+
+
+def _unmasked(args: HarborArgs) -> HarborArgs:
+    return HarborArgs(tuple(option for option in args.options if MASK not in (option.value or "")))
+
+
+def _essence(config: Config) -> Config:
+    """What makes the experiment, in a form that is equal wherever two configs mean the same."""
+    agents = [_set_fields(agent) for agent in config.get("agents") or ()]
+    for agent in agents:
+        if "name" not in agent and "import_path" in agent:
+            agent["name"] = agent.pop("import_path")
+    retry = as_table(config.get("retry"))
+    sources = [*(config.get("datasets") or ()), *(config.get("tasks") or ())]
+    parts = {
+        "agents": agents if any(agents) else None,
+        "sources": [_set_fields(source) for source in sources],
+        "retry": _set_fields(retry) if retry.get("max_retries") else None,
+        "environment": _set_fields(config.get("environment")),
+        "verifier": _set_fields(config.get("verifier")),
+    }
+    return _set_fields(config | dict.fromkeys(("datasets", "tasks", *_NOT_THE_EXPERIMENT)) | parts)
+
+
+def _set_fields(part: Any) -> Config:
+    """Numbers become text, as flags give them."""
+    return {
+        name: json.dumps(value) if type(value) in (int, float) else value
+        for name, value in as_table(part).items()
+        if value not in (None, [], {}, _DEFAULTS.get(name))
+    }

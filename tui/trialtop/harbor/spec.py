@@ -1,0 +1,200 @@
+"""The one reading of a Harbor run. As in Harbor, `-c` files make a job config, and flags then change it."""
+
+import os
+from collections.abc import Iterable
+from enum import Enum, auto
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from trialtop.core.errors import BadInput
+from trialtop.core.files import Unreadable, read_json
+from trialtop.core.harbor_args import HarborArgs, parse_args
+from trialtop.core.run_spec import Multipliers, RunSpec, as_table
+from trialtop.harbor.datasets import is_task
+from trialtop.harbor.secrets import without_secrets
+
+type Config = dict[str, Any]
+
+MAX_CONFIG_BYTES = 4 * 1024 * 1024
+_ORCHESTRATED = ("n_concurrent_trials", "retry")
+
+
+class Takes(Enum):
+    VALUE = auto()
+    LIST = auto()  # each adds to the list
+    OPTIONS = auto()  # NAME=JSON
+    VARIABLES = auto()  # NAME=TEXT
+
+
+# For each part of a config, the flags that set one field of it. A bool is the value that a switch sets.
+FLAGS: dict[str, dict[str, tuple[str, Takes | bool]]] = {
+    "agents": {
+        "--base-url": ("base_url", Takes.VALUE),
+        "--api-key-name": ("model_api_key_name", Takes.VALUE),
+        "--api-format": ("model_api_format", Takes.VALUE),
+        "--sm": ("skip_model_parsing", True),
+        "--ak": ("kwargs", Takes.OPTIONS),
+        "--ae": ("env", Takes.VARIABLES),
+        "--skill": ("skills", Takes.LIST),
+        "--allow-agent-host": ("extra_allowed_hosts", Takes.LIST),
+    },
+    "": {
+        "-k": ("n_attempts", Takes.VALUE),
+        "-n": ("n_concurrent_trials", Takes.VALUE),
+        "-o": ("jobs_dir", Takes.VALUE),
+        "--job-name": ("job_name", Takes.VALUE),
+        **{f"--{name.replace('_', '-')}": (name, Takes.VALUE) for name in Multipliers.__struct_fields__},
+    },
+    "retry": {"-r": ("max_retries", Takes.VALUE)},
+    "environment": {
+        "--ek": ("kwargs", Takes.OPTIONS),
+        "--no-delete": ("delete", False),
+        "--delete": ("delete", True),
+        "--force-build": ("force_build", True),
+        "--cpus": ("cpu_enforcement_policy", Takes.VALUE),
+        "--override-cpus": ("override_cpus", Takes.VALUE),
+        "--override-memory-mb": ("override_memory_mb", Takes.VALUE),
+        "--override-storage-mb": ("override_storage_mb", Takes.VALUE),
+    },
+    "verifier": {"--verifier": ("import_path", Takes.VALUE), "--ve": ("env", Takes.VARIABLES)},
+}
+TASK_FLAGS = ("-p", "-d", "-t", "--repo")  # any of these replaces a file's datasets and tasks
+SOURCE_FLAGS = {
+    "-p": "path",
+    "--repo": "repo",
+    "--task-git-url": "git_url",
+    "--task-git-commit": "git_commit_id",
+    "--registry-path": "registry_path",
+    "--registry-url": "registry_url",
+    "-l": "n_tasks",
+}
+FILTER_FLAGS = {"-i": "task_names", "-x": "exclude_task_names"}
+
+
+def spec_of_args(words: Iterable[str]) -> RunSpec:
+    """Reads the `-c` files, but fetches no URL."""
+    args = parse_args(words)
+    config = with_flags(config_of_files(args), args)
+    try:
+        return spec_of_config(config)
+    except Unreadable as error:
+        raise BadInput(f"Harbor's arguments are {error}.") from None
+
+
+def saved_spec(job: Path) -> RunSpec | None:
+    """With its secrets, unlike `Job.spec`. None if the job has no config.json. Raises Unreadable."""
+    config = read_json(f"{job}/config.json", dict[str, Any])
+    return None if config is None else spec_of_config(config)
+
+
+def shown_spec(config: Config | None, typed: Iterable[str]) -> RunSpec:
+    """Safe to show. With no config yet the flags tell, and no file that they name is opened. Raises Unreadable."""
+    try:
+        return spec_of_config(without_secrets(with_flags({}, parse_args(typed)) if config is None else config))
+    except RecursionError:
+        raise Unreadable("nested deeper than the limit") from None
+
+
+def spec_of_config(config: Config) -> RunSpec:
+    """Raises Unreadable."""
+    config = _current(config)
+    given = {name: value for name, value in config.items() if value not in (None, [])}
+    try:
+        return msgspec.convert(given | {"config": config}, RunSpec, strict=False)
+    except msgspec.ValidationError as error:
+        raise Unreadable(f"not in the expected form: {error}") from None
+
+
+def config_of_files(args: HarborArgs) -> Config:
+    return reduce(_merged, (_read(Path(name)) for name in args.all("-c") if "://" not in name), {})
+
+
+def remote_config(args: HarborArgs) -> str | None:
+    return next((source for source in args.all("-c") if "://" in source), None)
+
+
+def belongs_to_a_job(path: Path) -> bool:
+    return path.name == "config.json" and any(os.path.exists(path.with_name(n)) for n in ("lock.json", "result.json"))
+
+
+def with_flags(config: Config, args: HarborArgs) -> Config:
+    config = _changed(config, "", args)
+    agents = config.get("agents") or [{}]
+    if name := args.get("-a"):
+        agents = [{"name": name, "model_name": model} for model in args.all("-m")] or [{"name": name}]
+    if isinstance(agents, list):
+        config["agents"] = [_changed(as_table(agent), "agents", args) for agent in agents]
+        for agent in config["agents"] if args.has("--effort") else ():
+            agent["kwargs"] = as_table(agent.get("kwargs")) | {"reasoning_effort": args.get("--effort")}
+    for part in ("retry", "environment", "verifier"):
+        config[part] = _changed(as_table(config.get(part)), part, args)
+    if sandbox := args.get("-e"):
+        field = "import_path" if ":" in sandbox else "type"
+        config["environment"] |= {"type": None, "import_path": None, field: sandbox}
+    return config | (_source(args) if args.has(*TASK_FLAGS) else {})
+
+
+def _changed(part: Config, part_name: str, args: HarborArgs) -> Config:
+    part = dict(part)
+    for flag, (field, takes) in FLAGS[part_name].items():
+        if not args.has(flag):
+            continue
+        match takes:
+            case bool():
+                part[field] = takes
+            case Takes.VALUE:
+                part[field] = args.get(flag)
+            case Takes.LIST:
+                part[field] = [*(had if isinstance(had := part.get(field), list) else ()), *args.all(flag)]
+            case Takes.OPTIONS:
+                part[field] = as_table(part.get(field)) | args.pairs(flag)
+            case Takes.VARIABLES:
+                pairs = (pair.partition("=") for pair in args.all(flag))
+                part[field] = as_table(part.get(field)) | {name.strip(): value.strip() for name, _, value in pairs}
+    return part
+
+
+def _source(args: HarborArgs) -> Config:
+    source: Config = {field: args.get(flag) for flag, field in SOURCE_FLAGS.items()}
+    if args.has("--repo") or not args.has("-p"):
+        name, _, version = (args.get("-t") or args.get("-d") or "").partition("@")
+        source |= {"name": name, "ref" if "/" in name else "version": version}
+    one_task = args.has("-t", "--task-git-url") or bool(args.local_path and is_task(args.local_path))
+    # Harbor ignores filters on a single task.
+    source |= {"n_tasks": None} if one_task else {field: args.all(flag) for flag, field in FILTER_FLAGS.items()}
+    given = [{field: value for field, value in source.items() if value}]
+    return {"datasets": [], "tasks": given} if one_task else {"datasets": given, "tasks": []}
+
+
+def _read(path: Path) -> Config:
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES or not path.is_file():
+            raise BadInput(f"The job config {path} is not a file of at most {MAX_CONFIG_BYTES >> 20} MiB.")
+        decode = msgspec.json.decode if path.suffix == ".json" else msgspec.yaml.decode
+        config = spec_of_config(decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])).config
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError, Unreadable) as error:
+        raise BadInput(f"The job config {path} cannot be read: {' '.join(str(error).split())}") from None
+    # A run from a job's own config is a new job, and must not land in the old one's folder.
+    return config | {"job_name": None, "jobs_dir": None} if belongs_to_a_job(path) else config
+
+
+def _merged(base: Config, top: Config) -> Config:
+    """A later file adds to the agents and the tasks, and overrides the rest field by field."""
+    merged = base | top
+    if "type" in top or "import_path" in top:
+        merged |= {field: None for field in ("type", "import_path") if field in base and field not in top}
+    for name, value in top.items():
+        if isinstance(value, dict) and isinstance(base.get(name), dict):
+            merged[name] = _merged(base[name], value)
+        elif name in ("agents", "datasets", "tasks") and value and isinstance(value, list):
+            merged[name] = [*(base.get(name) or ()), *value]
+    return merged
+
+
+def _current(config: Config) -> Config:
+    """Early versions keep two fields under "orchestrator"."""
+    early = {name: value for name, value in as_table(config.get("orchestrator")).items() if name in _ORCHESTRATED}
+    return {name: value for name, value in config.items() if name != "orchestrator"} | early
