@@ -5,6 +5,7 @@ import tarfile
 import pytest
 
 from tests.jobs.made import finish_trial, only_trial, start_trial, step, trajectory
+from tests.ui.user import cockpit
 from trialtop.core.settings import Scoring
 from trialtop.jobs import archive
 from trialtop.jobs.leaks import find_leaks
@@ -36,3 +37,18 @@ def test_a_trial_opens_and_is_replaced_under_its_real_name(tmp_path, folder, sho
         assert f"{folder}/result.json" in tar.getnames()
     archive.clear(tmp_path, replaced)
     assert not path.exists()
+
+
+@pytest.mark.anyio
+async def test_the_cockpit_opens_such_trials(tmp_path):
+    for folder, command in (("red\x1b[31m\x07task__x7Kq2Zp", "paint"), ("sk-pipeline-refactor__x7Kq2Zp", "tidy")):
+        finish_trial(start_trial(tmp_path / "job", folder), files={"agent/trajectory.json": trajectory(step(command))})
+    async with cockpit(tmp_path / "job", size=(160, 45)) as user:
+        await user.sees("redtask", "sk-pipeline-", "$ paint")
+        await user.press("enter")
+        await user.sees("redtask__x7Kq2Zp", "$ paint")
+        await user.press("escape", "down", "enter")
+        await user.sees("sk-pipeline-refactor__x7Kq2Zp", "$ tidy")
+        await user.press("escape", "s")
+        await user.sees("95%")
+        assert "masked" not in user.text and "API key" not in user.text

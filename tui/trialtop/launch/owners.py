@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from trialtop.core.job import JobState
 from trialtop.core.record import Replaced
-from trialtop.core.text import safe_line
 from trialtop.jobs.folders import is_job, list_jobs
 from trialtop.jobs.liveness import live_jobs, liveness, unseen_harbors
 from trialtop.jobs.record import read_records
@@ -16,7 +15,7 @@ from trialtop.sandboxes.interface import Origin, Sandboxes
 
 
 class Owner(Struct, frozen=True):
-    trial: str  # its folder's name; its key if its job was not found
+    trial: str  # its folder's real name, which is not safe to show; its key if its job was not found
     job: Path | None
 
 
@@ -62,7 +61,7 @@ class Owners:
             return None
         mounted = [origin.folder.parent] if origin.folder and is_job(origin.folder.parent) else []
         owner = self._search(origin.key, [*self._live, *mounted]) or self._search(origin.key, self.jobs)
-        return owner or (Owner(safe_line(origin.key), None) if origin.ours else None)
+        return owner or (Owner(origin.key, None) if origin.ours else None)
 
     def has_ended(self, owner: Owner) -> bool:
         """Only when that is sure: a Harbor whose job cannot be seen may own anything."""
@@ -76,5 +75,5 @@ class Owners:
             if job not in self._trials:
                 self._trials[job] = trials_of(self._sandboxes, job)
             if name := self._trials[job].get(key):
-                return Owner(safe_line(name), job)
+                return Owner(name, job)
         return None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from trialtop.core import units
 from trialtop.core.machine import Container, Host, Level, Reading
+from trialtop.core.text import safe_name
 from trialtop.ui.columns import Column
 from trialtop.ui.lines import Line, Span, bar, sparkline
 
@@ -12,7 +13,7 @@ _SIGN = {Level.OK: " ", Level.WARNING: "!", Level.CRITICAL: "‼"}
 _GIB = 2**30
 
 CONTAINER_COLUMNS: list[Column[Container]] = [
-    Column("trial", 14, lambda c: ((c.trial or c.name).rsplit("__", 1)[0], _role(c)), grows_to=32),
+    Column("trial", 14, lambda c: (safe_name(c.trial or c.name).rsplit("__", 1)[0], _role(c)), grows_to=32),
     Column("name", 30, lambda c: (c.name, "muted"), grows_to=60, drop=4),
     Column("state", 8, lambda c: (c.state, _role(c)), drop=3),
     Column("cpu", 4, lambda c: (_cpu(c), _role(c)), right=True),
