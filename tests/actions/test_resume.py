@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.actions.saved_config import edit_config
 from tests.lab.waiting import wait_until
 from tests.launch.live import contents, ended, kill_supervisor, launch, look, script, states, until
 from trialtop.actions import control
@@ -22,20 +23,6 @@ from trialtop.jobs.state import latest_launch
 
 def first_calls(lab):
     return sorted(call.task for call in lab.openrouter.calls if call.turn == 0)
-
-
-def edit_config(path, change):
-    config = json.loads((path / "config.json").read_text())
-    change(config)
-    (path / "config.json").write_text(json.dumps(config))
-
-
-@pytest.fixture
-def killed(copy_job, lab):
-    """A recorded dead job, with tasks at the path that it names."""
-    path = copy_job("killed-0.26")
-    edit_config(path, lambda config: config["datasets"][0].update(path=lab.args("fast")[1]))
-    return path
 
 
 def test_a_killed_plain_job_resumes_under_the_gate_from_another_folder(lab, any_harbor, monkeypatch):
