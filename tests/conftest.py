@@ -14,6 +14,14 @@ from tests.lab.openrouter import OpenRouter
 from trialtop.host.processes import harbor_processes
 from trialtop.jobs import liveness
 
+# Other people's jobs are no part of a clone. A folder that is named but holds none still makes their tests skip.
+collect_ignore_glob = [] if os.environ.get("TRIALTOP_PUBLIC_JOBS") else ["*public_jobs*.py"]
+
+
+def pytest_terminal_summary(terminalreporter):
+    if collect_ignore_glob:
+        terminalreporter.line("The tests of public jobs were left out: TRIALTOP_PUBLIC_JOBS is not set.")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -82,7 +90,8 @@ def openrouter(home):
 
 @pytest.fixture
 def lab(tmp_path, openrouter, monkeypatch):
-    return Lab(tmp_path, openrouter, monkeypatch)
+    with closing(Lab(tmp_path, openrouter, monkeypatch)) as lab:
+        yield lab
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """A user account of a test's own: no key, settings or Docker of the person who runs the tests can be reached."""
 
 import os
+import re
 import socket
 import sys
 import uuid
@@ -14,6 +15,8 @@ REAL_ENVIRONMENT = dict(os.environ)
 CHECKOUT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 MARK = "LAB_TEST_ID"
+# All that a test inherits. Harbor's agents take keys and addresses from too many variables to list those instead.
+KEPT = re.compile(r"CI|LANG|LC_\w+|LD_LIBRARY_PATH|SHELL|TERM|TZ|UPDATE_SNAPSHOTS|USER|(PYTHON|PYTEST_|TRIALTOP_)\w+")
 # Before a command that cleans, which any other Harbor on the machine would rightly hold back. It needs root.
 ALONE = ("unshare", "--pid", "--mount-proc", "--kill-child")
 
@@ -24,11 +27,8 @@ def private_account(home):
         closed_port.bind(("127.0.0.1", 0))  # ours, and never listening
         nowhere = f"http://127.0.0.1:{closed_port.getsockname()[1]}"
         for name in list(os.environ):
-            if name.startswith(("OPENROUTER_", "DOCKER_", "XDG_", "TEXTUAL")) or name.upper().endswith(
-                ("_API_KEY", "_PROXY")
-            ):
+            if not KEPT.fullmatch(name):
                 patch.delenv(name)
-        patch.delenv("NO_COLOR", raising=False)
         (home / "tmp").mkdir()
         mark = uuid.uuid4().hex
         for name, value in {

@@ -8,12 +8,27 @@ from pathlib import Path
 
 from tests.lab.account import CHECKOUT, REAL_ENVIRONMENT
 
+NAME = "lab"
 BRIDGE = "172.17.0.1"  # where its containers find their host, inside the engine's own network
 
 
+def inside(function, *args):
+    """Call a function in the engine's network. A socket that it opens stays there."""
+
+    def enter_and_call():
+        with open(f"/run/netns/{NAME}") as namespace:
+            os.setns(namespace, os.CLONE_NEWNET)
+        return function(*args)
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(enter_and_call).result()
+
+
 class LabEngine:
-    def __init__(self, name="lab", folder=None):
-        self.name = name
+    name = NAME
+    inside = staticmethod(inside)
+
+    def __init__(self, folder=None):
         self.folder = folder or Path(REAL_ENVIRONMENT.get("LAB_DIR", "/var/tmp/harbor-lab"))
         self.variables = dict(line.split("=", 1) for line in self.script("env").splitlines())
         if self.installed:
@@ -51,7 +66,7 @@ class LabEngine:
     def images(self):
         """Less the lab's own."""
         names = self.docker("images", "--format", "{{.Repository}}:{{.Tag}}").split()
-        return [name for name in names if not name.startswith(("lab/base:", "lab/mini:", "<none>"))]
+        return [name for name in names if not name.startswith(("lab/base:", "lab/mini:", "lab/cli:", "<none>"))]
 
     def empty(self):
         for remove, found in [
@@ -61,14 +76,3 @@ class LabEngine:
         ]:
             if names := found():
                 self.docker(*remove, *names)
-
-    def inside(self, function, *args):
-        """Call a function in the engine's network. A socket that it opens stays there."""
-
-        def enter_and_call():
-            with open(f"/run/netns/{self.name}") as namespace:
-                os.setns(namespace, os.CLONE_NEWNET)
-            return function(*args)
-
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(enter_and_call).result()

@@ -1,16 +1,31 @@
-"""A working folder in which a test runs real Harbor jobs against the OpenRouter stand-in."""
+"""A working folder in which a test runs real Harbor jobs against the providers' stand-ins."""
 
 import json
+import os
 import signal
 import subprocess
+from functools import cached_property
 from pathlib import Path
 
 from tests.lab.account import ALONE, BIN, CHECKOUT
+from tests.lab.docker_engine import BRIDGE, inside
+from tests.lab.guest import become_guest
 from tests.lab.openrouter import MODEL
-from tests.lab.tasks import write_tasks
+from tests.lab.tasks import CLI_IMAGE, IMAGE, MINI_IMAGE, write_tasks
+from tests.lab.vendor_formats import VENDORS
+from tests.lab.vendors import Vendors
 
 LAB_AGENT = "lab_plugin:Agent"
 NO_DOCKER = ("--env", "lab_plugin:Sandbox", "--verifier", "lab_plugin:Verifier")
+# The real agents, each with its image and its model. Those with an image of their own call the model from inside it.
+AGENTS = {
+    "terminus-2": (IMAGE, MODEL),
+    "mini-swe-agent": (MINI_IMAGE, MODEL),
+    "claude-code": (CLI_IMAGE, "anthropic/claude-sonnet-4-5"),
+    "codex": (CLI_IMAGE, "openai/gpt-5.1"),
+    "opencode": (CLI_IMAGE, "anthropic/claude-sonnet-4-5"),
+    "gemini-cli": (CLI_IMAGE, "gemini/gemini-2.5-pro"),
+}
 
 
 class Lab:
@@ -18,6 +33,8 @@ class Lab:
         self.folder = folder
         self.jobs = folder / "jobs"
         self.openrouter = openrouter
+        self._patch = patch
+        self._as_user = ()
         plugins = folder / "plugins"
         plugins.mkdir()
         (plugins / "lab_plugin.py").symlink_to(CHECKOUT / "tests/lab/plugin.py")
@@ -26,31 +43,49 @@ class Lab:
         patch.setenv("PYTHONPATH", str(plugins))
         patch.chdir(folder)
 
-    def args(self, *specs, name="job", agent=LAB_AGENT, model=MODEL, n=2, docker=False, **task_options):
+    @cached_property
+    def vendors(self):
+        return Vendors()
+
+    def close(self):
+        if "vendors" in vars(self):
+            self.vendors.close()
+
+    def provider(self, agent):
+        """The stand-in that this agent calls."""
+        return self.vendors if agent in AGENTS and AGENTS[agent][0] == CLI_IMAGE else self.openrouter
+
+    def become_guest(self):
+        """From now on `harbor`, `trialtop` and `run` are a user's who is not root, but may use Docker."""
+        self._as_user = become_guest(self.folder, self._patch)
+
+    def args(self, *specs, name="job", agent=LAB_AGENT, model=None, n=2, docker=False, **task_options):
         """Write the tasks, and give Harbor's arguments for a job at `self.jobs / name`."""
-        tasks = write_tasks(self.folder / f"{name}-tasks", *specs, **task_options)
-        sandbox = () if docker else NO_DOCKER
+        image, usual_model = AGENTS.get(agent, (IMAGE, MODEL))
+        tasks = write_tasks(self.folder / f"{name}-tasks", *specs, **{"image": image} | task_options)
         return [
-            "-p",
-            str(tasks),
-            "-a",
-            agent,
-            "-m",
-            model,
-            "-n",
-            str(n),
-            *sandbox,
-            "-o",
-            str(self.jobs),
-            "--job-name",
-            name,
+            *("-p", str(tasks), "-a", agent, "-m", model or usual_model, "-n", str(n)),
+            *(() if docker else NO_DOCKER),
+            *(("--ae", self._connect(agent)) if docker and image != IMAGE else ()),
+            *("-o", str(self.jobs), "--job-name", name),
         ]
+
+    def _connect(self, agent):
+        """Set the key and address of the agent's provider, and give the address as a container must have it."""
+        assert not os.environ["DOCKER_HOST"].endswith("/none.sock"), f"{agent} needs the `engine` fixture"
+        url = inside(self.provider(agent).listen, BRIDGE)
+        if self.provider(agent) is self.openrouter:
+            return f"OPENROUTER_API_BASE={url}"
+        vendor = VENDORS[AGENTS[agent][1].partition("/")[0]]
+        self._patch.setenv(vendor.key_variable, vendor.key)
+        self._patch.setenv(vendor.url_variable, self.vendors.url + vendor.url_path)
+        return f"{vendor.url_variable}={url}{vendor.url_path}"
 
     def harbor(self, args, harbor=BIN / "harbor"):
         """Start a plain `harbor run`. Its output goes to harbor.out."""
         with open(self.folder / "harbor.out", "a") as output:
             return subprocess.Popen(
-                [harbor, "run", *args],
+                [*self._as_user, harbor, "run", *args],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -60,7 +95,7 @@ class Lab:
 
     def trialtop(self, *args, status=0):
         """Run a command with no terminal. A `status` of None accepts any."""
-        command = [*(ALONE if args[0] == "clean" else ()), BIN / "trialtop", *map(str, args)]
+        command = [*(ALONE if args[0] == "clean" else ()), *self._as_user, BIN / "trialtop", *map(str, args)]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         assert status in (None, done.returncode), f"{args} exited {done.returncode}:\n{done.stdout}{done.stderr}"
         return done

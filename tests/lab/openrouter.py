@@ -1,15 +1,13 @@
 """A stand-in for OpenRouter: a scripted model, the account and model endpoints, and faults on demand."""
 
 import json
-import re
-import threading
 import time
 from collections import defaultdict
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from tests.lab import server
-from tests.lab.tasks import COMMANDS, HOSTILE
+from tests.lab.provider import TASK, Provider, Request
+from tests.lab.tasks import HOSTILE, commands
 
 KEY = "sk-or-v1-" + "1ab0" * 16
 MODEL = "openrouter/lab/scripted"
@@ -56,28 +54,11 @@ def _endpoint(tag, provider):
     }
 
 
-@dataclass
-class Request:
-    route: str  # chat, key, credits, models or endpoints
-    key: str
-    body: dict  # less its messages and tools
-    task: str | None = None
-    turn: int = 0
-    status: int | None = None  # None until it is answered
-    cost: float = 0
-
-
-@dataclass
-class Fault:
-    error: str
-    after: int
-    times: float
-
-
-class OpenRouter:
+class OpenRouter(Provider):
     def __init__(self):
+        super().__init__(_Handler, "/api/v1")
         self.key = KEY
-        self.delay = 0.0  # seconds that each reply of the model takes
+        self.byok = False  # bill as for a user's own provider key: the provider charges, and OpenRouter's fee is 0
         self.price = None  # of each call; None charges by the token
         self.served_by = None  # a provider's name, to serve calls whatever their pin
         self.key_data = {
@@ -98,56 +79,12 @@ class OpenRouter:
             _endpoint("deepinfra/fp8", "DeepInfra"),
             _endpoint("doubleword", "Doubleword"),
         ]
-        self.requests = []
-        self._faults = {}
-        self._released = set()
-        self._changed = threading.Condition()
-        self._servers = []
-        self.url = self.listen()
         self.variables = {"OPENROUTER_API_BASE": self.url, "OPENROUTER_API_KEY": self.key}
-
-    def listen(self, host="127.0.0.1"):
-        self._servers.append(server.serve(_Handler, self, host))
-        return f"http://{host}:{self._servers[-1].server_port}/api/v1"
-
-    def close(self):
-        self.heal()
-        self.release()
-        for each in self._servers:
-            server.stop(each)
-
-    @property
-    def calls(self):
-        return [request for request in self.requests if request.route == "chat"]
-
-    @property
-    def spent(self):
-        return sum(call.cost for call in self.calls)
-
-    @property
-    def waiting(self):
-        """The tasks whose call is not answered yet."""
-        return {call.task for call in self.calls if call.status is None}
-
-    def fail(self, route, error, after=0, times=float("inf")):
-        """Let `after` requests through, then answer with a key of ERRORS, "garbage" or "hang"."""
-        self._faults[route] = Fault(error, after, times)
-
-    def heal(self):
-        with self._changed:
-            self._faults.clear()
-            self._changed.notify_all()
-
-    def release(self, task="*"):
-        """Let one `block` task, or all of them, go on: now and from now on."""
-        with self._changed:
-            self._released.add(task)
-            self._changed.notify_all()
 
     def answer(self, path, key, body):
         """The status, and the payload or None for garbage."""
         route = path.rsplit("/", 1)[-1].replace("completions", "chat")
-        found = re.search(r"\(task=([\w-]+)\)", json.dumps(body))
+        found = TASK.search(json.dumps(body))
         rest = {name: value for name, value in body.items() if name not in ("messages", "tools")}
         turn = sum(message["role"] == "assistant" for message in body.get("messages", ()))
         request = Request(route, key, rest, found and found[1], turn)
@@ -164,30 +101,13 @@ class OpenRouter:
         result = error or self._route(request, path, body)
         return (ERRORS[result]["code"], {"error": ERRORS[result]}) if isinstance(result, str) else (200, result)
 
-    def _fault(self, route):
-        with self._changed:
-            fault = self._faults.get(route)
-            if not fault or fault.times < 1:
-                return None
-            if fault.after:
-                fault.after -= 1
-                return None
-            fault.times -= 1
-            if fault.error == "hang":
-                self._changed.wait_for(lambda: route not in self._faults)
-                return None
-            return fault.error
-
     def _route(self, request, path, body):
         slug = path.removeprefix("/api/v1/models/").removesuffix("/endpoints")
         match request.route:
             case "chat":
                 return self._complete(request, body)
             case "key":
-                left = self.key_data["limit"] and self.key_data["limit"] - self.spent
-                return {
-                    "data": {"usage": self.spent, "usage_daily": self.spent, "limit_remaining": left, **self.key_data}
-                }
+                return {"data": self._key_usage() | self.key_data}
             case "credits":
                 return {"data": self.credits} if self.credits else "forbidden"
             case "models":
@@ -196,14 +116,25 @@ class OpenRouter:
                 return {"data": {"id": slug, "endpoints": self.endpoints}}
         return "missing"
 
+    def _key_usage(self):
+        credits, byok = (0, self.spent) if self.byok else (self.spent, 0)
+        return {
+            "usage": credits,
+            "usage_daily": credits,
+            "byok_usage": byok,
+            "byok_usage_daily": byok,
+            "include_byok_in_limit": False,
+            "limit_remaining": self.key_data["limit"] and self.key_data["limit"] - credits,
+        }
+
+    def _charge(self, cost):
+        if self.byok:
+            return {"cost": 0, "is_byok": True, "cost_details": {"upstream_inference_cost": cost}}
+        return {"cost": cost}
+
     def _complete(self, request, body):
-        behaviour = (request.task or "solve-1").split("-")[-2]
-        time.sleep(self.delay)
-        if behaviour in ERRORS:
-            return behaviour
-        if behaviour in ("block", "hoard") and request.turn == 1:
-            with self._changed:
-                self._changed.wait_for(lambda: self._released & {"*", request.task})
+        if error := self._think(request, ERRORS):
+            return error
         prompt, completion = len(json.dumps(body)) // 4, 120
         if not body["model"].endswith(":free"):
             request.cost = prompt * 1e-6 + completion * 4e-6 if self.price is None else self.price
@@ -215,40 +146,35 @@ class OpenRouter:
             "created": int(time.time()),
             "model": body["model"],
             "provider": self.served_by or providers[(pin.get("only") or pin.get("order") or ["lab"])[0]],
-            "choices": [
-                {"index": 0, "finish_reason": "stop", "message": _reply(behaviour, request.turn, "tools" in body)}
-            ],
+            "choices": [{"index": 0, "finish_reason": "stop", "message": _reply(request, "tools" in body)}],
             "usage": {
                 "prompt_tokens": prompt,
                 "completion_tokens": completion,
                 "total_tokens": prompt + completion,
                 "prompt_tokens_details": {"cached_tokens": prompt // 2},
                 "completion_tokens_details": {"reasoning_tokens": 40},
-                "cost": request.cost,
+                **self._charge(request.cost),
             },
         }
 
 
-def _reply(behaviour, turn, with_tools):
+def _reply(request, with_tools):
     """A tool call for mini-swe-agent, or JSON in the text for terminus-2."""
-    command = next(iter(COMMANDS[behaviour][turn:]), None)
+    behaviour, turn = request.behaviour, request.turn
+    command = next(iter(commands(behaviour)[turn:]), None)
     thought = HOSTILE if behaviour == "hostile" else f"Turn {turn + 1}." if command else "All done."
     message = {"role": "assistant", "reasoning": f"Thinking about turn {turn + 1}."}
     if with_tools:
         arguments = json.dumps({"command": command or "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
         call = {"id": f"call_{turn}", "type": "function", "function": {"name": "bash", "arguments": arguments}}
         return message | {"content": thought, "tool_calls": [call]}
-    commands = [{"keystrokes": f"{command}\n", "duration": 0.1}] if command else []
-    content = {"analysis": thought, "plan": "Go on.", "commands": commands, "task_complete": not command}
+    typed = [{"keystrokes": f"{command}\n", "duration": 0.1}] if command else []
+    content = {"analysis": thought, "plan": "Go on.", "commands": typed, "task_complete": not command}
     return message | {"content": json.dumps(content)}
 
 
 class _Handler(server.Handler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-        key = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        status, payload = self.server.owner.answer(urlsplit(self.path).path, key, body)
-        data = b"<html>Bad gateway" if payload is None else json.dumps(payload).encode()
-        self.send(status, data, {"Content-Type": "application/json"})
+        self.send_json(*self.server.owner.answer(urlsplit(self.path).path, self.bearer, self.read_json()))
 
     do_GET = do_POST

@@ -1,11 +1,24 @@
 """What the lab's HTTP stand-ins share."""
 
+import json
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Handler(BaseHTTPRequestHandler):
+    @property
+    def bearer(self):
+        return self.headers.get("Authorization", "").removeprefix("Bearer ")
+
+    def read_json(self):
+        return json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+
+    def send_json(self, status, payload):
+        """A payload of None is garbage."""
+        body = b"<html>Bad gateway" if payload is None else json.dumps(payload).encode()
+        self.send(status, body, {"Content-Type": "application/json"})
+
     def send(self, status, body, headers):
         with suppress(ConnectionError):  # a cancelled or killed client
             self.send_response(status)

@@ -4,21 +4,28 @@ import json
 
 IMAGE = "lab/base:2"
 MINI_IMAGE = "lab/mini:2"  # with mini-swe-agent installed
+CLI_IMAGE = "lab/cli:2"  # with claude-code, codex, opencode and gemini-cli
 
 ANSWER = "echo 42 >/app/answer.txt"
 HOSTILE = "[/bold] [@click=app.quit]x[/] \x1b]0;title\x07 \x1b]52;c;aGk=\x07 \x1b[2J 日本語 🚀"
 COMMANDS = {
     "fast": [ANSWER],
     "solve": ["ls -la /app", "cat /etc/os-release", ANSWER],
-    "block": ["ls /app", ANSWER],  # the second reply waits for OpenRouter.release
+    "block": ["ls /app", ANSWER],  # the second reply waits for Provider.release
     "hoard": ["ls /app", f"cat /bin/bash /bin/bash >/app/copy && {ANSWER}"],  # waits too, then needs disk
     "steady": [*(f"echo {n}" for n in range(14)), ANSWER],
     "long": [*(f"seq {n} {n + 30}" for n in range(40)), ANSWER],
+    "delegate": ["ls /app", ANSWER],  # an agent that has subagents starts one in place of the first
     "overclaim": ["ls /app", "echo 41 >/app/answer.txt"],
     "hog": [f"head -c 300M /dev/zero | tail >/dev/null && {ANSWER}"],  # holds 300 MiB; give it less
     "loop": ["python solve.py"] * 10_000,
     "hostile": [r"printf '[/red] \033]0;title\007 \033[2J \377\n'", ANSWER],
 }
+
+
+def commands(behaviour):
+    """A `late_` error comes in the midst of steady work."""
+    return COMMANDS["steady" if behaviour.startswith("late_") else behaviour]
 
 
 def write_tasks(folder, *specs, timeout=240, image=IMAGE, memory_mb=None, ordered=False):

@@ -2,8 +2,10 @@
 
 import json
 
+import httpx
 import pytest
 
+from tests.lab.guest import GUEST_ID
 from tests.lab.waiting import wait_until
 
 
@@ -29,6 +31,22 @@ def test_each_behaviour_ends_as_its_name_says(lab, any_harbor):
     }
     stats = json.loads((lab.jobs / "job/result.json").read_text())["stats"]
     assert stats["cost_usd"] == pytest.approx(lab.openrouter.spent)
+
+
+def test_a_users_own_provider_key_is_billed_apart_from_openrouters_credit(openrouter):
+    openrouter.byok, openrouter.price = True, 0.25
+    with httpx.Client(base_url=openrouter.url, headers={"Authorization": f"Bearer {openrouter.key}"}) as client:
+        usage = client.post("chat/completions", json={"model": "lab/scripted", "messages": []}).json()["usage"]
+        key = client.get("key").json()["data"]
+    assert (usage["cost"], usage["is_byok"], usage["cost_details"]) == (0, True, {"upstream_inference_cost": 0.25})
+    assert (key["usage"], key["byok_usage"], openrouter.spent) == (0, 0.25, 0.25)
+
+
+def test_a_guest_runs_a_job_of_its_own(lab):
+    lab.become_guest()
+    assert lab.harbor(lab.args("fast")).wait() == 0
+    assert outcomes(lab.jobs / "job") == {"fast-1": 1}
+    assert (lab.jobs / "job/result.json").stat().st_uid == GUEST_ID
 
 
 def test_another_harbor_on_the_machine_does_not_hold_back_a_tests_clean(lab, engine, home):
