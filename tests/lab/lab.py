@@ -40,7 +40,7 @@ class Lab:
         (plugins / "lab_plugin.py").symlink_to(CHECKOUT / "tests/lab/plugin.py")
         # Under another name, so that a Harbor without trialtop stays without it.
         (plugins / "lab_demo").symlink_to(CHECKOUT / "tui/trialtop/demo")
-        patch.setenv("PYTHONPATH", str(plugins))
+        patch.setenv("PYTHONPATH", str(plugins), prepend=os.pathsep)
         patch.chdir(folder)
 
     @cached_property

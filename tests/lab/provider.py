@@ -20,6 +20,7 @@ class Request:
     status: int | None = None  # None until it is answered
     cost: float = 0
     subagent: bool = False
+    aside: bool = False  # a vendor's agent offered no tools, as when opencode asks for a title
 
     @property
     def behaviour(self):

@@ -11,7 +11,7 @@ def test_claude_code_passes_with_a_subagent_for_a_user_who_is_not_root(lab, engi
     lab.trialtop("wait", job)
     assert lab.report(job)["counts"]["passed"] == 1
     assert job.stat().st_uid == GUEST_ID
-    assert [call.subagent for call in lab.vendors.calls] == [False, *[True] * 6, False, False]
+    assert [call.turn for call in lab.vendors.calls if call.subagent] == [0, 1, 2, 3, 4, 5]
     assert lab.report(job)["cost"]["known_usd"] == pytest.approx(lab.vendors.spent)
 
 

@@ -33,7 +33,7 @@ class Vendors(Provider):
             call.status, payload = (200, None) if error == "garbage" else vendor.errors[error]
             return call.status, payload
         model = call.body["model"]
-        tool = _tool_call(call, re.findall(r'"name": "(\w+)"', json.dumps(body.get("tools") or body.get("input"))))
+        tool = _tool_call(call, _offered_tools(body))
         text = HOSTILE if call.behaviour == "hostile" else f"Turn {call.turn + 1}." if tool else "All done."
         call.cost, call.status = 0 if model.endswith(":free") else vendor.call_cost, 200
         return 200, vendor.events(str(time.time_ns()), model, text, tool)
@@ -49,13 +49,18 @@ def _read_call(path, key, body):
         task=found and found[1],
         turn=len(re.findall(r'"type": "(?:tool_use|function_call)"|"functionCall"', history)),
         subagent=bool(found) and history.startswith(SUBAGENT, found.end()),
+        aside=not _offered_tools(body),
     )
+
+
+def _offered_tools(body):
+    return re.findall(r'"name": "(\w+)"', json.dumps(body.get("tools") or body.get("input")))
 
 
 def _tool_call(call, offered):
     """The script's next step, in the tools that the agent offers. None ends its work."""
     script = SUBAGENT_COMMANDS if call.subagent else commands(call.behaviour)
-    if not offered or call.turn >= len(script):
+    if call.aside or call.turn >= len(script):
         return None
     if (call.behaviour, call.turn, call.subagent) == ("delegate", 0, False):
         for name in SUBAGENT_TOOLS.keys() & offered:
