@@ -109,11 +109,12 @@ def test_an_unreadable_trial_is_named_and_hides_no_other(copy_job, damage, why):
     assert lost.unreadable.startswith(f"result.json: {why}")
 
 
-def test_files_saved_by_an_editor_read_like_clean_ones(recorded, copy_job):
+def test_files_saved_by_an_editor_read_like_clean_ones(copy_job):
     path = copy_job("terminus-0.26")
+    clean = read_job(path, Scoring()).trials
     for file in (file for file in path.rglob("*") if file.is_file()):
         file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
-    assert read_job(path, Scoring()).trials == read_job(recorded / path.name, Scoring()).trials
+    assert read_job(path, Scoring()).trials == clean
 
 
 def test_a_plan_past_the_limit_is_refused_by_name(tmp_path):

@@ -4,10 +4,12 @@ import tarfile
 
 import pytest
 
-from tests.jobs.made import finish_trial, only_trial, start_trial, step, trajectory
+from tests.jobs.made import finish_trial, only_trial, start_trial, step, trajectory, write
 from tests.ui.user import cockpit
 from trialtop.core.settings import Scoring
 from trialtop.jobs import archive
+from trialtop.jobs.folders import grid_of
+from trialtop.jobs.job import read_job
 from trialtop.jobs.leaks import find_leaks
 from trialtop.jobs.steps import StepFeed
 
@@ -52,3 +54,10 @@ async def test_the_cockpit_opens_such_trials(tmp_path):
         await user.press("escape", "s")
         await user.sees("95%")
         assert "masked" not in user.text and "API key" not in user.text
+
+
+def test_a_grid_finds_its_jobs_by_their_real_names_and_only_beside_it(tmp_path):
+    names = ["a\x07", f"b.{KEY}"]
+    for name in names:
+        write(tmp_path / name / "trialtop.json", {"grid": [*names, "..", "\0", f"../{tmp_path.name}/a\x07"]})
+    assert grid_of(read_job(tmp_path / names[0], Scoring())) == [tmp_path / name for name in names]

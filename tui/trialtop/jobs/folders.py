@@ -71,5 +71,6 @@ def grid_of(job: Job) -> list[Path]:
     """The jobs of its grid that are here, or else itself alone."""
     if job.launch and len(job.launch.jobs) > 1:
         return list(job.launch.jobs)
-    siblings = [job.path.parent / name for name in (job.record.grid if job.record else ()) if "/" not in name]
+    beside = names_in(str(job.path.parent))
+    siblings = [job.path.parent / name for name in (job.record.grid if job.record else ()) if name in beside]
     return [path for path in siblings if is_job(path)] if job.path in siblings else [job.path]

@@ -200,12 +200,10 @@ def _reward_note(key_lists: set[str], scoring: Scoring) -> str:
 
 
 def _safe_record(record: LaunchRecord) -> LaunchRecord:
+    """Its launch, working folder and grid name folders and are not shown, so they stay as they are."""
     return replace(
         record,
-        launch=safe_name(record.launch),
         harbor_args=tuple(map(safe, record.harbor_args)),
-        cwd=safe(record.cwd),
-        grid=tuple(map(safe_name, record.grid)),
         pin=record.pin and safe_name(record.pin),
         reasoning=record.reasoning and safe_name(record.reasoning),
     )
