@@ -44,7 +44,6 @@ def attempts(*marks_by_task, **fields):
 def job(trials, name="job", *, arm=None, path=None, state=JobState.FINISHED, **fields):
     arm = Arm(name, **{"agent": "agent", "model": "model", "dataset": "set", **(arm or {})})
     path = path or Path("/absent", name)
-    path = path or Path("/absent", name)
     made = tuple(Trial(**{"id": f"{path}/trial__{n}", "arm": arm, **each}) for n, each in enumerate(trials))
     usage = total_usage(each.usage for each in made)
     return Job(name, path, state, made, Counts.of(made), usage, **fields)
