@@ -16,9 +16,10 @@ def answered(provider, latency=2.0):
 
 @pytest.fixture
 def with_calls(tmp_path):
-    def make(calls, pin=None):
-        (tmp_path / "trialtop-ledger.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(calls) + b'{"at": 1')
-        return job(attempts("P"), arm={"pin": pin}, path=tmp_path)
+    def make(calls, pin=None, name="job", **fields):
+        (path := tmp_path / name).mkdir(exist_ok=True)
+        (path / "trialtop-ledger.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(calls) + b'{"at": 1')
+        return job(attempts("P"), name, arm={"pin": pin}, path=path, **fields)
 
     return make
 
@@ -80,8 +81,7 @@ def test_absurd_figures_are_unknown(with_calls):
 
 
 def test_the_ledger_of_a_grid_fits_a_small_screen(with_calls):
-    pins = {f"2026-01-01__00-00-00-abcd-{pin}": pin for pin in ("auto", "deepinfra/fp8")}
-    path = with_calls([answered("DeepInfra")]).path
+    pins = {f"2026-01-01__00-00-00-abcd-{pin.replace('/', '-')}": pin for pin in ("auto", "deepinfra/fp8")}
     record = LaunchRecord(grid=tuple(pins))
-    grid = [job(attempts("P"), name, arm={"pin": pin}, path=path, record=record) for name, pin in pins.items()]
+    grid = [with_calls([answered("DeepInfra")], pin, name, record=record) for name, pin in pins.items()]
     assert re.search(r"^deepinfra/fp8 +DeepInfra +1 .* \$0.25$", render(list_calls(grid), "text", 76), re.MULTILINE)
