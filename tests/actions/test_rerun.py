@@ -93,6 +93,11 @@ def test_what_no_version_has_yet_is_kept_and_the_review_says_what_will_run():
     assert shlex.join(job.harbor_args).endswith("config.json --job-name first-rerun")
 
 
+def test_a_record_that_lacks_the_route_gives_way_to_the_config():
+    job = replace(plain_job({"agents": [ROUTED]}), harbor_args=("-p", "tasks", "-a", "terminus-2", "-m", "openai/own"))
+    assert rerun(job).jobs[0].spec.agent.endpoint == URL
+
+
 def test_another_model_keeps_the_route():
     plan = rerun(plain_job({"agents": [ROUTED | {"mcp_servers": [SERVER]}]}), agent="terminus-2", model="openai/new")
     agent = plan.jobs[0].spec.agent

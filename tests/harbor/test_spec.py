@@ -98,6 +98,12 @@ def test_files_and_flags_merge_as_in_harbor():
     assert planned_trials(replace(ours, datasets=())) is None
 
 
+def test_an_early_config_reads_as_harbor_would_migrate_it():
+    dataset = {"name": "tb", "version": "2.0", "registry": {"name": None, "url": OUTSIDE}}
+    early = spec_of_config({"orchestrator": {"type": "local", "n_concurrent_trials": 9}, "datasets": [dataset]})
+    assert shlex.join(rerun_args(early, Path("job"))) == f"-d tb@2.0 --registry-url {OUTSIDE} -n 9"
+
+
 def test_a_value_of_the_wrong_type_is_named():
     Path("job.json").write_text('{"agents": [{"model_name": 5}]}')
     with pytest.raises(BadInput, match=r"job\.json cannot be read.*model_name"):

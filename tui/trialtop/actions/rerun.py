@@ -1,13 +1,14 @@
-"""The request that would run a past job again."""
+"""The request that reruns a past job."""
 
 from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
-from trialtop.core.harbor_args import parse_args
+from trialtop.core.harbor_args import HarborArgs, parse_args
 from trialtop.core.job import Job
 from trialtop.core.launch import RunRequest
 from trialtop.core.record import LaunchRecord
 from trialtop.core.settings import Settings
+from trialtop.harbor.rerun_args import rerun_args
 from trialtop.jobs.state import latest_launch
 
 
@@ -17,7 +18,7 @@ def request_like(job: Job, settings: Settings) -> RunRequest:
     record = job.record or LaunchRecord()
     records = [member.record for member in launch.spec.members] if launch else [record]
     return RunRequest(
-        parse_args(job.harbor_args).without("--job-name").words,
+        _arguments(job).without("--job-name").words,
         job.path.parent,
         launch.control.guards if launch else settings.guards,
         launch.spec.harbor if launch else None,
@@ -25,6 +26,13 @@ def request_like(job: Job, settings: Settings) -> RunRequest:
         record.host_models,
         "on" if record.reasoning == "on" else "off" if record.reasoning else None,
     )
+
+
+def _arguments(job: Job) -> HarborArgs:
+    args = parse_args(job.harbor_args)
+    # On resuming a plain Harbor job, format 1 recorded its arguments without the base URL.
+    lost_route = any(agent.base_url for agent in job.spec.agents) and not args.has("--base-url", "-c")
+    return parse_args(rerun_args(job.spec, job.path)) if lost_route else args
 
 
 def sweep_of(sample: Job, settings: Settings) -> RunRequest:

@@ -4,7 +4,7 @@ Fields have the names and defaults of Harbor's job config. Properties answer tri
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -233,6 +233,7 @@ class RunSpec(Multipliers, frozen=True):
     def reach(self) -> str:
         """What it would load, call and be handed: a person must see that before a stranger's config runs."""
         code = [*(agent.loads for agent in self.agents), self.environment.import_path, self.verifier.import_path]
-        facts = {"runs": code, "calls": [agent.endpoint for agent in self.agents], "takes your": self.host_variables}
+        urls = [agent.endpoint for agent in self.agents]
+        facts: dict[str, Sequence[str | None]] = {"runs": code, "calls": urls, "takes your": self.host_variables}
         said = {verb: ", ".join(dict.fromkeys(filter(None, names))) for verb, names in facts.items()}
         return "; ".join(f"{verb} {names}" for verb, names in said.items() if names)

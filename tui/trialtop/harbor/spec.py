@@ -195,6 +195,14 @@ def _merged(base: Config, top: Config) -> Config:
 
 
 def _current(config: Config) -> Config:
-    """Early versions keep two fields under "orchestrator"."""
+    """Early versions keep two fields under "orchestrator", and two of a dataset's under "registry"."""
     early = {name: value for name, value in as_table(config.get("orchestrator")).items() if name in _ORCHESTRATED}
+    if isinstance(datasets := config.get("datasets"), list):
+        early["datasets"] = [_without_registry(as_table(dataset)) for dataset in datasets]
     return {name: value for name, value in config.items() if name != "orchestrator"} | early
+
+
+def _without_registry(dataset: Config) -> Config:
+    registry = as_table(dataset.get("registry"))
+    moved = {f"registry_{name}": registry[name] for name in ("url", "path") if name in registry}
+    return moved | {name: value for name, value in dataset.items() if name != "registry"}
