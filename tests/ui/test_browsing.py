@@ -155,9 +155,9 @@ async def test_cancel_on_a_dead_job_removes_its_containers(engine, copy_job):
     async with cockpit(copy_job("killed-0.26")) as user:
         await user.sees("1 left over", "It left 1 container running")
         await user.press("x")
-        await user.sees("Marked: 2 things")
+        await user.sees("Marked: 2 items")
         await user.press("space")
-        await user.sees("Marked: 0 things")  # its network stays with it
+        await user.sees("Marked: 0 items")  # its network stays with it
         await user.press("escape", "c", "y")
         await user.sees("Removed 1 container, 1 network")
         await user.stops_seeing("It left")
@@ -186,11 +186,11 @@ async def test_a_broken_pin_shows_in_the_cockpit_and_the_summary(copy_job):
         await user.sees("but Other served 1 call")
 
 
-async def test_the_form_refuses_a_host_model_with_no_host(tmp_path):
+async def test_the_form_refuses_a_providers_model_with_no_provider(tmp_path):
     async with cockpit(jobs_dir=tmp_path) as user:
         await user.sees("No job in")
         await user.press("n", *"./x", *["tab"] * 10, *"model")
-        await user.sees("is written HOST=MODEL")
+        await user.sees("is written PROVIDER=MODEL")
 
 
 async def test_marked_jobs_are_compared_and_the_grid_opens_a_trial(recorded):

@@ -11,7 +11,7 @@ from tests.lab.account import ALONE, own_processes
 from tests.lab.openrouter import KEY
 from tests.lab.waiting import wait_until
 from tests.terminal import PANELS, TRIALTOP, Terminal
-from trialtop.core.run_spec import form_of
+from trialtop.core.run_form import form_of
 from trialtop.core.units import money
 
 ENTER, TAB, UP, CTRL_L, CTRL_T, CTRL_U = "\r", "\t", "\x1b[A", "\x0c", "\x14", "\x15"
@@ -48,9 +48,9 @@ def test_start_watch_cancel_clean_and_summary_with_docker(lab, engine, home):
         terminal.wait_for("Summary", "job · cancelled", "partial: 1 of 3", timeout=120)
         assert (engine.containers(), engine.networks()) == ([], [])
         terminal.press("x")
-        terminal.wait_for("cache", "Marked: 1 thing")
+        terminal.wait_for("cache", "Marked: 1 item")
         terminal.press(ENTER)
-        agree(terminal, "Remove 1 thing")
+        agree(terminal, "Remove 1 item")
         terminal.wait_for("Freed", "Nothing to clean")
         terminal.press("q")
         assert terminal.wait_for_exit() == 0
@@ -125,14 +125,14 @@ def test_models_and_providers_are_picked_from_lists_and_a_grid_ends_on_its_compa
         terminal.press(CTRL_T + "lab/scripted" + ENTER)
         terminal.wait_for("New run", "openrouter/lab/scripted ")
         terminal.press(TAB * 6 + "auto" + CTRL_L)
-        terminal.wait_for("Hosts of this model", "deepinfra/fp8")
+        terminal.wait_for("Providers of this model", "deepinfra/fp8")
         terminal.press("deepinfra" + ENTER)
         terminal.wait_for("auto, deepinfra/fp8")
         terminal.press(ENTER)
         agree(terminal, "Start this grid of 2 jobs?")
         terminal.wait_for("grid of 2 · running")
         terminal.wait_until(
-            lambda: len(re.findall(r"● block-1 +(auto|deepinfra)", terminal.text)) == 2, "both arms", 120
+            lambda: len(re.findall(r"● block-1 +(auto|deepinfra)", terminal.text)) == 2, "both jobs", 120
         )
         lab.openrouter.release()
         terminal.wait_for("Comparison of", "noise", timeout=120)

@@ -36,6 +36,7 @@ class User:
     async def until(self, condition, what="a condition", timeout=45):
         deadline = time.monotonic() + timeout
         while not (result := condition()):
+            assert self.app.return_code is None, "The app has ended."
             assert time.monotonic() < deadline, f"Waited {timeout} s for {what}. The screen:\n{self.text}"
             await self.pilot.pause(0.03)
         return result

@@ -51,9 +51,13 @@ def jobs_to_compare(names: Sequence[str], jobs_dir: Path, scoring: Scoring) -> l
     """One job of a grid stands for the whole grid."""
     jobs = read_jobs(names, jobs_dir, scoring)
     jobs = whole_grid(jobs[0], scoring) if len(jobs) == 1 else jobs
-    if len(jobs) == 1 and len({trial.arm for trial in jobs[0].trials}) < 2:
+    if len(jobs) == 1 and not has_several_arms(jobs[0]):
         raise BadInput(f"{jobs[0].name} has one arm, so there is nothing to compare. Name two jobs or more.")
     return jobs
+
+
+def has_several_arms(job: Job) -> bool:
+    return len({trial.arm for trial in job.trials}) > 1
 
 
 def summarise(job: Job, search_all: bool = False) -> Report:

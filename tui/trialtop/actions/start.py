@@ -18,6 +18,7 @@ from trialtop.jobs.liveness import liveness
 from trialtop.launch.checks import check_plan
 from trialtop.launch.on_event import require_runnable
 from trialtop.launch.plan import command_line, plan_run
+from trialtop.launch.plan import default_job_name as default_job_name
 from trialtop.launch.start import start
 
 

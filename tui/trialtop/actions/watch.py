@@ -1,27 +1,72 @@
-"""What the screens poll: the watched job with its grid, the chosen trial's steps, and the list of jobs."""
+"""What the screens poll. Each feed blocks, and is read on a thread of its own."""
 
 import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from trialtop.core.job import Job, JobState
+from trialtop.core.machine import Container, Host, Reading
+from trialtop.core.provider import Account
+from trialtop.core.record import Event
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
+from trialtop.core.trial import State, Trial, TrialDetail
+from trialtop.jobs.detail import read_detail
 from trialtop.jobs.folders import grid_of, list_jobs
-from trialtop.jobs.job import JobReader
+from trialtop.jobs.job import JobReader, read_job
 from trialtop.jobs.liveness import liveness
+from trialtop.jobs.record import read_records
 from trialtop.jobs.steps import StepFeed
-from trialtop.sandboxes import Sandboxes
+from trialtop.sandboxes import sandboxes_for
 
 _FIRST_LOOK, _LATER_LOOK = 0.006, 0.4  # seconds
+_REBUILT_EVERY = 15  # seconds
+
+
+class Gauges(NamedTuple):
+    host: Callable[[], Host]
+    containers: Callable[[], Reading[tuple[Container, ...]]]
+    account: Callable[[], Reading[Account]]
+
+
+class Feeds:
+    """What the feeds of one folder of jobs share, and those of them that need nothing more."""
+
+    def __init__(self, jobs_dir: Path, scoring: Scoring) -> None:
+        self.jobs_dir, self.scoring, self.sandboxes = jobs_dir, scoring, sandboxes_for()
+
+    def job_paths(self) -> list[Path]:
+        return list_jobs(self.jobs_dir)
+
+    def gauges(self) -> Gauges:
+        """Their libraries take a while to load, and the first screen does not wait for them."""
+        from trialtop.host.gauges import HostSampler
+        from trialtop.launch.containers import ContainerWatcher
+        from trialtop.providers.openrouter import AccountWatcher
+
+        return Gauges(
+            HostSampler(self.jobs_dir, self.sandboxes.data_paths).sample,
+            ContainerWatcher(self.sandboxes, self.jobs_dir).poll,
+            AccountWatcher().poll,
+        )
+
+
+def events_of(job: Job) -> list[Event]:
+    return read_records(job.path, Event)
+
+
+def detail_of(trial: Trial) -> TrialDetail:
+    return read_detail(trial.path) if trial.path else TrialDetail()
 
 
 class GridFeed:
     """A job, and the other jobs of its grid if it has one."""
 
-    def __init__(self, path: Path, scoring: Scoring, engine: Sandboxes) -> None:
-        self._path, self._scoring, self._engine = path, scoring, engine
+    def __init__(self, feeds: Feeds, path: Path) -> None:
+        self._feeds, self._path = feeds, path
         self._readers: dict[Path, JobReader] = {}
 
     def poll(self) -> tuple[Job, ...]:
@@ -31,25 +76,28 @@ class GridFeed:
     def _refresh(self, path: Path) -> Job:
         if path in self._readers:
             return self._readers[path].refresh(_LATER_LOOK)
-        self._readers[path] = JobReader(path, self._scoring, self._engine)
+        self._readers[path] = JobReader(path, self._feeds.scoring, self._feeds.sandboxes)
         return self._readers[path].refresh(_FIRST_LOOK)
 
 
 class ChosenSteps:
-    """The steps of whichever trial is in `wanted`. Those of a trial that has ended are read once."""
+    """The steps of whichever trial was chosen last. Those of a trial that has ended are read once."""
 
-    def __init__(self, scoring: Scoring, engine: Sandboxes, keep: int) -> None:
+    def __init__(self, feeds: Feeds, keep: int) -> None:
         self.wanted: tuple[Path, str, bool] | None = None  # its folder, its agent, and whether it runs
-        self._scoring, self._engine, self._keep = scoring, engine, keep
+        self._feeds, self._keep = feeds, keep
         self._read: tuple[Path, str, bool] | None = None
         self._steps = Steps()
+
+    def choose(self, trial: Trial | None) -> None:
+        self.wanted = (trial.path, trial.arm.agent, trial.state is State.RUNNING) if trial and trial.path else None
 
     def poll(self) -> tuple[object, Steps]:
         if (wanted := self.wanted) is None:
             return None, Steps()
         folder, agent, running = wanted
         if wanted != self._read:
-            self._feed = StepFeed(folder, agent, self._scoring, self._engine, self._keep)
+            self._feed = StepFeed(folder, agent, self._feeds.scoring, self._feeds.sandboxes, self._keep)
         if running or wanted != self._read:
             self._steps, self._read = self._feed.poll(), wanted
         return wanted, self._steps
@@ -58,15 +106,16 @@ class ChosenSteps:
 class JobList:
     """Every job of a folder, a few more at each poll. Only a live job keeps its reader."""
 
-    def __init__(self, jobs_dir: Path, scoring: Scoring) -> None:
-        self._jobs_dir, self._scoring = jobs_dir, scoring
+    def __init__(self, feeds: Feeds) -> None:
+        self.grids: dict[Path, list[Path]] = {}  # by the path of each job that is read
+        self._feeds = feeds
         self._readers: dict[Path, JobReader] = {}
         self._jobs: dict[Path, Job] = {}
 
     def poll(self) -> tuple[list[Job], int]:
         """The jobs that are read, and how many are still to be."""
         deadline = time.monotonic() + (_LATER_LOOK if self._jobs else _LATER_LOOK / 4)
-        paths = list_jobs(self._jobs_dir)
+        paths = self._feeds.job_paths()
         for path in paths:
             known = self._jobs.get(path)
             if time.monotonic() < deadline and (not known or path in self._readers or liveness(path).state.live):
@@ -75,8 +124,34 @@ class JobList:
         return jobs, len(paths) - sum(not job.unread for job in jobs)
 
     def _refresh(self, path: Path) -> None:
-        reader = self._readers.pop(path, None) or JobReader(path, self._scoring, steps=False)
+        reader = self._readers.pop(path, None) or JobReader(path, self._feeds.scoring, steps=False)
         job = reader.refresh(_LATER_LOOK)
-        self._jobs[path] = replace(job, trials=job.trials[:1])
+        self._jobs[path], self.grids[path] = replace(job, trials=job.trials[:1]), grid_of(job)
         if job.unread or job.state.live or job.state is JobState.UNKNOWN:
             self._readers[path] = reader
+
+
+class ReportFeed[T]:
+    """Builds a report again when a job's state changes, and now and then while one runs."""
+
+    def __init__(
+        self,
+        feeds: Feeds,
+        paths: Sequence[Path],
+        build: Callable[[Sequence[Job]], T],
+        known: Callable[[], Iterable[Job]],
+    ) -> None:
+        """`known` gives jobs that are being read anyway."""
+        self._feeds, self._paths, self._build, self._known = feeds, paths, build, known
+        self._latest: tuple[list[Job], T | None] = [], None
+        self._states: list[JobState] = []
+        self._due = 0.0
+
+    def poll(self) -> tuple[list[Job], T | None]:
+        known = {job.path: job for job in self._known() if not job.unread}
+        states = [(known.get(path) or liveness(path)).state for path in self._paths]
+        if states != self._states or (any(state.live for state in states) and time.monotonic() > self._due):
+            self._states, self._due = states, time.monotonic() + _REBUILT_EVERY
+            jobs = [known.get(path) or read_job(path, self._feeds.scoring) for path in self._paths]
+            self._latest = jobs, self._build(jobs)
+        return self._latest

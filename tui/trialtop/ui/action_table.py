@@ -74,7 +74,7 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("open", "enter", "open", "Open or take what is chosen", (*_JOB, "clean", "picker", "form")),
     ),
     "Forms and questions": (
-        Action("pick", "ctrl+l", "list", "Pick an agent, model or host from a list", ("form",)),
+        Action("pick", "ctrl+l", "list", "Pick an agent, model or provider", ("form",)),
         Action("sample", "ctrl+t", "try 3 tasks first", "Try 3 tasks before the whole sweep", ("form",)),
         Action("free-only", "ctrl+t", "free only", "List only free models, or all", ("picker",)),
         Action("yes", "y", "yes", "Answer yes", ("dialog",)),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from textual.filter import LineFilter
 
+from trialtop.actions.plan import Outcome
 from trialtop.actions.remembered import recall, remember
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
@@ -49,9 +50,11 @@ class Trialtop(BaseApp):
             self.pop_screen()
         self.cockpit.switch_to(path)
 
-    def changed(self, outcome: object) -> None:
-        if isinstance(outcome, str):
-            self.tell(outcome)
+    def show_outcome(self, outcome: Outcome) -> None:
+        if outcome.started:
+            self.show_job(outcome.started[0])
+        if outcome.message:
+            self.tell(outcome.message)
         self.cockpit.read_now()
 
     def action_targets(self) -> Iterator[object]:

@@ -12,11 +12,12 @@ from textual.screen import Screen
 from textual.scroll_view import ScrollView
 from textual.widgets import Input
 
+from trialtop.actions.plan import Outcome
+from trialtop.actions.watch import Feeds
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe
-from trialtop.sandboxes import sandboxes_for
 from trialtop.ui import background
 from trialtop.ui.key_queue import KeyQueue, Typed, settled
 from trialtop.ui.keys import Keymap, shown
@@ -50,7 +51,7 @@ class BaseApp(QuietlyCrashingApp):
         self.jobs_dir, self.settings = jobs_dir, settings
         self.keys = Keymap(settings.keys)
         self.key_queue = KeyQueue()
-        self.engine = sandboxes_for()
+        self.feeds = Feeds(jobs_dir, settings.scoring)
 
     @property
     def watched_jobs(self) -> tuple[Job, ...]:
@@ -60,8 +61,7 @@ class BaseApp(QuietlyCrashingApp):
         """Closes every screen, and has the cockpit watch this job."""
         raise NotImplementedError
 
-    def changed(self, outcome: object) -> None:
-        """After a change to a job: tells its outcome, if that is text, and reads the job again."""
+    def show_outcome(self, outcome: Outcome) -> None:
         raise NotImplementedError
 
     def action_targets(self) -> Iterable[object]:
@@ -81,7 +81,7 @@ class BaseApp(QuietlyCrashingApp):
         self.key_queue.hold_until(self.push_screen(page))
 
     def prepare[T](self, read: Callable[[], T], then: Callable[[T], object]) -> None:
-        """For a quick read that a key needs. Later keys wait for it, and so reach the screen that `then` opens."""
+        """For quick work that a key needs. Later keys wait for it, and so reach the screen that `then` opens."""
 
         done = asyncio.get_running_loop().create_future()
 
@@ -92,9 +92,9 @@ class BaseApp(QuietlyCrashingApp):
         self.key_queue.hold_until(asyncio.shield(done))
         background.once(self, read, partial(finish, then), partial(finish, self.warn))
 
-    def act[T](self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
+    def act[T](self, work: Callable[[], T], then: Callable[[T], object]) -> None:
         """For work that changes something: it outlives its screen, and leaving waits for it."""
-        background.once(self, work, then or self.changed, self.warn, must_finish=True)
+        background.once(self, work, then, self.warn, must_finish=True)
 
     def tell(self, message: str, seconds: float = 5) -> None:
         self.clear_notifications()

@@ -1,22 +1,21 @@
-"""The keys that act on a job. Each asks where it must, then calls what the matching command calls."""
+"""The keys that act on the chosen job. Each gets the plan that the matching command gets, and asks its question."""
 
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 
 from trialtop.actions import control
-from trialtop.actions.cancel import cancel, force_stop, may_have_orphans, require_no_container
-from trialtop.actions.resume import ResumePlan, plan_resume, resume
-from trialtop.core import units
+from trialtop.actions.cancel import plan_cancel
+from trialtop.actions.guards import guards_to_edit, plan_guards
+from trialtop.actions.plan import Outcome, Plan
+from trialtop.actions.resume import plan_resume
+from trialtop.actions.stop_trial import plan_stop_trial
 from trialtop.core.errors import Refusal
-from trialtop.core.guard_fields import guard_texts
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
-from trialtop.core.trial import State
-from trialtop.jobs.liveness import liveness
 from trialtop.ui.base import BaseApp
-from trialtop.ui.screens.consent import consent_question
-from trialtop.ui.screens.job_page import JobPage, job_page
-from trialtop.ui.screens.question import Question
+from trialtop.ui.screens.guards import GuardsForm
+from trialtop.ui.screens.job_page import job_page
+from trialtop.ui.screens.question import ask
 
 
 class JobControls:
@@ -24,107 +23,43 @@ class JobControls:
         self._app = app
 
     @property
-    def _page(self) -> JobPage:
-        return job_page(self._app)
+    def _job(self) -> Job:
+        return job_page(self._app).chosen_job()
 
     def do_cancel(self) -> None:
-        job = self._page.chosen_job()
-
-        def force() -> str:
-            return require_no_container(force_stop(job.path)).description
-
-        if job.state is JobState.DEAD and may_have_orphans(job.path):
-            text = "The job is dead, but an agent in one of its containers may still be spending. Logs are saved first."
-            self._ask(f"Remove any containers that {job.name} left?", text, "remove them", force)
-            return
-        self._live_job()
-        if job.state is JobState.CANCELLING:
-            text = (
-                "Harbor is still stopping its trials. A forced stop kills it, and removes this job's containers and "
-                "networks. Trials that have no result yet will be lost; finished ones are kept."
-            )
-            self._ask(f"Force {job.name} to stop?", text, "force it", force)
-            return
-        arms = len(job.launch.jobs) if job.launch else 1
-        what = f"all {arms} jobs of this grid" if arms > 1 else job.name
-        text = (
-            f"Running trials stop and count as cancelled, which can take a minute. Finished trials are kept, "
-            f"and {self._app.hint('resume')} runs the rest later."
-        )
-        self._ask(f"Cancel {what}?", text, "cancel it", lambda: cancel(job.path))
+        again = self._job.state is JobState.CANCELLING
+        self._ask(partial(plan_cancel, self._job.path, force=again, resume_hint=self._app.hint("resume")))
 
     def do_pause(self) -> None:
-        job = self._live_job()
-        change = control.go_on if job.state is JobState.PAUSED else control.pause
-        self._app.act(lambda: change(job.path))
+        self._app.prepare(partial(control.toggle_pause, self._job.path), self._app.show_outcome)
 
     def do_fewer(self) -> None:
-        self._change_limit(-1)
+        self._app.prepare(partial(control.step_limit, self._job.path, -1), self._app.show_outcome)
 
     def do_more(self) -> None:
-        self._change_limit(1)
+        self._app.prepare(partial(control.step_limit, self._job.path, 1), self._app.show_outcome)
 
     def do_guards(self) -> None:
-        from trialtop.ui.screens.guards import GuardsForm
+        job, settings = self._job, self._app.settings
 
-        job = self._page.chosen_job()
-        if job.state is JobState.FINISHED:
-            raise Refusal(f"{job.name} has finished, so there is nothing to guard.")
-        if job.state.live:
-            control.live_launch(job.path, "A guard")
+        def edit(guards: Guards) -> None:
+            self._app.open(
+                GuardsForm(job, guards, lambda texts: self._ask(partial(plan_guards, job.path, settings, texts)))
+            )
 
-        def take(guards: Guards) -> None:
-            if job.state.live:
-                self._app.act(lambda: control.set_guards(job.path, guards))
-            else:
-                self._run_the_rest(job.path, "Resume", guard_texts(guards))
-
-        self._app.open(GuardsForm(job, job.launch.guards if job.launch else self._app.settings.guards, take))
+        self._app.prepare(partial(guards_to_edit, job, settings), edit)
 
     def do_resume(self) -> None:
-        job = self._page.chosen_job()
-        if job.state.live and job.launch and job.launch.asking:
-            self._app.open(consent_question(self._app, job, job.launch.asking))
-        elif job.state is JobState.PAUSED:
-            self._app.act(lambda: control.go_on(job.path))
-        else:
-            self._run_the_rest(job.path, "Resume")
+        self._ask(partial(plan_resume, self._job.path, self._app.settings))
 
     def do_retry(self) -> None:
-        self._run_the_rest(self._page.chosen_job().path, "Retry")
+        self._ask(partial(plan_resume, self._job.path, self._app.settings, retry=True))
 
     def do_stop_trial(self) -> None:
-        job, trial = self._page.chosen_job(), self._page.trial
-        if trial is None or trial.state is not State.RUNNING or not (folder := trial.folder):
+        job, trial = self._job, job_page(self._app).trial
+        if trial is None:
             raise Refusal("Choose a running trial to stop.")
-        text = "The other trials go on."
-        if trial.agent_started:
-            text += " This one counts as failed, so that stopping the hopeless ones cannot raise the score."
-        self._ask(f"Stop {trial.name}?", text, "stop it", lambda: control.stop_trial(job.path, folder))
+        self._ask(partial(plan_stop_trial, job.path, trial.folder or trial.task))
 
-    def _change_limit(self, change: int) -> None:
-        job = self._live_job()
-        if not job.concurrency:
-            raise Refusal("Harbor has not yet said how many trials it runs at once.")
-        launch = liveness(job.path).launch  # the snapshot can be a second old, and keys come faster than that
-        limit = max(1, min(job.concurrency, ((launch and launch.limit) or job.concurrency) + change))
-        control.set_limit(job.path, limit)
-        self._app.changed(f"{units.plural(limit, 'trial')} at once, of the {job.concurrency} that it was started with.")
-
-    def _run_the_rest(self, path: Path, verb: str, guards: Mapping[str, str] = {}) -> None:
-        def ask(plan: ResumePlan) -> None:
-            def start() -> None:
-                self._app.act(lambda: resume(plan), lambda _: self._app.show_job(path))
-
-            self._app.open(Question(f"{verb} {path.name}?", plan.description, (verb.lower(), start)))
-
-        self._page.fetch(lambda: plan_resume(path, self._app.settings, retry=verb == "Retry", guard_texts=guards), ask)
-
-    def _live_job(self) -> Job:
-        job = self._page.chosen_job()
-        if not job.state.live:
-            raise Refusal(f"{job.name} is not running: it is {job.state}.")
-        return job
-
-    def _ask(self, title: str, text: str, yes: str, work: Callable[[], object]) -> None:
-        self._app.open(Question(title, text, (yes, lambda: self._app.act(work))))
+    def _ask(self, make_plan: Callable[[], Plan[Outcome]]) -> None:
+        self._app.prepare(make_plan, partial(ask, self._app, then=self._app.show_outcome))

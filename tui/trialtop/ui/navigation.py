@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trialtop.actions.remembered import recall
+from trialtop.actions.watch import events_of
 from trialtop.core.errors import Refusal
 from trialtop.core.launch import RunRequest
-from trialtop.core.record import Event
-from trialtop.jobs.record import read_records
 from trialtop.ui.base import BaseApp
 from trialtop.ui.screens.cockpit import Cockpit
 from trialtop.ui.screens.job_page import job_page
@@ -69,9 +68,11 @@ class Navigation:
         self._open_report("Summary", [job_page(self._app).chosen_job().path])
 
     def do_compare(self) -> None:
+        from trialtop.actions.reports import has_several_arms
+
         page = job_page(self._app)
         paths = page.jobs_to_compare()
-        if len(paths) < 2 and len({trial.arm for trial in page.chosen_job().trials}) < 2:
+        if len(paths) < 2 and not has_several_arms(page.chosen_job()):
             raise Refusal(f"Mark the jobs to compare first, with {self._app.hint('mark')} in the list of jobs.")
         self._open_report("Comparison", paths)
 
@@ -86,15 +87,15 @@ class Navigation:
         job = page.chosen_job()
         if isinstance(page, Cockpit):
             page.news = ""
-        self._app.open(TextPage(f"Events · {job.name}", lambda: read_records(job.path, Event), event_lines, live=True))
+        self._app.open(TextPage(f"Events · {job.name}", lambda: events_of(job), event_lines, live=True))
 
     def do_doctor(self) -> None:
-        from trialtop.launch.checks import doctor
+        from trialtop.actions.doctor import examine
         from trialtop.ui.screens.text import TextPage
         from trialtop.ui.views.findings import finding_lines
 
         settings, jobs_dir = self._app.settings, self._app.jobs_dir
-        self._app.open(TextPage("Doctor", lambda: doctor(settings, jobs_dir), finding_lines))
+        self._app.open(TextPage("Doctor", lambda: examine(settings, jobs_dir), finding_lines))
 
     def _open_report(self, title: str, paths: Sequence[Path]) -> None:
         from trialtop.ui.screens.report import ReportPage

@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterable
 
 from textual.widget import Widget
 
+from trialtop.actions import catalogues
 from trialtop.core import units
-from trialtop.core.errors import Refusal
 from trialtop.core.provider import Endpoint, ListedModel
-from trialtop.harbor.install import find_harbor, harbor_agents
-from trialtop.launch.grid import OPENROUTER
-from trialtop.providers.openrouter import list_endpoints, list_models
+from trialtop.core.settings import Settings
 from trialtop.ui.columns import Column
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.picker import Picker
@@ -37,8 +35,8 @@ class ModelPicker(Picker[ListedModel]):
             "OpenRouter's models",
             columns,
             lambda m: f"{m.id} {m.name}",
-            list_models,
-            lambda m: fill(OPENROUTER + m.id),
+            catalogues.models,
+            lambda m: fill(catalogues.model_argument(m)),
             fill,
         )
         self._free_only = False
@@ -61,26 +59,24 @@ class ModelPicker(Picker[ListedModel]):
         return wrap(FREE_WARNING if self.table.chosen and self.table.chosen.free else "", width, "warning")
 
 
-def agent_picker(harbor: str | None, fill: Callable[[str], object]) -> Picker[str]:
+def agent_picker(settings: Settings, harbor: str, fill: Callable[[str], object]) -> Picker[str]:
     column = Column[str]("agent, or type your own module:Class", 40, lambda name: (name, ""))
-    return Picker("This Harbor's agents", [column], str, lambda: harbor_agents(find_harbor(harbor)), fill, fill)
+    return Picker("This Harbor's agents", [column], str, lambda: catalogues.agents(settings, harbor), fill, fill)
 
 
-def provider_picker(model: str, own_hosts: Iterable[str], add: Callable[[str], object]) -> Picker[Endpoint]:
-    if not model.startswith(OPENROUTER):
-        raise Refusal(f"Name a model that starts with {OPENROUTER} first.")
-    others = [Endpoint("auto", "OpenRouter chooses"), *(Endpoint(host, "from your settings") for host in own_hosts)]
+def provider_picker(settings: Settings, model: str, add: Callable[[str], object]) -> Picker[Endpoint]:
+    catalogues.require_providers(model)
     columns: list[Column[Endpoint]] = [
-        Column("host", 16, lambda endpoint: (endpoint.tag, ""), grows_to=30),
+        Column("tag", 16, lambda endpoint: (endpoint.tag, ""), grows_to=30),
         Column("provider", 18, lambda endpoint: (endpoint.provider, "muted"), drop=1),
         *_terms(Endpoint),
         Column("uptime", 6, lambda endpoint: (units.percent(endpoint.uptime), ""), right=True),
     ]
     return Picker(
-        "Hosts of this model",
+        "Providers of this model",
         columns,
         lambda endpoint: f"{endpoint.tag} {endpoint.provider}",
-        lambda: [*list_endpoints(model.removeprefix(OPENROUTER)), *others],
+        lambda: catalogues.endpoints(settings, model),
         lambda endpoint: add(endpoint.tag),
         add,
     )

@@ -1,17 +1,17 @@
 """Lists what Harbor left behind, and removes what the user confirms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+from msgspec.structs import replace
 from textual.widget import Widget
 
+from trialtop.actions.clean import Survey, total
 from trialtop.core import units
-from trialtop.core.errors import Refusal
-from trialtop.core.machine import Freed, Junk, Removable
-from trialtop.launch.cleanup import remove, survey
+from trialtop.core.machine import Freed, Removable
 from trialtop.ui.columns import Column
 from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.screens.page import Page
-from trialtop.ui.screens.question import Question
+from trialtop.ui.screens.question import ask
 from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.table import Table
 
@@ -23,6 +23,7 @@ class Clean(Page):
         super().__init__()
         self._spared: set[Removable] = set()
         self._outcome = ""
+        self._found: Survey | None = None
         columns: list[Column[Removable]] = [
             Column("", 1, lambda item: ("■" if item in self._marked else "", "accent")),
             Column("kind", 9, lambda item: (item.kind, "")),
@@ -51,36 +52,33 @@ class Clean(Page):
             self._table.move(1)
 
     def do_open(self) -> None:
-        if not (marked := self._marked):
-            raise Refusal("Nothing is marked.")
-        listed = "\n".join(f"{item.kind} {item.name}" for item in marked)
-        self.app.open(Question(f"Remove {_total(marked)}?", listed, ("remove", lambda: self._remove(marked))))
+        if self._found:
+            plan = self._found.plan(self._spared)
+
+            def remove() -> Freed:
+                self.call_later(self._wait, "Removing…")
+                return plan.apply()
+
+            ask(self.app, replace(plan, apply=remove), self._removed)
 
     @property
     def _marked(self) -> list[Removable]:
-        # Docker would refuse to remove what a spared container uses.
-        in_use = {item.trial for item in self._spared if item.kind is Junk.CONTAINER}
-        wanted = (item for item in self._table.items if not item.refused and item not in self._spared)
-        return [item for item in wanted if item.kind is Junk.CONTAINER or not item.trial or item.trial not in in_use]
+        return self._found.going(self._spared) if self._found else []
 
     def _survey(self) -> None:
         self._wait("Measuring what Harbor left…")
         jobs_dir = self.app.jobs_dir
-        self.fetch(lambda: survey(jobs_dir), self._show, self._wait)
+        self.fetch(lambda: Survey(jobs_dir), self._show, self._wait)
 
-    def _show(self, items: Sequence[Removable]) -> None:
+    def _show(self, found: Survey) -> None:
+        self._found = found
         self._table.empty = "Nothing to clean. Job folders are never touched."
-        self._table.show(items)
+        self._table.show(found.items)
         self.redraw()
 
     def _wait(self, text: str) -> None:
-        self._table.empty, self._table.items = text, ()
+        self._table.empty, self._table.items, self._found = text, (), None
         self.redraw()
-
-    def _remove(self, marked: list[Removable]) -> None:
-        self._wait("Removing…")
-        jobs_dir = self.app.jobs_dir
-        self.app.act(lambda: remove(marked, jobs_dir), self._removed)
 
     def _removed(self, freed: Freed) -> None:
         kept = "".join(f"\nKept {item.name}: {item.refused}" for item in freed.kept[:3])
@@ -91,12 +89,8 @@ class Clean(Page):
         chosen = self._table.chosen
         lines = wrap(_why(chosen)[0], width, _why(chosen)[1]) if chosen else []
         lines += wrap(self._outcome, width, "ok") if self._outcome else []
-        return lines + (wrap(f"Marked: {_total(self._marked)}.", width, "strong") if chosen else [])
+        return lines + (wrap(f"Marked: {total(self._marked)}.", width, "strong") if chosen else [])
 
 
 def _why(item: Removable) -> Span:
     return (f"stays: {item.refused}", "warning") if item.refused else (item.reason, "muted")
-
-
-def _total(items: Sequence[Removable]) -> str:
-    return f"{units.plural(len(items), 'thing')}, {units.size(sum(item.size or 0 for item in items))}"

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from textual import events, on
 from textual.widget import Widget
 
 from trialtop.actions.remembered import Visit
@@ -14,7 +15,6 @@ from trialtop.core.record import Event
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Trial
 from trialtop.core.units import plural
-from trialtop.jobs.folders import list_jobs
 from trialtop.ui.background import Poller
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.job_page import JobPage
@@ -52,14 +52,14 @@ class Cockpit(JobPage):
     def on_mount(self) -> None:
         if self.path:
             self.switch_to(self.path)
-        jobs_dir = self.app.jobs_dir
-        listing = self.poll(lambda: list_jobs(jobs_dir), self._jobs_listed, 3)
+        listing = self.poll(self.app.feeds.job_paths, self._jobs_listed, 3)
         if not self.path:
             listing.await_first(_PATIENCE)
         self.set_interval(1, self._tick)
         self.set_interval(_SEEN_EVERY, self._note_seen)
 
-    async def on_unmount(self) -> None:
+    @on(events.Unmount)
+    async def _end_visit(self) -> None:
         if self._visit:
             await asyncio.to_thread(self._visit.note_seen)
 
@@ -89,9 +89,7 @@ class Cockpit(JobPage):
         self.path, self.jobs, self.news, self._visit = path, (), "", None
         self.panels.trials.search, self.panels.trials.following = "", True
         self.panels.show_jobs((), "Reading…")
-        self._job_poller = self.poll(
-            GridFeed(path, self.app.settings.scoring, self.app.engine).poll, self._show_jobs, 1
-        )
+        self._job_poller = self.poll(GridFeed(self.app.feeds, path).poll, self._show_jobs, 1)
         self._job_poller.await_first(_PATIENCE)
 
     def read_now(self) -> None:
@@ -132,9 +130,10 @@ class Cockpit(JobPage):
             self._begin_visit(jobs)
         # Not over another screen, where a `y` meant for a form would consent.
         if self.is_active and jobs[0].launch and jobs[0].launch.asking and not asked:
-            from trialtop.ui.screens.consent import consent_question
+            from trialtop.actions.control import plan_consent
+            from trialtop.ui.screens.question import ask
 
-            self.app.open(consent_question(self.app, jobs[0], jobs[0].launch.asking))
+            ask(self.app, plan_consent(jobs[0].path, jobs[0].launch.asking), self.app.show_outcome)
         if was_live and not self._live:
             self._ended()
 

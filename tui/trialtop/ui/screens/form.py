@@ -29,8 +29,12 @@ class Form(Page):
     def field(self) -> Field | None:
         return self.focused.parent if self.focused and isinstance(self.focused.parent, Field) else None
 
+    @property
+    def guard_texts(self) -> dict[str, str]:
+        return {name: field.value or "off" for name, field in self.guard_fields.items()}
+
     def typed_guards(self) -> Guards:
-        return parse_guards({name: field.value or "off" for name, field in self.guard_fields.items()}, Guards())
+        return parse_guards(self.guard_texts, Guards())
 
     def on_descendant_focus(self) -> None:
         self.redraw()

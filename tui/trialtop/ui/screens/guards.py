@@ -1,6 +1,6 @@
 """The guards of a job: to put in force now, or to resume it with."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from textual.widget import Widget
 from textual.widgets import Static
@@ -15,7 +15,7 @@ from trialtop.ui.widgets.bars import Banner
 
 
 class GuardsForm(Form):
-    def __init__(self, job: Job, guards: Guards, take: Callable[[Guards], object]) -> None:
+    def __init__(self, job: Job, guards: Guards, take: Callable[[Mapping[str, str]], object]) -> None:
         super().__init__(guards)
         self._job, self._take = job, take
 
@@ -33,9 +33,9 @@ class GuardsForm(Form):
         }
 
     def do_open(self) -> None:
-        guards = self.typed_guards()
+        self.typed_guards()  # a mistake is refused while the form is still open
         self.close()
-        self._take(guards)
+        self._take(self.guard_texts)
 
     def on_input_changed(self) -> None:
         self.redraw()

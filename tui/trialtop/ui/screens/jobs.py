@@ -12,7 +12,6 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Arm
-from trialtop.jobs.folders import grid_of
 from trialtop.ui.columns import Column
 from trialtop.ui.lines import Span, clip_front, matches
 from trialtop.ui.screens.job_page import JobPage
@@ -43,14 +42,15 @@ class Jobs(JobPage):
         return self._table.chosen
 
     def jobs_to_compare(self) -> Sequence[Path]:
-        return self._marked or grid_of(self.chosen_job())
+        return self._marked or self._feed.grids[self.chosen_job().path]
 
     def offered(self) -> dict[str, str]:
         looking = labels("open", "summary", "mark", "compare")
         return looking | self.job_keys() | labels("new-run", "run-again", "filter", "clean") | super().offered()
 
     def on_mount(self) -> None:
-        self._poller = self.poll(JobList(self.app.jobs_dir, self.app.settings.scoring).poll, self._show, 2)
+        self._feed = JobList(self.app.feeds)
+        self._poller = self.poll(self._feed.poll, self._show, 2)
 
     def on_table_moved(self) -> None:
         self.key_bar.redraw()

@@ -6,17 +6,18 @@ from msgspec.structs import asdict, replace
 from textual.widget import Widget
 from textual.widgets import Static
 
+from trialtop.actions.start import Commands, default_job_name, preview, provider_models
 from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import RunRequest
 from trialtop.core.provider import is_free
-from trialtop.core.run_spec import RunForm, args_of, form_of, parse_args
+from trialtop.core.run_form import RunForm, args_of, form_of
+from trialtop.core.settings import Settings
 from trialtop.core.text import safe
-from trialtop.launch.grid import host_model_pairs
-from trialtop.launch.plan import default_job_name, plan_run
-from trialtop.ui.lines import Line, wrap
+from trialtop.ui.lines import wrap
 from trialtop.ui.screens.catalogues import FREE_WARNING, ModelPicker, agent_picker, provider_picker
 from trialtop.ui.screens.form import Form, rows
-from trialtop.ui.screens.launching import SAMPLE_TASKS, plan_lines, review
+from trialtop.ui.screens.launching import SAMPLE_TASKS, command_lines, review
 from trialtop.ui.screens.page import labels
 from trialtop.ui.widgets.field import Field
 from trialtop.ui.widgets.panel import TextPanel
@@ -35,14 +36,16 @@ _FIELDS = {
     "attempts": ("Attempts", "1", "How often each task is tried. Several give pass@k and pass^k."),
     "concurrency": ("At once", "4", "How many trials run together. One for each core is safe."),
     "extra": ("More args", "", "Further arguments of harbor run, such as --ak max_turns=40 or --job-name NAME."),
-    "providers": ("Providers", "no grid", "One job for each host, such as auto, deepinfra/fp8."),
-    "host_models": ("Host models", "the same", "A host's own name for the model, as HOST=MODEL."),
-    "reasoning": ("Reasoning", "the host's", "on or off, for every host."),
+    "providers": ("Providers", "no grid", "One job for each provider, such as auto, deepinfra/fp8."),
+    "provider_models": ("Model names", "the same", "Each provider's name for the model: PROVIDER=MODEL."),
+    "reasoning": ("Reasoning", "the provider's", "on or off, for every provider."),
     "harbor": ("Harbor", "on PATH", "The Harbor executable, where your own agent has its own."),
 }
 _LAYOUT = (
-    "dataset | agent | model | tasks | count attempts concurrency | extra | providers reasoning | host_models harbor"
+    "dataset | agent | model | tasks | count attempts concurrency | extra | providers reasoning "
+    "| provider_models harbor"
 )
+_PREVIEWED_EVERY = 3600  # seconds; in effect, only after a change
 _PICKED = ("agent", "model", "providers")
 
 
@@ -51,7 +54,7 @@ class NewRun(Form):
         super().__init__(request.guards)
         texts = asdict(form_of(request.harbor_args)) | {
             "providers": ", ".join(request.providers),
-            "host_models": ", ".join(map("=".join, request.host_models)),
+            "provider_models": ", ".join(map("=".join, request.host_models)),
             "reasoning": request.reasoning or "",
             "harbor": request.harbor or "",
         }
@@ -78,10 +81,19 @@ class NewRun(Form):
         return {"open": "check and start", **picking, **labels("sample"), "down": "next field", **super().offered()}
 
     def on_mount(self) -> None:
-        self.on_input_changed()
+        settings = self.app.settings
+        self._take_typed()
+        self._previewer = self.poll(lambda: _preview(self._typed, settings), self._show_preview, _PREVIEWED_EVERY)
 
     def on_input_changed(self) -> None:
-        self._command.show(self._command_lines)
+        self._take_typed()
+        self._previewer.read_now()
+
+    def _take_typed(self) -> None:
+        try:
+            self._typed: RunRequest | str = self._request()
+        except Refusal as problem:
+            self._typed = str(problem)
 
     def do_open(self) -> None:
         review(self, self._request())
@@ -92,13 +104,11 @@ class NewRun(Form):
     def do_pick(self) -> None:
         agent, model, providers = (self._fields[name] for name in _PICKED)
         if self.field is agent:
-            self.app.open(agent_picker(self._fields["harbor"].value or self.app.settings.harbor, agent.fill))
+            self.app.open(agent_picker(self.app.settings, self._fields["harbor"].value, agent.fill))
         elif self.field is providers:
             chosen = _listed(providers.value)
             self.app.open(
-                provider_picker(
-                    model.value, self.app.settings.hosts, lambda host: providers.fill(", ".join([*chosen, host]))
-                )
+                provider_picker(self.app.settings, model.value, lambda tag: providers.fill(", ".join([*chosen, tag])))
             )
         else:
             self.app.open(ModelPicker(model.fill))
@@ -115,16 +125,26 @@ class NewRun(Form):
             self.typed_guards(),
             texts["harbor"] or None,
             _listed(texts["providers"]),
-            host_model_pairs(_listed(texts["host_models"])),
+            provider_models(_listed(texts["provider_models"])),
             "on" if reasoning == "on" else "off" if reasoning else None,
         )
 
-    def _command_lines(self, width: int) -> list[Line]:
-        try:
-            lines = plan_lines(plan_run(self._request(), self.app.settings), width)
-        except (Refusal, OSError) as problem:
-            return wrap(safe(str(problem)), width, "warning")
-        return (wrap(FREE_WARNING, width, "warning") if is_free(self._fields["model"].value) else []) + lines
+    def _show_preview(self, commands: Commands | str) -> None:
+        if isinstance(commands, str):
+            self._command.say(safe(commands), "warning")
+        else:
+            free = is_free(self._fields["model"].value)
+            self._command.show(
+                lambda width: (wrap(FREE_WARNING, width, "warning") if free else []) + command_lines(commands, width)
+            )
+
+
+def _preview(typed: RunRequest | str, settings: Settings) -> Commands | str:
+    """Text is what is wrong with the form."""
+    try:
+        return typed if isinstance(typed, str) else preview(typed, settings)
+    except (Refusal, OSError) as problem:
+        return str(problem)
 
 
 def _listed(text: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from functools import partialmethod
 from textual.containers import Container
 from textual.widget import Widget
 
-from trialtop.actions.watch import ChosenSteps
+from trialtop.actions.watch import ChosenSteps, Gauges
 from trialtop.core import machine
 from trialtop.core.job import Job, JobState
 from trialtop.core.step import Steps
@@ -42,8 +42,7 @@ class Panels(Widget):
         return next((job for job in self._jobs if not trial or job.name == trial.arm.job), None)
 
     def on_mount(self) -> None:
-        app = self._page.app
-        self._chosen_steps = ChosenSteps(app.settings.scoring, app.engine, _STEPS_KEPT)
+        self._chosen_steps = ChosenSteps(self._page.app.feeds, _STEPS_KEPT)
         self._steps_poller = self._page.poll(self._chosen_steps.poll, self._show_steps, 0.25)
 
     def show_jobs(self, jobs: Sequence[Job], empty: str) -> None:
@@ -57,17 +56,12 @@ class Panels(Widget):
         """Once the first trials are painted: Docker's and OpenRouter's libraries take a while to load."""
         if not self._gauges_started:
             self._gauges_started = True
-            self.set_timer(0.2, self._poll_gauges)
+            self.set_timer(0.2, lambda: self._page.fetch(self._page.app.feeds.gauges, self._poll_gauges))
 
-    def _poll_gauges(self) -> None:
-        from trialtop.host.gauges import HostSampler
-        from trialtop.launch.containers import ContainerWatcher
-        from trialtop.providers.openrouter import AccountWatcher
-
-        poll, app = self._page.poll, self._page.app
-        poll(HostSampler(app.jobs_dir, app.engine.data_paths).sample, self.host.add, 2)
-        poll(ContainerWatcher(app.engine, app.jobs_dir).poll, self._show_containers, 3)
-        poll(AccountWatcher().poll, self.openrouter.show_account, 1)
+    def _poll_gauges(self, gauges: Gauges) -> None:
+        self._page.poll(gauges.host, self.host.add, 2)
+        self._page.poll(gauges.containers, self._show_containers, 3)
+        self._page.poll(gauges.account, self.openrouter.show_account, 1)
 
     def _show_containers(self, reading: machine.Reading[tuple[machine.Container, ...]]) -> None:
         before = self.orphans
@@ -88,8 +82,9 @@ class Panels(Widget):
     def _follow_cursor(self) -> None:
         trial = self.trials.chosen
         self.steps.live = bool(trial and trial.state is State.RUNNING)
-        wanted = (trial.path, trial.arm.agent, self.steps.live) if trial and trial.path else None
-        before, self._chosen_steps.wanted = self._chosen_steps.wanted, wanted
+        before = self._chosen_steps.wanted
+        self._chosen_steps.choose(trial)
+        wanted = self._chosen_steps.wanted
         self.steps.subject = short_task(trial) if trial else ""
         self.containers.trial = trial.folder if trial else None
         self.containers.redraw()

@@ -1,36 +1,43 @@
 """Whatever destroys or spends asks first, here."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from textual import events
 from textual.widget import Widget
 
+from trialtop.actions.plan import Plan
+from trialtop.core.text import safe, safe_line
+from trialtop.ui.base import BaseApp
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.widgets.panel import TextPanel
 
+type Layout = Callable[[int], list[Line]]
 
-class Question(Page):
+
+def ask[T](app: BaseApp, plan: Plan[T], then: Callable[[T], object], layout: Layout | None = None) -> None:
+    """Applies the plan if it has no question, or after a yes. `layout` takes the place of its text."""
+    if not plan.title:
+        app.act(plan.apply, then)
+    else:
+        app.open(Question(plan, then, layout or partial(wrap, safe(plan.text))))
+
+
+class Question[T](Page):
     KIND = "dialog"
 
-    def __init__(
-        self,
-        title: str,
-        text: str | Callable[[int], list[Line]],
-        yes: tuple[str, Callable[[], object]],
-        no: tuple[str, Callable[[], object]] = ("no", lambda: None),
-    ) -> None:
+    def __init__(self, plan: Plan[T], then: Callable[[T], object], layout: Layout) -> None:
         super().__init__("overlay")
-        self._panel = TextPanel(title)
-        self._text = text
-        self._yes, self._no = yes, no
+        self._panel = TextPanel(safe_line(plan.title))
+        self._plan, self._then, self._lay_out = plan, then, layout
 
     def content(self) -> Iterable[Widget]:
         self._panel.show(self._lines)
         yield self._panel
 
     def offered(self) -> dict[str, str]:
-        return {"yes": self._yes[0], "no": self._no[0]}
+        return {"yes": self._plan.yes, "no": self._plan.no}
 
     def on_resize(self, event: events.Resize) -> None:
         width = self._panel.styles.width = min(100, event.size.width)
@@ -40,13 +47,13 @@ class Question(Page):
 
     def do_yes(self) -> None:
         self.close()
-        self._yes[1]()
+        self.app.act(self._plan.apply, self._then)
 
     def do_no(self) -> None:
         self.close()
-        self._no[1]()
+        if self._plan.decline:
+            self.app.act(self._plan.decline, self._then)
 
     def _lines(self, width: int) -> list[Line]:
-        text = wrap(self._text, width) if isinstance(self._text, str) else self._text(width)
         answers = [((self.app.hint(key), "title"), (f" {label}   ", "")) for key, label in self.offered().items()]
-        return [*text, [], [span for answer in answers for span in answer]]
+        return [*self._lay_out(width), [], [span for answer in answers for span in answer]]

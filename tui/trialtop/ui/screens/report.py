@@ -1,6 +1,5 @@
 """A summary, comparison or ledger, with keys that save and copy it."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -8,11 +7,10 @@ from textual import events
 from textual.widget import Widget
 
 from trialtop.actions.reports import compare, list_calls, save, scp_command, summarise
+from trialtop.actions.watch import ReportFeed
 from trialtop.core.errors import Refusal
-from trialtop.core.job import Job, JobState
+from trialtop.core.job import Job
 from trialtop.core.text import safe
-from trialtop.jobs.job import read_job
-from trialtop.jobs.liveness import liveness
 from trialtop.report.document import Line as ReportLine
 from trialtop.report.document import Report
 from trialtop.report.formats import render
@@ -29,7 +27,6 @@ _BUILDERS: dict[str, Callable[[Sequence[Job]], Report]] = {
     "Comparison": compare,
     "Ledger": list_calls,
 }
-_LIVE_SECONDS = 15
 _LONGEST_COPY = 74_000  # bytes; many terminals drop a longer OSC 52
 
 
@@ -44,9 +41,7 @@ class ReportPage(JobPage):
         self._jobs: list[Job] = []
         self._report: Report | None = None
         self._saved: list[Path] = []
-        self._latest: tuple[list[Job], Report | None] = [], None
-        self._states: list[JobState] = []
-        self._due = 0.0
+        self._scp: list[str] = []
 
     def content(self) -> Iterable[Widget]:
         self._banner.display = False
@@ -69,18 +64,9 @@ class ReportPage(JobPage):
         return acting | opening | rest | {"back": "cockpit" if len(self.app.screen_stack) == 2 else "back"}
 
     def on_mount(self) -> None:
-        self._app = self.app  # `app` is not for other threads
-        self.poll(self._read, self._built, 1, lambda problem: self._panel.say(problem, "warning"))
-
-    def _read(self) -> tuple[list[Job], Report | None]:
-        """Builds the report again when a job's state changes, and now and then while one runs."""
-        watched = {job.path: job for job in self._app.watched_jobs if not job.unread}
-        states = [(watched.get(path) or liveness(path)).state for path in self._paths]
-        if states != self._states or (any(state.live for state in states) and time.monotonic() > self._due):
-            self._states, self._due = states, time.monotonic() + _LIVE_SECONDS
-            jobs = [watched.get(path) or read_job(path, self._app.settings.scoring) for path in self._paths]
-            self._latest = jobs, _BUILDERS[self._panel.title](jobs)
-        return self._latest
+        app = self.app
+        feed = ReportFeed(app.feeds, self._paths, _BUILDERS[self._panel.title], lambda: app.watched_jobs)
+        self.poll(feed.poll, self._built, 1, lambda problem: self._panel.say(problem, "warning"))
 
     def _built(self, built: tuple[list[Job], Report | None]) -> None:
         self._jobs, self._report = built
@@ -107,28 +93,33 @@ class ReportPage(JobPage):
             self.app.open(TrialPage(job, next(trial for trial in job.trials if trial.folder == link.name)))
 
     def do_save(self) -> None:
-        report = self._ready()
-        self.app.act(lambda: save(report, Path("trialtop-reports")), self._show_saved)
+        report = self._built_report()
+
+        def write() -> tuple[list[Path], list[str]]:
+            paths = save(report, Path("trialtop-reports"))
+            return paths, scp_command(paths)
+
+        self.app.act(write, self._show_saved)
 
     def do_copy(self) -> None:
-        text = render(self._ready(), "md")
+        text = render(self._built_report(), "md")
         if len(text.encode()) > _LONGEST_COPY:
             raise Refusal(f"This report is too long for a terminal's clipboard. {self.app.hint('save')} saves it.")
         self.app.copy_to_clipboard(text)
         self.app.tell("Sent to your clipboard as Markdown. In tmux that needs: set -s set-clipboard on")
 
-    def _ready(self) -> Report:
+    def _built_report(self) -> Report:
         if self._report is None:
             raise Refusal("The report is not ready yet.")
         return self._report
 
-    def _show_saved(self, paths: list[Path]) -> None:
-        self._saved = paths
+    def _show_saved(self, saved: tuple[list[Path], list[str]]) -> None:
+        self._saved, self._scp = saved
         self._banner.display = True
 
     def _saved_lines(self, width: int) -> list[Line]:
         if not self._saved:
             return []
         said = f"Saved as {', '.join(path.suffix[1:] for path in self._saved)}. To fetch them, on your own computer:"
-        command = continued([safe(word) for word in scp_command(self._saved)], width)
+        command = continued([safe(word) for word in self._scp], width)
         return wrap(said, width, "ok") + [[(row, "command")] for row in command]

@@ -7,11 +7,10 @@ from itertools import accumulate
 from textual import events
 from textual.widget import Widget
 
-from trialtop.actions.watch import ChosenSteps
+from trialtop.actions.watch import ChosenSteps, detail_of
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.trial import State, Trial, TrialDetail
-from trialtop.jobs.detail import read_detail
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.prompt import Prompt
@@ -30,7 +29,7 @@ class TrialPage(JobPage):
         super().__init__()
         if trial.path is None:
             raise Refusal(f"{trial.task} has not started, so there is nothing to show yet.")
-        self._job, self._trial, self._folder = job, trial, trial.path
+        self._job, self._trial = job, trial
         self._detail = TrialDetail()
         self._tab = 0
         self._steps = StepsPanel(TABS[0], lambda width: [])
@@ -57,12 +56,12 @@ class TrialPage(JobPage):
         return {"next": "next tab", **labels("search"), **matching, **labels("unfold"), **stopping, **super().offered()}
 
     def on_mount(self) -> None:
-        self._feed = ChosenSteps(self.app.settings.scoring, self.app.engine, STEPS_KEPT)
+        self._feed = ChosenSteps(self.app.feeds, STEPS_KEPT)
         self._tick()
         if self._trial.state is not State.RUNNING:
             self._steps.do_top()
         self.poll(self._feed.poll, lambda read: self._steps.show(read[1]), 0.25)
-        self.poll(lambda: read_detail(self._folder), self._show_detail, 3 if self._steps.live else 3600)
+        self.poll(lambda: detail_of(self._trial), self._show_detail, 3 if self._steps.live else 3600)
         self.set_interval(1, self._tick)
 
     def on_click(self, event: events.Click) -> None:
@@ -113,5 +112,5 @@ class TrialPage(JobPage):
         if self._trial.state in (State.RUNNING, State.PENDING):
             self._trial = next((trial for trial in trials if trial.id == self._trial.id), self._trial)
         self._steps.live = self._trial.state is State.RUNNING
-        self._feed.wanted = self._folder, self._trial.arm.agent, self._steps.live
+        self._feed.choose(self._trial)
         self.redraw()
