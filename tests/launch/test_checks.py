@@ -16,8 +16,10 @@ from trialtop.harbor.install import find_harbor
 from trialtop.harbor.spec import spec_of_args
 from trialtop.host.gauges import HostSampler
 from trialtop.launch import checks
-from trialtop.launch.checks import account, arguments, docker, install, machine, models, tasks
+from trialtop.launch.checks import account, arguments, install, machine, models, tasks
+from trialtop.launch.checks import engine as engine_checks
 from trialtop.launch.plan import plan_run
+from trialtop.sandboxes import sandboxes_for
 
 BLOCKER, WARNING, NOTE = Severity.BLOCKER, Severity.WARNING, Severity.NOTE
 SETTINGS = Settings(hosts={"dw": ModelHost("http://127.0.0.1:9/v1", "DW_KEY")})
@@ -275,9 +277,18 @@ def test_harbors_version(command):
 
 def test_docker_faults_have_their_own_fixes(command):
     command("docker", "echo 'permission denied while trying to connect' >&2; exit 1")
-    assert_finds(docker.check_engine(), BLOCKER, "usermod")
-    assert_finds(docker.check_compose(), BLOCKER, "docker-compose-v2")
-    assert_finds(docker.check_leftovers(Path("jobs")), NOTE, "Not checked")
+    found = engine_checks.checks(sandboxes_for(), Path("jobs"))
+    assert_finds(found["docker"], BLOCKER, "usermod")
+    assert_finds(found["compose"], BLOCKER, "docker-compose-v2")
+    assert_finds(found["leftovers"], NOTE, "Not checked")
+
+
+def test_podman_is_checked_as_a_local_engine(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("CONTAINER_HOST", f"unix://{tmp_path}/none.sock")
+    command("podman", "true")
+    found = {each.check: each for each in checks.check_plan(plan("-p tasks -e podman"), SETTINGS)}
+    assert {"memory", "leftovers"} <= found.keys() and not {"docker", "compose", "sandbox"} & found.keys()
+    assert_finds([found["podman"]], WARNING, "podman.socket")
 
 
 def test_a_real_engine_passes(engine, openrouter):
@@ -297,13 +308,13 @@ def test_a_real_engine_passes(engine, openrouter):
 )
 def test_disk(host, free, with_docker, floor, expected):
     host(disks=(Disk("Docker, jobs" if with_docker else "jobs", "/", 10**11, int(free), 0.8),))
-    assert_finds(machine.check_disk(Path("jobs"), with_docker=with_docker, floor=floor), *expected)
+    assert_finds(machine.check_disk(Path("jobs"), "docker" if with_docker else "daytona", floor=floor), *expected)
 
 
 def test_a_jobs_folder_that_cannot_be_made_blocks(host):
     host()
     Path("file").touch()
-    assert_finds(machine.check_disk(Path("file/jobs"), with_docker=False), BLOCKER, "cannot be written")
+    assert_finds(machine.check_disk(Path("file/jobs"), "daytona"), BLOCKER, "cannot be written")
 
 
 def test_memory_counts_the_tasks_limits_in_every_job(host):

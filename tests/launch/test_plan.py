@@ -11,6 +11,7 @@ from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import RunRequest
 from trialtop.core.settings import ModelHost, Settings
 from trialtop.launch.plan import command_line, plan_run
+from trialtop.sandboxes.docker import Docker
 
 SETTINGS = Settings(hosts={"dw": ModelHost("http://127.0.0.1:9/v1", "DW_KEY", {"service_tier": "flex"})})
 SWEEP = "-d org/tb@4.0.0 -a terminus-2 -m openrouter/lab/scripted"
@@ -46,10 +47,23 @@ def test_harbors_own_folder_and_name_hold(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("more", "mounting"),
-    [("", ["auto_mounting=true"]), ("-e daytona", []), ("--ek auto_mounting=false", ["auto_mounting=false"])],
+    ("seen", "more", "mounting"),
+    [
+        (True, "", ["auto_mounting=true"]),
+        (True, "-e daytona", []),
+        (True, "--ek auto_mounting=false", ["auto_mounting=false"]),
+        (False, "", []),
+        (None, "", []),
+        (True, "--diff mounted", ["auto_mounting=true"]),
+        (True, "--diff plain", []),
+        (True, "--diff 0b7e8c1e-5d1c-4f6a-9a53-2f1f6f0c9d11", []),
+    ],
 )
-def test_logs_are_mounted_for_local_docker_only(more, mounting):
+def test_logs_are_mounted_only_where_that_changes_nothing(monkeypatch, seen, more, mounting):
+    monkeypatch.setattr(Docker, "sees", lambda *_: seen)
+    for name, options in {"mounted": {"auto_mounting": True}, "plain": {}}.items():
+        Path(name).mkdir()
+        Path(name, "config.json").write_text(json.dumps({"environment": {"kwargs": options}}))
     assert job_args(f"{SWEEP} {more}")[0].all("--ek") == mounting
 
 

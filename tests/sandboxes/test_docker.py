@@ -1,14 +1,18 @@
+import json
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from tests.lab.compose import start_project
 from tests.lab.tasks import IMAGE
 from tests.lab.waiting import wait_until
-from trialtop.core.machine import Reading
+from trialtop.core.machine import Junk, Reading
 from trialtop.launch.containers import ContainerWatcher
 from trialtop.launch.owners import trials_of
-from trialtop.sandboxes import sandboxes_for
+from trialtop.sandboxes import local_engines, sandboxes_for
 from trialtop.sandboxes.docker.usage import memory_used
 
 TRIAL, PROJECT = "long-1__j4gMrqS", "long-1__j4gmrqs__env"  # in the recorded job killed-0.26
@@ -70,6 +74,71 @@ def test_a_log_is_read_from_inside_its_container(engine):
     engine.docker("exec", name, "sh", "-c", r"printf 'two\377' >>/logs/agent/codex.txt")
     assert client.read_log(TRIAL, "codex.txt", 4) == b"two\xff"
     assert client.read_log(TRIAL, "pipe", 0) is None
+
+
+def test_private_records_are_found_and_read_with_no_process_started_while_they_stand_still(engine):
+    docker, patterns = sandboxes_for(timeout=30), ("/tmp/home/*/*.jsonl", "/tmp/home/*/sub agents/*.jsonl")
+    assert docker.find(TRIAL, *patterns) is None
+    name = start_project(engine, PROJECT, "--user=1234")
+    assert docker.find(TRIAL, *patterns) == []
+    write = "umask 077; mkdir -p '/tmp/home/a/sub agents'; cd /tmp/home/a; echo one >1.jsonl; mkfifo pipe.jsonl"
+    engine.docker("exec", "--user=4321", name, "sh", "-c", f"{write}; echo two >'sub agents/$2 é.jsonl'")
+    found = docker.find(TRIAL, *patterns)
+    assert found == ["/tmp/home/a/1.jsonl", "/tmp/home/a/sub agents/$2 é.jsonl"]
+    assert [docker.read(TRIAL, path, 1) for path in found] == [b"ne\n", b"wo\n"]
+
+    engine.docker("pause", name)  # now no process can start in it
+    assert [docker.read(TRIAL, path, 1) for path in found] == [b"ne\n", b"wo\n"]
+    assert [docker.read(TRIAL, path, 4) for path in found] == [b"", b""]
+    assert docker.read(TRIAL, found[0], 2) is None
+
+
+def test_podman_is_reached_at_its_own_socket(engine, monkeypatch, tmp_path):
+    """The lab has no Podman, so its Docker answers there."""
+    monkeypatch.setenv("CONTAINER_HOST", engine.variables["DOCKER_HOST"])
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    engine.docker("run", "-d", f"--name={PROJECT}_main_1", IMAGE, "sleep", "infinity")  # as podman-compose names it
+    docker, podman = local_engines()
+    assert (podman.name, podman.local, podman.problem(), bool(docker.problem())) == ("Podman", True, "", True)
+    assert podman.read(TRIAL, "/etc/passwd").startswith(b"root:")
+    assert podman.remove(podman.inventory()[0].item) == ""
+    assert engine.containers() == []
+
+
+def test_a_cloud_sandbox_is_left_alone(tmp_path):
+    cloud = sandboxes_for("daytona")
+    assert not (cloud.reachable or cloud.local or cloud.sees(tmp_path) or cloud.containers() or cloud.inventory())
+    assert cloud.find(TRIAL, "/*") is cloud.read(TRIAL, "/etc/passwd") is None
+
+
+class Api153(BaseHTTPRequestHandler):
+    """Stands in for an engine that lists sizes only under new names, and only when asked to."""
+
+    def do_GET(self):
+        url = urlsplit(self.path)
+        image = {"Id": "a", "RepoTags": ["docker.io/alexgshaw/task:1"], "Size": 900, "SharedSize": 200}
+        built = {"ID": "b", "InUse": False, "Shared": False, "Size": 50, "CreatedAt": "2026-01-01T00:00:00.123456789Z"}
+        items = {"Image": image, "Volume": {"Name": "data", "UsageData": {"Size": 30}}, "BuildCache": built}
+        verbose = parse_qs(url.query).get("verbose") == ["1"]
+        usage = {f"{kind}Usage": {"Items": [item]} if verbose else {} for kind, item in items.items()}
+        answer = {"version": {"ApiVersion": "1.53"}, "df": usage, "volumes": {}}.get(url.path.split("/")[-1], [])
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+
+def test_sizes_are_read_from_the_newer_api(monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), Api153) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{server.server_port}")
+        docker = sandboxes_for(timeout=30)
+        items = [*(each.item for each in docker.inventory(sizes=True)), docker.build_cache(lambda _: True)]
+        server.shutdown()
+    assert [(item.kind, item.name, item.size) for item in items] == [
+        (Junk.VOLUME, "data", 30),
+        (Junk.IMAGE, "alexgshaw/task:1", 700),
+        (Junk.BUILDS, "build cache", 50),
+    ]
 
 
 def test_a_kill_at_the_containers_own_limit_is_the_tasks(engine, copy_job):

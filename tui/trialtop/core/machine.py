@@ -102,6 +102,7 @@ class Junk(StrEnum):
     NETWORK = "network"
     VOLUME = "volume"
     IMAGE = "image"
+    BUILDS = "builds"  # the build cache
     CACHE = "cache"
 
 
@@ -115,6 +116,7 @@ class Removable(Struct, frozen=True):
     reason: str  # why it may go
     refused: str = ""  # why it stays all the same
     trial: str | None = None  # the same for all that one trial left
+    engine: str = ""  # the name of the one that keeps it
 
 
 class Freed(Struct, frozen=True):
@@ -125,9 +127,8 @@ class Freed(Struct, frozen=True):
     @property
     def description(self) -> str:
         kinds = Counter(item.kind for item in self.removed)
-        listed = ", ".join(
-            "Harbor's cache" if kind is Junk.CACHE else units.plural(count, kind) for kind, count in kinds.items()
-        )
+        wholes = {Junk.CACHE: "Harbor's cache", Junk.BUILDS: "build cache"}
+        listed = ", ".join(wholes.get(kind) or units.plural(count, kind) for kind, count in kinds.items())
         if not kinds:
             return "Nothing was removed."
         return f"Freed {units.size(self.size)}: {listed}." if self.size else f"Removed {listed}."

@@ -1,6 +1,8 @@
 """Lists, then removes, what Harbor left. Job folders are never touched, and no image is removed by force."""
 
+import bisect
 import contextlib
+import itertools
 import os
 import shutil
 from collections.abc import Callable, Iterable
@@ -11,15 +13,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
-from trialtop.core.files import json_or_none
+from trialtop.core.files import json_or_none, modified
 from trialtop.core.locations import harbor_cache
 from trialtop.core.machine import Freed, Junk, Removable
 from trialtop.core.text import safe_line
 from trialtop.jobs.liveness import live_jobs, unseen_harbors
 from trialtop.launch.owners import Owners, own_trials
 from trialtop.launch.task_images import task_images
-from trialtop.sandboxes import Sandboxes, sandboxes_for
-from trialtop.sandboxes.interface import Stored
+from trialtop.sandboxes import Sandboxes, local_engines
+from trialtop.sandboxes.interface import Maker, Stored
 
 
 class _Sandbox(Struct):
@@ -33,7 +35,7 @@ class _Config(Struct):
 
 def survey(jobs_dir: Path) -> list[Removable]:
     """What `remove` would take, and, with `refused` set, what it would leave for now."""
-    return _survey(jobs_dir, sizes=True)
+    return _survey(local_engines(), jobs_dir, sizes=True)
 
 
 def leftovers(sandboxes: Sandboxes, jobs_dir: Path) -> list[Removable]:
@@ -44,10 +46,11 @@ def leftovers(sandboxes: Sandboxes, jobs_dir: Path) -> list[Removable]:
 def remove(items: Iterable[Removable], jobs_dir: Path) -> Freed:
     """Looks again first, since a job may have started or been resumed while the list was on screen."""
     asked = {(item.kind, item.id): item for item in items}
-    now = _survey(jobs_dir, sizes=False)
+    engines = local_engines()
+    now = _survey(engines, jobs_dir, sizes=False)
     still = [replace(asked.pop(key), refused=item.refused) for item in now if (key := (item.kind, item.id)) in asked]
     changed = [replace(item, refused="it is gone, or is no longer a leftover") for item in asked.values()]
-    return _remove_each(sandboxes_for(), still + changed)
+    return _remove_each(engines, still + changed)
 
 
 def remove_leftovers(sandboxes: Sandboxes, job_path: Path) -> Freed:
@@ -59,7 +62,8 @@ def remove_leftovers(sandboxes: Sandboxes, job_path: Path) -> Freed:
     trials = own_trials(sandboxes, job_path)
     if _keeps_sandboxes(job_path):
         trials = {key: name for key, name in trials.items() if not (job_path / name / "result.json").exists()}
-    return _remove_each(sandboxes, _of_trials(inventory, lambda key: _left_by(job_path) if key in trials else None))
+    left = _of_trials(inventory, lambda key: _left_by(job_path) if key in trials else None)
+    return _remove_each([sandboxes], left)
 
 
 def _keeps_sandboxes(job_path: Path) -> bool:
@@ -67,21 +71,25 @@ def _keeps_sandboxes(job_path: Path) -> bool:
     return not sandbox.delete or bool(sandbox.kwargs.get("keep_containers"))
 
 
-def _survey(jobs_dir: Path, *, sizes: bool) -> list[Removable]:
-    sandboxes = sandboxes_for()
+def _survey(engines: list[Sandboxes], jobs_dir: Path, *, sizes: bool) -> list[Removable]:
+    items = [item for sandboxes in engines for item in _survey_engine(sandboxes, jobs_dir, sizes=sizes)]
+    if harbor_cache().is_dir():
+        folder, size = str(harbor_cache()), _folder_size(harbor_cache()) if sizes else None
+        items.append(Removable(Junk.CACHE, folder, safe_line(folder), size, "downloaded tasks", _needed_by_a_harbor()))
+    return items
+
+
+def _survey_engine(sandboxes: Sandboxes, jobs_dir: Path, *, sizes: bool) -> list[Removable]:
     try:
         inventory = sandboxes.inventory(sizes=sizes)
     except Refusal as refusal:
-        left, cached = [_not_checked(sandboxes, refusal)], []
-    else:
-        owners = Owners(sandboxes, jobs_dir)
-        left = _leftovers(inventory, owners)
-        cached = _cached(sandboxes, inventory, owners, left)
-    if harbor_cache().is_dir():
-        folder, size = str(harbor_cache()), _folder_size(harbor_cache()) if sizes else None
-        cached.append(Removable(Junk.CACHE, folder, safe_line(folder), size, "downloaded tasks"))
-    if busy := _what_runs():
-        cached = [replace(item, refused=f"{busy} and may need it") for item in cached]
+        return [_not_checked(sandboxes, refusal)]
+    owners = Owners(sandboxes, jobs_dir)
+    left = _leftovers(inventory, owners)
+    cached = [*_cached_images(sandboxes, inventory, owners, left), *_build_cache(sandboxes, owners)]
+    strangers = (each.item.name for each in inventory if each.origin and each.origin.maker is Maker.STRANGER)
+    if needed := _needed_by_a_harbor() or next((f"the Harbor that runs {name} may need it" for name in strangers), ""):
+        cached = [replace(item, refused=needed if item.reason else item.refused) for item in cached]
     return left + cached
 
 
@@ -112,7 +120,9 @@ def _of_trials(inventory: list[Stored], reason_of: Callable[[str], str | None]) 
     return going
 
 
-def _cached(sandboxes: Sandboxes, inventory: list[Stored], owners: Owners, going: list[Removable]) -> list[Removable]:
+def _cached_images(
+    sandboxes: Sandboxes, inventory: list[Stored], owners: Owners, going: list[Removable]
+) -> list[Removable]:
     """Harbor's own list, and the pulled images of this folder's jobs."""
     pulled_for = {name: job for job in owners.jobs for names in task_images(sandboxes, job).values() for name in names}
     items = []
@@ -124,15 +134,37 @@ def _cached(sandboxes: Sandboxes, inventory: list[Stored], owners: Owners, going
     return items
 
 
+def _build_cache(sandboxes: Sandboxes, owners: Owners) -> list[Removable]:
+    """It does not say who built what, so what was made while one of this folder's trials ran counts as Harbor's."""
+    if not sandboxes.build_cache(lambda _: True):
+        return []
+    spans = sorted(filter(None, (_span(file.parent) for job in owners.jobs for file in job.glob("*/trial.log"))))
+    starts, ends = [start for start, _ in spans], [0.0, *itertools.accumulate((end for _, end in spans), max)]
+
+    def in_a_trial(made: float) -> bool:
+        return made <= ends[bisect.bisect(starts, made)]
+
+    items = []
+    if ours := sandboxes.build_cache(in_a_trial):
+        items.append(replace(ours, reason="made while trials ran; a build makes it again"))
+    if (rest := sandboxes.build_cache(lambda made: not in_a_trial(made))) and rest.size:
+        items.append(replace(rest, refused="no trial here made it; `docker builder prune --all` frees it"))
+    return items
+
+
+def _span(trial: Path) -> tuple[float, float] | None:
+    times = list(filter(None, (modified(f"{trial}/{file}") for file in ("config.json", "trial.log", "result.json"))))
+    return (min(times), max(times)) if times else None
+
+
 def _offer(stored: Stored, reason: str, going: list[Removable]) -> Removable:
     users = (name for id, name in stored.users.items() if all(id != item.id for item in going))
     return replace(stored.item, reason=reason, refused=next((f"the container {name} uses it" for name in users), ""))
 
 
-def _what_runs() -> str:
-    if jobs := live_jobs():
-        return f"{safe_line(jobs[0].name)} is running"
-    return next((f"Harbor (PID {pid}) is running" for pid in unseen_harbors()), "")
+def _needed_by_a_harbor() -> str:
+    running = [safe_line(job.name) for job in live_jobs()] or [f"Harbor (PID {pid})" for pid in unseen_harbors()]
+    return f"{running[0]} is running and may need it" if running else ""
 
 
 def _folder_size(folder: Path) -> int:
@@ -144,16 +176,16 @@ def _folder_size(folder: Path) -> int:
     return size
 
 
-def _remove_each(sandboxes: Sandboxes, items: list[Removable]) -> Freed:
-    outcomes = [item if item.refused else replace(item, refused=_remove(sandboxes, item)) for item in items]
+def _remove_each(engines: list[Sandboxes], items: list[Removable]) -> Freed:
+    outcomes = [item if item.refused else replace(item, refused=_remove(engines, item)) for item in items]
     removed = tuple(item for item in outcomes if not item.refused)
     return Freed(removed, tuple(item for item in outcomes if item.refused), sum(item.size or 0 for item in removed))
 
 
-def _remove(sandboxes: Sandboxes, item: Removable) -> str:
+def _remove(engines: list[Sandboxes], item: Removable) -> str:
     """Returns why it stays, if it does."""
     if item.kind is not Junk.CACHE:
-        return sandboxes.remove(item)
+        return next(each for each in engines if each.name == item.engine).remove(item)
     try:
         for entry in Path(item.id).iterdir():  # the folder itself may be a link to a larger disk
             shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()

@@ -5,18 +5,20 @@ from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trialtop.core.job import JobState
 from trialtop.core.record import Replaced
 from trialtop.jobs.folders import is_job, list_jobs
 from trialtop.jobs.liveness import live_jobs, liveness, unseen_harbors
 from trialtop.jobs.record import read_records
-from trialtop.sandboxes.interface import Origin, Sandboxes
+from trialtop.sandboxes.interface import Maker, Origin, Sandboxes
 
 
 class Owner(Struct, frozen=True):
     trial: str  # its folder's real name, which is not safe to show; its key if its job was not found
     job: Path | None
+    stranger: bool = False  # its Harbor is another user's, or on another machine
 
 
 def trials_of(sandboxes: Sandboxes, job: Path) -> dict[str, str]:
@@ -30,7 +32,7 @@ def trials_of(sandboxes: Sandboxes, job: Path) -> dict[str, str]:
 
 
 def own_trials(sandboxes: Sandboxes, job: Path) -> dict[str, str]:
-    """`trials_of`, less those of any other live job: a copy of a live job has the same names, and looks dead."""
+    """`trials_of`, less those that a live Harbor has: a copy of a live job has the same names, and looks dead."""
     others = {key for live in live_jobs() if live.resolve() != job.resolve() for key in trials_of(sandboxes, live)}
     return {key: name for key, name in trials_of(sandboxes, job).items() if key not in others}
 
@@ -61,10 +63,14 @@ class Owners:
             return None
         mounted = [origin.folder.parent] if origin.folder and is_job(origin.folder.parent) else []
         owner = self._search(origin.key, [*self._live, *mounted]) or self._search(origin.key, self.jobs)
-        return owner or (Owner(origin.key, None) if origin.ours else None)
+        if owner is None and origin.maker is not Maker.UNKNOWN:
+            owner = Owner(origin.key, None)
+        return owner and replace(owner, stranger=origin.maker is Maker.STRANGER)
 
     def has_ended(self, owner: Owner) -> bool:
         """Only when that is sure: a Harbor whose job cannot be seen may own anything."""
+        if owner.stranger:
+            return False
         if owner.job is None:
             return not self._unseen
         state = liveness(owner.job).state

@@ -1,4 +1,4 @@
-"""Turns what was asked for into the exact Harbor commands. Quick, and with no side effects."""
+"""Turns what was asked for into the exact Harbor commands. It is quick, and leaves nothing behind."""
 
 import os
 import shlex
@@ -23,6 +23,7 @@ from trialtop.harbor.process import with_gate
 from trialtop.harbor.secrets import hide_secrets, refer_to_secrets
 from trialtop.harbor.spec import TASK_FLAGS, belongs_to_a_job, remote_config, spec_of_args
 from trialtop.launch.grid import plan_grid
+from trialtop.launch.mounting import with_mounted_logs
 
 MAX_NAME_BYTES = 200
 _STARTS_NO_JOB = ("--help", "--dry-run", "--print-config", "--init", "--launch", "--server")
@@ -39,7 +40,7 @@ def plan_run(request: RunRequest, settings: Settings) -> Plan:
     _require_runnable(request, args)
     spec = spec_of_args(args.words)
     path = _job_path(request, spec)
-    args = _with_live_logs(_with_namespaced_filters(args), spec)
+    args = _with_base_url(with_mounted_logs(_with_namespaced_filters(args), spec, path.parent), spec)
     sweep_trials = None
     if request.sample:
         sweep_trials = planned_trials(spec)
@@ -126,12 +127,8 @@ def _with_namespaced_filters(args: HarborArgs) -> HarborArgs:
     return args
 
 
-def _with_live_logs(args: HarborArgs, spec: RunSpec) -> HarborArgs:
-    """Harbor 0.26 mounts a container's logs only when asked, and refuses to be asked for any other sandbox."""
-    sandbox_known = args.has("-e") or not remote_config(args)
-    if sandbox_known and spec.local_docker and "auto_mounting" not in spec.environment.options:
-        args = args.plus("--ek", "auto_mounting=true")
-    # Harbor 0.20 would drop the base URL on the way into the container, and the key would go to the default provider.
+def _with_base_url(args: HarborArgs, spec: RunSpec) -> HarborArgs:
+    """Harbor 0.20 would drop it on the way into the container, and the key would go to the default provider."""
     base = "OPENROUTER_API_BASE"
     routed = [agent for agent in spec.agents if agent.openrouter_model and profile_of(agent.loads).needs_base_passed]
     if routed and os.environ.get(base) and not any(base in agent.variables for agent in spec.agents):

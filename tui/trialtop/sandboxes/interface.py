@@ -1,11 +1,13 @@
 """What trialtop asks of the engine that runs trials' sandboxes."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from enum import Enum, auto
 from pathlib import Path
 
 from msgspec import Struct
 
 from trialtop.core.errors import Refusal
+from trialtop.core.launch import Finding
 from trialtop.core.machine import Container, Removable
 from trialtop.core.record import Mark
 
@@ -16,12 +18,20 @@ class EngineDown(Refusal):
     """The engine cannot be asked."""
 
 
+class Maker(Enum):
+    """Whose Harbor made a sandbox."""
+
+    UNKNOWN = auto()
+    US = auto()  # this user's, on this machine
+    STRANGER = auto()  # one whose life cannot be seen from here, and the sandbox still runs
+
+
 class Origin(Struct, frozen=True):
     """What an engine can tell of the trial that something was made for."""
 
     key: str  # see `Sandboxes.key`
     folder: Path | None = None  # the trial's, if the sandbox mounts it
-    ours: bool = False  # a Harbor of this user on this machine made it
+    maker: Maker = Maker.UNKNOWN
 
 
 class Sandbox(Struct, frozen=True):
@@ -52,9 +62,17 @@ class Sandboxes:
         """Why the engine cannot be asked now, or nothing if it is up."""
         return ""
 
+    def checks(self) -> dict[str, Iterator[Finding]]:
+        """Whether Harbor can use the engine, by the name of each check. They run as they are read."""
+        return {}
+
     def key(self, trial: str) -> str:
         """Engines respell a trial's name and lose its case, so a trial is matched to an `Origin` by this."""
         return trial
+
+    def sees(self, folder: Path) -> bool | None:
+        """Whether a sandbox can mount this folder of ours, which need not exist yet; None if that is not sure."""
+        return None
 
     def containers(self) -> list[Sandbox]:
         """All of them, with their use of memory, and of CPU since the last call."""
@@ -89,6 +107,10 @@ class Sandboxes:
     def inventory(self, *, sizes: bool = False) -> list[Stored]:
         """In an order in which they can go. True sizes take seconds."""
         return []
+
+    def build_cache(self, chosen: Callable[[float], bool]) -> Removable | None:
+        """As one item, the idle part of it that was made at the times that are `chosen`."""
+        return None
 
     def remove(self, item: Removable) -> str:
         """Returns why it stays, if it does. No image is removed by force."""

@@ -13,9 +13,10 @@ from trialtop.core.launch import Finding, Plan
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.variables import harbor_variables
-from trialtop.launch.checks import account, arguments, docker, install, machine, models, tasks
+from trialtop.launch.checks import account, arguments, engine, install, machine, models, tasks
 from trialtop.launch.checks.cost_cap import check_cap
 from trialtop.launch.checks.findings import Findings, note
+from trialtop.sandboxes import sandboxes_for
 
 DEADLINE_SECONDS = 2.3
 
@@ -23,8 +24,8 @@ DEADLINE_SECONDS = 2.3
 def doctor(settings: Settings, jobs_dir: Path) -> list[Finding]:
     checks = {
         "harbor": install.check_harbor(settings.harbor),
-        **docker.checks(jobs_dir),
-        "disk": machine.check_disk(jobs_dir, with_docker=True),
+        **engine.checks(sandboxes_for(), jobs_dir),
+        "disk": machine.check_disk(jobs_dir),
         "memory": machine.check_memory(),
         "logout": machine.check_logout(),
         "network": machine.check_network(os.environ),
@@ -38,12 +39,15 @@ def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
     spec, jobs_dir = specs[0], plan.jobs[0].path.parent
     variables = harbor_variables(args)
     checks = {"harbor": install.check_harbor(str(plan.harbor)), "agent": install.check_agent(plan.harbor, spec)}
-    if spec.local_docker:
-        checks |= docker.checks(jobs_dir) | {"memory": machine.check_load(spec, len(specs))}
+    sandboxes = sandboxes_for(spec.sandbox)
+    if sandboxes.local:
+        checks |= engine.checks(sandboxes, jobs_dir)
+        checks["logs"] = engine.check_mounting(sandboxes, spec, jobs_dir)
+        checks["memory"] = machine.check_load(spec, len(specs))
     else:
         checks["sandbox"] = install.check_sandbox(plan.harbor, spec, variables)
     checks |= {
-        "disk": machine.check_disk(jobs_dir, with_docker=spec.local_docker, floor=plan.request.guards.min_free_disk),
+        "disk": machine.check_disk(jobs_dir, spec.sandbox, floor=plan.request.guards.min_free_disk),
         "logout": machine.check_logout(),
         "network": machine.check_network(variables),
         "key": account.check_key_for(specs, variables, plan.request.guards.max_cost),

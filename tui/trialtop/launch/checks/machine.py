@@ -17,8 +17,8 @@ from trialtop.core.machine import DISK_HEADROOM, Host
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.units import plural, size
 from trialtop.harbor.datasets import chosen_folders
+from trialtop.host.commands import ask
 from trialtop.host.gauges import HostSampler
-from trialtop.launch.checks.docker import ask
 from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.sandboxes import sandboxes_for
 
@@ -31,17 +31,19 @@ PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "htt
 _LOGIND = ("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager")
 
 
-def check_disk(jobs_dir: Path, *, with_docker: bool, floor: int | None = None) -> Findings:
+def check_disk(jobs_dir: Path, environment: str = "docker", *, floor: int | None = None) -> Findings:
+    sandboxes = sandboxes_for(environment, timeout=1)
     nearest = next(path for path in (jobs_dir.absolute(), *jobs_dir.absolute().parents) if os.path.lexists(path))
     if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
         yield blocker("disk", f"Jobs cannot be written under {nearest}.", "trialtop run --jobs-dir ~/jobs …")
-    for disk in HostSampler(jobs_dir, sandboxes_for(timeout=1).data_paths if with_docker else tuple).sample().disks:
+    for disk in HostSampler(jobs_dir, sandboxes.data_paths).sample().disks:
         free = f"{size(disk.free)} free at {disk.path} ({disk.label})"
-        # With Docker down, its images are most likely on the jobs' disk.
-        headroom = DISK_HEADROOM if with_docker and (disk.holds_images or disk.label == "jobs") else LOG_HEADROOM
-        fix = "trialtop clean" if with_docker else f"du -xh -d1 {shlex.quote(disk.path)}"
+        # With the engine down, its images are most likely on the jobs' disk.
+        with_images = disk.holds_images or (sandboxes.local and not sandboxes.data_paths())
+        headroom = DISK_HEADROOM if with_images else LOG_HEADROOM
+        fix = "trialtop clean" if sandboxes.local else f"du -xh -d1 {shlex.quote(disk.path)}"
         if disk.free < headroom:
-            why = ", since a task's image can take 6 GB" if with_docker else ""
+            why = ", since a task's image can take 6 GB" if with_images else ""
             yield problem("disk", f"Only {free}. Keep {size(headroom)}{why}.", fix, sure_to_fail=disk.free < MIB)
         elif disk.free_inodes_share is not None and disk.free_inodes_share < 0.05:
             yield problem("disk", f"{disk.path} has room, but is running out of inodes.", fix)

@@ -1,7 +1,10 @@
-"""Frees a running launch's task images: for `--reap-images`, and for the disk guard. Never by force."""
+"""Frees a running launch's task images and build cache: for `--reap-images`, and for the disk guard. Never by force."""
 
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
@@ -10,6 +13,9 @@ from trialtop.core.text import safe_line
 from trialtop.core.trial import State
 from trialtop.launch.task_images import task_images
 from trialtop.sandboxes import Sandboxes, sandboxes_for
+
+BUILDS_SECONDS = 15.0  # between two looks at the build cache, which the engine has to measure
+_SHORT = "the disk is short of room"
 
 
 def images_present(sandboxes: Sandboxes | None = None) -> frozenset[str] | None:
@@ -28,6 +34,7 @@ class ImageKeeper:
         self._sandboxes = sandboxes
         self._task_images: dict[Path, dict[str, frozenset[str]]] = {}
         self._dealt_with: set[str] = set()
+        self._began, self._builds_due = time.time(), 0.0
 
     def reap(self, jobs: Sequence[Job]) -> list[Removable]:
         """Removes each task image that no running or waiting trial needs. It asks the engine only if there is one."""
@@ -37,13 +44,25 @@ class ImageKeeper:
         return list(self._remove(spent, "no trial needs it any more"))
 
     def make_room(self, jobs: Sequence[Job]) -> Removable | None:
-        """Removes one idle image that this launch pulled: the one needed last."""
+        """Removes the idle build cache that this launch made, or else one idle image that it pulled."""
+        return self._remove_builds() or self._remove_idle_image(jobs)
+
+    def _remove_builds(self) -> Removable | None:
+        """Harbor removes a trial's image, and its layers stay in the cache."""
+        if time.monotonic() < self._builds_due:
+            return None
+        self._builds_due = time.monotonic() + BUILDS_SECONDS
+        builds = self._sandboxes.build_cache(lambda made: made >= self._began)
+        return replace(builds, reason=_SHORT) if builds and builds.size and not self._sandboxes.remove(builds) else None
+
+    def _remove_idle_image(self, jobs: Sequence[Job]) -> Removable | None:
+        """The one that is needed last."""
         if self._before is None:
             return None
         needed = self._next_use(jobs)
         idle = [name for name in self._all(jobs) if name not in self._before and needed.get(name) != -1]
         idle.sort(key=lambda name: needed.get(name, float("inf")), reverse=True)
-        return next(self._remove(idle, "the disk is short of room"), None)
+        return next(self._remove(idle, _SHORT), None)
 
     def _images(self, job: Job) -> dict[str, frozenset[str]]:
         if not self._task_images.get(job.path):  # Harbor writes its lock file a moment after the job begins

@@ -13,7 +13,7 @@ from trialtop.analysis.holds import Hold, default_floor, disk_hold, memory_hold,
 from trialtop.core import units
 from trialtop.core.job import Job
 from trialtop.core.launch import Guards
-from trialtop.core.machine import Disk, Host, Removable
+from trialtop.core.machine import Disk, Host, Junk, Removable
 from trialtop.core.record import HostSample, Mark
 from trialtop.core.trial import State
 from trialtop.host.gauges import HostSampler
@@ -85,8 +85,9 @@ class MachineGuard:
                     self._journals[job.path].add(sample)
 
     def _tell_removal(self, image: Removable) -> None:
+        what = f"the image {image.name}" if image.kind is Junk.IMAGE else "this launch's build cache"
         for journal in self._journals.values():
-            journal.event("image", f"Removed the image {image.name} ({units.size(image.size)}): {image.reason}.")
+            journal.event("image", f"Removed {what} ({units.size(image.size)}): {image.reason}.")
 
 
 class MachineWatch:

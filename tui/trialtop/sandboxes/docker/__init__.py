@@ -1,17 +1,19 @@
 """A Docker engine, on which Harbor makes a Compose project for each trial."""
 
 import contextlib
+import os
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from trialtop.core.errors import Refusal
+from trialtop.core.launch import Finding
 from trialtop.core.machine import Container, Removable
 from trialtop.core.record import Mark
 from trialtop.core.text import safe_line
-from trialtop.sandboxes.docker import images, inventory
+from trialtop.sandboxes.docker import images, install, inventory
 from trialtop.sandboxes.docker.engine import LOCAL, PATIENT, Engine, Listed, uses_containerd
-from trialtop.sandboxes.docker.files import FileReader, copy_logs
+from trialtop.sandboxes.docker.files import Files
 from trialtop.sandboxes.docker.names import compose_name, container_name, key_of, origin_of
 from trialtop.sandboxes.docker.oom import OomWatcher
 from trialtop.sandboxes.docker.usage import UsageMeter
@@ -25,11 +27,14 @@ class Docker(Sandboxes):
     reachable = local = True
 
     def __init__(self, timeout: float) -> None:
-        self._engine, self._patient = Engine(timeout), Engine(PATIENT)
-        self._files, self._usage = FileReader(self._engine), UsageMeter(self._engine)
+        self._engine, self._patient = (Engine(wait, self.name, self._address()) for wait in (timeout, PATIENT))
+        self._files, self._usage = Files(self._engine), UsageMeter(self._engine)
         self._kills: OomWatcher | None = None
         self._data_paths: tuple[str, ...] | None = None
         self._data_paths_due = 0.0
+
+    def _address(self) -> str | None:
+        return None
 
     def problem(self) -> str:
         try:
@@ -39,8 +44,16 @@ class Docker(Sandboxes):
             return str(refusal)
         return ""
 
+    def checks(self) -> dict[str, Iterator[Finding]]:
+        return {"docker": install.check_docker(), "compose": install.check_compose()}
+
     def key(self, trial: str) -> str:
         return compose_name(trial)
+
+    def sees(self, folder: Path) -> bool | None:
+        from trialtop.sandboxes.docker.mounts import sees
+
+        return sees(self._engine, folder)
 
     def containers(self) -> list[Sandbox]:
         with self._engine.api() as api:
@@ -73,10 +86,15 @@ class Docker(Sandboxes):
         return []
 
     def copy_logs(self, trial: str, folder: Path) -> None:
-        copy_logs(self._patient, trial, folder)
+        Files(self._patient).copy_logs(trial, folder)
 
     def inventory(self, *, sizes: bool = False) -> list[Stored]:
         return inventory.take(self._patient, sizes=sizes)
+
+    def build_cache(self, chosen: Callable[[float], bool]) -> Removable | None:
+        with contextlib.suppress(Refusal):
+            return inventory.build_cache(self._patient, chosen)
+        return None
 
     def remove(self, item: Removable) -> str:
         return inventory.remove(self._patient, item)
@@ -103,3 +121,16 @@ class Docker(Sandboxes):
                 paths = (info["DockerRootDir"], *(["/var/lib/containerd"] if uses_containerd(info) else []))
                 self._data_paths = paths if api.base_url == LOCAL else ()
         return self._data_paths or ()
+
+
+class Podman(Docker):
+    """Through the socket on which it speaks Docker's API."""
+
+    name = "Podman"
+
+    def _address(self) -> str:
+        runtime = os.environ.get("XDG_RUNTIME_DIR", f"/run/user/{os.getuid()}") if os.getuid() else "/run"
+        return os.environ.get("CONTAINER_HOST") or f"unix://{runtime}/podman/podman.sock"
+
+    def checks(self) -> dict[str, Iterator[Finding]]:
+        return {"podman": install.check_podman(self.problem)}

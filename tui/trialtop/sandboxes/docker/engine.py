@@ -26,8 +26,9 @@ class Refused(Refusal):
 
 
 class Engine:
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self, timeout: float, name: str, address: str | None) -> None:
+        """With no `address`, it is the one that Docker's command line would use."""
+        self._timeout, self.name, self._address = timeout, name, address
         self._api: APIClient | None = None
 
     @contextlib.contextmanager
@@ -40,29 +41,39 @@ class Engine:
             self._api = self._api or self._connect()
             yield self._api
         except docker.errors.APIError as error:
-            raise Refused(f"Docker: {safe_line(str(error.explanation))}", error.status_code) from None
+            raise Refused(f"{self.name}: {safe_line(str(error.explanation))}", error.status_code) from None
         except (docker.errors.DockerException, urllib3.exceptions.HTTPError, OSError) as error:
-            raise EngineDown(_explain(str(error))) from None
+            raise EngineDown(self._explain(str(error))) from None
 
     def _connect(self) -> "APIClient":
         import docker
 
         try:
-            api = docker.from_env(timeout=self._timeout).api  # type: ignore[arg-type]
+            variables = {"DOCKER_HOST": self._address} if self._address else None
+            api = docker.from_env(timeout=self._timeout, environment=variables).api  # type: ignore[arg-type]
         except ValueError:
             raise EngineDown("DOCKER_HOST is not an address, such as unix:///var/run/docker.sock.") from None
         api.trust_env = api.base_url != LOCAL  # looking for a proxy costs more than a request
         return api
 
+    def _explain(self, error: str) -> str:
+        if "timed out" in error:
+            return f"{self.name} is not answering."
+        if self._address:
+            return f"{self.name}'s socket is not reachable: systemctl --user enable --now podman.socket"
+        if "Permission denied" in error:
+            return "No access to Docker: sudo usermod -aG docker $USER, then log in again."
+        return "Docker is not reachable: start it, or check DOCKER_HOST."
+
+    def usage_of(self, kind: str) -> list[Listed]:
+        """Each "Image", "Volume" or "BuildCache" record with its size. The SDK's `df` cannot ask as API 1.53 needs."""
+        with self.api() as api:
+            asked = {"type": "build-cache" if kind == "BuildCache" else kind.lower(), "verbose": "1"}
+            answer = api.get(f"{api.base_url}/v{api.api_version}/system/df", params=asked, timeout=self._timeout)
+            usage = answer.json() if answer.ok else {}
+        return (usage.get(f"{kind}Usage") or {}).get("Items") or usage.get(f"{kind}s") or usage.get(kind) or []
+
 
 def uses_containerd(info: Listed) -> bool:
     """Whether images are in containerd's store, as on a fresh Engine 29."""
     return any(name == "driver-type" for name, _ in info.get("DriverStatus") or ())
-
-
-def _explain(error: str) -> str:
-    if "Permission denied" in error:
-        return "No access to Docker: sudo usermod -aG docker $USER, then log in again."
-    if "timed out" in error:
-        return "Docker is not answering."
-    return "Docker is not reachable: start it, or check DOCKER_HOST."

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import os
 import shlex
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from msgspec import Struct
 from trialtop.core.errors import Refusal
 from trialtop.core.files import MAX_JSON
 from trialtop.sandboxes.docker.engine import Engine
-from trialtop.sandboxes.docker.names import main_container
+from trialtop.sandboxes.docker.names import container_name, main_container
 from trialtop.sandboxes.interface import AGENT_LOGS
 
 LARGEST_COPY = 2**30
+_KEPT_SECONDS = 10.0
 
 
 class _Stat(Struct, frozen=True):
@@ -25,58 +27,68 @@ class _Stat(Struct, frozen=True):
     mtime: str
 
 
-class FileReader:
-    """Starting a process in a container is costly, so that happens only once a file has changed."""
+class Files:
+    """Starting a process in a container is costly, so a file is read only once the engine says that it has changed."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._last_read: tuple[object, bytes] = (None, b"")
+        self._containers: dict[str, str] = {}
+        self._answers: dict[tuple[str, str], tuple[float, object, bytes]] = {}  # when last asked, for what, and what
 
     def read(self, trial: str, path: str, offset: int) -> bytes | None:
-        try:
+        with contextlib.suppress(Refusal):
             stat = self._stat(trial, path)
-            if stat is None or stat.mode > 0o777:  # higher bits mark a pipe or a device, which could block a read
-                return None
-            if stat.size <= offset:
-                return b""
-            asked, (answered, content) = (trial, path, offset, stat), self._last_read
-            if asked != answered:
-                content = self._run(trial, f"tail -c +{offset + 1} {shlex.quote(path)} | head -c {MAX_JSON}")
-                self._last_read = (asked, content)
-            return content
-        except Refusal:
-            return None
+            if stat and stat.mode <= 0o777:  # higher bits mark a pipe or a device, which could block a read
+                script = f"tail -c +{offset + 1} {shlex.quote(path)} | head -c {MAX_JSON}"
+                return b"" if stat.size <= offset else self._run(trial, path, script, (offset, stat)) or None
+        return None
 
     def find(self, trial: str, patterns: tuple[str, ...]) -> list[str] | None:
         words = " ".join("*".join(map(shlex.quote, pattern.split("*"))) for pattern in patterns)
-        try:
-            found = self._run(trial, rf'for f in {words}; do [ -f "$f" ] && printf "%s\0" "$f"; done')
-        except Refusal:
-            return None
-        return os.fsdecode(found).split("\0")[:-1]
+        script = rf'for f in {words}; do [ -f "$f" ] && [ ! -h "$f" ] && printf "%s\0" "$f"; done'
+        with contextlib.suppress(Refusal):
+            return os.fsdecode(self._run(trial, words, script, time.monotonic())).split("\0")[:-1]
+        return None
 
-    def _run(self, trial: str, script: str) -> bytes:
-        with self._engine.api() as api:
-            process: str = api.exec_create(main_container(trial), ["sh", "-c", script], stderr=False, user="0")["Id"]
-            return api.exec_start(process)
+    def copy_logs(self, trial: str, folder: Path) -> None:
+        import tarfile
+
+        with contextlib.suppress(Refusal, tarfile.TarError), self._engine.api() as api:
+            container = self._container(trial)
+            if all(mount["Destination"] != AGENT_LOGS for mount in api.inspect_container(container)["Mounts"] or ()):
+                _unpack(api.get_archive(container, AGENT_LOGS)[0], folder)
+
+    def _container(self, trial: str) -> str:
+        if trial not in self._containers:
+            with self._engine.api() as api:
+                found = api.containers(all=True, filters={"name": main_container(trial)})
+            if not found:
+                raise Refusal(f"{trial} has no container.")
+            self._containers[trial] = container_name(found[0])
+        return self._containers[trial]
+
+    def _run(self, trial: str, subject: str, script: str, version: object) -> bytes:
+        """As root, to whom every file is open. The last answer on a subject stands while its version does."""
+        now = time.monotonic()
+        self._answers = {key: kept for key, kept in self._answers.copy().items() if now - kept[0] < _KEPT_SECONDS}
+        _, answered, output = self._answers.get((trial, subject), (now, None, b""))
+        if answered != version:
+            with self._engine.api() as api:
+                # The engine's own errors come as output too, so the script's begins with a dot.
+                command = ["sh", "-c", f"printf .; {script}"]
+                output = api.exec_start(api.exec_create(self._container(trial), command, stderr=False, user="0")["Id"])
+            if not output.startswith(b"."):
+                raise Refusal(f"No shell started in the container of {trial}.")
+        self._answers[trial, subject] = (now, version, output)
+        return output[1:]
 
     def _stat(self, trial: str, path: str) -> _Stat | None:
         with self._engine.api() as api:
             # The SDK has no call for this HEAD request; its `get_archive` would send the whole file.
-            url = f"{api.base_url}/v{api.api_version}/containers/{main_container(trial)}/archive"
-            header = api.head(url, params={"path": path}, timeout=api.timeout).headers.get(
-                "X-Docker-Container-Path-Stat"
-            )
-        return msgspec.json.decode(base64.b64decode(header), type=_Stat) if header else None
-
-
-def copy_logs(engine: Engine, trial: str, folder: Path) -> None:
-    import tarfile
-
-    with contextlib.suppress(Refusal, tarfile.TarError), engine.api() as api:
-        container = main_container(trial)
-        if not any(mount["Destination"] == AGENT_LOGS for mount in api.inspect_container(container)["Mounts"] or ()):
-            _unpack(api.get_archive(container, AGENT_LOGS)[0], folder)
+            url = f"{api.base_url}/v{api.api_version}/containers/{self._container(trial)}/archive"
+            headers = api.head(url, params={"path": os.fsencode(path)}, timeout=api.timeout).headers
+        stat = headers.get("X-Docker-Container-Path-Stat")
+        return msgspec.json.decode(base64.b64decode(stat), type=_Stat) if stat else None
 
 
 def _unpack(chunks: Iterable[bytes], folder: Path) -> None:

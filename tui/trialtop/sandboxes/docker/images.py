@@ -8,21 +8,26 @@ CACHED_IMAGES = (PUBLIC_TASK_IMAGES, "hb__", "sb__")  # as `harbor cache clean` 
 
 
 def as_listed(name: str) -> str:
-    name, _, digest = name.removeprefix("docker.io/").removeprefix("library/").partition("@")
+    name, _, digest = _short(name).partition("@")
     if digest:
         return f"{_repository(name)}@{digest}"
     return f"{name}:latest" if name == _repository(name) else name
 
 
+def _short(name: str) -> str:
+    """Podman spells out the registry that Docker leaves unsaid."""
+    return name.removeprefix("docker.io/").removeprefix("library/")
+
+
 def _repository(name: str) -> str:
-    folder, slash, last = name.partition("@")[0].rpartition("/")
+    folder, slash, last = _short(name).partition("@")[0].rpartition("/")
     return folder + slash + last.partition(":")[0]
 
 
 def names_of(image: Listed) -> list[str]:
     """Its tags, or its digests if it was pulled by digest."""
     tags, digests = ([n for n in image.get(key) or () if "<none>" not in n] for key in ("RepoTags", "RepoDigests"))
-    return tags or digests
+    return list(map(_short, tags or digests))
 
 
 def can_pull_again(engine: Engine, name: str) -> bool:
@@ -30,7 +35,7 @@ def can_pull_again(engine: Engine, name: str) -> bool:
         return True
     try:
         with engine.api() as api:
-            if _repository(name) not in map(_repository, api.inspect_image(name).get("RepoDigests") or ()):
+            if _repository(name) not in map(_repository, api.inspect_image(name).get("RepoDigests") or ()):  # type: ignore[no-untyped-call]
                 return False
             # containerd's store gives a digest to local builds too, so there only the registry can tell.
             return not uses_containerd(api.info()) or bool(api.inspect_distribution(name))  # type: ignore[no-untyped-call]

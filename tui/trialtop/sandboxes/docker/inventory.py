@@ -1,5 +1,10 @@
 """The containers, networks, volumes and images that the engine keeps, and their removal."""
 
+from collections.abc import Callable
+from datetime import datetime
+
+from msgspec.structs import replace
+
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Junk, Removable
 from trialtop.core.text import safe_line
@@ -12,21 +17,28 @@ from trialtop.sandboxes.interface import Origin, Stored
 def take(engine: Engine, *, sizes: bool) -> list[Stored]:
     """With `sizes` the engine walks every container, volume and layer."""
     with engine.api() as api:
-        usage = api.df() if sizes else {}
         containers, networks = api.containers(all=True, size=sizes), api.networks()
-        volumes = _usage_of(usage, "Volume") or api.volumes().get("Volumes") or []
-        images = _usage_of(usage, "Image") or api.images()
-    return [
+        volumes = (sizes and engine.usage_of("Volume")) or api.volumes().get("Volumes") or []
+        images = (sizes and engine.usage_of("Image")) or api.images()
+    found = [
         *(_stored(c, Junk.CONTAINER, c["Id"], container_name(c), c.get("SizeRw", 0)) for c in containers),
         *(_stored(n, Junk.NETWORK, n["Id"], n["Name"], 0) for n in networks),
         *(_stored(v, Junk.VOLUME, v["Name"], v["Name"], _volume_size(v)) for v in volumes),
         *(_image(name, image, containers) for image in images for name in names_of(image)),
     ]
+    return [replace(each, item=replace(each.item, engine=engine.name)) for each in found]
 
 
-def _usage_of(usage: Listed, kind: str) -> list[Listed]:
-    """API 1.52 moved these lists."""
-    return usage.get(f"{kind}s") or (usage.get(f"{kind}Usage") or {}).get("Items") or []
+def build_cache(engine: Engine, chosen: Callable[[float], bool]) -> Removable | None:
+    """Its size leaves out what an image holds too."""
+    records = [
+        record
+        for record in engine.usage_of("BuildCache")
+        if not record["InUse"] and chosen(datetime.fromisoformat(record["CreatedAt"]).timestamp())
+    ]
+    pattern = "|".join(sorted(record["ID"] for record in records))
+    size = sum(record["Size"] for record in records if not record["Shared"])
+    return Removable(Junk.BUILDS, pattern, "build cache", size, "", engine=engine.name) if records else None
 
 
 def _stored(listed: Listed, kind: Junk, id: str, name: str, size: int | None) -> Stored:
@@ -65,6 +77,8 @@ def remove(engine: Engine, item: Removable) -> str:
                     api.remove_volume(item.id)
                 case Junk.IMAGE:
                     api.remove_image(item.id)
+                case Junk.BUILDS:
+                    api.prune_builds(filters={"id": item.id}, all=True)
     except Refused as refusal:
         if item.kind is Junk.IMAGE and refusal.status == 409:
             return "a container or another image uses it"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trialtop.core.text import safe_line
 from trialtop.sandboxes.docker.engine import Listed
-from trialtop.sandboxes.interface import Origin
+from trialtop.sandboxes.interface import Maker, Origin
 
 PROJECT_LABEL = "com.docker.compose.project"
 
@@ -24,7 +24,8 @@ def trial_of_project(project: str) -> str | None:
 
 
 def main_container(trial: str) -> str:
-    return f"{compose_name(trial)}__env-main-1"
+    """A pattern for its name. podman-compose joins the parts with underscores."""
+    return f"^/?{compose_name(trial)}__env[-_]main[-_]1$"
 
 
 def container_name(listed: Listed) -> str:
@@ -40,13 +41,25 @@ def origin_of(listed: Listed) -> Origin | None:
         return None
     mounted = (Path(mount.get("Source") or "/").parent for mount in listed.get("Mounts") or ())
     folder = next((path for path in mounted if compose_name(path.name) == key), None)
-    return Origin(key, folder, _started_by_our_harbor(listed))
+    return Origin(key, folder, _maker(listed))
 
 
-def _started_by_our_harbor(container: Listed) -> bool:
-    """Compose records its files: one from an install of Harbor here, and some in its user's temporary folders."""
-    files = container["Labels"].get(f"{PROJECT_LABEL}.config_files", "").split(",")
-    temporary = [os.path.dirname(file) for file in files if file.endswith("docker-compose-mounts.json")]
-    return any("/harbor/environments/docker/" in file and os.path.exists(file) for file in files) and all(
-        os.stat(folder).st_uid == os.getuid() for folder in temporary if os.path.exists(folder)
-    )
+def _maker(listed: Listed) -> Maker:
+    """Compose records its files: one from Harbor's install, and one in a temporary folder of Harbor's user.
+
+    That folder lasts until Harbor has stopped the container, or the machine restarts.
+    """
+    files = listed["Labels"].get(f"{PROJECT_LABEL}.config_files", "").split(",")
+    if not (installed := [file for file in files if "/harbor/environments/docker/" in file]):
+        return Maker.UNKNOWN
+    temporary = next((file for file in files if file.endswith("docker-compose-mounts.json")), "")
+    exited = listed.get("State") == "exited"
+    try:
+        if os.stat(os.path.dirname(temporary)).st_uid == os.getuid():
+            return Maker.US
+    except FileNotFoundError:
+        if os.path.exists(installed[0]):
+            return Maker.US if exited else Maker.UNKNOWN
+    except OSError:
+        pass
+    return Maker.UNKNOWN if exited else Maker.STRANGER
