@@ -1,5 +1,6 @@
 """What the screens poll. Each feed blocks, and is read on a thread of its own."""
 
+import functools
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -36,7 +37,16 @@ class Feeds:
     """What the feeds of one folder of jobs share, and those of them that need nothing more."""
 
     def __init__(self, jobs_dir: Path, scoring: Scoring) -> None:
-        self.jobs_dir, self.scoring, self.sandboxes = jobs_dir, scoring, sandboxes_for()
+        self.jobs_dir, self.scoring = jobs_dir, scoring
+        self._sandboxes_for = functools.cache(sandboxes_for)
+        self.sandboxes = self._default = self._sandboxes_for("docker")  # the watched job's, if they can be reached
+
+    def watch(self, job: Job) -> None:
+        self.sandboxes = self._sandboxes_for(job.sandbox) if self.reaches(job) else self._default
+
+    def reaches(self, job: Job) -> bool:
+        """Whether its sandboxes can be listed."""
+        return self._sandboxes_for(job.sandbox).reachable
 
     def job_paths(self) -> list[Path]:
         return list_jobs(self.jobs_dir)
@@ -47,9 +57,10 @@ class Feeds:
         from trialtop.launch.containers import ContainerWatcher
         from trialtop.providers.openrouter import AccountWatcher
 
+        watcher = functools.cache(ContainerWatcher)
         return Gauges(
-            HostSampler(self.jobs_dir, self.sandboxes.data_paths).sample,
-            ContainerWatcher(self.sandboxes, self.jobs_dir).poll,
+            HostSampler(self.jobs_dir, lambda: self.sandboxes.data_paths()).sample,
+            lambda: watcher(self.sandboxes, self.jobs_dir).poll(),
             AccountWatcher().poll,
         )
 
@@ -68,15 +79,19 @@ class GridFeed:
     def __init__(self, feeds: Feeds, path: Path) -> None:
         self._feeds, self._path = feeds, path
         self._readers: dict[Path, JobReader] = {}
+        self._sandboxes = feeds.sandboxes
 
     def poll(self) -> tuple[Job, ...]:
         job = self._refresh(self._path)
+        self._feeds.watch(job)
+        if self._sandboxes is not self._feeds.sandboxes:  # only the job itself tells where it runs
+            self._sandboxes, self._readers = self._feeds.sandboxes, {}
         return tuple(job if path == self._path else self._refresh(path) for path in grid_of(job))
 
     def _refresh(self, path: Path) -> Job:
         if path in self._readers:
             return self._readers[path].refresh(_LATER_LOOK)
-        self._readers[path] = JobReader(path, self._feeds.scoring, self._feeds.sandboxes)
+        self._readers[path] = JobReader(path, self._feeds.scoring, self._sandboxes)
         return self._readers[path].refresh(_FIRST_LOOK)
 
 

@@ -49,7 +49,7 @@ class Panels(Widget):
         self._jobs = self.openrouter.jobs = jobs
         self.trials.empty = empty
         self.trials.show_jobs(jobs)
-        self.containers.sandbox = jobs[0].sandbox if jobs else "docker"
+        self.containers.elsewhere = jobs[0].sandbox if jobs and not self._page.app.feeds.reaches(jobs[0]) else ""
         self._follow_cursor()
 
     def start_gauges(self) -> None:

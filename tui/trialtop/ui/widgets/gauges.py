@@ -46,7 +46,7 @@ class ContainersPanel(Table[Container]):
     def __init__(self, title: str, id: str) -> None:
         super().__init__(title, CONTAINER_COLUMNS, lambda container: container.id, id)
         self.trial: str | None = None
-        self.sandbox = "docker"
+        self.elsewhere = ""  # the job's environment, if its sandboxes are out of reach
         self._reading: Reading[tuple[Container, ...]] = Reading()
 
     def show_reading(self, reading: Reading[tuple[Container, ...]]) -> None:
@@ -59,11 +59,11 @@ class ContainersPanel(Table[Container]):
 
     def body(self, width: int, height: int) -> list[Line]:
         problem = self._reading.problem
-        if self.sandbox != "docker":
-            where = "a sandbox of its own" if ":" in self.sandbox else self.sandbox
+        if self.elsewhere:
+            where = "a sandbox of its own" if ":" in self.elsewhere else self.elsewhere
             self.empty = f"None: this job runs in {where}, not in the local Docker."
         else:
-            self.empty = problem or ("Asking Docker…" if self._reading.at is None else "None.")
+            self.empty = problem or ("Asking the engine…" if self._reading.at is None else "None.")
         if not self.has_focus:
             self.cursor = next((n for n, container in enumerate(self.items) if container.trial == self.trial), 0)
         trouble = wrap(problem, width, "warning")[:2] if problem and self.items else []
