@@ -187,7 +187,7 @@ def test_cause(tmp_path, kind, facts):
     [
         ("FAILED t.py::a - wrong\n1 failed\n", "FAILED t.py::a - wrong"),
         ("E   assert 0\n\x1b[31mFAILED\x1b[0m t.py::a\n1 failed\n", "FAILED t.py::a"),
-        ("ok\n--- FAIL: TestSum (0.00s)\nFAIL\n", "--- FAIL: TestSum (0.00s)"),
+        ("ok\n--- FAIL: TestSum (0.00s)\nFAIL\n", "FAILED TestSum"),
         (COLLECTION.format("/tests/t.py:3", "solution"), "ModuleNotFoundError: No module named 'solution'"),
         ("accuracy too low\n", "accuracy too low"),
     ],

@@ -6,12 +6,14 @@ blaming the provider.
 
 import re
 from functools import cache
+from sys import intern
 
 from msgspec import Struct
 
 from trialtop.analysis import findings
 from trialtop.analysis.facts import Evidence, Facts, Place
 from trialtop.analysis.findings import Finder, answered, incident
+from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import Cause, Diagnosis, Recovery
 
 
@@ -32,6 +34,7 @@ CALL, NO_TESTS, MACHINE = (Place.MODEL_CALL,), (Place.NO_TESTS,), (Place.MACHINE
 STARTING = ENVIRONMENT + SETUP
 ANY_EXCEPTION = STARTING + AGENT + VERIFIER + MACHINE
 USER = Recovery.USER
+LINE = 500  # characters of evidence
 
 # A missing module is the task's fault only if it is a well-known library. Any other may be the model's own work.
 _LIBRARIES = (
@@ -186,7 +189,9 @@ def diagnose(facts: Facts) -> Diagnosis:
     for rule, pattern in _rules_for(frozenset(texts), facts.error_words):
         found = rule.fact(facts) if rule.fact else None
         if found := found or (_search(pattern, rule.places, texts) if pattern else None):
-            return Diagnosis(rule.cause, rule.kind, rule.label, found.text, found.file, rule.advice, rule.recovery)
+            evidence, why = safe_line(found.text, LINE), safe_line(found.why, LINE)
+            file = intern(safe_name(found.file))
+            return Diagnosis(rule.cause, rule.kind, rule.label, evidence, file, rule.advice, rule.recovery, why=why)
     raise AssertionError("the last rule always holds")
 
 

@@ -6,6 +6,7 @@ from enum import IntEnum, auto
 from msgspec import Struct
 
 from trialtop.core.trial import Trial
+from trialtop.core.verifier import Checks
 
 
 class Place(IntEnum):
@@ -26,6 +27,7 @@ class Evidence(Struct, frozen=True, gc=False):
     file: str  # relative to the trial's folder, or one of trialtop's own at the top of the job
     place: Place
     text: str  # not yet safe to show
+    why: str = ""  # the same in fewer words
 
 
 class Retries(Struct, frozen=True, gc=False):
@@ -53,7 +55,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     error_words: tuple[tuple[str, str], ...]  # a kind, and a pattern for how this agent words it
     incidents: Mapping[str, Evidence]  # by the kind of the supervisor's mark
     reward_keys: tuple[str, ...]
-    failing_test: Evidence | None  # the verifier's line that says most
+    checks: Checks
+    last_words: Evidence  # of the verifier
     exit_status: str | None  # of an installed agent that failed; "?" where Harbor does not give it
     agent_seconds: float
     # Only of a timeout that no failed call is known to have ended.

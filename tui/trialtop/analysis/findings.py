@@ -66,5 +66,11 @@ def out_of_steps(facts: Facts) -> Evidence | None:
 
 
 def low_reward(facts: Facts, opening: str = "") -> Evidence:
-    text, test = f"{opening}the reward is {facts.trial.reward:g}", facts.failing_test
-    return Evidence(test.file if test else RESULT, Place.VERDICT, f"{text}: {test.text}" if test else text)
+    text = f"{opening}the reward is {facts.trial.reward:g}"
+    if failures := facts.checks.failures:
+        test = failures[0]
+        line = f"FAILED {test.name} - {test.line}".removesuffix(" - ")
+        return Evidence(test.file, Place.VERDICT, f"{text}: {line}", test.why)
+    if (last := facts.last_words).text:
+        return Evidence(last.file, Place.VERDICT, f"{text}: {last.text}", last.text)
+    return Evidence(RESULT, Place.VERDICT, text)

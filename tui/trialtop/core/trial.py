@@ -20,6 +20,7 @@ class State(StrEnum):
 
 
 OUTCOMES = (State.PASSED, State.FAILED, State.ERRORED)  # of a trial that ran to its end
+_NO_VERDICT = {State.CANCELLED: "cancelled before its verdict", State.LOST: "it began, and left no readable result"}
 GLYPHS = {
     State.PENDING: "·",
     State.RUNNING: "●",
@@ -75,6 +76,16 @@ class Diagnosis(Struct, frozen=True, gc=False):
     file: str  # relative to the trial's folder
     advice: str
     recovery: Recovery = Recovery.TIME
+    why: str = ""  # the evidence in fewer words, where it has more than a reader needs
+
+
+class TimeSpent(Struct, frozen=True, gc=False):
+    """How an agent's time divided, as far as its log's timestamps tell. The rest is unknown."""
+
+    seconds: float  # all of it
+    model: float = 0  # waiting for the model's replies
+    commands: float = 0
+    longest_command: int | None = None  # the step
 
 
 class Arm(Struct, frozen=True, gc=False):
@@ -119,6 +130,16 @@ class Trial(Struct, frozen=True, gc=False):
     agent_version: str | None = None
     harness: str | None = None
     unreadable: str | None = None  # the file that could not be read, and why
+    tests_passed: int | None = None  # None where the verifier's output does not tell
+    tests_total: int | None = None
+    time_spent: TimeSpent | None = None  # only of a trial whose agent timed out
+
+    @property
+    def why(self) -> str | None:
+        """One whole line, for a trial that ended without a pass."""
+        if self.diagnosis:
+            return self.diagnosis.why or self.diagnosis.evidence
+        return _NO_VERDICT.get(self.state)
 
     @property
     def path(self) -> Path | None:

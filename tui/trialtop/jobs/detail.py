@@ -1,41 +1,21 @@
 """What the trial screen shows beside the steps."""
 
-import re
 from itertools import pairwise, takewhile
 from pathlib import Path
-
-from msgspec import field
 
 from trialtop.agents import PROFILES
 from trialtop.agents.logs import TrialLog, step_folders
 from trialtop.agents.transcript import Wanted, clip
-from trialtop.core.files import json_or_none, moment, names_in, read_text
+from trialtop.core.files import json_or_none, moment, read_text
 from trialtop.core.record import LaunchRecord, Mark
 from trialtop.core.text import safe, safe_line
 from trialtop.core.trial import Phase, TrialDetail
-from trialtop.harbor.schema import Shape, TrialConfig, TrialResult
+from trialtop.harbor.schema import TrialConfig, TrialResult
 from trialtop.harbor.tasks import task_folder
 from trialtop.jobs.record import FILE_OF, RecordTail
+from trialtop.jobs.verifier import read_checks
 
 TAIL = 100_000
-MAX_TESTS = 200
-
-
-class Test(Shape):
-    name: str = ""
-    status: str = ""
-    message: str | None = None
-    trace: str | None = None
-
-
-class Tests(Shape):
-    tests: list[Test] = []
-
-
-class TestReport(Shape):
-    """CTRF, which Harbor's pytest template writes."""
-
-    results: Tests = field(default_factory=Tests)
 
 
 def read_detail(trial_dir: Path) -> TrialDetail:
@@ -45,10 +25,9 @@ def read_detail(trial_dir: Path) -> TrialDetail:
     outputs = {
         name: text for name in verifiers if (text := read_text(f"{folder}/{name}/test-stdout.txt", TAIL, end=True))
     }
-    failing = [test for name in verifiers for test in _failing_tests(f"{folder}/{name}", outputs.get(name, ""))]
     return TrialDetail(
         safe(_instruction(trial_dir, result)).strip(),
-        tuple((safe_line(name), safe(clip(message)).strip()) for name, message in failing[:MAX_TESTS]),
+        tuple((safe_line(test.name), safe(clip(test.message)).strip()) for test in read_checks(folder).failures),
         safe("\n".join(text if name == "verifier" else f"── {name}\n{text}" for name, text in outputs.items())),
         safe(_exception(folder, result)),
         safe(read_text(f"{folder}/trial.log", TAIL, end=True)),
@@ -71,20 +50,6 @@ def _instruction(trial_dir: Path, result: TrialResult | None) -> str:
     record = json_or_none(f"{trial_dir.parent}/{FILE_OF[LaunchRecord]}", LaunchRecord)
     task = task_folder(config.task, str(trial_dir), record.cwd if record else "") if config else None
     return read_text(f"{task}/instruction.md", TAIL) if task else ""
-
-
-def _failing_tests(folder: str, output: str) -> list[tuple[str, str]]:
-    for name in sorted(names_in(folder)):
-        if name.startswith("ctrf") and (report := json_or_none(f"{folder}/{name}", TestReport)):
-            failed = [test for test in report.results.tests if test.status == "failed"]
-            if failed:
-                return [(test.name, _reason(test.trace or "") or test.message or "") for test in failed]
-    return re.findall(r"^(?:FAILED|ERROR) (\S+\.py\S*)(?: - (.*))?", output, re.MULTILINE)
-
-
-def _reason(trace: str) -> str:
-    """pytest marks the lines that say what went wrong with an E."""
-    return "\n".join(line[1:].strip() for line in trace.splitlines() if line.startswith("E  "))
 
 
 def _exception(folder: str, result: TrialResult | None) -> str:

@@ -5,15 +5,16 @@ import re
 from trialtop.agents import speaks_like
 from trialtop.agents.transcript import Transcript
 from trialtop.analysis.facts import Evidence, Facts, FailedCalls, Place
-from trialtop.core.files import moment, read_text
+from trialtop.analysis.runners import reason
+from trialtop.core.files import moment
 from trialtop.core.record import Call, Mark
-from trialtop.core.text import safe
 from trialtop.core.trial import Trial
 from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_lines, place_of
 from trialtop.harbor.schema import TrialResult
 from trialtop.jobs.failed_calls import failed_call, read_retries
 from trialtop.jobs.record import FILE_OF
 from trialtop.jobs.timeline import Timeline
+from trialtop.jobs.verifier import VerifierFiles, step_prefix
 
 _INCIDENTS = {
     "stopped": "a person stopped this trial",
@@ -24,19 +25,23 @@ _INCIDENTS = {
 _TEST_RESULT = re.compile(
     r"\b\d+ (?:passed|failed|passing|failing)\b|^Ran [1-9]|^(?:not )?ok \d|^FAILED ", re.MULTILINE
 )
-# The line that says most about a miss, the best first: pytest's, Go's, unittest's and TAP's, then pytest's reason.
-_FAILURES = (re.compile(r"\n((?:FAILED |--- FAIL: |FAIL: |not ok ).*)"), re.compile(r"\nE {3}(\S.*)"))
 
 
-def gather_facts(folder: str, result: TrialResult, trial: Trial, log: Transcript, timeline: Timeline) -> Facts:
+def gather_facts(
+    folder: str,
+    result: TrialResult,
+    trial: Trial,
+    log: Transcript,
+    timeline: Timeline,
+    verifiers: dict[str, VerifierFiles],
+) -> Facts:
     failed = result.failed_part
     error = failed.exception_info if failed else None
     # Of a multi-step task, the step that went wrong.
     part = failed or next((part for part in result.parts if min(part.rewards.values(), default=0) < 1), result)
-    prefix = f"steps/{part.step_name.replace('/', '')}/" if part.step_name else ""
-    file = f"{prefix}verifier/test-stdout.txt"
-    output = read_text(f"{folder}/{file}", TAIL, end=True)
-    output = safe(output) if "\x1b" in output else output  # colour codes would hide words from the rules
+    prefix = step_prefix(part.step_name)
+    verifier = verifiers.get(part.step_name) or VerifierFiles(folder, prefix)
+    file, output = verifier.file, verifier.output[-TAIL:]
 
     texts = {}
     if not trial.reward and output and not _has_test_result(output):
@@ -57,7 +62,8 @@ def gather_facts(folder: str, result: TrialResult, trial: Trial, log: Transcript
         error_words=tuple(words for profile in speaks_like(trial.arm.agent) for words in profile.error_words),
         incidents={mark.kind: _incident(mark) for mark in timeline.incidents},
         reward_keys=tuple(result.rewards),
-        failing_test=_failing_test(output, file),
+        checks=verifier.checks,
+        last_words=Evidence(file, Place.VERDICT, reason(output).partition("\n")[0] or last_lines(output, 1)),
         exit_status=exit_status(error),
         agent_seconds=(moment(span.finished_at) or 0) - (moment(span.started_at) or 0) if span else 0,
         retries=read_retries(folder, f"{prefix}agent", trial.arm.agent) if unexplained else (),
@@ -76,9 +82,3 @@ def _has_test_result(output: str) -> bool:
 def _before_any_test(output: str) -> str:
     """A script that went on after a complaint may well have tested something, so only its last words count."""
     return output if "error" in output[-300:] and "during collection" in output else last_lines(output, 6)
-
-
-def _failing_test(output: str, file: str) -> Evidence | None:
-    failure = next(filter(None, (pattern.search(f"\n{output}") for pattern in _FAILURES)), None)
-    line = failure[1] if failure else last_lines(output, 1)
-    return Evidence(file, Place.VERDICT, line) if line else None

@@ -28,6 +28,7 @@ from trialtop.core.usage import (
 from trialtop.harbor.schema import AgentResult, TrialResult
 from trialtop.jobs.facts import gather_facts
 from trialtop.jobs.timeline import Timeline
+from trialtop.jobs.verifier import all_checks, verifiers_of
 
 # What custom agents call these in their metadata.
 _STEP_KEYS = ("steps", "n_steps", "num_steps", "n_episodes", "episodes", "turns", "n_turns", "num_turns")
@@ -66,6 +67,9 @@ def finished_trial(
     cut_short = exception == "CancelledError" or (exception == "AgentTimeoutError" and native is not None)
     agent_started = result.agent_started or timeline.agent_started
     harness = metadata.get("harness")
+    passed = reward is not None and reward >= scoring.pass_at
+    verifiers = verifiers_of(folder, result) if steps or not passed else {}
+    checks = all_checks(verifiers.values())
     trial = Trial(
         folder,
         intern(safe_name(result.config.task.label or result.task_name)),
@@ -83,8 +87,10 @@ def finished_trial(
         agent_version=result.agent_info.version and intern(safe_name(result.agent_info.version)),
         harness=intern(safe_name(str(harness))) if harness else None,
         unreadable=safe_line(log.problem) if log.problem else None,
+        tests_passed=checks.passed,
+        tests_total=checks.total,
     )
-    if reward is not None and reward >= scoring.pass_at:
+    if passed:
         return trial
     # A cancel during the teardown does not undo a verdict.
     graded = reward is not None and not result.step_results
@@ -95,8 +101,7 @@ def finished_trial(
         if not graded:
             return replace(trial, state=State.CANCELLED)
         result = replace(result, exception_info=None)
-    found = diagnose(gather_facts(folder, result, trial, log, timeline))
-    found = replace(found, evidence=safe_line(found.evidence), file=intern(safe_name(found.file)))
+    found = diagnose(gather_facts(folder, result, trial, log, timeline, verifiers))
     return replace(trial, state=State.FAILED if found.cause is Cause.MODEL else State.ERRORED, diagnosis=found)
 
 
