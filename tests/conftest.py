@@ -11,7 +11,7 @@ from tests.lab.account import BIN, CHECKOUT, own_process, private_account
 from tests.lab.docker_engine import LabEngine
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
-from trialtop.host.processes import harbor_processes
+from trialtop.harbor.running import harbor_processes
 from trialtop.jobs import liveness
 
 # Other people's jobs are no part of a clone. A folder that is named but holds none still makes their tests skip.

@@ -17,6 +17,7 @@ from trialtop.core.job import JobState
 from trialtop.core.settings_file import settings_path
 from trialtop.host.processes import identify
 from trialtop.jobs.liveness import live_jobs, liveness, unseen_harbors
+from trialtop.jobs.phases import RunPhase
 from trialtop.jobs.state import latest_launch
 from trialtop.jobs.store import save
 
@@ -148,7 +149,7 @@ def test_a_killed_harbor_leaves_a_dead_job_and_its_old_pid_is_never_signalled(la
     state = latest_launch(path)
     for stale in ({"start_ticks": 1}, {"boot": "before the reboot"}):
         old = replace(identify(heir.pid), **stale)
-        runs = (replace(state.status.runs[0], harbor=old, ended=None),)
+        runs = (replace(state.status.runs[0], harbor=old, phase=RunPhase.RUNNING),)
         save(state.folder, replace(state.status, supervisor=old, runs=runs))
         assert look(path).state is JobState.DEAD
         with pytest.raises(Refusal, match="not running"):

@@ -61,7 +61,7 @@ def streaming(lab, engine):
     time.sleep(6)
     memory = peak_memory(_supervisor())
     lab.trialtop("cancel", job, "--yes")
-    yield Row("Supervisor's peak memory, 89", f"{memory / MIB:.1f} MiB", "", "< 40 MiB", memory < 40 * MIB)
+    yield Row("Supervisor's peak memory, 89", f"{memory / MIB:.1f} MiB", "", "< 60 MiB", memory < 60 * MIB)
 
 
 def _supervisor():

@@ -81,7 +81,7 @@ def test_the_key_does_not_stand_in_for_an_arm_on_another_host(lab):
     def arm(name, cost):
         trial = Trial("task__1", "task", Arm(name, "mine"), State.PASSED, usage=Usage(cost=cost), agent_started=True)
         args = ("-m", "openrouter/lab/scripted")
-        return Job(name, lab.jobs / name, JobState.RUNNING, (trial,), usage=trial.usage, harbor_args=args)
+        return Job(name, lab.jobs / name, JobState.RUNNING, (trial,), usage=trial.usage, spec=spec_of_args(args))
 
     spending = Spending(0.0, lab.openrouter.spent, outside=[lab.jobs / "outside"])
     spending.count([arm("auto", 1.0), arm("outside", None)], capped=True)
@@ -120,7 +120,7 @@ def test_a_cap_that_nothing_could_enforce_is_refused(lab, monkeypatch, agent, ke
 @pytest.mark.parametrize(("state", "holds"), [(State.FAILED, True), (State.RUNNING, False), (State.ERRORED, False)])
 def test_a_cap_holds_the_sweep_once_a_verdict_has_no_cost_and_the_key_is_not_the_models(lab, state, holds):
     trial = Trial("task__1", "task", Arm("job", "codex"), state, agent_started=True)
-    job = Job("job", lab.jobs, JobState.RUNNING, (trial,), harbor_args=("-a", "codex", "-m", "openai/gpt"))
+    job = Job("job", lab.jobs, JobState.RUNNING, (trial,), spec=spec_of_args(["-a", "codex", "-m", "openai/gpt"]))
     spending = Spending(0.0, None)
     spending.count([job], capped=True)
 
@@ -161,7 +161,7 @@ def test_what_only_a_shell_can_judge_is_left_to_it(tmp_path, command):
 
 def test_the_command_runs_with_no_room_for_temporary_files(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", "/dev/full")
-    assert run_command("cat >heard", tmp_path, tmp_path, "held", "The disk is full.", []) == ""
+    assert run_command("cat >heard", tmp_path, "held", "The disk is full.", []) == ""
     assert "The disk is full." in (tmp_path / "heard").read_text()
 
 

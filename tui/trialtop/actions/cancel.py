@@ -14,13 +14,14 @@ from trialtop.core.job import Job, JobState
 from trialtop.core.machine import Freed, Junk
 from trialtop.core.settings import Scoring
 from trialtop.harbor import process as harbor_process
-from trialtop.host.processes import alive
+from trialtop.harbor.plugin.pipe import CANCEL, notify
+from trialtop.host.processes import ProcessId, alive
 from trialtop.jobs.job import JobReader
-from trialtop.jobs.launch_files import ProcessId
 from trialtop.jobs.liveness import harbor_of, liveness, look_again
 from trialtop.jobs.state import latest_launch
 from trialtop.jobs.store import locked_if_there
 from trialtop.launch.leftovers import tidy_up
+from trialtop.launch.signals import interrupt
 
 KILL_SECONDS = 10.0
 PATIENCE = 90.0  # Harbor can take a minute to stop its containers
@@ -161,15 +162,15 @@ def _interrupt(path: Path) -> list[ProcessId] | None:
     look_again()
     launch = latest_launch(path)
     if launch and launch.live:
-        if launch.control.cancelled_at is None:
+        if not notify(launch.folder, CANCEL) and not launch.cancelled:
             order(launch, "cancel", "Cancelling, as asked.", cancelled_at=time.time())
         # The supervisor would do it too, but may have died.
         harbors = {job: run.harbor for job, run in zip(launch.jobs, launch.status.runs, strict=True) if run.harbor}
         for job, harbor in harbors.items():
-            harbor_process.interrupt(job, harbor, launch.folder)
+            interrupt(job, harbor)
         return list(harbors.values())
     if (process := harbor_of(path)) and not process.embedded:
-        harbor_process.interrupt(path, process.id)
+        interrupt(path, process.id)
         return [process.id]
     if liveness(path).state is JobState.UNKNOWN:
         raise _not_running(path, JobState.UNKNOWN)

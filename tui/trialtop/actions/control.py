@@ -54,7 +54,7 @@ def step_limit(path: Path, change: int) -> Outcome:
     run = launch.status.runs[launch.index(path)]
     if not run.concurrency:
         raise Refusal("Harbor has not yet said how many trials it runs at once.")
-    now = min(filter(None, (launch.control.limit, run.limit, run.concurrency)))
+    now = min(filter(None, (launch.control.limit, run.retry.limit, run.concurrency)))
     limit = max(1, min(run.concurrency, now + change))
     set_limit(path, limit)
     return Outcome(f"{plural(limit, 'trial')} at once, of the {run.concurrency} that it was started with.")

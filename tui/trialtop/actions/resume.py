@@ -22,8 +22,9 @@ from trialtop.core.trial import Cause, State, Trial
 from trialtop.harbor.install import find_harbor
 from trialtop.jobs.archive import movable_folders, replacement
 from trialtop.jobs.job import read_job
-from trialtop.jobs.launch_files import Begin, Control, Member, RunStatus, Spec
+from trialtop.jobs.launch_files import Begin, Control, Member, Spec
 from trialtop.jobs.liveness import liveness, look_again
+from trialtop.jobs.phases import Opening, RunPhase, RunStatus
 from trialtop.jobs.state import LaunchState, all_launches, latest_launch
 from trialtop.launch import resume_checks as checks
 from trialtop.launch.guards.spending import known_cost
@@ -91,7 +92,7 @@ def _plan_launch(
     guards = parse_guards(guard_texts, earlier.control.guards if earlier else settings.guards)
     chosen = {job.path: _chosen(job, retry, causes) for job in jobs}
     # A job that has moved since a reboot cut its retry short looks finished.
-    cut_short = earlier is not None and any(run.archive for run in earlier.status.runs)
+    cut_short = earlier is not None and any(run.opening.archive for run in earlier.status.runs)
     unfinished = {job.path for job in jobs if job.state is not JobState.FINISHED or (cut_short and job.counts.pending)}
     wanted = {job.path for job in jobs if chosen[job.path] or (job.path in unfinished and not causes)}
     if not wanted:
@@ -108,9 +109,8 @@ def _plan_launch(
     begins, runs, lines = [], [], []
     for job in jobs:
         begins.append(Begin("resume", replace=tuple(map(replacement, chosen[job.path]))))
-        runs.append(RunStatus(concurrency=job.concurrency, cancelled=job.state is JobState.CANCELLED))
+        runs.append(_first_status(job, runs=job.path in wanted))
         if job.path not in wanted:
-            runs[-1].began, runs[-1].ended = True, time.time()
             continue
         config = checks.read_config(job)
         lines += _describe(job, chosen[job.path], movable_folders(job.path, begins[-1].replace))
@@ -146,6 +146,12 @@ def _launch(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], 
                 raise Refusal(f"{path.name} has been resumed in the meantime. Look at it again.")
         hand_over(spec, begins, runs, Control(guards))
     return Outcome(started=tuple(path for path, run in zip(paths, runs, strict=True) if run.ended is None))
+
+
+def _first_status(job: Job, *, runs: bool) -> RunStatus:
+    cancelled = job.state is JobState.CANCELLED
+    phase = RunPhase.STARTING if runs else RunPhase.CANCELLED if cancelled else RunPhase.FINISHED
+    return RunStatus(phase, time.time(), concurrency=job.concurrency, opening=Opening(was_cancelled=cancelled))
 
 
 def _launch_before_move(job: Job) -> LaunchState | None:

@@ -16,19 +16,25 @@ OUTSIDE_CAUSES = (Cause.PROVIDER, Cause.HOST)
 
 
 class Hold(Struct, frozen=True):
-    kind: str  # "errors", "disk", "memory" or "cost"
+    kind: str  # "errors", "disk", "memory", "engine", "cost", or "blind" for a guard that cannot see
     reason: str
     allow: int = 0  # how many trials may run all the same
 
 
-def cap_reached(guards: Guards, spent: float | None, elapsed: float, *, by_key: bool = False) -> str:
+def cap_reached(guards: Guards, spent: float | None, elapsed: float) -> str:
     """Which cap, in words, or ""."""
-    if guards.max_cost is not None and spent is not None and spent >= guards.max_cost:
-        source = " by the key's usage" if by_key else ""
-        return f"the cost cap of {units.money(guards.max_cost)} was reached ({units.money(spent)} spent{source})"
-    if guards.max_time is not None and elapsed >= guards.max_time:
-        return f"the time cap of {units.duration(guards.max_time)} was reached"
-    return ""
+    return cost_cap_reached(guards.max_cost, spent) or time_cap_reached(guards.max_time, elapsed)
+
+
+def cost_cap_reached(cap: float | None, spent: float | None, *, by_key: bool = False) -> str:
+    if cap is None or spent is None or spent < cap:
+        return ""
+    source = " by the key's usage" if by_key else ""
+    return f"the cost cap of {units.money(cap)} was reached ({units.money(spent)} spent{source})"
+
+
+def time_cap_reached(cap: float | None, elapsed: float) -> str:
+    return "" if cap is None or elapsed < cap else f"the time cap of {units.duration(cap)} was reached"
 
 
 def is_provider_or_host_error(trial: Trial) -> bool:

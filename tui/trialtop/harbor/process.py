@@ -4,18 +4,13 @@ import contextlib
 import os
 import signal
 import subprocess
-import time
 from collections.abc import Mapping
 from pathlib import Path
 
-import msgspec
-
-from trialtop.core.run_spec import parse_args
-from trialtop.harbor.plugin.pipe import LAUNCH_VARIABLE, MEMBER_VARIABLE
-from trialtop.host.processes import alive, ignores_sigint
-from trialtop.jobs.launch_files import Interrupt, Member, ProcessId
-from trialtop.jobs.state import interrupt_file, load, make_links_dir
-from trialtop.jobs.store import locked, replace_file, with_reserve
+from trialtop.core.harbor_args import parse_args
+from trialtop.harbor.plugin.interrupted import is_interrupted, mark_interrupted
+from trialtop.harbor.plugin.pipe import JOB_VARIABLE, LAUNCH_VARIABLE
+from trialtop.host.processes import ProcessId, alive, ignores_sigint
 
 GATE = "trialtop.harbor.plugin.gate:Gate"
 PLUGINS = "plugins"  # in a launch's folder: holds a link to this package, and so nothing else of our environment
@@ -30,19 +25,12 @@ def with_gate(args: tuple[str, ...]) -> tuple[str, ...]:
     return parsed.plus("--plugin", GATE).words
 
 
-def arm_environment(member: Member, base: Mapping[str, str]) -> dict[str, str]:
-    """`base` with only this arm's own key."""
-    gone = {*member.unset_env, *(name for name, _ in member.copy_env)}
-    copied = {name: base[source] for name, source in member.copy_env if source in base}
-    return {name: value for name, value in base.items() if name not in gone} | copied
-
-
 def gate_environment(base: Mapping[str, str], launch_folder: Path, index: int) -> dict[str, str]:
     paths = [str(launch_folder / PLUGINS), *filter(None, base.get("PYTHONPATH", "").split(os.pathsep))]
     return dict(base) | {
         "PYTHONPATH": os.pathsep.join(dict.fromkeys(paths)),
         LAUNCH_VARIABLE: str(launch_folder),
-        MEMBER_VARIABLE: str(index),
+        JOB_VARIABLE: str(index),
         # Typer's own tracebacks can print local variables, and Rich cuts long names short at 80 columns.
         "TYPER_STANDARD_TRACEBACK": "1",
         "_TYPER_STANDARD_TRACEBACK": "1",
@@ -65,19 +53,16 @@ def spawn(command: list[str], cwd: str, environment: dict[str, str], output: Pat
         )
 
 
-def interrupt(job: Path, harbor: ProcessId, launch_folder: Path | None = None) -> None:
+def interrupt(harbor: ProcessId) -> None:
     """Once for each Harbor, whoever asks and however often: a second SIGINT would make it leak its containers."""
-    with locked(make_links_dir()):
-        sent = load(interrupt_file(job), Interrupt)
-        if (sent and sent.harbor == harbor) or not alive(harbor):
-            return
-        note = msgspec.json.encode(Interrupt(harbor, time.time()))
-        try:
-            with_reserve(launch_folder, lambda: replace_file(interrupt_file(job), note))
-        finally:
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                # `harbor run` takes SIGTERM as it does SIGINT.
-                os.kill(harbor.pid, signal.SIGTERM if ignores_sigint(harbor.pid) else signal.SIGINT)
+    if alive(harbor) and mark_interrupted(harbor.pid):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            # `harbor run` takes SIGTERM as it does SIGINT.
+            os.kill(harbor.pid, signal.SIGTERM if ignores_sigint(harbor.pid) else signal.SIGINT)
+
+
+def was_interrupted(harbor: ProcessId | None) -> bool:
+    return harbor is not None and is_interrupted(harbor.pid) and alive(harbor)
 
 
 def kill(harbor: ProcessId) -> None:

@@ -1,27 +1,19 @@
-"""Harbor's processes, read from /proc: psutil takes too long to import for `status`."""
+"""Processes, read from /proc: psutil takes too long to import for `status`."""
 
-import contextlib
 import functools
 import os
-import re
 import signal
-import stat
 from pathlib import Path
 
 from msgspec import Struct
 
-from trialtop.jobs.launch_files import ProcessId
 
-_RUNS_TRIALS = re.compile(
-    rb"(run|exec|analyze|check|sweeps?|(jobs?|trials?|tasks?) (start|resume|regrade|debug)\S*)( |$)"
-)
+class ProcessId(Struct, frozen=True):
+    """A PID alone may have been given to another process since."""
 
-
-class HarborProcess(Struct, frozen=True):
-    id: ProcessId
-    owner: int
-    job: Path | None  # None if it has made no folder yet, runs no job, or is another user's
-    embedded: bool = False  # someone's own program, which may do more than run the job, so it is never signalled
+    pid: int
+    start_ticks: int
+    boot: str
 
 
 @functools.cache
@@ -51,40 +43,3 @@ def ignores_sigint(pid: int) -> bool:
 def environment_of(pid: int) -> dict[str, str]:
     entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
     return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
-
-
-def harbor_processes() -> list[HarborProcess]:
-    """Those that run trials, oldest first."""
-    found = []
-    for entry in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
-        with contextlib.suppress(OSError):
-            with open(f"/proc/{entry}/cmdline", "rb", buffering=0) as file:
-                words = file.read(4096).split(b"\0")
-            python = os.path.basename(words[0]).lower().startswith(b"python")
-            command = _is_harbor([word for word in words[1:] if not word.startswith(b"-")] if python else words)
-            job = _job_written_by(entry) if command or python else None
-            if (command or (job and _has_pydantic(entry))) and (process := identify(int(entry))):
-                found.append(HarborProcess(process, os.stat(f"/proc/{entry}").st_uid, job, embedded=not command))
-    return sorted(found, key=lambda harbor: harbor.id.start_ticks)
-
-
-def _is_harbor(words: list[bytes]) -> bool:
-    if not words or os.path.basename(words[0]) not in (b"harbor", b"hb", b"hr", b"harbor.cli.main"):
-        return False
-    return _RUNS_TRIALS.match(b" ".join(words[1:3])) is not None
-
-
-def _has_pydantic(pid: str) -> bool:
-    """All that can be seen from outside of a program's having imported Harbor."""
-    return b"pydantic_core" in Path(f"/proc/{pid}/maps").read_bytes()
-
-
-def _job_written_by(pid: str) -> Path | None:
-    with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
-        for descriptor in descriptors:
-            with contextlib.suppress(OSError):
-                target = os.readlink(descriptor)
-                # The link's own permission bits tell how the file was opened.
-                if target.endswith("/job.log") and descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
-                    return Path(target).parent
-    return None

@@ -1,21 +1,17 @@
 """What a launch keeps in the state folder. The gate reads these as plain JSON, so their field names are a contract."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.analysis.holds import Hold, Streak
 from trialtop.core.launch import Guards
 from trialtop.core.record import LaunchRecord, Replaced, Stored
 from trialtop.core.settings import Scoring
+from trialtop.host.processes import ProcessId
+from trialtop.jobs.phases import RunStatus
 
-
-class ProcessId(Struct, frozen=True):
-    """A PID alone may have been given to another process since."""
-
-    pid: int
-    start_ticks: int
-    boot: str
+STATUS_FORMAT = 2  # format 1 had flags in place of phases
 
 
 class Member(Struct, frozen=True):
@@ -32,6 +28,12 @@ class Member(Struct, frozen=True):
     env_defaults: tuple[str, ...] = ()  # files, which the environment outranks
     env_files: tuple[str, ...] = ()  # and files that outrank it
     plugin_args: tuple[str, ...] = ()
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        """`base` with only this job's own key."""
+        gone = {*self.unset_env, *(name for name, _ in self.copy_env)}
+        copied = {name: base[source] for name, source in self.copy_env if source in base}
+        return {name: value for name, value in base.items() if name not in gone} | copied
 
 
 class Begin(Struct, frozen=True):
@@ -67,27 +69,7 @@ class Control(Stored, frozen=True):
     cancel_reason: str = ""
 
 
-class RunStatus(Struct):
-    """How one job of a launch stands."""
-
-    harbor: ProcessId | None = None
-    concurrency: int | None = None  # Harbor's own, which no limit can pass
-    began: bool = False  # Harbor has accepted the job, so a resume is no longer undone
-    archive: str | None = None  # of the resume under way
-    asking: tuple[str, ...] = ()
-    seen: float = 0.0  # the latest `GateReport.asked_at` that the guards have answered
-    hold: Hold | None = None
-    limit: int | None = None  # lowered for a retry
-    not_before: float = 0.0  # a retry's trials wait until then
-    retries: int = 0
-    streak: Streak = Streak()
-    counted_until: float = 0.0  # trials that ended by then are in `streak`
-    ended: float | None = None
-    cancelled: bool = False
-    failure: str = ""
-
-
-class Status(Stored, frozen=True):
+class Status(Stored, frozen=True, kw_only=True):
     """status.json, written by the supervisor."""
 
     supervisor: ProcessId | None
@@ -98,13 +80,16 @@ class Status(Stored, frozen=True):
     disk_floor: int | None = None
     images_before: frozenset[str] | None = None
     announced: str = ""  # the kind of hold that --on-event was last told of
+    format: int = STATUS_FORMAT
 
 
 class GateReport(Stored, frozen=True):
     """gate-N.json, written by the gate."""
 
     pid: int
-    concurrency: int
+    concurrency: int | None = None
+    attached: bool = True  # false if Harbor refused the hooks by which the gate holds trials
+    faults: tuple[str, ...] = ()  # each a sentence for the user
     sweep_tasks: int | None = None  # for a sample: how many tasks there are without its limit
     asked_at: float = 0.0  # when a trial last came to the gate
     finished: bool = False

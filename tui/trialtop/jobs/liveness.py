@@ -6,10 +6,14 @@ from pathlib import Path
 
 from trialtop.core.job import JobState, Liveness
 from trialtop.core.launch import Launch
-from trialtop.host.processes import HarborProcess, alive, harbor_processes
+from trialtop.harbor.process import was_interrupted
+from trialtop.harbor.running import HarborProcess, harbor_processes
+from trialtop.host.processes import alive
+from trialtop.jobs.phases import RunPhase
 from trialtop.jobs.state import LaunchState, all_launches, last_interrupt, latest_launch
 
 PAUSED_BY_USER = "paused by you"
+ABANDONED = "The supervisor died before Harbor had accepted the job."
 SCAN_SECONDS = 3.0
 STILLBORN_SECONDS = 86400  # how long a job that never got its folder stays listed
 
@@ -27,11 +31,11 @@ def liveness(path: Path) -> Liveness:
     if process := harbor_of(path):
         if process.embedded:
             return Liveness(JobState.UNKNOWN)
-        cancelling = interrupt is not None and interrupt.harbor == process.id
+        cancelling = was_interrupted(process.id) or (interrupt is not None and interrupt.harbor == process.id)
         return Liveness(JobState.CANCELLING if cancelling else JobState.RUNNING, process.id.pid)
     if launch:
         run = launch.status.runs[index]
-        cancelled = run.cancelled if run.ended else launch.control.cancelled_at is not None
+        cancelled = run.left_cancelled if run.phase.ended else launch.cancelled
         return Liveness(JobState.CANCELLED if cancelled else JobState.DEAD, None, _view(launch, index))
     if interrupt:
         return Liveness(JobState.CANCELLING if alive(interrupt.harbor) else JobState.CANCELLED)
@@ -59,7 +63,7 @@ def launched_jobs(jobs_dir: Path) -> list[Path]:
         job
         for launch in all_launches()
         for index, job in enumerate(launch.jobs)
-        if launch.runs_job(index) or (launch.spec.started > since and not launch.status.runs[index].began)
+        if launch.runs_job(index) or (launch.spec.started > since and not launch.status.runs[index].phase.accepted)
         if os.path.realpath(job.parent) == here and (latest := latest_launch(job)) and latest.folder == launch.folder
     ]
 
@@ -100,32 +104,33 @@ def _may_be_hidden(path: Path) -> bool:
 
 def _live_state(launch: LaunchState, index: int) -> JobState:
     run = launch.status.runs[index]
-    if launch.control.cancelled_at is not None:
+    if launch.cancelled:
         return JobState.CANCELLING
     if launch.control.paused or (run.hold and not run.hold.allow):
         return JobState.PAUSED
-    return JobState.RUNNING if run.began or run.retries else JobState.STARTING
+    return JobState.STARTING if run.phase is RunPhase.STARTING else JobState.RUNNING
 
 
 def _view(launch: LaunchState, index: int) -> Launch:
     control, status, run = launch.control, launch.status, launch.status.runs[index]
     live = launch.runs_job(index)
     hold = PAUSED_BY_USER if control.paused else run.hold.reason if run.hold else ""
-    asking = dict.fromkeys(name for each in status.runs for name in each.asking)
+    abandoned = not (live or run.phase.ended or run.phase.accepted or launch.cancelled)
+    asking = dict.fromkeys(name for each in status.runs for name in each.opening.asking)
     return Launch(
         jobs=launch.jobs,
         guards=control.guards,
         started=launch.spec.started,
         hold=hold if live else "",
-        limit=min(filter(None, (control.limit, run.limit)), default=None),
+        limit=min(filter(None, (control.limit, run.retry.limit)), default=None),
         spent=status.spent,
         spent_from_key=status.spent_from_key,
         disk_floor=status.disk_floor,
         asking=tuple(asking) if live and control.consent is None else (),
         cancelled_at=control.cancelled_at,
         cancel_reason=control.cancel_reason,
-        ended=run.ended if run.began else None,
-        unaccepted=run.archive is not None,
+        ended=run.ended if run.phase.accepted else None,
+        unaccepted=run.opening.archive is not None,
         record=launch.spec.members[index].record,
-        failure=run.failure,
+        failure=run.failure or (ABANDONED if abandoned else ""),
     )

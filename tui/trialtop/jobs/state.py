@@ -9,8 +9,10 @@ from msgspec import Struct
 
 from trialtop.core.locations import make_state_dir, state_dir
 from trialtop.core.record import FORMAT, Stored
+from trialtop.harbor.process import was_interrupted
 from trialtop.host.processes import alive
-from trialtop.jobs.launch_files import Control, Interrupt, Spec, Status
+from trialtop.jobs.launch_files import STATUS_FORMAT, Control, Interrupt, Spec, Status
+from trialtop.jobs.migration import upgraded_status
 
 FILE_OF: dict[type[Stored], str] = {Spec: "spec.json", Control: "control.json", Status: "status.json"}
 _LINKS = "jobs"
@@ -24,11 +26,16 @@ class LaunchState(Struct, frozen=True):
 
     def runs_job(self, index: int) -> bool:
         run = self.status.runs[index]
-        return run.ended is None and (alive(run.harbor) or alive(self.status.supervisor))
+        return not run.phase.ended and (alive(run.harbor) or alive(self.status.supervisor))
 
     @property
     def live(self) -> bool:
         return any(self.runs_job(index) for index in range(len(self.status.runs)))
+
+    @property
+    def cancelled(self) -> bool:
+        """A cancel that found no room on the disk shows on the Harbors that it reached."""
+        return self.control.cancelled_at is not None or any(was_interrupted(run.harbor) for run in self.status.runs)
 
     @property
     def jobs(self) -> tuple[Path, ...]:
@@ -41,10 +48,13 @@ class LaunchState(Struct, frozen=True):
 def load[S: Stored](path: Path, kind: type[S]) -> S | None:
     """None for a file that is missing, damaged or of another format."""
     try:
-        stored = msgspec.json.decode(path.read_bytes(), type=kind)
+        content = path.read_bytes()
+        if kind is Status and msgspec.json.decode(content, type=Stored).format == 1:
+            content = upgraded_status(content)
+        stored = msgspec.json.decode(content, type=kind)
     except (OSError, msgspec.DecodeError):
         return None
-    return stored if stored.format == FORMAT else None
+    return stored if stored.format == (STATUS_FORMAT if kind is Status else FORMAT) else None
 
 
 def read_launch(folder: Path) -> LaunchState | None:
@@ -87,7 +97,7 @@ def latest_launch(job: Path) -> LaunchState | None:
     if launch.live:
         return launch
     if not os.path.exists(job):
-        return None if run.began else launch
+        return None if run.phase.accepted else launch
     return None if run.ended and _started_since(job, run.ended) else launch
 
 

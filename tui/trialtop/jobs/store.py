@@ -1,7 +1,6 @@
 """Writes the state folder."""
 
 import contextlib
-import errno
 import fcntl
 import os
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ import msgspec
 
 from trialtop.core.errors import Refusal
 from trialtop.core.record import Stored
+from trialtop.harbor.plugin.files import NO_ROOM, write_even_if_full
 from trialtop.harbor.plugin.pipe import notify
 from trialtop.jobs.launch_files import Control
 from trialtop.jobs.state import FILE_OF, load
@@ -41,18 +41,15 @@ def replace_file(path: Path, content: bytes) -> None:
     draft.replace(path)
 
 
-def with_reserve(launch_folder: Path | None, write: Callable[[], None]) -> None:
-    try:
-        write()
-    except OSError as error:
-        if error.errno != errno.ENOSPC or launch_folder is None:
-            raise
-        (launch_folder / RESERVE).unlink(missing_ok=True)
-        write()
-
-
 def save(folder: Path, stored: Stored) -> None:
-    with_reserve(folder, lambda: replace_file(folder / FILE_OF[type(stored)], msgspec.json.encode(stored)))
+    path, content = folder / FILE_OF[type(stored)], msgspec.json.encode(stored)
+    try:
+        write_even_if_full(path, content)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        (folder / RESERVE).unlink(missing_ok=True)  # a copy-on-write disk needs room even to overwrite
+        write_even_if_full(path, content)
 
 
 def amend(folder: Path, change: Callable[[Control], Control]) -> Control:

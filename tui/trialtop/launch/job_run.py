@@ -1,13 +1,11 @@
-"""Sees one job of a launch through: its Harbor, the tidying after it, and its retries."""
+"""Sees one job of a launch through its phases: its Harbor, the tidying after it, and its retries."""
 
 import contextlib
 import os
-import signal
-import subprocess
 import threading
 import time
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -15,252 +13,316 @@ from msgspec.structs import replace
 from trialtop.analysis.holds import is_provider_or_host_error
 from trialtop.core import units
 from trialtop.core.errors import Refusal
-from trialtop.core.job import Job
+from trialtop.core.harbor_args import parse_args
+from trialtop.core.job import Job, JobState
 from trialtop.core.record import LaunchRecord, Replaced
-from trialtop.core.run_spec import parse_args
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Cause
 from trialtop.harbor import process as harbor_process
-from trialtop.harbor.output import asked_variables, asks_something, read_output, why_it_left
+from trialtop.harbor.output import asked_variables, asks_something, why_it_left
 from trialtop.harbor.plugin.pipe import notify
+from trialtop.harbor.spec import spec_of_args
 from trialtop.harbor.variables import saved_variables
 from trialtop.host.processes import alive, environment_of, identify
 from trialtop.jobs import archive
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.journal import Journal
-from trialtop.jobs.launch_files import Begin, Control, GateReport, RunStatus, Spec
+from trialtop.jobs.launch_files import Begin, Control, GateReport, Spec
+from trialtop.jobs.phases import Retry, RunPhase, RunStatus
 from trialtop.jobs.record import FILE_OF
 from trialtop.jobs.state import load
 from trialtop.jobs.store import locked_if_there, replace_file
+from trialtop.launch.events import Events
+from trialtop.launch.guards.shape import View
+from trialtop.launch.harbor_child import HarborChild
 from trialtop.launch.leftovers import stop_spending, tidy_up
+from trialtop.launch.signals import interrupt
 from trialtop.sandboxes import sandboxes_for
 
 COOLING_SECONDS = 10.0  # before a retry that would meet the provider's fault again at once; grows with each retry
 GUARD_PATIENCE = 300.0  # nobody is there to force a guard's cancel
+UNGATED = (
+    "Trials run without the gate: nothing can pause or limit them. "
+    "The caps still cancel, and so does a guard that would hold new trials."
+)
 
 
-class Guardian(Protocol):
+class Owner(Protocol):
     """The supervisor, as a job sees it."""
 
     folder: Path
     spec: Spec
     control: Control
+    events: Events
 
-    def look(self) -> list[Job]: ...
+    def look(self) -> View: ...
     def publish(self) -> None: ...
     def undisturbed(self) -> contextlib.AbstractContextManager[object]: ...
     def may_spend(self) -> bool: ...
 
 
 class JobRun:
-    def __init__(self, guardian: Guardian, index: int, status: RunStatus) -> None:
-        self.member = guardian.spec.members[index]
+    """Each phase has a method that does its work and returns the next phase. Only this job's thread changes it."""
+
+    def __init__(self, owner: Owner, index: int, status: RunStatus, journal: Journal) -> None:
+        self.member = owner.spec.members[index]
         self.path = Path(self.member.path)
         self.status = status
-        self.journal = Journal(self.path)
-        self.reader = JobReader(
-            self.path, guardian.spec.scoring, sandboxes_for() if self.member.docker else None, steps=False
-        )
-        self.job: Job | None = None  # as the guards last saw it
+        self.sandboxes = sandboxes_for("docker" if self.member.docker else "")
+        self.reader = JobReader(self.path, owner.spec.scoring, self.sandboxes, steps=False)
+        self.job = Job(self.path.name, self.path, JobState.STARTING)  # as the guards last saw it
         self.orders_changed = threading.Event()
-        self._guardian, self._index = guardian, index
-        self._output = guardian.folder / f"harbor-{index}.log"
-        self._report_file = guardian.folder / f"gate-{index}.json"
+        self._owner, self._index, self._journal = owner, index, journal
+        self._harbor = HarborChild(owner.folder / f"harbor-{index}.log")
+        self._report_file = owner.folder / f"gate-{index}.json"
+        self._begin: Begin | None = None  # of the next Harbor
         self._environment: dict[str, str] | None = None
-        self._child: subprocess.Popen[bytes] | None = None
         self._cut_off: set[str] = set()
+        self._gate_faults: set[str] = set()
 
-    def report(self) -> GateReport | None:
-        return load(self._report_file, GateReport)
+    @property
+    def has_work(self) -> bool:
+        counts = self.job.counts
+        return self.status.phase is not RunPhase.RUNNING or bool(counts.pending or counts.running or not counts.planned)
 
-    def see_through(self, begin: Begin | None) -> None:
-        """With no `begin`, it takes over from a supervisor that died."""
-        if begin is None:
-            self._adopt()
-        else:
-            self._environment = harbor_process.arm_environment(self.member, os.environ)
-        finished = self._one_round(begin)
-        while finished and (again := self._next_retry()):
-            finished = self._one_round(Begin("resume", replace=again))
+    def asked_at(self) -> float:
+        report = self._report() if self.status.phase is RunPhase.RUNNING else None
+        return report.asked_at if report else 0.0
 
-    def _adopt(self) -> None:
+    def see_through(self, begin: Begin | None) -> RunPhase:
+        """Returns the phase in which it ends. With no `begin`, it takes over from a supervisor that died."""
+        work = {
+            RunPhase.STARTING: self._open,
+            RunPhase.RUNNING: self._run,
+            RunPhase.WAITING: self._wait,
+            RunPhase.RETRYING: self._open,
+        }
+        with self._owner.events.surviving("the supervisor"):
+            self._begin = begin
+            self._environment = self.member.environment(os.environ) if begin else self._adopted_environment()
+            while not (phase := work[self.status.phase]()).ended:
+                self.enter(phase)
+            return phase
+        self._note(failure=f"trialtop's supervisor failed. See {self._owner.folder}")
+        if self.status.harbor:
+            harbor_process.interrupt(self.status.harbor)  # or it would spend on with no guard
+        return RunPhase.DEAD if self.status.phase.accepted else RunPhase.REFUSED
+
+    def enter(self, phase: RunPhase) -> None:
+        with self._owner.undisturbed():
+            self.status = self.status.entering(phase)
+            self._owner.publish()
+        notify(self._owner.folder)
+
+    def _open(self) -> RunPhase:
+        begin, self._begin = self._begin, None
+        try:
+            if begin and not self._cancelled:
+                self._start(begin)
+        except (OSError, Refusal) as error:
+            self._note(failure=safe_line(f"Harbor was not started: {error}"))
+        while not self._accepted() and self._follow():
+            self._answer(self._owner.control.consent)
+        if self._accepted():
+            self._take_up()
+            return RunPhase.RUNNING
+        exit_status = self._harbor.reap()
+        cancelled = self._was_cancelled(exit_status)
+        if not cancelled and not self.status.failure:
+            self._note(failure=why_it_left(self._harbor.printed, exit_status))
+        self._undo()
+        return RunPhase.WITHDRAWN if cancelled else RunPhase.REFUSED
+
+    def _run(self) -> RunPhase:
+        while self._follow():
+            self._heed_gate()
+            names = None if self._cancelled else self._owner.control.stop
+            if self.member.docker and names != ():
+                with self._owner.events.surviving("cutting agents off"):
+                    self._cut_off |= stop_spending(self.job, names, done=self._cut_off)
+        report, exit_status = self._heed_gate(), self._harbor.reap()
+        if (report and report.finished) or (exit_status == 0 and not self.status.gated):
+            self._begin = self._next_retry()
+            return RunPhase.WAITING if self._begin else RunPhase.FINISHED
+        cancelled = self._was_cancelled(exit_status)
+        if not cancelled:
+            self._journal.event("died", f"The job died. {why_it_left(self._harbor.printed, exit_status)}")
+        if self.member.docker:
+            with self._owner.events.surviving("tidying up"), locked_if_there(self.path):
+                if (freed := tidy_up(self.path)).removed:
+                    self._journal.event("cleaned", f"Stopped what Harbor left running. {freed.description}")
+        return RunPhase.CANCELLED if cancelled else RunPhase.DEAD
+
+    def _wait(self) -> RunPhase:
+        if self._cancelled:
+            return RunPhase.CANCELLED
+        self._report_file.unlink(missing_ok=True)
+        return RunPhase.RETRYING if self._begin else RunPhase.FINISHED
+
+    @property
+    def _cancelled(self) -> bool:
+        return self._owner.control.cancelled_at is not None
+
+    def _was_cancelled(self, exit_status: int | None) -> bool:
+        self._owner.look()  # a forced stop calls the supervisor just before it kills
+        return self._cancelled or exit_status == 130
+
+    def _note(self, **facts: Any) -> None:
+        if (status := replace(self.status, **facts)) != self.status:
+            self.status = status
+            self._owner.publish()
+
+    def _note_opening(self, **facts: Any) -> None:
+        self._note(opening=replace(self.status.opening, **facts))
+
+    def _adopted_environment(self) -> dict[str, str] | None:
         """The keys for a retry are nowhere but in Harbor's own environment."""
         if self.status.harbor and alive(self.status.harbor):
             with contextlib.suppress(OSError):
-                self._environment = environment_of(self.status.harbor.pid)
-        elif len(self._guardian.spec.members) == 1:
-            self._environment = dict(os.environ)
-
-    def _one_round(self, begin: Begin | None) -> bool:
-        """Says whether Harbor finished the job."""
-        try:
-            if begin:
-                self._start(begin)
-        except (OSError, Refusal) as error:
-            self.status.failure = safe_line(f"Harbor was not started: {error}")
-        self._follow()
-        self._heed_gate()
-        report, printed = self.report(), read_output(self._output)
-        with contextlib.suppress(OSError):
-            replace_file(self._output, printed.encode())  # now without any key
-        exit_status = self._reap()
-        if report and report.finished:
-            return True
-        cancelled = self._guardian.control.cancelled_at is not None or exit_status == 130
-        if not self.status.began:
-            if not cancelled and not self.status.failure:
-                self.status.failure = why_it_left(printed, exit_status)
-            self.status.cancelled |= cancelled
-            self._undo()
-            return False
-        self.status.cancelled = cancelled
-        if not cancelled:
-            self.journal.event("died", f"The job died. {why_it_left(printed, exit_status)}")
-        if self.member.docker:
-            with locked_if_there(self.path):
-                freed = tidy_up(self.path)
-            if freed.removed:
-                self.journal.event("cleaned", f"Stopped what Harbor left running. {freed.description}")
-        return False
+                return environment_of(self.status.harbor.pid)
+        return dict(os.environ) if len(self._owner.spec.members) == 1 else None
 
     def _start(self, begin: Begin) -> None:
         assert self._environment is not None
         environment, args = self._environment, ("run", *harbor_process.with_gate(begin.args))
-        with self._guardian.undisturbed():
-            self._report_file.unlink(missing_ok=True)
-            self.status.began = False
         if begin.how == "resume":
             self._make_way(begin.replace)
             environment = saved_variables(self.member, environment)
             # With a filter that matches nothing, Harbor deletes no trial that has a result.
             args = ("job", "resume", "-p", str(self.path), "-f", "NoSuchError")
             args += harbor_process.with_gate(self.member.plugin_args)
-        environment = harbor_process.gate_environment(environment, self._guardian.folder, self._index)
-        command = [self._guardian.spec.harbor, *args]
-        self._child = harbor_process.spawn(command, self.member.cwd, environment, self._output)
-        self.status.harbor = identify(self._child.pid)
-        self._guardian.publish()
+        environment = harbor_process.gate_environment(environment, self._owner.folder, self._index)
+        self._note(harbor=self._harbor.spawn([self._owner.spec.harbor, *args], self.member.cwd, environment))
 
     def _make_way(self, trials: tuple[Replaced, ...]) -> None:
         if self.member.docker:
             tidy_up(self.path)  # once a trial's folder is gone, nothing says whose its container is
-        self.status.archive = archive.pack(self.path, trials).name
-        self._guardian.publish()
-        with self._guardian.undisturbed():  # or the cap would count these trials twice
+        self._note_opening(archive=archive.pack(self.path, trials).name)
+        with self._owner.undisturbed():  # or the cap would count these trials twice
             archive.clear(self.path, trials)
 
-    def _follow(self) -> None:
-        signalled = None
-        while (harbor := self.status.harbor) and alive(harbor):
-            self.orders_changed.clear()
-            control = self._guardian.control
-            if control.cancelled_at is not None and signalled != harbor:
-                signalled = harbor
-                with contextlib.suppress(OSError):
-                    harbor_process.interrupt(self.path, harbor, self._guardian.folder)
-                self._close_input()
+    def _follow(self) -> bool:
+        """Passes a cancel on and waits a moment. False once Harbor has left."""
+        harbor, control = self.status.harbor, self._owner.control
+        if not harbor or not alive(harbor):
+            return False
+        if self._cancelled:
+            interrupt(self.path, harbor)
+            self._harbor.close_input()
             if control.cancel_reason and time.time() - (control.cancelled_at or 0) > GUARD_PATIENCE:
                 harbor_process.kill(harbor)
-            if not self.status.began:
-                self._heed_gate()
-                self._answer(control.consent)
-            elif self.member.docker and self.job and (signalled or control.stop):
-                self._cut_off |= stop_spending(self.job, None if signalled else control.stop, done=self._cut_off)
-            self.orders_changed.wait(0.5 if self.status.began else 0.2)
+        if self.orders_changed.wait(0.5 if self.status.phase.accepted else 0.2):
+            self.orders_changed.clear()
+        return True
 
-    def _heed_gate(self) -> None:
-        if self.status.began or not (report := self.report()):
-            return
-        # Behind a wrapper script, Harbor is not the process that we started.
-        self.status.harbor = identify(report.pid) or self.status.harbor
-        self.status.concurrency = report.concurrency
+    def _report(self) -> GateReport | None:
+        return load(self._report_file, GateReport)
+
+    def _heed_gate(self) -> GateReport | None:
+        if report := self._report():
+            for fault in report.faults:
+                if fault not in self._gate_faults:
+                    self._gate_faults.add(fault)
+                    self._journal.event("gate", fault)
+            if not self.status.phase.accepted:
+                # Behind a wrapper script, Harbor is not the process that we started.
+                harbor = identify(report.pid) or self.status.harbor
+                self._note(harbor=harbor, concurrency=report.concurrency or self.status.concurrency)
+                self._close_input()
+        return report
+
+    def _accepted(self) -> bool:
+        if not self.status.harbor and not self._report():
+            return False
+        report = self._heed_gate()
+        if report and (report.attached or report.finished):
+            return bool(report.asked_at or report.finished)
+        # With no gate to say so, a trial that has begun shows it.
+        since = max(self.status.since, self._owner.spec.started)
+        with contextlib.suppress(OSError):
+            return any(config.stat().st_mtime >= since for config in self.path.glob("*/config.json"))
+        return False
+
+    def _take_up(self) -> None:
+        report, kept = self._report(), self.status.opening.archive
+        if self.status.phase is RunPhase.STARTING:
+            self._journal.event(*(("resumed", "Resumed.") if kept else ("started", "Started.")))
+        self._note(gated=bool(report and report.attached))
+        if not self.status.gated:
+            self._journal.event("gate", UNGATED)
         self._close_input()
-        if report.asked_at or report.finished:
-            if not self.status.retries:
-                self.journal.event(*(("resumed", "Resumed.") if self.status.archive else ("started", "Started.")))
-            kept, self.status.archive = self.status.archive, None
-            with contextlib.suppress(OSError):
-                record = _completed(self.member.record, self._guardian.folder.name, report.sweep_tasks)
-                replace_file(self.path / FILE_OF[LaunchRecord], msgspec.json.encode(record))
-                if kept:
-                    archive.drop_if_needless(self.path / kept)
-            self.status.began, self.status.cancelled = True, False
-        notify(self._guardian.folder)
+        record = replace(self.member.record, launch=self._owner.folder.name)
+        if report and report.sweep_tasks:
+            record = _with_sweep(record, report.sweep_tasks)
+        with contextlib.suppress(OSError):
+            replace_file(self.path / FILE_OF[LaunchRecord], msgspec.json.encode(record))
+            if kept:
+                archive.drop_if_needless(self.path / kept)
 
     def _answer(self, consent: bool | None) -> None:
-        if not (self._child and self._child.stdin and not self._child.stdin.closed):
+        if not self._harbor.can_answer:
             return
-        printed = read_output(self._output)
+        printed = self._harbor.printed
         names = asked_variables(printed)
         if names and consent is not None:
             if not consent:
-                self.status.failure = (
-                    f"The tasks want these variables of yours, and had no consent: {', '.join(names)}. "
+                self._note(
+                    failure=f"The tasks want these variables of yours, and had no consent: {', '.join(names)}. "
                     "To hand them over, run it again and answer yes, or add --yes."
                 )
-            with contextlib.suppress(OSError):
-                self._child.stdin.write(b"y\n" if consent else b"n\n")
-            self._close_input()
-        elif names != self.status.asking:
-            self.status.asking = names
-            self._guardian.publish()
+            self._close_input(b"y\n" if consent else b"n\n")
         elif not names and asks_something(printed):
             self._close_input()  # Harbor then leaves, with its question as the reason
+        else:
+            self._note_opening(asking=names)
 
-    def _close_input(self) -> None:
-        self.status.asking = ()
-        if self._child and self._child.stdin:
-            self._child.stdin.close()
-
-    def _reap(self) -> int | None:
-        child, self._child = self._child, None
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            if child and child.wait(5) < 0:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)  # its `docker compose` could still start a container
-        return child.returncode if child else None
+    def _close_input(self, last_words: bytes = b"") -> None:
+        self._harbor.close_input(last_words)
+        self._note_opening(asking=())
 
     def _undo(self) -> None:
         """Harbor never accepted the job, so put back what was there before."""
-        with self._guardian.undisturbed():
-            if self.status.archive:
-                archive.restore(self.path / self.status.archive)
-                self.status.archive = None
+        with self._owner.undisturbed():
+            if kept := self.status.opening.archive:
+                archive.restore(self.path / kept)
+                self._note_opening(archive=None)
                 if self.status.failure:
-                    self.journal.event("failed", f"The resume failed, and the job is as it was. {self.status.failure}")
+                    self._journal.event("failed", f"The resume failed, and the job is as it was. {self.status.failure}")
             elif self.path.is_dir() and all(_says_nothing(entry) for entry in self.path.iterdir()):
                 for entry in self.path.iterdir():
                     entry.unlink()
                 self.path.rmdir()  # which frees its name
 
-    def _next_retry(self) -> tuple[Replaced, ...]:
-        status, guardian = self.status, self._guardian
-        trials = [trial for trial in guardian.look()[self._index].trials if trial.finished]
-        again = [trial for trial in trials if is_provider_or_host_error(trial)]
-        allowed = status.retries < guardian.control.guards.auto_retry and guardian.may_spend()
-        if not again or not allowed or self._environment is None:
-            return ()
+    def _next_retry(self) -> Begin | None:
+        view, retry = self._owner.look(), self.status.retry
+        trials = [trial for trial in view.jobs[self._index].trials if trial.finished]
+        errored = [trial for trial in trials if is_provider_or_host_error(trial)]
+        allowed = retry.rounds < view.guards.auto_retry and self._owner.may_spend()
+        if not errored or not allowed or self._environment is None:
+            return None
         last = max(trials, key=lambda trial: trial.finished or 0).diagnosis
-        cool = last is not None and last.cause is Cause.PROVIDER and status.streak.tripped is None
-        status.retries += 1
+        cool = last is not None and last.cause is Cause.PROVIDER
+        at_once = min(filter(None, (retry.limit, view.control.limit, self.status.concurrency)), default=1)
         # The gate does the waiting, since only a running Harbor can replace a supervisor that dies.
-        status.not_before = time.time() + (COOLING_SECONDS * status.retries if cool else 0)
-        at_once = min(filter(None, (status.limit, guardian.control.limit, status.concurrency)), default=1)
-        status.limit = max(1, at_once // 2)
-        self.journal.event(
+        wait = COOLING_SECONDS * (retry.rounds + 1) if cool else 0
+        retry = Retry(retry.rounds + 1, max(1, at_once // 2), time.time() + wait)
+        self._note(retry=retry)
+        self._journal.event(
             "retry",
-            f"Retry {status.retries} of {guardian.control.guards.auto_retry}: "
-            f"{units.plural(len(again), 'trial')} with a provider or host error, {status.limit} at once.",
+            f"Retry {retry.rounds} of {view.guards.auto_retry}: "
+            f"{units.plural(len(errored), 'trial')} with a provider or host error, {retry.limit} at once.",
         )
-        return tuple(map(archive.replacement, again))
+        return Begin("resume", replace=tuple(map(archive.replacement, errored)))
 
 
-def _completed(record: LaunchRecord, launch: str, sweep_tasks: int | None) -> LaunchRecord:
-    if sweep_tasks:
-        args = parse_args(record.harbor_args)
-        tasks = min(sweep_tasks, args.number("-l") or sweep_tasks)
-        record = replace(record, sweep_trials=tasks * args.attempts * max(1, len(args.all("-m"))))
-    return replace(record, launch=launch)
+def _with_sweep(record: LaunchRecord, tasks: int) -> LaunchRecord:
+    """For a sample: the size of the whole sweep, from the tasks that the gate has counted."""
+    try:
+        spec = spec_of_args(record.harbor_args)
+    except Refusal:
+        return record
+    limit = parse_args(record.harbor_args).number("-l")
+    return replace(record, sweep_trials=min(tasks, limit or tasks) * spec.trials_per_task)
 
 
 def _says_nothing(entry: Path) -> bool:

@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import msgspec
 from trialtop.core import units
 from trialtop.core.errors import BadInput
 from trialtop.core.job import Job, job_status
-from trialtop.harbor.plugin.pipe import LAUNCH_VARIABLE, MEMBER_VARIABLE
+from trialtop.harbor.plugin.pipe import JOB_VARIABLE, LAUNCH_VARIABLE
 
 LONGEST = 600.0  # seconds
 
@@ -27,13 +26,13 @@ def require_runnable(command: str | None, cwd: str) -> None:
             raise BadInput(f"--on-event cannot run {path}. Check the path and `chmod +x` it, or write --on-event off.")
 
 
-def run_command(command: str, cwd: str, scratch: Path, event: str, message: str, jobs: Sequence[Job]) -> str:
+def run_command(command: str, cwd: str, event: str, message: str, jobs: Sequence[Job]) -> str:
     """Returns what went wrong, or "". The facts never become part of the command."""
     facts = {"schema": 1, "event": event, "message": message, "jobs": [job_status(job) for job in jobs]}
-    environment = {name: value for name, value in os.environ.items() if name not in (LAUNCH_VARIABLE, MEMBER_VARIABLE)}
+    environment = {name: value for name, value in os.environ.items() if name not in (LAUNCH_VARIABLE, JOB_VARIABLE)}
     # Not a pipe, which something that the command leaves in the background would keep open.
-    # With no `dir`, tempfile seeks a folder that it can write to, and on a full disk finds none.
-    with tempfile.TemporaryFile(dir=scratch) as complaints:
+    # Nor a file on a disk, which may be full.
+    with open(os.memfd_create("on-event"), "w+b") as complaints:
         process = subprocess.Popen(
             command,
             shell=True,

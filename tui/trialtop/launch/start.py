@@ -25,8 +25,9 @@ from trialtop.harbor.process import PLUGINS
 from trialtop.harbor.secrets import hide_secrets
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
 from trialtop.host.processes import alive, identify
-from trialtop.jobs.launch_files import Begin, Control, Member, RunStatus, Spec, Status
+from trialtop.jobs.launch_files import Begin, Control, Member, Spec, Status
 from trialtop.jobs.liveness import STILLBORN_SECONDS, liveness, look_again
+from trialtop.jobs.phases import RunStatus
 from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_dir
 from trialtop.jobs.store import RESERVE, locked, save
 from trialtop.launch.on_event import require_runnable
@@ -82,7 +83,7 @@ def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...]
     threading.Thread(target=supervisor.wait, daemon=True).start()
     assert supervisor.stdin is not None
     with supervisor.stdin as pipe:  # the supervisor does nothing until this closes
-        save(folder, Status(identify(supervisor.pid), runs))
+        save(folder, Status(supervisor=identify(supervisor.pid), runs=runs))
         for member in spec.members:
             (draft := make_links_dir() / folder.name).symlink_to(folder)
             draft.replace(link_of(Path(member.path)))

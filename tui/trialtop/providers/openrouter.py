@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import os
-import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -227,8 +226,6 @@ def _client() -> "httpx.Client":
 
 def _get[T](path: str, kind: type[T], timeout: float) -> T:
     """No message quotes the library's error, which can hold the key or a proxy's password."""
-    # httpx loads its own command line if it can, with Rich and Pygments: 5 MiB of the supervisor's 40.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     import httpx
 
     key = api_key()

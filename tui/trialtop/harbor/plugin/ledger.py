@@ -1,27 +1,26 @@
 """The gate's record of each model call that LiteLLM makes inside Harbor's process. Never a prompt or a key."""
 
 import atexit
-import contextlib
-import json
 import sys
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from trialtop.harbor.plugin.files import append_line
+
 CURRENT_TRIAL: ContextVar[str | None] = ContextVar("trialtop_trial", default=None)
 
 
-def append_line(path: Path, **facts: object) -> None:
-    with path.open("a") as file:
-        file.write(json.dumps({"format": 1, **facts}) + "\n")
-
-
 class Ledger:
-    def __init__(self, job_dir: Path, after_call: Callable[[], None]) -> None:
+    def __init__(
+        self, job_dir: Path, after_call: Callable[[], None], harmless: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        """`harmless` tells the user of a fault, which LiteLLM would swallow."""
         self._path = job_dir / "trialtop-ledger.jsonl"
-        self._after_call = after_call
+        self._after_call, self._harmless = after_call, harmless
         self._sent: dict[str, dict[str, Any]] = {}  # requests with no answer yet, by LiteLLM's call ID
         self._attached = False
 
@@ -36,13 +35,16 @@ class Ledger:
 
         class Logger(CustomLogger):  # type: ignore[misc]
             def log_pre_api_call(self, model: str, messages: Any, kwargs: dict[str, Any]) -> None:
-                ledger._open(kwargs["litellm_call_id"], model)
+                with ledger._harmless():
+                    ledger._open(kwargs["litellm_call_id"], model)
 
             def log_success_event(self, kwargs: Any, response_obj: Any, start_time: Any, end_time: Any) -> None:
-                ledger._close(kwargs["litellm_call_id"], end_time.timestamp(), **_answer(response_obj))
+                with ledger._harmless():
+                    ledger._close(kwargs["litellm_call_id"], end_time.timestamp(), **_answer(response_obj))
 
             def log_failure_event(self, kwargs: Any, response_obj: Any, start_time: Any, end_time: Any) -> None:
-                ledger._close(kwargs["litellm_call_id"], end_time.timestamp(), status=_status(kwargs["exception"]))
+                with ledger._harmless():
+                    ledger._close(kwargs["litellm_call_id"], end_time.timestamp(), status=_status(kwargs["exception"]))
 
             async def async_log_success_event(self, **event: Any) -> None:
                 self.log_success_event(**event)
@@ -62,7 +64,7 @@ class Ledger:
         """LiteLLM may tell of one answer twice, and of a failure for which no request went out."""
         if call := self._sent.pop(call_id, None):
             latency = None if ended is None else max(0.0, round(ended - call["at"], 3))
-            with contextlib.suppress(OSError):
+            with self._harmless():
                 append_line(self._path, **call, latency=latency, **facts)
             self._after_call()
 

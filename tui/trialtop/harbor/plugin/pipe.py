@@ -1,24 +1,22 @@
-"""A named pipe that notifies the supervisor. The gate uses it too, so it needs only the standard library."""
+"""A named pipe that calls the supervisor. It needs no room on the disk."""
 
+import contextlib
 import os
 from pathlib import Path
 
 PIPE = "wake"
+LOOK, CANCEL = b".", b"c"  # what can be sent
 LAUNCH_VARIABLE = "TRIALTOP_LAUNCH"  # tells the gate its launch's folder
-MEMBER_VARIABLE = "TRIALTOP_MEMBER"  # and which of the launch's jobs it guards
+JOB_VARIABLE = "TRIALTOP_LAUNCH_JOB"  # and the index of its job in that launch
 
 
-def notify(launch_folder: Path, *, really: bool = True) -> bool:
-    """Says whether a supervisor listens; with `really` false, does only that."""
+def notify(launch_folder: Path, message: bytes = LOOK) -> bool:
+    """Says whether a supervisor listens; with an empty `message`, does only that."""
     try:
         pipe = os.open(launch_folder / PIPE, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:
         return False
-    try:
-        if really:
-            os.write(pipe, b".")
-    except OSError:
-        pass  # full of earlier calls, or its reader has just left
-    finally:
-        os.close(pipe)
+    with contextlib.suppress(OSError):  # full of earlier calls, or its reader has just left
+        os.write(pipe, message)
+    os.close(pipe)
     return True

@@ -2,11 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from trialtop.analysis.holds import Hold, default_floor, disk_hold, memory_hold, strictest
@@ -18,22 +16,19 @@ from trialtop.core.record import HostSample, Mark
 from trialtop.core.trial import State
 from trialtop.host.gauges import HostSampler
 from trialtop.jobs.journal import Journal
-from trialtop.jobs.launch_files import Member
+from trialtop.jobs.launch_files import Member, Status
 from trialtop.launch.guards.images import ImageKeeper
+from trialtop.launch.guards.shape import Guard, Ruling, View
 from trialtop.launch.owners import trials_of
 from trialtop.sandboxes import sandboxes_for
 
-LOOK_SECONDS = 1.5
 SAMPLE_SECONDS = 5.0
 FULL = 2**20  # bytes
 
 
-class Verdict(Struct, frozen=True):
-    hold: Hold | None = None
-    disk_floor: int | None = None
+class MachineGuard(Guard):
+    name = "the guard of disk and memory"
 
-
-class MachineGuard:
     def __init__(self, member: Member, journals: dict[Path, Journal], images_before: frozenset[str] | None) -> None:
         self._sandboxes = sandboxes_for("docker" if member.docker else "")
         paths = self._sandboxes.data_paths
@@ -42,10 +37,12 @@ class MachineGuard:
         self._images = ImageKeeper(self._sandboxes, images_before, Path(member.cwd))
         self._journals = journals
         self._sample_due = 0.0
+        self._disk_floor: int | None = None
         self._memory: Hold | None = None
         self._met_full_disk: set[str] = set()
 
-    def look(self, jobs: Sequence[Job], guards: Guards) -> Verdict:
+    def look(self, view: View) -> Ruling:
+        jobs, guards = view.jobs, view.guards
         host = self._sampler.sample()
         self._record(jobs, host)
         if guards.reap_images:
@@ -57,7 +54,19 @@ class MachineGuard:
         self._memory = memory_hold(host, holding=self._memory is not None)
         chosen = guards.min_free_disk is not None
         holds = [disk_hold(disk, _floor(disk, guards), chosen=chosen) for disk in host.disks]
-        return Verdict(strictest(*holds, self._memory), _floor(host.disks[0], guards) if host.disks else None)
+        self._disk_floor = _floor(host.disks[0], guards) if host.disks else None
+        return Ruling(strictest(*holds, self._memory))
+
+    def blind(self, view: View, seconds: float) -> Ruling:
+        if view.guards.min_free_disk:
+            return Ruling(Hold("blind", "the free disk cannot be seen: set --min-free-disk to auto to go on"))
+        return super().blind(view, seconds)
+
+    def last_look(self, view: View) -> None:
+        self.look(view)
+
+    def stored_in(self, status: Status) -> Status:
+        return replace(status, disk_floor=self._disk_floor)
 
     def _record(self, jobs: Sequence[Job], host: Host) -> None:
         now = time.time()
@@ -88,36 +97,6 @@ class MachineGuard:
         what = f"the image {image.name}" if image.kind is Junk.IMAGE else "this launch's build cache"
         for journal in self._journals.values():
             journal.event("image", f"Removed {what} ({units.size(image.size)}): {image.reason}.")
-
-
-class MachineWatch:
-    """Runs the guard in a thread of its own: it can block on Docker, and the caps cannot wait for that."""
-
-    def __init__(self, guard: MachineGuard, call_back: Callable[[], object]) -> None:
-        self.verdict = Verdict()
-        self._guard, self._call_back = guard, call_back
-        self._thread = ThreadPoolExecutor(1)
-        self._looking: Future[Verdict] | None = None
-        self._question: tuple[Guards, list[float]] | None = None
-        self._answered: list[float] = []
-        self._due = 0.0
-
-    def poll(self, jobs: Sequence[Job], guards: Guards, asked: list[float]) -> list[float]:
-        """`asked` is when a trial last came to each job's gate. Returns those times that `verdict` is newer than."""
-        if self._looking is None and ((guards, asked) != self._question or time.monotonic() >= self._due):
-            self._question, self._due = (guards, asked), time.monotonic() + LOOK_SECONDS
-            self._looking = self._thread.submit(self._guard.look, jobs, guards)
-            if not wait([self._looking], timeout=0.2).done:
-                self._looking.add_done_callback(lambda _: self._call_back())
-        if self._looking and self._question and self._looking.done():
-            look, self._looking, self._answered = self._looking, None, self._question[1]
-            if self._answered != asked:
-                self._call_back()
-            self.verdict = look.result()
-        return self._answered
-
-    def last_look(self, jobs: Sequence[Job], guards: Guards) -> None:
-        wait([self._thread.submit(self._guard.look, jobs, guards)], timeout=60)
 
 
 def _floor(disk: Disk, guards: Guards) -> int:

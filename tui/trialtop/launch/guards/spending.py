@@ -1,22 +1,20 @@
 """What a launch has spent, for the cost cap: by its jobs' own files, or else by the rise in the key's usage."""
 
-import subprocess
-import sys
+import contextlib
 import threading
 import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from trialtop.agents import profile_of
 from trialtop.analysis.holds import Hold
 from trialtop.analysis.summary import JUDGED
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
-from trialtop.core.run_spec import HarborArgs, parse_args
 from trialtop.core.trial import State, Trial
 from trialtop.core.usage import sum_known
 from trialtop.providers.openrouter import api_key, read_account
 
-FREE_AGENTS = ("oracle", "nop", "trialtop.demo.agent:ScriptedAgent", "scripted")
 KEY_SECONDS = 3.0
 FIRST_REPLY_SECONDS = 60.0
 MOST_FAILURES = 2
@@ -26,39 +24,15 @@ def known_cost(jobs: Sequence[Job]) -> float | None:
     return sum_known(job.spent.cost for job in jobs)
 
 
-def calls_outside(args: HarborArgs) -> bool:
-    """Whether the agent is sent to a host of its own, as a grid's arm can be."""
-    return "api_base" in args.pairs("--ak") and (args.get("-m") or "").startswith("openai/")
-
-
-def may_use_key(args: HarborArgs) -> bool:
-    """A custom agent can name an OpenRouter model in any way."""
-    model = args.get("-m")
-    routed = model is None or model.startswith("openrouter/") or ":" in args.agent
-    return bool(api_key()) and routed and not calls_outside(args)
-
-
 def _unpriced(trial: Trial, *, any_priced: bool, now: float) -> bool:
-    if trial.usage.cost is not None or not trial.agent_started or trial.steps == 0 or trial.arm.agent in FREE_AGENTS:
+    profile = profile_of(trial.arm.agent)
+    if trial.usage.cost is not None or not trial.agent_started or trial.steps == 0 or profile.free:
         return False
     if trial.state in JUDGED or trial.usage.output:
         return True
     # No cost may only mean no reply, yet or ever. That is likely where other trials have told theirs.
     overdue = trial.state is State.RUNNING and now - (trial.phase_started or now) > FIRST_REPLY_SECONDS
-    return not trial.arm.agent.startswith("terminus") and (overdue or not any_priced)
-
-
-def _usage_here() -> float | None:
-    try:
-        return read_account().usage
-    except Refusal:
-        return None
-
-
-def _usage_elsewhere() -> float | None:
-    """Most launches read the key once, and an HTTP client would add a tenth to the supervisor's memory for good."""
-    answer = subprocess.run([sys.executable, "-P", "-m", __name__], capture_output=True).stdout
-    return float(answer) if answer else None
+    return not profile.in_harbor and (overdue or not any_priced)
 
 
 class Spending:
@@ -72,7 +46,6 @@ class Spending:
         self._before, self._outside = spent_before, outside
         self._usage: float | None = None
         self._failures = 0  # of the key's reading, in a row
-        self._needed = False  # the key has shown spending that the trials do not tell
         self._asked = 0.0
         self._asking: threading.Thread | None = None
 
@@ -81,7 +54,7 @@ class Spending:
         keyed_jobs: list[Job] = []
         other_jobs: list[Job] = []
         for job in jobs:
-            by_key = capped and job.path not in self._outside and may_use_key(parse_args(job.harbor_args))
+            by_key = capped and job.path not in self._outside and api_key() and job.spec.may_use_openrouter
             (keyed_jobs if by_key else other_jobs).append(job)
         unpriced, unseen = (
             [trial for job in group for trial in job.trials if _unpriced(trial, any_priced=bool(own), now=now)]
@@ -96,7 +69,6 @@ class Spending:
             if self.key_offset is None:
                 self.key_offset = usage - max(own or 0.0, self._before)
             keyed = usage - self.key_offset
-        self._needed |= bool(unpriced) and (keyed or 0.0) > (own or 0.0)
         self.from_key = bool(unpriced) and keyed is not None
         counts = (own, self._before or None, keyed if unpriced else None)
         self.spent = max((count for count in counts if count is not None), default=None)
@@ -120,13 +92,10 @@ class Spending:
             self._asking.start()
 
     def _read_key(self) -> None:
-        usage = _usage_here() if self._needed else _usage_elsewhere()
-        if usage is None:
-            self._failures += 1
-        else:
-            self._usage, self._failures = usage, 0
-
-
-if __name__ == "__main__":
-    if (_usage := _usage_here()) is not None:
-        print(_usage)
+        usage = None
+        try:
+            with contextlib.suppress(Refusal):
+                usage = read_account().usage
+        finally:
+            self._failures = self._failures + 1 if usage is None else 0
+            self._usage = self._usage if usage is None else usage

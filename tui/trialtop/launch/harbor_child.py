@@ -1,0 +1,48 @@
+"""The Harbor that a supervisor has started: what it prints, the answers that it is given, and its exit."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from trialtop.harbor import process as harbor_process
+from trialtop.harbor.output import read_output
+from trialtop.host.processes import ProcessId, identify
+from trialtop.jobs.store import replace_file
+
+
+class HarborChild:
+    """After a takeover there is only its output, since it is another supervisor's child."""
+
+    def __init__(self, output: Path) -> None:
+        self._output = output
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def spawn(self, command: list[str], cwd: str, environment: dict[str, str]) -> ProcessId | None:
+        self._process = harbor_process.spawn(command, cwd, environment, self._output)
+        return identify(self._process.pid)
+
+    @property
+    def printed(self) -> str:
+        return read_output(self._output)
+
+    @property
+    def can_answer(self) -> bool:
+        return bool(self._process and self._process.stdin and not self._process.stdin.closed)
+
+    def close_input(self, last_words: bytes = b"") -> None:
+        if self.can_answer and self._process and self._process.stdin:
+            with contextlib.suppress(OSError), self._process.stdin as pipe:
+                pipe.write(last_words)
+
+    def reap(self) -> int | None:
+        """Its exit status, if that can be known."""
+        with contextlib.suppress(OSError):
+            replace_file(self._output, self.printed.encode())  # now without any key
+        process, self._process = self._process, None
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            if process and process.wait(5) < 0:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # its `docker compose` could still start a container
+        return process.returncode if process else None
