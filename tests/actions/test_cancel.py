@@ -101,7 +101,8 @@ def test_cancelling_a_dead_job_seeks_its_containers_and_fails_if_it_cannot(lab, 
 
     assert "--yes" in lab.trialtop("cancel", path, status=1).stderr
     assert "may still be spending" in lab.trialtop("cancel", path, "--yes", status=1).stderr
-    assert "not running" in lab.trialtop("cancel", copy_job("terminus-0.26"), "--yes", status=1).stderr
+    finished = copy_job("terminus-0.26")
+    assert "not running: it is finished" in lab.trialtop("cancel", finished, "--yes", status=1).stderr
 
 
 def test_a_reader_or_an_editor_of_the_log_is_no_harbor(copy_job):

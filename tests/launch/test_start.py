@@ -91,7 +91,7 @@ def test_harbors_question_about_host_variables_goes_to_the_user(lab, any_harbor,
     assert (job.state, job.launch.asking) == (JobState.STARTING, ("LAB_PASSWORD",))
     assert not {"-y", "--yes"} & set(psutil.Process(job.pid).cmdline())
     assert lab.openrouter.calls == []
-    control.answer(path, consent=True)
+    control.plan_consent(path, job.launch.asking).apply()
     assert ended(path).counts.passed == 1
 
 

@@ -43,7 +43,7 @@ class CancelPlan(Plan[Outcome], frozen=True, kw_only=True):
 def plan_cancel(path: Path, force: bool = False, resume_hint: str = "`trialtop resume`") -> CancelPlan:
     """`resume_hint` is the front end's own way to resume."""
     look_again()
-    jobs, state = launch_jobs(path), liveness(path).state
+    jobs = _launch_jobs(path)
     what = f"all {len(jobs)} jobs of this grid" if len(jobs) > 1 else path.name
     named = f"They are {', '.join(job.name for job in jobs)}. " if len(jobs) > 1 else ""
 
@@ -65,26 +65,27 @@ def plan_cancel(path: Path, force: bool = False, resume_hint: str = "`trialtop r
             f"and {resume_hint} runs the rest later."
         )
         return plan(f"Cancel {what}?", text, "cancel it", gentle=True)
-    if may_have_orphans(path):
+    job = _glance(path)
+    if job.state is JobState.DEAD and _had_containers(job):
         text = "The job is dead, but an agent in one of its containers may still be spending. Logs are saved first."
         return plan(f"Remove any containers that {path.name} left?", text, "remove them")
-    if state is not JobState.CANCELLED:
-        raise _not_running(path, state)
-    return plan("", "", "", gentle=True)
+    if liveness(path).state is not JobState.CANCELLED:
+        raise _not_running(path, job.state)
+    return plan("", "", "", gentle=True)  # what was wanted is already so
 
 
 def cancel(path: Path) -> Outcome:
     """Returns at once."""
     if _interrupt(path) is not None:
         return Outcome()
-    if (state := liveness(path).state) is not JobState.CANCELLED:
-        raise _not_running(path, state)
+    if liveness(path).state is not JobState.CANCELLED:
+        raise _not_running(path, _glance(path).state)
     return Outcome(f"{path.name} is not running: it is cancelled.")
 
 
 def force_stop(path: Path) -> Freed:
     """Kills Harbor, if it still runs, and removes the containers and networks that it leaves."""
-    jobs = launch_jobs(path)
+    jobs = _launch_jobs(path)
     with contextlib.ExitStack() as locks:
         for job in jobs:
             locks.enter_context(locked_if_there(job))  # or the supervisor would race us for the same containers
@@ -104,29 +105,19 @@ def force_stop(path: Path) -> Freed:
     )
 
 
-def require_no_container(freed: Freed) -> Freed:
-    if left := next((item for item in freed.kept if item.kind is Junk.CONTAINER), None):
-        raise Refusal(
-            f"An agent in a container may still be spending: {left.refused.rstrip('.')}. "
-            "Put that right, then run `trialtop clean`."
-        )
-    return freed
-
-
-def launch_jobs(path: Path) -> tuple[Path, ...]:
+def _launch_jobs(path: Path) -> tuple[Path, ...]:
     """The jobs that a cancel of this one stops."""
     launch = latest_launch(path)
     return launch.jobs if launch and launch.live else (path,)
 
 
-def may_have_orphans(path: Path) -> bool:
-    """If Harbor and its supervisor both died, agents go on spending in their containers."""
-    job = _glance(path)
-    return job.state is JobState.DEAD and _had_containers(job)
-
-
 def _stop_and_tidy(path: Path, jobs: Sequence[Path]) -> Outcome:
-    freed = require_no_container(force_stop(path))
+    freed = force_stop(path)
+    if left := next((item for item in freed.kept if item.kind is Junk.CONTAINER), None):
+        raise Refusal(
+            f"An agent in a container may still be spending: {left.refused.rstrip('.')}. "
+            "Put that right, then run `trialtop clean`."
+        )
     _await_end(jobs)
     stopped = f"Stopped {', '.join(job.name for job in jobs)}." + (f" {freed.description}" if freed.removed else "")
     return Outcome("\n".join([stopped, *(f"Left: {item.name} ({item.refused})" for item in freed.kept)]))

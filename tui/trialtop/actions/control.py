@@ -13,11 +13,7 @@ from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts, parse_guards
 from trialtop.core.job import JobState
 from trialtop.core.launch import Guards
-from trialtop.core.settings import Scoring
-from trialtop.core.settings_file import nearest
-from trialtop.core.trial import State
 from trialtop.core.units import plural
-from trialtop.jobs.job import read_job
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.state import LaunchState, latest_launch
@@ -96,18 +92,11 @@ def set_guards(path: Path, guards: Guards) -> None:
         order(launch, "guards", " ".join(changes), guards=guards)
 
 
-def stop_trial(path: Path, trial_name: str) -> None:
-    launch = live_launch(path, "Stopping one trial")
-    name = running_trial(path, trial_name)
-    amend(launch.folder, lambda control: replace(control, stop=(*control.stop, name)))
-    Journal(path).event("stopped", f"Stopping {name}.")
-
-
 def plan_consent(path: Path, variables: Sequence[str]) -> Plan[Outcome]:
     """Harbor's own question, with the variables of `Launch.asking`. Making this plan needs no I/O."""
 
     def reply(consent: bool) -> Outcome:
-        answer(path, consent)
+        amend(live_launch(path, "Answering Harbor").folder, lambda control: replace(control, consent=consent))
         return Outcome()
 
     return Plan(
@@ -120,26 +109,6 @@ def plan_consent(path: Path, variables: Sequence[str]) -> Plan[Outcome]:
         apply=lambda: reply(True),
         decline=lambda: reply(False),
     )
-
-
-def answer(path: Path, consent: bool) -> None:
-    """Answers Harbor's question, whether tasks may have the variables in `Launch.asking`."""
-    amend(live_launch(path, "Answering Harbor").folder, lambda control: replace(control, consent=consent))
-
-
-def running_trial(path: Path, name: str) -> str:
-    """The folder name of the running trial that has this name, or is the only one of this task."""
-    trials = read_job(path, Scoring(), steps=False).trials
-    named = [trial for trial in trials if name in (trial.name, trial.task, trial.task.rpartition("/")[2])]
-    running = [trial.name for trial in named if trial.name and trial.state is State.RUNNING]
-    if len(running) > 1:
-        raise Refusal(f"Several trials of {name} are running. Name one: {', '.join(running)}.")
-    if running:
-        return running[0]
-    if named:
-        raise Refusal(f"{name} is {named[0].state}, and only a running trial can be stopped.")
-    names = [trial.name for trial in trials if trial.name and trial.state is State.RUNNING]
-    raise Refusal(f"{path.name} has no trial {name}.{nearest(name, names)}")
 
 
 def live_launch(path: Path, doing: str) -> LaunchState:

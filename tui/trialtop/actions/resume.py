@@ -40,14 +40,6 @@ class NothingToRun(Refusal):
 class ResumePlan(Plan[Outcome], frozen=True, kw_only=True):
     guards: Guards
 
-    @property
-    def description(self) -> str:
-        return self.text
-
-
-def resume(plan: Plan[Outcome]) -> tuple[Path, ...]:
-    return plan.apply().started
-
 
 def plan_resume(
     path: Path,

@@ -1,7 +1,6 @@
 """One model on several providers: a job for each, which differ only in where their calls go."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -63,13 +62,6 @@ def plan_grid(
             raise BadInput(f"--providers names {pin} twice. Give each provider once, under a name of its own.")
         jobs.append(PlannedJob(folder, routed.words, pin, request.reasoning, copied, tuple(sorted(unset))))
     return jobs
-
-
-def host_model_pairs(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:
-    pairs = tuple((name, model) for name, _, model in (text.partition("=") for text in texts))
-    if not all(name and model for name, model in pairs):
-        raise BadInput("A provider's model (--host-model) is written HOST=MODEL, such as doubleword=Qwen/Qwen3-Coder.")
-    return pairs
 
 
 def _pin(name: str) -> str:
