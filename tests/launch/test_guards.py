@@ -77,24 +77,25 @@ def test_a_cap_holds_the_sweep_while_the_key_that_stands_in_cannot_be_read(lab):
     assert "neither the trials nor the key" in job.launch.hold
 
 
-def test_the_key_does_not_stand_in_for_an_arm_on_another_host(lab):
-    def arm(name, cost):
+def test_the_key_does_not_stand_in_for_a_job_on_another_provider(lab):
+    def job(name, cost):
         trial = Trial("task__1", "task", Arm(name, "mine"), State.PASSED, usage=Usage(cost=cost), agent_started=True)
-        args = ("-m", "openrouter/lab/scripted")
+        outside = ("-m", "openai/own", "--ak", "api_base=http://127.0.0.1:9/v1")
+        args = ("-a", "mine:Agent", *(outside if name == "outside" else ("-m", "openrouter/lab/scripted")))
         return Job(name, lab.jobs / name, JobState.RUNNING, (trial,), usage=trial.usage, spec=spec_of_args(args))
 
-    spending = Spending(0.0, lab.openrouter.spent, outside=[lab.jobs / "outside"])
-    spending.count([arm("auto", 1.0), arm("outside", None)], capped=True)
+    spending = Spending(0.0, lab.openrouter.spent)
+    spending.count([job("auto", 1.0), job("outside", None)], capped=True)
     assert spending.hold is not None
 
-    # What the other host tells is added to what the key has spent.
-    wait_until(lambda: spending.count([arm("auto", None), arm("outside", 2.0)], capped=True) or spending.from_key)
+    # What the other provider tells is added to what the key has spent.
+    wait_until(lambda: spending.count([job("auto", None), job("outside", 2.0)], capped=True) or spending.from_key)
     before = spending.spent
-    spending.count([arm("auto", None), arm("outside", 3.0)], capped=True)
+    spending.count([job("auto", None), job("outside", 3.0)], capped=True)
     assert (spending.hold, spending.spent) == (None, pytest.approx(before + 1))
 
 
-def test_a_cap_on_another_host_is_warned_of(lab):
+def test_a_cap_on_another_provider_is_warned_of(lab):
     args = spec_of_args(["-a", "terminus-2", "-m", "openai/own", "--ak", "api_base=http://127.0.0.1/v1"])
     assert [finding.severity for finding in check_cap(args, 1)] == [Severity.WARNING]
 

@@ -69,37 +69,8 @@ class HarborArgs(Struct, frozen=True):
         return self.without(flag).plus(flag, *values)
 
     @property
-    def agent(self) -> str:
-        return self.get("-a") or "oracle"
-
-    @property
-    def dataset(self) -> str | None:
-        return self.get("-p") or self.get("-d") or self.get("-t")
-
-    @property
     def local_path(self) -> str | None:
         return None if self.has("--repo", "--task-git-url") else self.get("-p")
-
-    @property
-    def unpinned_dataset(self) -> str | None:
-        name = self.get("-d") or self.get("-t")
-        return name if name and name.partition("@")[2] in ("", "latest", "head") else None
-
-    @property
-    def sandbox(self) -> str:
-        return self.get("-e") or "docker"
-
-    @property
-    def local_docker(self) -> bool:
-        return self.sandbox == "docker"
-
-    @property
-    def concurrency(self) -> int:
-        return self.number("-n") or 4
-
-    @property
-    def attempts(self) -> int:
-        return self.number("-k") or 1
 
 
 def parse_args(words: Iterable[str]) -> HarborArgs:

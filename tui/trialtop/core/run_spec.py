@@ -9,8 +9,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from trialtop.core.harbor_args import HarborArgs, parse_args  # noqa: F401
-from trialtop.core.run_form import RunForm, args_of, form_of  # noqa: F401
 from trialtop.core.usage import count
 
 OPENROUTER = "openrouter/"

@@ -7,30 +7,20 @@ import os
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
-from trialtop.core.files import json_or_none, modified
+from trialtop.core.files import Unreadable, modified
 from trialtop.core.locations import harbor_cache
 from trialtop.core.machine import Freed, Junk, Removable
 from trialtop.core.text import safe_line
+from trialtop.harbor.spec import saved_spec
 from trialtop.jobs.liveness import live_jobs, unseen_harbors
 from trialtop.launch.owners import Owners, own_trials
 from trialtop.launch.task_images import task_images
 from trialtop.sandboxes import Sandboxes, local_engines
 from trialtop.sandboxes.interface import Maker, Stored
-
-
-class _Sandbox(Struct):
-    delete: bool = True
-    kwargs: dict[str, Any] = {}
-
-
-class _Config(Struct):
-    environment: _Sandbox
 
 
 def survey(jobs_dir: Path) -> list[Removable]:
@@ -67,8 +57,11 @@ def remove_leftovers(sandboxes: Sandboxes, job_path: Path) -> Freed:
 
 
 def _keeps_sandboxes(job_path: Path) -> bool:
-    sandbox = (json_or_none(f"{job_path}/config.json", _Config) or _Config(_Sandbox())).environment
-    return not sandbox.delete or bool(sandbox.kwargs.get("keep_containers"))
+    try:
+        spec = saved_spec(job_path)
+    except Unreadable:
+        return False
+    return spec is not None and spec.keeps_sandboxes
 
 
 def _survey(engines: list[Sandboxes], jobs_dir: Path, *, sizes: bool) -> list[Removable]:

@@ -1,7 +1,5 @@
 """`--max-cost`."""
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from trialtop.analysis.holds import Hold, cost_cap_reached
@@ -19,8 +17,7 @@ class CostCap(Guard):
     name = "the cost cap"
 
     def __init__(self, spec: Spec, status: Status) -> None:
-        outside = [Path(member.path) for member in spec.members if member.copy_env]
-        self._spending = Spending(spec.spent_before, status.key_offset, outside)
+        self._spending = Spending(spec.spent_before, status.key_offset)
 
     def look(self, view: View) -> Ruling:
         spending, cap = self._spending, view.guards.max_cost

@@ -3,8 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Collection, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from trialtop.agents import profile_of
 from trialtop.analysis.holds import Hold
@@ -36,14 +35,12 @@ def _unpriced(trial: Trial, *, any_priced: bool, now: float) -> bool:
 
 
 class Spending:
-    """`outside` are the jobs whose calls OpenRouter's key does not see."""
-
-    def __init__(self, spent_before: float, key_offset: float | None, outside: Collection[Path] = ()) -> None:
+    def __init__(self, spent_before: float, key_offset: float | None) -> None:
         self.key_offset = key_offset
         self.spent: float | None = None
         self.from_key = False
         self.hold: Hold | None = None
-        self._before, self._outside = spent_before, outside
+        self._before = spent_before
         self._usage: float | None = None
         self._failures = 0  # of the key's reading, in a row
         self._asked = 0.0
@@ -54,7 +51,7 @@ class Spending:
         keyed_jobs: list[Job] = []
         other_jobs: list[Job] = []
         for job in jobs:
-            by_key = capped and job.path not in self._outside and api_key() and job.spec.may_use_openrouter
+            by_key = capped and api_key() and job.spec.may_use_openrouter
             (keyed_jobs if by_key else other_jobs).append(job)
         unpriced, unseen = (
             [trial for job in group for trial in job.trials if _unpriced(trial, any_priced=bool(own), now=now)]

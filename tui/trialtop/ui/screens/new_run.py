@@ -46,6 +46,7 @@ _LAYOUT = (
     "| provider_models harbor"
 )
 _PREVIEWED_EVERY = 3600  # seconds; in effect, only after a change
+_IN_CONFIG = ("dataset", "agent", "model")  # left empty, these come from the file that -c names
 _PICKED = ("agent", "model", "providers")
 
 
@@ -60,7 +61,11 @@ class NewRun(Form):
         }
         self._heading = title
         self._job_name = default_job_name()  # chosen once, so that the command shown is the one that runs
-        self._fields = {name: Field(label, texts[name], *rest) for name, (label, *rest) in _FIELDS.items()}
+        in_file = _IN_CONFIG if parse_args(request.harbor_args).has("-c") else ()
+        self._fields = {
+            name: Field(label, texts[name], "as in -c" if name in in_file else empty, help_text)
+            for name, (label, empty, help_text) in _FIELDS.items()
+        }
         self._command = TextPanel("Command")
         self._command.can_focus = False
 
