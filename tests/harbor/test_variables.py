@@ -3,7 +3,7 @@ from pathlib import Path
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.record import LaunchRecord
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables, saved_variables
-from trialtop.jobs.launch_files import Member
+from trialtop.jobs.launch_files import JobSetup
 
 
 def test_a_resume_gets_the_variables_that_the_run_had(tmp_path, monkeypatch):
@@ -12,6 +12,6 @@ def test_a_resume_gets_the_variables_that_the_run_had(tmp_path, monkeypatch):
     for name, text in {".env.local": "A=local\nB=local", "first": "D=first", "last": "C=last"}.items():
         Path(name).write_text(text)
     args = parse_args(["--env-file", "first", "--env-file", "last"])
-    member = Member("job", str(tmp_path), LaunchRecord(), env_defaults=ENV_DEFAULTS, env_files=env_files(args))
-    for variables in harbor_variables(args), saved_variables(member, {"B": "shell"}):
+    setup = JobSetup("job", str(tmp_path), LaunchRecord(), env_defaults=ENV_DEFAULTS, env_files=env_files(args))
+    for variables in harbor_variables(args), saved_variables(setup, {"B": "shell"}):
         assert [variables.get(name) for name in "ABCD"] == ["local", "shell", "last", None]

@@ -16,7 +16,7 @@ def request_like(job: Job, settings: Settings) -> RunRequest:
     """The guards and the Harbor come from this machine's own state: a job's folder may be a stranger's."""
     launch = latest_launch(job.path)
     record = job.record or LaunchRecord()
-    records = [member.record for member in launch.spec.members] if launch else [record]
+    records = [setup.record for setup in launch.spec.jobs] if launch else [record]
     return RunRequest(
         _arguments(job).without("--job-name").words,
         job.path.parent,

@@ -22,7 +22,7 @@ from trialtop.core.trial import Cause, State, Trial
 from trialtop.harbor.install import find_harbor
 from trialtop.jobs.archive import movable_folders, replacement
 from trialtop.jobs.job import read_job
-from trialtop.jobs.launch_files import Begin, Control, Member, Spec
+from trialtop.jobs.launch_files import Begin, Control, JobSetup, Spec
 from trialtop.jobs.liveness import liveness, look_again
 from trialtop.jobs.phases import Opening, RunPhase, RunStatus
 from trialtop.jobs.state import LaunchState, all_launches, latest_launch
@@ -74,8 +74,8 @@ def _plan_launch(
 ) -> ResumePlan:
     _require_known(causes)
     here = latest_launch(path)
-    members = {Path(member.path): member for member in here.spec.members} if here else {}
-    paths = [each for each in members if each.exists()] if path.exists() and members else [path]
+    setups = {Path(setup.path): setup for setup in here.spec.jobs} if here else {}
+    paths = [each for each in setups if each.exists()] if path.exists() and setups else [path]
     look_again()
     for each in paths:
         checks.require_idle(each)
@@ -106,10 +106,10 @@ def _plan_launch(
             continue
         config = checks.read_config(job)
         lines += _describe(job, chosen[job.path], movable_folders(job.path, begins[-1].replace))
-        if job.path not in members:
-            members[job.path] = _moved_member(job, earlier) or checks.inferred_member(job, config, settings.hosts)
+        if job.path not in setups:
+            setups[job.path] = _moved_setup(job, earlier) or checks.inferred_setup(job, config, settings.hosts)
             lines.append(safe_line(f"Its config.json {config.reach}.", 1000))
-        members[job.path] = checks.checked_member(job, config, members[job.path], executable)
+        setups[job.path] = checks.checked_setup(job, config, setups[job.path], executable)
     if guards.max_cost is not None:
         lines.append(f"{units.money(spent)} of the {units.money(guards.max_cost)} cap is spent.")
     elif earlier is None:
@@ -117,7 +117,7 @@ def _plan_launch(
     if guards.on_event:
         lines.append("Its --on-event command will run again, when it ends too.")
     cwd = earlier.spec.cwd if earlier else os.getcwd()
-    spec = Spec(str(executable), tuple(members[job.path] for job in jobs), cwd, settings.scoring, spent)
+    spec = Spec(str(executable), tuple(setups[job.path] for job in jobs), cwd, settings.scoring, spent)
     verb = "Retry" if retry else "Resume"
     return ResumePlan(
         title=f"{verb} {path.name}?",
@@ -130,7 +130,7 @@ def _plan_launch(
 
 def _launch(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], guards: Guards) -> Outcome:
     """A job with nothing to run has already ended in `runs`, and its cost counts all the same."""
-    paths = [Path(member.path) for member in spec.members]
+    paths = [Path(setup.path) for setup in spec.jobs]
     with claiming():
         for path, begin in zip(paths, begins, strict=True):
             checks.require_idle(path)
@@ -151,10 +151,10 @@ def _launch_before_move(job: Job) -> LaunchState | None:
     return next((launch for launch in all_launches() if job.record and launch.folder.name == job.record.launch), None)
 
 
-def _moved_member(job: Job, launch: LaunchState | None) -> Member | None:
-    members = launch.spec.members if launch else ()
-    same = (member for member in members if job.record and member.record.pin == job.record.pin)
-    return next((replace(member, path=str(job.path)) for member in same), None)
+def _moved_setup(job: Job, launch: LaunchState | None) -> JobSetup | None:
+    setups = launch.spec.jobs if launch else ()
+    same = (setup for setup in setups if job.record and setup.record.pin == job.record.pin)
+    return next((replace(setup, path=str(job.path)) for setup in same), None)
 
 
 def _require_known(causes: Sequence[str]) -> None:

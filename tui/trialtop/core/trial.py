@@ -77,6 +77,7 @@ class Diagnosis(Struct, frozen=True, gc=False):
     advice: str
     recovery: Recovery = Recovery.TIME
     why: str = ""  # the evidence in fewer words, where it has more than a reader needs
+    lifts_at: float | None = None  # when a limit ends, where the error's text tells that
 
 
 class TimeSpent(Struct, frozen=True, gc=False):

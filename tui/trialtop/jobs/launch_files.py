@@ -14,8 +14,8 @@ from trialtop.jobs.phases import RunStatus
 STATUS_FORMAT = 2  # format 1 had flags in place of phases
 
 
-class Member(Struct, frozen=True):
-    """One job of a launch."""
+class JobSetup(Struct, frozen=True):
+    """How one job of a launch is run."""
 
     path: str
     cwd: str
@@ -44,11 +44,11 @@ class Begin(Struct, frozen=True):
     replace: tuple[Replaced, ...] = ()  # the trials that a resume moves into its archive
 
 
-class Spec(Stored, frozen=True):
+class Spec(Stored, frozen=True, rename={"jobs": "members"}):
     """spec.json, written once."""
 
     harbor: str
-    members: tuple[Member, ...]
+    jobs: tuple[JobSetup, ...]
     cwd: str  # the user's own, where the --on-event command runs
     scoring: Scoring
     spent_before: float = 0.0  # what earlier launches of these jobs had counted

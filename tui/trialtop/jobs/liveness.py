@@ -131,6 +131,6 @@ def _view(launch: LaunchState, index: int) -> Launch:
         cancel_reason=control.cancel_reason,
         ended=run.ended if run.phase.accepted else None,
         unaccepted=run.opening.archive is not None,
-        record=launch.spec.members[index].record,
+        record=launch.spec.jobs[index].record,
         failure=run.failure or (ABANDONED if abandoned else ""),
     )

@@ -39,7 +39,7 @@ class LaunchState(Struct, frozen=True):
 
     @property
     def jobs(self) -> tuple[Path, ...]:
-        return tuple(Path(member.path) for member in self.spec.members)
+        return tuple(Path(setup.path) for setup in self.spec.jobs)
 
     def index(self, job: Path) -> int:
         return [link_of(path) for path in self.jobs].index(link_of(job))

@@ -65,10 +65,10 @@ class JobRun:
     """Each phase has a method that does its work and returns the next phase. Only this job's thread changes it."""
 
     def __init__(self, owner: Owner, index: int, status: RunStatus, journal: Journal) -> None:
-        self.member = owner.spec.members[index]
-        self.path = Path(self.member.path)
+        self.setup = owner.spec.jobs[index]
+        self.path = Path(self.setup.path)
         self.status = status
-        self.sandboxes = sandboxes_for("docker" if self.member.docker else "")
+        self.sandboxes = sandboxes_for("docker" if self.setup.docker else "")
         self.reader = JobReader(self.path, owner.spec.scoring, self.sandboxes, steps=False)
         self.job = Job(self.path.name, self.path, JobState.STARTING)  # as the guards last saw it
         self.orders_changed = threading.Event()
@@ -99,7 +99,7 @@ class JobRun:
         }
         with self._owner.events.surviving("the supervisor"):
             self._begin = begin
-            self._environment = self.member.environment(os.environ) if begin else self._adopted_environment()
+            self._environment = self.setup.environment(os.environ) if begin else self._adopted_environment()
             while not (phase := work[self.status.phase]()).ended:
                 self.enter(phase)
             return phase
@@ -137,7 +137,7 @@ class JobRun:
         while self._follow():
             self._heed_gate()
             names = None if self._cancelled else self._owner.control.stop
-            if self.member.docker and names != ():
+            if self.setup.docker and names != ():
                 with self._owner.events.surviving("cutting agents off"):
                     self._cut_off |= stop_spending(self.job, names, done=self._cut_off)
         report, exit_status = self._heed_gate(), self._harbor.reap()
@@ -147,7 +147,7 @@ class JobRun:
         cancelled = self._was_cancelled(exit_status)
         if not cancelled:
             self._journal.event("died", f"The job died. {why_it_left(self._harbor.printed, exit_status)}")
-        if self.member.docker:
+        if self.setup.docker:
             with self._owner.events.surviving("tidying up"), locked_if_there(self.path):
                 if (freed := tidy_up(self.path)).removed:
                     self._journal.event("cleaned", f"Stopped what Harbor left running. {freed.description}")
@@ -180,22 +180,22 @@ class JobRun:
         if self.status.harbor and alive(self.status.harbor):
             with contextlib.suppress(OSError):
                 return environment_of(self.status.harbor.pid)
-        return dict(os.environ) if len(self._owner.spec.members) == 1 else None
+        return dict(os.environ) if len(self._owner.spec.jobs) == 1 else None
 
     def _start(self, begin: Begin) -> None:
         assert self._environment is not None
         environment, args = self._environment, ("run", *harbor_process.with_gate(begin.args))
         if begin.how == "resume":
             self._make_way(begin.replace)
-            environment = saved_variables(self.member, environment)
+            environment = saved_variables(self.setup, environment)
             # With a filter that matches nothing, Harbor deletes no trial that has a result.
             args = ("job", "resume", "-p", str(self.path), "-f", "NoSuchError")
-            args += harbor_process.with_gate(self.member.plugin_args)
+            args += harbor_process.with_gate(self.setup.plugin_args)
         environment = harbor_process.gate_environment(environment, self._owner.folder, self._index)
-        self._note(harbor=self._harbor.spawn([self._owner.spec.harbor, *args], self.member.cwd, environment))
+        self._note(harbor=self._harbor.spawn([self._owner.spec.harbor, *args], self.setup.cwd, environment))
 
     def _make_way(self, trials: tuple[Replaced, ...]) -> None:
-        if self.member.docker:
+        if self.setup.docker:
             tidy_up(self.path)  # once a trial's folder is gone, nothing says whose its container is
         self._note_opening(archive=archive.pack(self.path, trials).name)
         with self._owner.undisturbed():  # or the cap would count these trials twice
@@ -251,7 +251,7 @@ class JobRun:
         if not self.status.gated:
             self._journal.event("gate", UNGATED)
         self._close_input()
-        record = replace(self.member.record, launch=self._owner.folder.name)
+        record = replace(self.setup.record, launch=self._owner.folder.name)
         if report and report.sweep_tasks:
             record = _with_sweep(record, report.sweep_tasks)
         with contextlib.suppress(OSError):

@@ -16,7 +16,7 @@ from trialtop.core.text import safe_line
 from trialtop.harbor.install import harbor_version, release_of
 from trialtop.harbor.spec import saved_spec
 from trialtop.harbor.variables import saved_variables
-from trialtop.jobs.launch_files import Member
+from trialtop.jobs.launch_files import JobSetup
 from trialtop.jobs.liveness import liveness
 from trialtop.launch.grid import AMBIENT_KEYS, OUTSIDE_KEY
 
@@ -43,10 +43,10 @@ def require_idle(path: Path) -> None:
         raise Refusal(f"Another user or program may be running {path.name}. Resume it as that user, or there.")
 
 
-def checked_member(job: Job, spec: RunSpec, member: Member, harbor: Path) -> Member:
-    member = replace(member, cwd=_working_folder(job, spec, member.cwd, _same_version(job, harbor)))
-    _require_variables(job, spec, member)
-    return member
+def checked_setup(job: Job, spec: RunSpec, setup: JobSetup, harbor: Path) -> JobSetup:
+    setup = replace(setup, cwd=_working_folder(job, spec, setup.cwd, _same_version(job, harbor)))
+    _require_variables(job, spec, setup)
+    return setup
 
 
 def _same_version(job: Job, harbor: Path) -> str | None:
@@ -59,19 +59,19 @@ def _same_version(job: Job, harbor: Path) -> str | None:
     return version
 
 
-def inferred_member(job: Job, spec: RunSpec, outside: dict[str, ModelHost]) -> Member:
+def inferred_setup(job: Job, spec: RunSpec, outside: dict[str, ModelHost]) -> JobSetup:
     """How to run a job that no launch on this machine has run, as far as its files tell."""
     record = job.record or LaunchRecord(harbor_args=job.harbor_args)
-    member = Member(str(job.path), record.cwd, record, docker=spec.local_docker)
+    setup = JobSetup(str(job.path), record.cwd, record, docker=spec.local_docker)
     if record.pin and spec.agent.calls_outside:
         if record.pin not in outside:
             raise Refusal(f"{job.name} ran on the provider {record.pin}. Add it to the settings, with its key.")
         key = outside[record.pin].key_variable
         others = {provider.key_variable for provider in outside.values()} | set(AMBIENT_KEYS)
-        return replace(member, copy_env=((OUTSIDE_KEY, key),), unset_env=tuple(others), variables=(key,))
+        return replace(setup, copy_env=((OUTSIDE_KEY, key),), unset_env=tuple(others), variables=(key,))
     built_in = (agent for agent in spec.agents if not agent.custom and not profile_of(agent.loads).free)
     routed = any(agent.openrouter_model and not agent.calls_outside for agent in built_in)
-    return replace(member, variables=("OPENROUTER_API_KEY",) if routed else ())
+    return replace(setup, variables=("OPENROUTER_API_KEY",) if routed else ())
 
 
 def _working_folder(job: Job, spec: RunSpec, recorded: str, version: str | None) -> str:
@@ -95,18 +95,18 @@ def _working_folder(job: Job, spec: RunSpec, recorded: str, version: str | None)
     raise Refusal(f"{job.name} has moved, and this Harbor would resume it at {safe_line(str(saved))}. Move it back.")
 
 
-def _require_variables(job: Job, spec: RunSpec, member: Member) -> None:
+def _require_variables(job: Job, spec: RunSpec, setup: JobSetup) -> None:
     if masked := [name for part in spec.parts for name, value in part.variables.items() if "****" in value]:
         name = safe_line(masked[0])
         raise Refusal(
             f"Harbor saved {name} masked, and would resume {job.name} with the mask as its value. "
             f"Start a new job, with {name} exported and --ae '{name}=${{{name}}}'."
         )
-    for file in member.env_files:
-        if not Path(member.cwd, file).is_file():
+    for file in setup.env_files:
+        if not Path(setup.cwd, file).is_file():
             raise Refusal(f"{job.name} was started with --env-file {file}, which is gone. Put it back.")
     given = {name for part in spec.parts for name, value in part.variables.items() if "${" not in value}
-    present = {name for name, value in saved_variables(member, os.environ).items() if value}
-    present |= {name for name, source in member.copy_env if source in present}
-    if missing := sorted(({*member.variables} - given | {*spec.host_variables}) - present):
+    present = {name for name, value in saved_variables(setup, os.environ).items() if value}
+    present |= {name for name, source in setup.copy_env if source in present}
+    if missing := sorted(({*setup.variables} - given | {*spec.host_variables}) - present):
         raise Refusal(f"{job.name} needs {', '.join(missing)} again. Export that, then try once more.")

@@ -25,7 +25,7 @@ from trialtop.harbor.process import PLUGINS
 from trialtop.harbor.secrets import hide_secrets
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
 from trialtop.host.processes import alive, identify
-from trialtop.jobs.launch_files import Begin, Control, Member, Spec, Status
+from trialtop.jobs.launch_files import Begin, Control, JobSetup, Spec, Status
 from trialtop.jobs.liveness import STILLBORN_SECONDS, liveness, look_again
 from trialtop.jobs.phases import RunStatus
 from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_dir
@@ -37,7 +37,7 @@ _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet")
 
 def start(plan: Plan, consent: bool | None = None) -> tuple[Path, ...]:
     """Returns at once. `consent` is the user's answer, given beforehand, should Harbor ask for host variables."""
-    members = tuple(_member(plan, job) for job in plan.jobs)
+    setups = tuple(_setup(plan, job) for job in plan.jobs)
     begins = tuple(Begin("run", job.args) for job in plan.jobs)
     runs = tuple(RunStatus(concurrency=job.spec.n_concurrent_trials) for job in plan.jobs)
     with claiming():
@@ -47,7 +47,7 @@ def start(plan: Plan, consent: bool | None = None) -> tuple[Path, ...]:
                     f"The job {job.path} exists, and Harbor would resume it. "
                     "Choose another --job-name, or use `trialtop resume`."
                 )
-        spec = Spec(str(plan.harbor), members, str(plan.cwd), load_settings().scoring)
+        spec = Spec(str(plan.harbor), setups, str(plan.cwd), load_settings().scoring)
         hand_over(spec, begins, runs, Control(plan.request.guards, consent=consent))
     return tuple(job.path for job in plan.jobs)
 
@@ -84,13 +84,13 @@ def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...]
     assert supervisor.stdin is not None
     with supervisor.stdin as pipe:  # the supervisor does nothing until this closes
         save(folder, Status(supervisor=identify(supervisor.pid), runs=runs))
-        for member in spec.members:
+        for setup in spec.jobs:
             (draft := make_links_dir() / folder.name).symlink_to(folder)
-            draft.replace(link_of(Path(member.path)))
+            draft.replace(link_of(Path(setup.path)))
         pipe.write(msgspec.json.encode(begins))
 
 
-def _member(plan: Plan, job: PlannedJob) -> Member:
+def _setup(plan: Plan, job: PlannedJob) -> JobSetup:
     args = parse_args(job.args)
     record = LaunchRecord(
         harbor_args=hide_secrets(plan.request.harbor_args),
@@ -103,7 +103,7 @@ def _member(plan: Plan, job: PlannedJob) -> Member:
         sweep_trials=plan.sweep_trials,
     )
     plugin_args = [word for option in args.options if option.flag in ("--plugin", "--pk") for word in option.words]
-    return Member(
+    return JobSetup(
         str(job.path),
         str(plan.cwd),
         record,

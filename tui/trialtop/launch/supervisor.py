@@ -43,7 +43,7 @@ class Supervisor:
         self.folder, self.spec, self.control = launch.folder, launch.spec, launch.control
         journals = {job: Journal(job) for job in launch.jobs}
         self.events = Events(self.folder, self.spec.cwd, list(journals.values()))
-        docker = any(member.docker for member in self.spec.members)
+        docker = any(setup.docker for setup in self.spec.jobs)
         images_before = images_present() if first and docker else launch.status.images_before
         self._status = replace(launch.status, supervisor=identify(os.getpid()), images_before=images_before)
         self._runs = [JobRun(self, at, self._status.runs[at], journals[job]) for at, job in enumerate(launch.jobs)]
@@ -53,7 +53,7 @@ class Supervisor:
             ErrorStreak(self.spec, self._status),
             CostCap(self.spec, self._status),
             TimeCap(),
-            InBackground(MachineGuard(self.spec.members[0], journals, images_before), lambda: notify(self.folder)),
+            InBackground(MachineGuard(self.spec.jobs[0], journals, images_before), lambda: notify(self.folder)),
         )
         self._watch = Watch(guards, self.events)
         self._rulings = Rulings()

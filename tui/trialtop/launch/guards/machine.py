@@ -16,7 +16,7 @@ from trialtop.core.record import HostSample, Mark
 from trialtop.core.trial import State
 from trialtop.host.gauges import HostSampler
 from trialtop.jobs.journal import Journal
-from trialtop.jobs.launch_files import Member, Status
+from trialtop.jobs.launch_files import JobSetup, Status
 from trialtop.launch.guards.images import ImageKeeper
 from trialtop.launch.guards.shape import Guard, Ruling, View
 from trialtop.launch.owners import trials_of
@@ -29,12 +29,12 @@ FULL = 2**20  # bytes
 class MachineGuard(Guard):
     name = "the guard of disk and memory"
 
-    def __init__(self, member: Member, journals: dict[Path, Journal], images_before: frozenset[str] | None) -> None:
-        self._sandboxes = sandboxes_for("docker" if member.docker else "")
+    def __init__(self, setup: JobSetup, journals: dict[Path, Journal], images_before: frozenset[str] | None) -> None:
+        self._sandboxes = sandboxes_for("docker" if setup.docker else "")
         paths = self._sandboxes.data_paths
-        self._sampler = HostSampler(Path(member.path).parent, paths)
-        self._historian = HostSampler(Path(member.path).parent, paths)  # its CPU share spans a whole interval
-        self._images = ImageKeeper(self._sandboxes, images_before, Path(member.cwd))
+        self._sampler = HostSampler(Path(setup.path).parent, paths)
+        self._historian = HostSampler(Path(setup.path).parent, paths)  # its CPU share spans a whole interval
+        self._images = ImageKeeper(self._sandboxes, images_before, Path(setup.cwd))
         self._journals = journals
         self._sample_due = 0.0
         self._disk_floor: int | None = None
