@@ -75,5 +75,7 @@ async def test_ctrl_c_leaves_while_keys_wait_for_a_read_that_hangs(tmp_path, mon
         user.app.prepare(never.wait, print)
         user.app.post_message(events.Key("j", "j"))
         await user.until(lambda: user.app.key_queue.stuck)
+        user.app.post_message(events.Key("q", "q"))
+        await user.sees("ctrl+c leaves")
         await user.app.on_event(events.Key("ctrl+c", None))
         assert user.app.return_code == 0

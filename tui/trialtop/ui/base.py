@@ -10,6 +10,7 @@ from rich.style import Style
 from textual import events
 from textual.screen import Screen
 from textual.scroll_view import ScrollView
+from textual.widget import Widget
 from textual.widgets import Input
 
 from trialtop.actions.plan import Outcome
@@ -51,6 +52,7 @@ class BaseApp(QuietlyCrashingApp):
         self.jobs_dir, self.settings = jobs_dir, settings
         self.keys = Keymap(settings.keys)
         self.key_queue = KeyQueue()
+        self._typed_in: Widget | None = None
         self.feeds = Feeds(jobs_dir, settings.scoring)
 
     @property
@@ -129,6 +131,8 @@ class BaseApp(QuietlyCrashingApp):
         elif self.key_queue.stuck and isinstance(event, events.Key) and event.key == "ctrl+c":
             self.exit()
         else:
+            if self.key_queue.stuck:
+                self.warn("An earlier key is still being carried out, and later ones wait for it. ctrl+c leaves.")
             self.key_queue.put_nowait(event)
 
     def _warn_if_refused(self, handler: Callable[[], object]) -> None:
@@ -146,21 +150,23 @@ class BaseApp(QuietlyCrashingApp):
     async def _handle(self, event: Typed) -> None:
         self.app_focus = True
         focused = self.focused
-        if isinstance(event, events.Key) and (action_id := self._action_of(event)):
+        if isinstance(event, events.Paste) or (focused and focused.check_consume_key(event.key, event.character)):
+            self._typed_in = focused  # its own queue keeps text in order, and a burst is drawn once
+            return await super().on_event(event)
+        if self._typed_in:
+            await settled(self._typed_in)
+            self._typed_in = None
+        if action_id := self._action_of(event):
             if action_id != "quit" and self.page.has_class("-too-small"):
-                return
+                return None
             if action_id in _WIDGET_KEYS and _moves_itself(focused):
                 event = events.Key(_WIDGET_KEYS[action_id], None)
             elif self.handler_of(action_id):
-                self.perform(action_id)
-                return
+                return self.perform(action_id)
         await super().on_event(event)
-        await settled(focused or self.page)
+        return await settled(focused or self.page)
 
     def _action_of(self, event: events.Key) -> str | None:
-        """None for a key that the focused widget takes as text, or to move along a line."""
-        if self.focused and self.focused.check_consume_key(event.key, event.character):
-            return None
         if self.typing and event.key in ("left", "right"):
             return None
         typed = event.character if event.is_printable else None
