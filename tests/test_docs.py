@@ -65,7 +65,7 @@ def folder(recorded, tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     for name in ("terminus-0.26", "terminus-0.20"):
         shutil.copytree(recorded / name, folder / "jobs" / name)
-    for name in ("tb2", "ours", "terminus", "hosts-auto", "hosts-deepinfra-fp8"):
+    for name in ("tb2", "ours", "terminus", "grid-auto", "grid-deepinfra-fp8"):
         job = shutil.copytree(recorded / "terminus-0.26", folder / "jobs" / name)
         shutil.copytree(next(job.glob("solve-1__*")), job / "regex-log__a1B2c3D")
     return folder
