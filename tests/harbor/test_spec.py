@@ -47,7 +47,7 @@ def test_a_recorded_config_gives_its_arguments(recorded, version):
     job = recorded / f"terminus-{version}"
     words = rerun_args(saved_spec(job), job)
     assert shlex.join(words) == "-p datasets/mixed -a terminus-2 -m openrouter/lab/scripted -n 2"
-    assert spec_of_args(words).sources[0].local_path and spec_of_args(words).local_docker
+    assert spec_of_args(words).sources[0].local_path and spec_of_args(words).sandbox == "docker"
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)

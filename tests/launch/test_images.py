@@ -39,7 +39,8 @@ def test_images_go_in_the_order_that_costs_the_fewest_pulls(engine, tmp_path):
         write_tasks(tmp_path / "tasks", *names, image=registry.image)
         write_lock(tmp_path / "job", [{"path": f"tasks/{name}-1"} for name in names])
         engine.docker("pull", image["old"])
-        keeper = ImageKeeper(sandboxes_for(timeout=30), images_present(), tmp_path)
+        docker = sandboxes_for(timeout=30)
+        keeper = ImageKeeper(docker, images_present(docker), tmp_path)
         for name in ("done", "busy", "next", "last"):
             engine.docker("pull", image[name])
         engine.docker("tag", IMAGE, image["local"])

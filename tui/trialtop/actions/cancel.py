@@ -22,6 +22,7 @@ from trialtop.jobs.state import latest_launch
 from trialtop.jobs.store import locked_if_there
 from trialtop.launch.leftovers import tidy_up
 from trialtop.launch.signals import interrupt
+from trialtop.sandboxes import sandboxes_for
 
 KILL_SECONDS = 10.0
 PATIENCE = 90.0  # Harbor can take a minute to stop its containers
@@ -97,7 +98,7 @@ def force_stop(path: Path) -> Freed:
             if time.monotonic() > due:
                 raise Refusal(f"Harbor (PID {harbors[0].pid}) does not end even when killed. Its disk may be hung.")
             time.sleep(0.05)
-        freed = [tidy_up(job) for job in jobs if _had_containers(_glance(job))]
+        freed = [tidy_up(sandboxes_for(job.sandbox), job.path) for job in map(_glance, jobs) if _had_containers(job)]
     return Freed(
         tuple(item for each in freed for item in each.removed),
         tuple(item for each in freed for item in each.kept),
@@ -141,7 +142,7 @@ def _not_running(path: Path, state: JobState) -> Refusal:
 
 
 def _had_containers(job: Job) -> bool:
-    return job.sandbox == "docker" and any(job.path.glob("*/"))
+    return sandboxes_for(job.sandbox).reachable and any(job.path.glob("*/"))
 
 
 def _glance(job: Path) -> Job:

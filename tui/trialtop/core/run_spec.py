@@ -208,10 +208,6 @@ class RunSpec(Multipliers, frozen=True):
         return self.environment.import_path or self.environment.type or "docker"
 
     @property
-    def local_docker(self) -> bool:
-        return self.sandbox == "docker"
-
-    @property
     def keeps_sandboxes(self) -> bool:
         return self.environment.delete is False or bool(self.environment.options.get("keep_containers"))
 

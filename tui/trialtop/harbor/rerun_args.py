@@ -55,7 +55,7 @@ def rerun_args(spec: RunSpec, job: Path) -> tuple[str, ...]:
         shared = {name: value for name, value in agents[0].items() if all(each.get(name) == value for each in agents)}
         args = _with_fields(args, "agents", {name: v for name, v in shared.items() if not isinstance(v, list)})
     args = _with_fields(args, "", wanted)
-    if not spec.local_docker:
+    if spec.sandbox != _DEFAULTS["type"]:
         args = args.plus("-e", spec.sandbox)
     for part in ("retry", "environment", "verifier"):
         args = _with_fields(args, part, wanted.get(part, {}))

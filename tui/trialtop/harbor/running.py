@@ -11,8 +11,9 @@ from msgspec import Struct
 from trialtop.host.processes import ProcessId, identify
 
 _RUNS_TRIALS = re.compile(
-    rb"(run|exec|analyze|check|sweeps?|(jobs?|trials?|tasks?) (start|resume|regrade|debug)\S*)( |$)"
+    rb"(run|serve|exec|analyze|check|sweeps?|(jobs?|trials?|tasks?) (start|resume|regrade|debug)\S*)( |$)"
 )
+_LOGS = ("/job.log", "/trial.log")
 
 
 class HarborProcess(Struct, frozen=True):
@@ -20,6 +21,7 @@ class HarborProcess(Struct, frozen=True):
     owner: int
     job: Path | None  # None if it has made no folder yet, runs no job, or is another user's
     embedded: bool = False  # someone's own program, which may do more than run the job, so it is never signalled
+    trials: tuple[str, ...] = ()  # the names of those that it runs now, in a job or not
 
 
 def harbor_processes() -> list[HarborProcess]:
@@ -31,9 +33,11 @@ def harbor_processes() -> list[HarborProcess]:
                 words = file.read(4096).split(b"\0")
             python = os.path.basename(words[0]).lower().startswith(b"python")
             command = _is_harbor([word for word in words[1:] if not word.startswith(b"-")] if python else words)
-            job = _job_written_by(entry) if command or python else None
-            if (command or (job and _has_pydantic(entry))) and (process := identify(int(entry))):
-                found.append(HarborProcess(process, os.stat(f"/proc/{entry}").st_uid, job, embedded=not command))
+            logs = _logs_written_by(entry) if command or python else []
+            if (command or (logs and _has_pydantic(entry))) and (process := identify(int(entry))):
+                job = next((log.parent for log in logs if log.name == "job.log"), None)
+                trials = tuple(log.parent.name for log in logs if log.name == "trial.log")
+                found.append(HarborProcess(process, os.stat(f"/proc/{entry}").st_uid, job, not command, trials))
     return sorted(found, key=lambda harbor: harbor.id.start_ticks)
 
 
@@ -48,12 +52,14 @@ def _has_pydantic(pid: str) -> bool:
     return b"pydantic_core" in Path(f"/proc/{pid}/maps").read_bytes()
 
 
-def _job_written_by(pid: str) -> Path | None:
+def _logs_written_by(pid: str) -> list[Path]:
+    """Harbor keeps the log of a job, or of a trial, open for as long as it works on it."""
+    logs = []
     with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
         for descriptor in descriptors:
             with contextlib.suppress(OSError):
-                target = os.readlink(descriptor)
+                target = os.readlink(descriptor).replace("/trial.log (deleted)", "/trial.log")
                 # The link's own permission bits tell how the file was opened.
-                if target.endswith("/job.log") and descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
-                    return Path(target).parent
-    return None
+                if target.endswith(_LOGS) and descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
+                    logs.append(Path(target))
+    return logs

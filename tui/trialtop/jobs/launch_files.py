@@ -20,7 +20,8 @@ class JobSetup(Struct, frozen=True):
     path: str
     cwd: str
     record: LaunchRecord
-    docker: bool = True  # its trials run in this machine's Docker
+    sandbox: str = "docker"  # Harbor's environment type or import path
+    docker: bool | None = None  # all that older launches said of it
     copy_env: tuple[tuple[str, str], ...] = ()
     unset_env: tuple[str, ...] = ()
     # Harbor saves none of these, and a resume needs them again.
@@ -28,6 +29,10 @@ class JobSetup(Struct, frozen=True):
     env_defaults: tuple[str, ...] = ()  # files, which the environment outranks
     env_files: tuple[str, ...] = ()  # and files that outrank it
     plugin_args: tuple[str, ...] = ()
+
+    @property
+    def sandbox_type(self) -> str:
+        return "" if self.docker is False else self.sandbox
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """`base` with only this job's own key."""

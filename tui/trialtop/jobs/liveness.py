@@ -74,6 +74,12 @@ def live_jobs() -> list[Path]:
     return list({job.resolve(): job for job in (*others, *ours)}.values())
 
 
+def live_trials(outside: Path | None = None) -> list[str]:
+    """The names of those that any Harbor runs now, but for that of the job `outside`."""
+    skipped = outside and outside.resolve()
+    return [name for harbor in _harbors(fresh=True) if not skipped or harbor.job != skipped for name in harbor.trials]
+
+
 def unseen_harbors() -> list[int]:
     unseen = [harbor.id for harbor in _harbors(fresh=True) if harbor.job is None]
     ours = {run.harbor for launch in all_launches() for run in launch.status.runs} if unseen else set()

@@ -68,7 +68,7 @@ class JobRun:
         self.setup = owner.spec.jobs[index]
         self.path = Path(self.setup.path)
         self.status = status
-        self.sandboxes = sandboxes_for("docker" if self.setup.docker else "")
+        self.sandboxes = sandboxes_for(self.setup.sandbox_type)
         self.reader = JobReader(self.path, owner.spec.scoring, self.sandboxes, steps=False)
         self.job = Job(self.path.name, self.path, JobState.STARTING)  # as the guards last saw it
         self.orders_changed = threading.Event()
@@ -137,9 +137,9 @@ class JobRun:
         while self._follow():
             self._heed_gate()
             names = None if self._cancelled else self._owner.control.stop
-            if self.setup.docker and names != ():
+            if names != ():
                 with self._owner.events.surviving("cutting agents off"):
-                    self._cut_off |= stop_spending(self.job, names, done=self._cut_off)
+                    self._cut_off |= stop_spending(self.sandboxes, self.job, names, done=self._cut_off)
         report, exit_status = self._heed_gate(), self._harbor.reap()
         if (report and report.finished) or (exit_status == 0 and not self.status.gated):
             self._begin = self._next_retry()
@@ -147,10 +147,9 @@ class JobRun:
         cancelled = self._was_cancelled(exit_status)
         if not cancelled:
             self._journal.event("died", f"The job died. {why_it_left(self._harbor.printed, exit_status)}")
-        if self.setup.docker:
-            with self._owner.events.surviving("tidying up"), locked_if_there(self.path):
-                if (freed := tidy_up(self.path)).removed:
-                    self._journal.event("cleaned", f"Stopped what Harbor left running. {freed.description}")
+        with self._owner.events.surviving("tidying up"), locked_if_there(self.path):
+            if (freed := tidy_up(self.sandboxes, self.path)).removed:
+                self._journal.event("cleaned", f"Stopped what Harbor left running. {freed.description}")
         return RunPhase.CANCELLED if cancelled else RunPhase.DEAD
 
     def _wait(self) -> RunPhase:
@@ -195,8 +194,7 @@ class JobRun:
         self._note(harbor=self._harbor.spawn([self._owner.spec.harbor, *args], self.setup.cwd, environment))
 
     def _make_way(self, trials: tuple[Replaced, ...]) -> None:
-        if self.setup.docker:
-            tidy_up(self.path)  # once a trial's folder is gone, nothing says whose its container is
+        tidy_up(self.sandboxes, self.path)  # once a trial's folder is gone, nothing says whose its container is
         self._note_opening(archive=archive.pack(self.path, trials).name)
         with self._owner.undisturbed():  # or the cap would count these trials twice
             archive.clear(self.path, trials)

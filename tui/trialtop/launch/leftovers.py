@@ -8,12 +8,11 @@ from trialtop.core.machine import Freed
 from trialtop.core.trial import Phase
 from trialtop.launch.cleanup import remove_leftovers
 from trialtop.launch.owners import own_trials
-from trialtop.sandboxes import Sandboxes, sandboxes_for
+from trialtop.sandboxes import Sandboxes
 
 
-def tidy_up(job: Path, sandboxes: Sandboxes | None = None) -> Freed:
+def tidy_up(sandboxes: Sandboxes, job: Path) -> Freed:
     """For a job whose Harbor is gone."""
-    sandboxes = sandboxes or sandboxes_for()
     rescue_logs(sandboxes, job)
     return remove_leftovers(sandboxes, job)
 
@@ -27,10 +26,10 @@ def rescue_logs(sandboxes: Sandboxes, job: Path) -> None:
             sandboxes.copy_logs(trial, job / trial)
 
 
-def stop_spending(job: Job, names: Collection[str] | None, done: set[str]) -> set[str]:
+def stop_spending(sandboxes: Sandboxes, job: Job, names: Collection[str] | None, done: set[str]) -> set[str]:
     """Cuts off the agents of these trials, or of all, while Harbor takes its time to stop them. Returns which."""
     working = {trial.folder for trial in job.trials if trial.folder and trial.phase is Phase.AGENT}
     chosen = (working if names is None else working.intersection(names)) - done
     if chosen:
-        sandboxes_for(job.sandbox).cut_off(chosen)
+        sandboxes.cut_off(chosen)
     return chosen

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from trialtop.core.job import JobState
 from trialtop.core.record import Replaced
 from trialtop.jobs.folders import is_job, list_jobs
-from trialtop.jobs.liveness import live_jobs, liveness, unseen_harbors
+from trialtop.jobs.liveness import live_jobs, live_trials, liveness, unseen_harbors
 from trialtop.jobs.record import read_records
 from trialtop.sandboxes.interface import Maker, Origin, Sandboxes
 
@@ -34,6 +34,7 @@ def trials_of(sandboxes: Sandboxes, job: Path) -> dict[str, str]:
 def own_trials(sandboxes: Sandboxes, job: Path) -> dict[str, str]:
     """`trials_of`, less those that a live Harbor has: a copy of a live job has the same names, and looks dead."""
     others = {key for live in live_jobs() if live.resolve() != job.resolve() for key in trials_of(sandboxes, live)}
+    others.update(map(sandboxes.key, live_trials(outside=job)))
     return {key: name for key, name in trials_of(sandboxes, job).items() if key not in others}
 
 
@@ -54,6 +55,10 @@ class Owners:
         return live_jobs()
 
     @cached_property
+    def _live_trials(self) -> set[str]:
+        return set(map(self._sandboxes.key, live_trials()))
+
+    @cached_property
     def _unseen(self) -> list[int]:
         return unseen_harbors()
 
@@ -72,9 +77,11 @@ class Owners:
         if owner.stranger:
             return False
         if owner.job is None:
-            return not self._unseen
-        state = liveness(owner.job).state
-        return not state.live and state is not JobState.UNKNOWN
+            ended = not self._unseen
+        else:
+            state = liveness(owner.job).state
+            ended = not state.live and state is not JobState.UNKNOWN
+        return ended and self._sandboxes.key(owner.trial) not in self._live_trials
 
     def _search(self, key: str, jobs: list[Path]) -> Owner | None:
         for job in jobs:

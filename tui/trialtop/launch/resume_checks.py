@@ -62,7 +62,7 @@ def _same_version(job: Job, harbor: Path) -> str | None:
 def inferred_setup(job: Job, spec: RunSpec, outside: dict[str, ModelHost]) -> JobSetup:
     """How to run a job that no launch on this machine has run, as far as its files tell."""
     record = job.record or LaunchRecord(harbor_args=job.harbor_args)
-    setup = JobSetup(str(job.path), record.cwd, record, docker=spec.local_docker)
+    setup = JobSetup(str(job.path), record.cwd, record, sandbox=spec.sandbox)
     if record.pin and spec.agent.calls_outside:
         if record.pin not in outside:
             raise Refusal(f"{job.name} ran on the provider {record.pin}. Add it to the settings, with its key.")

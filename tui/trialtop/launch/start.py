@@ -107,7 +107,7 @@ def _setup(plan: Plan, job: PlannedJob) -> JobSetup:
         str(job.path),
         str(plan.cwd),
         record,
-        docker=job.spec.local_docker,
+        sandbox=job.spec.sandbox,
         copy_env=job.copy_env,
         unset_env=job.unset_env,
         variables=_model_variables(job, args),

@@ -34,6 +34,7 @@ from trialtop.launch.guards.shape import View
 from trialtop.launch.guards.time_cap import TimeCap
 from trialtop.launch.guards.watch import Rulings, Watch
 from trialtop.launch.job_run import JobRun
+from trialtop.sandboxes import sandboxes_for
 
 REST_SECONDS = 0.05
 
@@ -43,8 +44,8 @@ class Supervisor:
         self.folder, self.spec, self.control = launch.folder, launch.spec, launch.control
         journals = {job: Journal(job) for job in launch.jobs}
         self.events = Events(self.folder, self.spec.cwd, list(journals.values()))
-        docker = any(setup.docker for setup in self.spec.jobs)
-        images_before = images_present() if first and docker else launch.status.images_before
+        sandboxes = sandboxes_for(self.spec.jobs[0].sandbox_type)
+        images_before = images_present(sandboxes) if first else launch.status.images_before
         self._status = replace(launch.status, supervisor=identify(os.getpid()), images_before=images_before)
         self._runs = [JobRun(self, at, self._status.runs[at], journals[job]) for at, job in enumerate(launch.jobs)]
         self._guarded = [run.guarded for run in self._status.runs]

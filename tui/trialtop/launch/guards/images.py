@@ -12,16 +12,16 @@ from trialtop.core.machine import Junk, Removable
 from trialtop.core.text import safe_line
 from trialtop.core.trial import State
 from trialtop.launch.task_images import task_images
-from trialtop.sandboxes import Sandboxes, sandboxes_for
+from trialtop.sandboxes import Sandboxes
 
 BUILDS_SECONDS = 15.0  # between two looks at the build cache, which the engine has to measure
 _SHORT = "the disk is short of room"
 
 
-def images_present(sandboxes: Sandboxes | None = None) -> frozenset[str] | None:
+def images_present(sandboxes: Sandboxes) -> frozenset[str] | None:
     """None if the engine cannot say."""
     try:
-        return frozenset((sandboxes or sandboxes_for()).images())
+        return frozenset(sandboxes.images())
     except Refusal:
         return None
 

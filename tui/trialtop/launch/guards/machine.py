@@ -30,7 +30,7 @@ class MachineGuard(Guard):
     name = "the guard of disk and memory"
 
     def __init__(self, setup: JobSetup, journals: dict[Path, Journal], images_before: frozenset[str] | None) -> None:
-        self._sandboxes = sandboxes_for("docker" if setup.docker else "")
+        self._sandboxes = sandboxes_for(setup.sandbox_type)
         paths = self._sandboxes.data_paths
         self._sampler = HostSampler(Path(setup.path).parent, paths)
         self._historian = HostSampler(Path(setup.path).parent, paths)  # its CPU share spans a whole interval

@@ -78,7 +78,7 @@ def remove(engine: Engine, item: Removable) -> str:
                 case Junk.IMAGE:
                     api.remove_image(item.id)
                 case Junk.BUILDS:
-                    api.prune_builds(filters={"id": item.id}, all=True)
+                    api.prune_builds(filters={"id": item.id}, all=True)  # type: ignore[arg-type]
     except Refused as refusal:
         if item.kind is Junk.IMAGE and refusal.status == 409:
             return "a container or another image uses it"

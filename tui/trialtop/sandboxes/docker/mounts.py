@@ -28,7 +28,7 @@ def _finds(engine: Engine, path: str) -> bool:
     mounts = [{"Type": "bind", "Source": path, "Target": "/probe"}]
     try:
         with engine.api() as api:
-            api.create_container_from_config(
+            api.create_container_from_config(  # type: ignore[no-untyped-call]
                 {"Image": f"trialtop-{uuid.uuid4().hex}", "HostConfig": {"Mounts": mounts}}
             )
     except Refused as refusal:
