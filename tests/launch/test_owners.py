@@ -1,5 +1,6 @@
 """Nothing is removed, or advised to be, that a live Harbor of any kind may own."""
 
+import json
 import os
 import socket
 import subprocess
@@ -71,7 +72,8 @@ def test_the_trials_of_harbor_serve(engine, task, tmp_path):
             return client.connect_ex(("127.0.0.1", port)) == 0
 
     wait_until(listening)
-    submit = [BIN / "harbor", "run", "--server", f"http://127.0.0.1:{port}", "-p", task, "-a", "oracle", "-y"]
+    (tmp_path / "job.json").write_text(json.dumps({"tasks": [{"path": str(task)}], "agents": [{"name": "oracle"}]}))
+    submit = [BIN / "harbor", "run", "--server", f"http://127.0.0.1:{port}", "-c", "job.json", "-y"]
     subprocess.run(submit, cwd=tmp_path, check=True)
     assert_spared_until_killed(server, engine, tmp_path / "jobs")
 
