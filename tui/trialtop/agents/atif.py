@@ -2,148 +2,159 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
 
-from msgspec import Raw, field
+from msgspec import Raw
+from msgspec.structs import replace
 
 from trialtop.agents import terminus
-from trialtop.agents.transcript import Document, Transcript, Wanted, command_text, content_text, join, newest
+from trialtop.agents.atif_replies import grouped, is_failed_call, is_reply, metrics_of, says_nothing
+from trialtop.agents.atif_schema import Call, Entry, Extra, Trajectory
+from trialtop.agents.atif_usage import stated, usages
+from trialtop.agents.texts import content_text, join
+from trialtop.agents.tools import tool_call, with_result
+from trialtop.agents.transcript import Document, Transcript, Wanted, newest, waited
 from trialtop.core.files import Unreadable, decode, moment
-from trialtop.core.step import Step
-from trialtop.core.usage import NO_USAGE, Usage, count, fuller_usage, sum_known, usage_of
-from trialtop.harbor.schema import Shape
+from trialtop.core.step import Step, ToolCall
+from trialtop.core.usage import Usage, amount, fuller_usage, total_usage
 
-# Text stays `Raw` until its step is shown, so that counting 10,000 trajectories decodes none of it.
-_NULL = Raw(b"null")
-_REASONING_KEYS = ("total_reasoning_tokens", "reasoning_tokens", "reasoning_output_tokens", "thoughts_tokens")
 _MAX_DEPTH = 8
+_LONGEST_WAIT = 60.0  # seconds that terminus-2 waits after its keystrokes, whatever the model asks
+_OPENHANDS_DONE = "finish"
 
-
-class ToolCall(Shape):
-    function_name: str = ""
-    arguments: Raw = _NULL
-
-
-class Reference(Shape):
-    trajectory_id: str | None = None
-    session_id: str | None = None
-    trajectory_path: str | None = None
-
-
-class Result(Shape):
-    content: Raw = _NULL
-    subagent_trajectory_ref: list[Reference] | None = None
-
-
-class Observation(Shape):
-    results: list[Result] = []
-
-
-class Metrics(Shape):
-    prompt_tokens: float | None = None
-    cached_tokens: float | None = None
-    completion_tokens: float | None = None
-    cost_usd: float | None = None
-    extra: dict[str, Any] | None = None
-
-
-class Totals(Shape):
-    total_prompt_tokens: float | None = None
-    total_cached_tokens: float | None = None
-    total_completion_tokens: float | None = None
-    total_cost_usd: float | None = None
-    extra: dict[str, Any] | None = None
-
-
-class Entry(Shape):
-    source: str = "agent"
-    timestamp: str | None = None
-    message: Raw = _NULL
-    reasoning_content: Raw = _NULL
-    tool_calls: list[ToolCall] | None = None
-    observation: Observation | None = None
-    metrics: Metrics | None = None
-    is_copied_context: bool | None = None
-
-
-class Author(Shape):
-    name: str = ""
-
-
-class Trajectory(Shape):
-    steps: list[Entry]
-    agent: Author = field(default_factory=Author)
-    trajectory_id: str | None = None
-    session_id: str | None = None
-    final_metrics: Totals | None = None
-    continued_trajectory_ref: str | None = None
-    subagent_trajectories: "list[Trajectory] | None" = None
+type _Row = tuple[list[Entry], Usage, str]  # a step's entries, its usage and its subagent
 
 
 def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) -> Transcript:
     chain = [decode(data, Trajectory)]
     while (name := chain[-1].continued_trajectory_ref) and (more := beside(name)):
         chain.append(decode(more, Trajectory))
-    own = [entry for part in chain for entry in part.steps if entry.source == "agent" and not entry.is_copied_context]
-    usage = _sum([entry.metrics for entry in own if entry.metrics])
+    parts = [(trajectory, _rows(trajectory, "")) for trajectory in chain]
+    usage = total_usage(used for _, rows in parts for _, used, _ in rows)
     # The agent's totals also hold summaries, subagents and a last step that was cut short.
     if final := chain[-1].final_metrics:
-        tokens = final.total_prompt_tokens, final.total_cached_tokens, final.total_completion_tokens
-        usage = fuller_usage(usage_of(*tokens, _reasoning(final.extra), final.total_cost_usd), usage)
+        usage = fuller_usage(stated(final), usage)
 
-    claimed: bool | None = bool(own) and _claims(own[-1], wanted)
-    if not claimed and not terminus.is_variant(chain[0].agent.name):
+    agent = chain[0].agent.name
+    done_tools = (*wanted.done_tools, _OPENHANDS_DONE) if "openhands" in agent.lower() else wanted.done_tools
+    own = [group for _, rows in parts for group, _, part in rows if group[0].source == "agent" and not part]
+    replies = [group for group in own if is_reply(group)]
+    claimed: bool | None = bool(replies) and _claims(replies[-1], done_tools)
+    if not claimed and not terminus.is_variant(agent) and done_tools is wanted.done_tools:
         claimed = None  # we cannot tell that this agent has a done tool at all
-    rows, number = [], 0
-    for trajectory in chain if wanted.keep else ():
-        for entry, part in _with_subagents(trajectory, "", beside, 0):
-            counted = entry.source == "agent" and not part
+    error = _message(own[-1]) if own and is_failed_call(own[-1][0]) else ""
+
+    numbered, number = [], 0
+    for trajectory, rows in parts if wanted.keep else ():
+        for group, used, part in _with_subagents(trajectory, rows, beside, 0):
+            counted = is_reply(group) and not part
             number += counted
-            rows.append((entry, number if counted else None, part))
-    steps = [_step(*row, wanted) for row in newest(rows, wanted.keep)]
-    return Transcript(steps, len(rows), len(own), usage, claimed)
+            numbered.append((number if counted else None, group, used, part))
+    # One more than is kept, since a step's time is told from the one before it.
+    shown = [(_step(*row, done_tools), row[1]) for row in newest(numbered, wanted.keep + 1)]
+    steps = list(_timed(shown, terminus.is_variant(agent)))
+    return Transcript(newest(steps, wanted.keep), len(numbered), len(replies), usage, claimed, error)
+
+
+def _rows(trajectory: Trajectory, part: str) -> list[_Row]:
+    groups = grouped(trajectory.steps)
+    used = usages([metrics_of(group) for group in groups])
+    parts = (part or ("subagent" if group[0].facts.is_sidechain else "") for group in groups)
+    return list(zip(groups, used, parts, strict=True))
 
 
 def _with_subagents(
-    trajectory: Trajectory, part: str, beside: Callable[[str], bytes | None], depth: int
-) -> Iterator[tuple[Entry, str]]:
+    trajectory: Trajectory, rows: list[_Row], beside: Callable[[str], bytes | None], depth: int
+) -> Iterator[_Row]:
     """Each subagent's steps follow the step that called it."""
     embedded = trajectory.subagent_trajectories or []
     waiting = {child.trajectory_id or child.session_id or str(index): child for index, child in enumerate(embedded)}
 
-    def steps_of(child: Trajectory | None) -> Iterator[tuple[Entry, str]]:
+    def rows_of(child: Trajectory | None) -> Iterator[_Row]:
         if child and depth < _MAX_DEPTH:
-            yield from _with_subagents(child, child.agent.name or "subagent", beside, depth + 1)
+            yield from _with_subagents(child, _rows(child, child.agent.name or "subagent"), beside, depth + 1)
 
-    for entry in trajectory.steps:
-        if entry.is_copied_context:
-            continue
-        yield entry, part
-        for result in entry.observation.results if entry.observation else ():
+    for row in rows:
+        yield row
+        for result in (result for entry in row[0] for result in entry.results):
             for reference in result.subagent_trajectory_ref or ():
                 child = waiting.pop(reference.trajectory_id or reference.session_id or "", None)
                 with suppress(Unreadable):
                     if not child and reference.trajectory_path and (data := beside(reference.trajectory_path)):
                         child = decode(data, Trajectory)
-                yield from steps_of(child)
+                yield from rows_of(child)
     for child in waiting.values():
-        yield from steps_of(child)
+        yield from rows_of(child)
 
 
-def _step(entry: Entry, number: int | None, part: str, wanted: Wanted) -> Step:
-    results = entry.observation.results if entry.observation else []
+def _step(number: int | None, group: list[Entry], usage: Usage, part: str, done_tools: tuple[str, ...]) -> Step:
+    first = group[0]
+    calls, feedback = _calls(group)
     return Step(
         number,
-        "agent" if entry.source == "agent" else "user" if entry.source == "user" else "system",
-        moment(entry.timestamp),
-        content_text(_value(entry.reasoning_content)),
-        content_text(_value(entry.message)),
-        tuple(command_text(call.function_name, _value(call.arguments)) for call in entry.tool_calls or ()),
-        terminus.without_heading(join(*(content_text(_value(result.content)) for result in results))),
-        _sum([entry.metrics]) if entry.metrics else NO_USAGE,
-        _claims(entry, wanted),
+        "user" if first.source == "user" else "agent" if is_reply(group) else "system",
+        moment(first.timestamp),
+        join(*(content_text(_value(entry.reasoning_content)) for entry in group)),
+        _message(group) or ("The model call failed." if is_failed_call(first) else ""),
+        calls,
+        feedback,
+        usage,
+        _claims(group, done_tools),
         part,
     )
+
+
+def _message(group: list[Entry]) -> str:
+    spoken = (entry for entry in group if entry is group[0] or not entry.results or entry.tool_calls)
+    return join(*(content_text(_value(entry.message)) for entry in spoken if not says_nothing(entry)))
+
+
+def _calls(group: list[Entry]) -> tuple[tuple[ToolCall, ...], str]:
+    """Each call with its own result, and the output that is no one call's."""
+    calls = [_call(call) for entry in group for call in entry.tool_calls or ()]
+    places = {call.id: place for place, call in enumerate(calls) if call.id}
+    results = [(entry, result) for entry in group for result in entry.results]
+    feedback = []
+    for order, (entry, result) in enumerate(results):
+        output = terminus.without_heading(content_text(_value(result.content)))
+        in_order = order if len(results) == len(calls) else None
+        place = places.get(result.source_call_id or str(entry.facts.tool_call_id), in_order)
+        if place is None:
+            feedback.append(output)
+        else:
+            facts = result.extra or (entry.facts if len(entry.results) == 1 else Extra())
+            calls[place] = _answered(calls[place], output, facts)
+    return tuple(calls), join(*feedback)
+
+
+def _call(call: Call) -> ToolCall:
+    arguments = _value(call.arguments)
+    typed = tool_call(call.function_name, arguments, call.tool_call_id or "")
+    if isinstance(arguments, dict) and "keystrokes" in arguments and (wait := amount(arguments.get("duration"))):
+        return replace(typed, seconds=min(wait, _LONGEST_WAIT))
+    return typed
+
+
+def _answered(call: ToolCall, output: str, facts: Extra) -> ToolCall:
+    flag = facts.is_error if facts.tool_result_is_error is None else facts.tool_result_is_error
+    failed = True if (facts.exec_status or facts.status) in ("error", "failed") else flag
+    code = facts.exit_code if facts.exec_exit_code is None else facts.exec_exit_code
+    took = amount(facts.duration_ms if facts.exec_duration_ms is None else facts.exec_duration_ms)
+    seconds = call.seconds if took is None else took / 1000
+    return with_result(call, output, failed if isinstance(failed, bool) else None, code, seconds)
+
+
+def _timed(steps: list[tuple[Step, list[Entry]]], stamped_at_end: bool) -> Iterator[Step]:
+    """The model had the time from the end of one step to the end of the next, less that step's commands."""
+    ends: dict[str, float | None] = {}
+    for step, group in steps:
+        ran, end = step.command_seconds, step.at
+        if group[-1].results and not group[-1].tool_calls:
+            end = moment(group[-1].timestamp)
+        elif not stamped_at_end:
+            end = None if ran is None or step.at is None else step.at + ran
+        start, ends[step.part] = ends.get(step.part), end
+        replied = None if end is None or ran is None else end - ran
+        yield replace(step, model_seconds=waited(start, replied)) if step.source == "agent" else step
 
 
 def _value(raw: Raw) -> object:
@@ -153,27 +164,8 @@ def _value(raw: Raw) -> object:
         return f"[{error}]"
 
 
-def _claims(entry: Entry, wanted: Wanted) -> bool:
-    return any(call.function_name in wanted.done_tools for call in entry.tool_calls or ())
-
-
-def _sum(metrics: list[Metrics]) -> Usage:
-    return usage_of(
-        sum_known([each.prompt_tokens for each in metrics]),
-        sum_known([each.cached_tokens for each in metrics]),
-        sum_known([each.completion_tokens for each in metrics]),
-        sum_known([_reasoning(each.extra) for each in metrics if each.extra]),
-        sum_known([each.cost_usd for each in metrics]),
-    )
-
-
-def _reasoning(extra: dict[str, Any] | None) -> int | None:
-    if not extra:
-        return None
-    details = extra.get("output_tokens_details") or extra.get("completion_tokens_details")
-    if isinstance(details, dict):
-        return count(details.get("thinking_tokens", details.get("reasoning_tokens")))
-    return next((count(extra[key]) for key in _REASONING_KEYS if key in extra), None)
+def _claims(group: list[Entry], done_tools: tuple[str, ...]) -> bool:
+    return any(call.function_name in done_tools for entry in group for call in entry.tool_calls or ())
 
 
 ATIF = Document(parse, b'{"steps":[', rb'\{\s*"step_id"')

@@ -1,18 +1,27 @@
 """Claude Code's stream of JSON events."""
 
-from itertools import islice
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec import field
 
 from trialtop.agents.profile import Log, Maker, Profile, TellsCost
 from trialtop.agents.replies import ApiUsage, Message, take_message
-from trialtop.agents.transcript import Stream, content_text
+from trialtop.agents.texts import content_text, join
+from trialtop.agents.transcript import Stream
 from trialtop.core.files import moment
-from trialtop.core.usage import CostBasis, amount
+from trialtop.core.usage import CostBasis, Usage, fuller_usage, total_usage, usage_of
 from trialtop.harbor.schema import Shape
 
-_LOOK_BACK = 500  # steps between a call and its result: those of a subagent
+
+class ModelUsage(Shape, rename="camel"):
+    input_tokens: float = 0  # without the cache
+    cache_read_input_tokens: float = 0
+    cache_creation_input_tokens: float = 0
+    output_tokens: float = 0
+
+    def usage(self) -> Usage:
+        read, written = self.cache_read_input_tokens, self.cache_creation_input_tokens
+        return usage_of(self.input_tokens + read + written, read, self.output_tokens, cache_write=written)
 
 
 class Event(Shape):
@@ -24,6 +33,7 @@ class Event(Shape):
     is_error: bool = False
     result: str | None = None
     usage: ApiUsage | None = None
+    by_model: dict[str, ModelUsage] = field(default_factory=dict, name="modelUsage")  # subagents too, unlike `usage`
     total_cost_usd: float | None = None
     error: Any = None
     error_status: int | None = None
@@ -33,24 +43,32 @@ class ClaudeCode(Stream):
     shape = Event
 
     def take(self, event: Event) -> None:
-        part = "subagent" if event.parent_tool_use_id else ""
-        if event.type == "assistant" and event.message:
+        part, at = "subagent" if event.parent_tool_use_id else "", moment(event.timestamp)
+        if event.message and event.message.model == "<synthetic>":
+            # Its own words, written as a reply.
+            if event.error and not part:
+                self.fail(join(*(block.text or "" for block in event.message.blocks)))
+        elif event.type == "assistant" and event.message:
             # One message spans several lines, each with its usage so far.
             key = event.message.id or ("line", self.total)
-            self.turn(key, moment(event.timestamp), part)
+            self.turn(key, at, part)
             take_message(self, key, event.message)
+            self.replied(key, at)
         elif event.type == "user" and event.message:
-            recent = islice(reversed(self.steps.items()), _LOOK_BACK)
-            caller = next((key for key, step in recent if step.commands and step.part == part), 0)
             for block in event.message.blocks:
-                self.extend(caller, output=content_text(block.content))
+                if block.type == "tool_result":
+                    seconds = at - self.idle_since if at and self.idle_since and not part else None
+                    self.answer(block.tool_use_id, content_text(block.content), bool(block.is_error), None, seconds)
+            self.idle_since = self.idle_since if part else at
         elif event.subtype == "api_retry":
             self.fail(f"API Error: {event.error_status or ''} {event.error if isinstance(event.error, str) else ''}")
         elif event.type == "result":
-            usage = (event.usage or ApiUsage()).usage()
-            self.reported = replace(usage, cost=amount(event.total_cost_usd), basis=CostBasis.ESTIMATE)
-            self.error = ""
-            if event.is_error and event.result:
+            by_model = total_usage(each.usage() for each in event.by_model.values())
+            cost = usage_of(cost=event.total_cost_usd or None, basis=CostBasis.ESTIMATE)
+            self.reported = fuller_usage(fuller_usage((event.usage or ApiUsage()).usage(), by_model), cost)
+            if not event.is_error or not event.result:
+                self.error = ""
+            elif event.result != self.error:
                 self.fail(event.result)
 
 

@@ -1,11 +1,14 @@
 """Codex's stream of JSON events. It has no times, and tokens only at the end of a turn."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import field
 
 from trialtop.agents.profile import Log, Maker, Profile, TellsCost
+from trialtop.agents.texts import content_text
+from trialtop.agents.tools import tool_call
 from trialtop.agents.transcript import Stream, Wanted
+from trialtop.core.step import ToolCall
 from trialtop.core.usage import total_usage, usage_of
 from trialtop.harbor.schema import Shape
 
@@ -21,6 +24,8 @@ class Item(Shape):
     text: str = ""
     command: str = ""
     aggregated_output: str | None = None
+    exit_code: int | None = None
+    status: str = ""
     changes: list[Change] = []
     tool: str = ""
     arguments: Any = None
@@ -51,7 +56,7 @@ class Codex(Stream):
 
     def __init__(self, wanted: Wanted) -> None:
         super().__init__(wanted)
-        self._running: dict[str, object] = {}  # a command's ID to its step's key
+        self._running: set[str] = set()  # the IDs of commands
 
     def take(self, event: Event) -> None:
         item, completed = event.item, event.type == "item.completed"
@@ -63,10 +68,12 @@ class Codex(Stream):
             self.error = ""
         elif item.type == "command_execution":
             if item.id not in self._running:
-                self._running[item.id] = key = self._open_step()
-                self.call(key, "shell", {"command": item.command})
+                # A command that starts while another runs came in the same reply.
+                self.call(self._open_step(bool(self._running)), tool_call("shell", {"command": item.command}, item.id))
+                self._running.add(item.id)
             if completed:
-                self.extend(self._running.pop(item.id), output=item.aggregated_output or "")
+                self._running.remove(item.id)
+                self.answer(item.id, content_text(item.aggregated_output), None, item.exit_code)
         elif not completed:
             return
         elif item.type == "reasoning":
@@ -74,15 +81,18 @@ class Codex(Stream):
         elif item.type == "agent_message":
             self.extend(self._open_step(), message=item.text)
         elif item.type == "file_change":
-            self.call(self._open_step(), "; ".join(f"{change.kind} {change.path}" for change in item.changes), None)
+            key, failed = self._open_step(), item.status == "failed"
+            for change in item.changes:
+                kind: Literal["write", "edit"] = "write" if change.kind == "add" else "edit"
+                self.call(key, ToolCall(kind, "apply_patch", path=change.path, failed=failed))
         elif item.type in ("mcp_tool_call", "web_search"):
-            self.call(self._open_step(), item.tool or item.type, item.arguments or item.query)
+            self.call(self._open_step(), tool_call(item.tool or item.type, item.arguments or item.query))
 
-    def _open_step(self) -> object:
+    def _open_step(self, parallel: bool = False) -> object:
         """The log does not group items, so a step is what the model said up to a command, and that command."""
         self.error = ""  # it got past a retry
         step = self.steps.get(key := ("turn", self.turns))
-        if step is None or step.commands:
+        if step is None or (step.calls and not parallel):
             self.turn(key := ("turn", self.turns + 1))
         return key
 

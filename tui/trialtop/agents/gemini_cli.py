@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from trialtop.agents.plain import Plain
 from trialtop.agents.profile import Log, Maker, Profile, TellsCost, printed_retries
-from trialtop.agents.transcript import Stream, command_text, content_text, join
+from trialtop.agents.texts import content_text, join
+from trialtop.agents.tools import tool_call, with_result
+from trialtop.agents.transcript import Stream
 from trialtop.analysis.facts import Retries
 from trialtop.core.files import moment
-from trialtop.core.step import Step
+from trialtop.core.step import Step, ToolCall
 from trialtop.core.usage import NO_USAGE, usage_of
 from trialtop.harbor.schema import Shape
 
@@ -26,9 +28,21 @@ class Tokens(Shape):
     thoughts: float = 0
 
 
-class ToolCall(Shape, rename="camel"):
+class FunctionResponse(Shape):
+    response: dict[str, Any] = {}
+
+
+class Result(Shape, rename="camel"):
+    function_response: FunctionResponse | None = None
+
+
+class Call(Shape, rename="camel"):
+    id: str = ""
     name: str = ""
     args: Any = None
+    status: str = ""
+    timestamp: str | None = None  # of its end, once it has ended
+    result: list[Result] | str | None = None
     result_display: Any = None
 
 
@@ -39,28 +53,44 @@ class Event(Shape, rename="camel"):
     content: Any = None
     thoughts: list[Thought] = []
     tokens: Tokens | None = None
-    tool_calls: list[ToolCall] = []
+    tool_calls: list[Call] = []
 
 
 class GeminiCli(Stream):
     shape = Event
 
     def take(self, event: Event) -> None:
+        at = moment(event.timestamp)
         if event.type == "user":
-            self.add(Step(None, "user", moment(event.timestamp), message=content_text(event.content)))
+            self.idle_since = at
+            if prompt := content_text(event.content):  # a tool's result comes as an empty one
+                self.add(Step(None, "user", at, message=prompt))
         elif event.type == "gemini":
             # A message is written again, whole, when its tools have run.
             used = event.tokens
+            ends = [at, *(moment(call.timestamp) for call in event.tool_calls)]
             self.steps[event.id] = replace(
-                self.turn(event.id, moment(event.timestamp)),
+                self.turn(event.id, at),
                 reasoning=join(*(thought.description for thought in event.thoughts)),
                 message=content_text(event.content),
-                commands=tuple(command_text(call.name, call.args) for call in event.tool_calls),
-                output=join(*(content_text(call.result_display) for call in event.tool_calls)),
+                calls=tuple(map(_call, event.tool_calls, ends, ends[1:])),
                 usage=usage_of(used.input, used.cached, used.output + used.thoughts, used.thoughts)
                 if used
                 else NO_USAGE,
             )
+            self.replied(event.id, at)
+            self.idle_since = ends[-1]
+
+
+def _call(call: Call, start: float | None, end: float | None) -> ToolCall:
+    typed = tool_call(call.name, call.args, call.id)
+    if call.status in ("scheduled", "executing"):
+        return typed
+    results = call.result if isinstance(call.result, list) else []
+    told = [each.function_response.response for each in results if each.function_response]
+    output = join(*(content_text(each.get("output") or each.get("error")) for each in told))
+    seconds = end - start if start and end else None
+    return with_result(typed, output or content_text(call.result_display), call.status == "error", None, seconds)
 
 
 def _retries(printed: str, file: str) -> Retries | None:

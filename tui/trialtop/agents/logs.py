@@ -12,7 +12,8 @@ from trialtop.agents.plain import Plain
 from trialtop.agents.profile import Log
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted, newest
 from trialtop.core.files import modified, names_in, stamp
-from trialtop.core.usage import sum_known, total_usage
+from trialtop.core.step import Step
+from trialtop.core.usage import fuller_usage, sum_known, total_usage
 
 _OWN_LOGS = [log for profile in PROFILES for log in profile.logs]
 # The best first. Files are recognised by name, so a custom agent that wraps a known one is read too.
@@ -39,6 +40,7 @@ class TrialLog:
         self._dir, self._wanted = trial_dir, wanted
         self._followers: dict[tuple[str, str], Follower] = {}
         self._chosen: dict[str, Log] = {}
+        self._completed: dict[str, tuple[Transcript, Transcript, Transcript]] = {}
         self._parts: list[Transcript] = []
         self._joined = EMPTY
         native = profile_of(agent).live_log
@@ -69,7 +71,7 @@ class TrialLog:
                 if transcript.total or transcript.turns is not None:
                     if log.format is not Plain:
                         self._chosen[relative] = log
-                    return transcript
+                    return self._with_own_log(relative, transcript, names) if log.format is ATIF else transcript
                 first = transcript if first is EMPTY else first
         if (key := (relative, "")) not in self._followers:
             self._followers[key] = RepliesFollower(folder, self._wanted)
@@ -79,10 +81,36 @@ class TrialLog:
             return self._follower(relative, Log(name, Plain)).read(names) if self._wanted.keep else EMPTY
         return first
 
+    def _with_own_log(self, relative: str, converted: Transcript, names: list[str]) -> Transcript:
+        """Harbor's conversion drops exit codes and times, and sometimes the cost."""
+        log = next((log for log in _OWN_LOGS if log.file in names and log.format is not Plain), None)
+        if not log or (not self._wanted.keep and converted.usage.cost and converted.turns):
+            return converted
+        own = self._follower(relative, log).read(names)
+        known = self._completed.get(relative)
+        if not known or known[0] is not converted or known[1] is not own:
+            known = self._completed[relative] = converted, own, _completed(converted, own)
+        return known[2]
+
     def _follower(self, relative: str, log: Log) -> Follower:
         if (key := (relative, log.file)) not in self._followers:
             self._followers[key] = Follower(f"{self._dir}/{relative}", log.file, log.format, self._wanted)
         return self._followers[key]
+
+
+def _completed(converted: Transcript, own: Transcript) -> Transcript:
+    if own.turns and not converted.turns:
+        return own
+    calls = {call.id: (call, step) for step in own.steps for call in step.calls if call.id}
+
+    def completed(step: Step) -> Step:
+        if not step.calls or not all(call.id in calls for call in step.calls):
+            return step
+        seconds = calls[step.calls[0].id][1].model_seconds or step.model_seconds
+        return replace(step, calls=tuple(calls[call.id][0] for call in step.calls), model_seconds=seconds)
+
+    usage = fuller_usage(converted.usage, own.usage)
+    return replace(converted, steps=[completed(step) for step in converted.steps], usage=usage)
 
 
 def _join(parts: list[tuple[str, Transcript]], keep: int) -> Transcript:

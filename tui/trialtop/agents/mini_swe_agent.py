@@ -9,16 +9,21 @@ from msgspec.structs import replace
 
 from trialtop.agents.profile import Log, Profile, TellsCost, printed_retries
 from trialtop.agents.replies import ApiUsage
-from trialtop.agents.transcript import Document, Transcript, Wanted, clip, content_text, join, newest
+from trialtop.agents.texts import clip, content_text, join
+from trialtop.agents.tools import tool_call, with_result
+from trialtop.agents.transcript import Document, Transcript, Wanted, newest, waited
 from trialtop.analysis.facts import Retries
 from trialtop.core.files import decode, plausible_time
 from trialtop.core.step import Step
-from trialtop.core.usage import NO_USAGE, CostBasis, Usage, amount, total_usage
+from trialtop.core.usage import NO_USAGE, CostBasis, Usage, amount, fuller_usage, total_usage, usage_of
 from trialtop.harbor.schema import Shape
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
-_CALL_FAILED = re.compile(r"^(?!Submitted)\w+ .{0,40}litellm\.|^(?:OpenRouter|API|RateLimit|Authentication)\w*Error")
+_CALL_FAILED = re.compile(r"^\w+ .{0,40}litellm\.|^(?:OpenRouter|API|RateLimit|Authentication|Retry)\w*Error")
 _RETRYING = re.compile(r"Retrying \S+ in [\d.]+ seconds as it raised(?:(?!Retrying)[\s\S]){0,400}")
+# In 1.x a command is the one bash block of a reply, and its output comes back in tags.
+_BASH_BLOCK = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DOTALL)
+_TAGGED = re.compile(r"<returncode>(-?\d{1,3})</returncode>\s*(?:<output>\n?)?")
 
 
 class Action(Shape):
@@ -30,22 +35,34 @@ class Response(Shape):
 
 
 class Extra(Shape):
-    actions: list[Action] = []
+    actions: list[Action] | None = None
     response: Response | str | None = None
     cost: float | None = None  # from LiteLLM's price list; 0 for a model that is not on it
     timestamp: float | None = None
     raw_output: str | None = None
+    returncode: int | None = None
 
 
 class Message(Shape):
     role: str = ""
     content: Any = None
     reasoning_content: str | None = None
+    timestamp: Any = None  # in 1.x
     extra: Extra = field(default_factory=Extra)
+    # Through OpenAI's Responses API a reply is the response itself, with no role.
+    object: str = ""
+    output: Any = None
+    usage: ApiUsage | None = None
+
+
+class ModelStats(Shape):
+    instance_cost: float | None = None
 
 
 class Info(Shape):
     exit_status: str | None = None
+    submission: str | None = None  # or the words of the error that ended it
+    model_stats: ModelStats = field(default_factory=ModelStats)
 
 
 class Trajectory(Shape):
@@ -55,36 +72,72 @@ class Trajectory(Shape):
 
 def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) -> Transcript:
     trajectory = decode(data, Trajectory)
-    status = trajectory.info.exit_status or ""
+    info, status = trajectory.info, trajectory.info.exit_status or ""
     steps: list[Step] = []
-    turns, error = 0, ""
+    turns = answered = 0
+    previous, ending = None, info.submission or ""
     for message in trajectory.messages:
         text, extra = content_text(message.content), message.extra
-        at = plausible_time(extra.timestamp)
-        if message.role == "assistant":
-            turns += 1
-            commands = tuple(clip(action.command) for action in extra.actions)
-            done = any(SUBMIT in command for command in commands)
-            reasoning = clip(message.reasoning_content or "")
-            steps.append(Step(turns, "agent", at, reasoning, text, commands, "", _usage(extra), done))
+        at = plausible_time(extra.timestamp or amount(message.timestamp))
+        if message.role == "assistant" or message.object == "response":
+            turns, answered = turns + 1, 0
+            steps.append(replace(_reply(message, text), number=turns, at=at, model_seconds=waited(previous, at)))
         elif message.role == "exit":
-            steps.append(Step(None, "system", at, message=join(status, text if text != status else "")))
-            error = f"{status}: {text}" if _CALL_FAILED.search(f"{status} {text}") else ""
+            ending = text or ending
+        elif extra.response:
+            # A reply that could not be parsed is kept only on the complaint about it.
+            turns, answered = turns + 1, 0
+            steps.append(Step(turns, at=at, feedback=text, usage=_usage(message)))
         elif steps and steps[-1].number:
-            output = text if extra.raw_output is None else extra.raw_output
-            # A reply that could not be parsed is charged on the complaint about it.
-            usage = total_usage((steps[-1].usage, _usage(extra))) if extra.response else steps[-1].usage
-            steps[-1] = replace(steps[-1], output=join(steps[-1].output, output), usage=usage)
+            steps[-1] = _with_output(steps[-1], answered, message, at - previous if at and previous else None)
+            answered += 1
         else:
-            steps.append(
-                Step(None, "user" if message.role == "user" else "system", at, message=text, usage=_usage(extra))
-            )
-    usage = total_usage(step.usage for step in steps)
+            steps.append(Step(None, "user" if message.role == "user" else "system", at, message=text))
+        previous = at
+    if status:
+        steps.append(Step(None, "system", message=join(status, ending if ending != status else "")))
+    error = clip(f"{status}: {ending}") if status != "Submitted" and _CALL_FAILED.search(f"{status} {ending}") else ""
+    listed = usage_of(cost=info.model_stats.instance_cost or None, basis=CostBasis.ESTIMATE)
+    usage = fuller_usage(total_usage(step.usage for step in steps), listed)
     return Transcript(newest(steps, wanted.keep), len(steps), turns, usage, status == "Submitted", error)
 
 
-def _usage(extra: Extra) -> Usage:
-    usage = extra.response.usage.usage() if isinstance(extra.response, Response) and extra.response.usage else NO_USAGE
+def _reply(message: Message, text: str) -> Step:
+    if message.extra.actions is not None:
+        commands = [action.command for action in message.extra.actions]
+    elif len(commands := _BASH_BLOCK.findall(text)) == 1:
+        text = _BASH_BLOCK.sub("", text).strip()
+    else:
+        commands = []  # it refuses a reply with several
+    if isinstance(message.output, list):
+        text = join(*(content_text(item.get("content")) for item in message.output if isinstance(item, dict)))
+    return Step(
+        None,
+        reasoning=clip(message.reasoning_content or ""),
+        message=text,
+        calls=tuple(tool_call("bash", {"command": command}) for command in commands),
+        usage=_usage(message),
+        claims_done=any(SUBMIT in command or "MINI_SWE_AGENT_FINAL_OUTPUT" in command for command in commands),
+    )
+
+
+def _with_output(step: Step, place: int, message: Message, seconds: float | None) -> Step:
+    extra = message.extra
+    output = content_text((message.content or message.output) if extra.raw_output is None else extra.raw_output)
+    if place >= len(step.calls):
+        return replace(step, feedback=join(step.feedback, output))
+    # The command that submits is never run, and is given the status -1.
+    code = None if step.claims_done else extra.returncode
+    if tagged := _TAGGED.match(output):
+        code, output = int(tagged[1]), output[tagged.end() :].rstrip().removesuffix("</output>")
+    call = with_result(step.calls[place], output, None, code, seconds)
+    return replace(step, calls=(*step.calls[:place], call, *step.calls[place + 1 :]))
+
+
+def _usage(message: Message) -> Usage:
+    extra = message.extra
+    told = extra.response.usage if isinstance(extra.response, Response) else message.usage
+    usage = told.usage() if told else NO_USAGE
     if usage.cost is None and extra.cost:
         return replace(usage, cost=amount(extra.cost), basis=CostBasis.ESTIMATE)
     return usage

@@ -5,7 +5,9 @@ from typing import Any
 from msgspec import field
 
 from trialtop.agents.profile import Log, Profile, TellsCost
-from trialtop.agents.transcript import Stream, content_text
+from trialtop.agents.texts import content_text
+from trialtop.agents.tools import tool_call
+from trialtop.agents.transcript import Stream
 from trialtop.core.files import plausible_time
 from trialtop.core.usage import CostBasis, usage_of
 from trialtop.harbor.schema import Shape
@@ -23,7 +25,19 @@ class Tokens(Shape):
     cache: Cache = field(default_factory=Cache)
 
 
+class Metadata(Shape):
+    exit: Any = None
+
+
+class Span(Shape):
+    start: float = 0  # in milliseconds
+    end: float = 0
+
+
 class ToolState(Shape):
+    status: str = ""
+    metadata: Metadata | None = None
+    time: Span | None = None
     input: Any = None
     output: Any = None
     error: Any = None
@@ -32,6 +46,7 @@ class ToolState(Shape):
 class Part(Shape):
     text: str = ""
     tool: str = ""
+    call_id: str = field(default="", name="callID")
     state: ToolState = field(default_factory=ToolState)
     tokens: Tokens | None = None
     cost: float | None = None
@@ -61,21 +76,29 @@ class OpenCode(Stream):
         if event.error and event.error.name != "MessageAbortedError":
             self.fail(f"{event.error.name} {event.error.data.status_code or ''}: {event.error.data.message}")
             return
-        part, key = event.part, ("turn", self.turns)
+        part, key, at = event.part, ("turn", self.turns), plausible_time(event.timestamp / 1000)
         if event.type == "step_start" or key not in self.steps:
-            self.turn(key := ("turn", self.turns + 1), plausible_time(event.timestamp / 1000))
+            self.turn(key := ("turn", self.turns + 1), at)
         if event.type == "text":
             self.extend(key, message=part.text)
         elif event.type == "reasoning":
             self.extend(key, reasoning=part.text)
         elif event.type == "tool_use":
-            self.call(key, part.tool, part.state.input)
-            self.extend(key, output=content_text(part.state.output or part.state.error))
+            state, span = part.state, part.state.time
+            if span and not self.steps[key].calls:
+                self.replied(key, plausible_time(span.start / 1000))
+            self.call(key, tool_call(part.tool, state.input, part.call_id))
+            seconds = (span.end - span.start) / 1000 if span else None
+            code = state.metadata and state.metadata.exit
+            self.answer(part.call_id, content_text(state.output or state.error), state.status == "error", code, seconds)
         elif used := part.tokens:
             sent = used.input + used.cache.read + used.cache.write
             tokens = sent, used.cache.read, used.output + used.reasoning, used.reasoning
             # A model that is not on its price list costs 0.
-            self.charge(key, usage_of(*tokens, part.cost or None, CostBasis.ESTIMATE))
+            self.charge(key, usage_of(*tokens, part.cost or None, CostBasis.ESTIMATE, used.cache.write))
+            if not self.steps[key].calls:
+                self.replied(key, at)
+            self.idle_since = at
 
 
 PROFILE = Profile(

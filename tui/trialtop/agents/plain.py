@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from trialtop.agents.transcript import Stream, Transcript, clip, newest
+from trialtop.agents.texts import clip, content_text
+from trialtop.agents.transcript import Stream, Transcript, newest
 from trialtop.core.step import Step
 
 BLOCK_LINES = 10
@@ -15,7 +16,9 @@ class Plain(Stream):
             last = self.steps.get(self.total)
             if last is None or (last.message.endswith("\n") and last.message.count("\n") >= BLOCK_LINES):
                 self.add(last := Step(None, "log"))
-            self.steps[self.total] = replace(last, message=clip(last.message + line.decode(errors="replace")))
+            self.steps[self.total] = replace(
+                last, message=clip(last.message + content_text(line.decode(errors="replace")))
+            )
         return len(data)
 
     def transcript(self) -> Transcript:

@@ -1,15 +1,19 @@
 """A model's raw reply, as OpenAI's and Anthropic's APIs shape it. Some custom agents save a file for each."""
 
+from contextlib import suppress
 from glob import glob
 from typing import Any
 
+from trialtop.agents.tools import tool_call
 from trialtop.agents.transcript import Stream
+from trialtop.core.files import Unreadable, decode
 from trialtop.core.usage import Usage, usage_of
 from trialtop.harbor.schema import Shape
 
 
 class TokenDetails(Shape):
     cached_tokens: float | None = None
+    cache_write_tokens: float | None = None
     reasoning_tokens: float | None = None
     thinking_tokens: float | None = None
 
@@ -39,6 +43,7 @@ class ApiUsage(Shape):
             self.output_tokens if self.completion_tokens is None else self.completion_tokens,
             after.thinking_tokens if after.reasoning_tokens is None else after.reasoning_tokens,
             self.cost,
+            cache_write=(before and before.cache_write_tokens) or self.cache_creation_input_tokens,
         )
 
 
@@ -49,10 +54,24 @@ class Block(Shape):
     name: str = ""
     input: Any = None
     content: Any = None
+    id: str | None = None
+    tool_use_id: str = ""
+    is_error: bool | None = None
+
+
+class Function(Shape):
+    name: str = ""
+    arguments: Any = None
+
+
+class FunctionCall(Shape):
+    function: Function | None = None
 
 
 class Message(Shape):
     id: str | None = None
+    model: str | None = None
+    tool_calls: list[FunctionCall] | None = None
     content: list[Block] | str | None = None
     usage: ApiUsage | None = None
 
@@ -72,9 +91,14 @@ class Reply(Message):
 def take_message(stream: Stream, key: object, message: Message) -> None:
     for block in message.blocks:
         if block.type == "tool_use":
-            stream.call(key, block.name, block.input)
+            stream.call(key, tool_call(block.name, block.input, block.id or ""))
         else:
             stream.extend(key, reasoning=block.thinking or "", message=block.text or "")
+    for function in (call.function for call in message.tool_calls or () if call.function):
+        arguments = function.arguments
+        with suppress(Unreadable):
+            arguments = decode(arguments.encode(), object) if isinstance(arguments, str) else arguments
+        stream.call(key, tool_call(function.name, arguments))
     if message.usage:
         stream.charge(key, message.usage.usage())
 

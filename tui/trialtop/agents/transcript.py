@@ -1,19 +1,20 @@
 """What every agent's log is turned into, and the two ways in which logs are written."""
 
-import json
-import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from trialtop.agents.texts import clip, join
+from trialtop.agents.tools import with_result
 from trialtop.core.files import MAX_LINE, Unreadable, decode
-from trialtop.core.step import Step
+from trialtop.core.step import Step, ToolCall
 from trialtop.core.usage import NO_USAGE, Usage, fuller_usage, total_usage
 
-MAX_TEXT = 20_000
-_COMMAND_KEYS = ("keystrokes", "command", "cmd")
+_LOOK_BACK = 500  # steps between a call and its result: those of a subagent
+_QUICKEST_REPLY = 0.01
 
 
 class Transcript(Struct, frozen=True):
@@ -60,6 +61,8 @@ class Stream:
         self.turns = 0
         self.error = ""
         self.reported = NO_USAGE  # the agent's own totals
+        self.idle_since: float | None = None  # when the prompt or the last result went to the model
+        self._asked: float | None = None  # the same, as it stood when the newest step began
         self._dropped = NO_USAGE
 
     def take(self, event: Any) -> None:
@@ -107,24 +110,37 @@ class Stream:
         if key not in self.steps:
             self.turns += not part
             self.error = ""
+            self._asked = self._asked if part else self.idle_since
             self.add(Step(None if part else self.turns, at=at, part=part), key)
         return self.steps[key]
 
-    def extend(self, key: object, *, reasoning: str = "", message: str = "", output: str = "") -> None:
+    def extend(self, key: object, *, reasoning: str = "", message: str = "") -> None:
         if step := self.steps.get(key):
             self.steps[key] = replace(
-                step,
-                reasoning=join(step.reasoning, reasoning),
-                message=join(step.message, message),
-                output=join(step.output, output),
+                step, reasoning=join(step.reasoning, reasoning), message=join(step.message, message)
             )
 
-    def call(self, key: object, tool: str, arguments: object) -> None:
+    def replied(self, key: object, at: float | None) -> None:
+        """The model was still writing the newest step then."""
+        if at and (step := self.steps[key]).number == self.turns:
+            self.steps[key] = replace(step, model_seconds=waited(self._asked, at))
+            self.idle_since = at
+
+    def call(self, key: object, call: ToolCall) -> None:
         step = self.steps[key]
-        done = step.claims_done or tool in self.wanted.done_tools
-        self.steps[key] = replace(
-            step, commands=(*step.commands[-99:], command_text(tool, arguments)), claims_done=done
-        )
+        done = step.claims_done or call.tool in self.wanted.done_tools
+        self.steps[key] = replace(step, calls=(*step.calls[-99:], call), claims_done=done)
+
+    def answer(
+        self, id: str, output: str, failed: bool | None = None, exit_code: object = None, seconds: float | None = None
+    ) -> None:
+        """The result of the newest call with this ID."""
+        for key, step in islice(reversed(self.steps.items()), _LOOK_BACK):
+            for place in reversed(range(len(step.calls))):
+                if step.calls[place].id == id:
+                    call = with_result(step.calls[place], output, failed, exit_code, seconds)
+                    self.steps[key] = replace(step, calls=(*step.calls[:place], call, *step.calls[place + 1 :]))
+                    return
 
     def charge(self, key: object, usage: Usage) -> None:
         self.steps[key] = replace(self.steps[key], usage=usage)
@@ -144,35 +160,6 @@ def newest[T](items: list[T], keep: int) -> list[T]:
     return items[max(0, len(items) - keep) :]
 
 
-def clip(text: str) -> str:
-    """Keeps both ends of a long text. A word at a cut goes too, since it may be half of a key."""
-    if len(text) <= MAX_TEXT:
-        return text
-    half = MAX_TEXT // 2 - 50
-    start = text[:half][::-1]
-    start, end = (re.sub(r"^[\w-]{1,200}", "", piece) for piece in (start, text[-half:]))
-    return f"{start[::-1]}\n… {len(text) - len(start) - len(end):,} characters left out …\n{end}"
-
-
-def join(*texts: str) -> str:
-    return clip("\n".join(text for text in texts if text))
-
-
-def content_text(content: object) -> str:
-    """A message's content: a string, or a list of text and media parts."""
-    if isinstance(content, list):
-        parts = [part.get("text") or f"[{part.get('type')}]" if isinstance(part, dict) else part for part in content]
-        return join(*(part for part in parts if isinstance(part, str)))
-    return clip(content) if isinstance(content, str) else ""
-
-
-def command_text(tool: str, arguments: object) -> str:
-    """A shell command as it was typed; any other tool with its arguments."""
-    if isinstance(arguments, dict):
-        for key in _COMMAND_KEYS:
-            if isinstance(command := arguments.get(key), str) and "path" not in arguments:
-                return clip(command.removesuffix("\n"))
-    try:
-        return clip(f"{tool} {json.dumps(arguments, ensure_ascii=False)}") if arguments else tool
-    except RecursionError:
-        return tool
+def waited(asked: float | None, replied: float | None) -> float | None:
+    """No model answers at once: such a log stamps a reply with the time of its request."""
+    return replied - asked if asked and replied and replied - asked >= _QUICKEST_REPLY else None

@@ -7,18 +7,63 @@ from msgspec import Struct
 from trialtop.core.usage import NO_USAGE, Usage
 
 
+class ToolCall(Struct, frozen=True, gc=False):
+    kind: Literal["shell", "write", "edit", "other"]
+    tool: str  # the agent's name for it
+    # A shell command as typed, a written file's content, an edit's patch, or another tool's arguments.
+    text: str = ""
+    path: str = ""  # of the file that is written or edited; the first one, if a patch has several
+    changes: tuple[tuple[str, str], ...] = ()  # an edit's old and new texts, where it is no patch
+    output: str = ""
+    failed: bool | None = None  # this and the next two are None where the log does not tell
+    exit_code: int | None = None
+    seconds: float | None = None
+    id: str = ""
+
+    @property
+    def shown(self) -> str:
+        """The whole call as plain text."""
+        if self.kind == "shell":
+            return self.text
+        if self.kind == "other":
+            return f"{self.tool} {self.text}".rstrip()
+        signed = (pair for change in self.changes for pair in zip("-+", change, strict=True))
+        diff = (sign + line for sign, text in signed for line in text.splitlines())
+        return "\n".join((f"{self.kind} {self.path}", *diff, self.text)).rstrip()
+
+
 class Step(Struct, frozen=True, gc=False):
+    """One reply of the model with what came of it, or else a prompt or a note."""
+
     # Counts the agent's own steps from 1; None for a prompt or a note, and where a huge log was opened at its end.
     number: int | None
     source: Literal["agent", "user", "system", "log"] = "agent"
     at: float | None = None
     reasoning: str = ""
     message: str = ""
-    commands: tuple[str, ...] = ()
-    output: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    feedback: str = (
+        ""  # output that is no one call's: a terminal's screen after several, or a complaint about the reply
+    )
     usage: Usage = NO_USAGE
     claims_done: bool = False
     part: str = ""  # the subagent, or the step of a multi-step task, that this belongs to
+    model_seconds: float | None = None  # the wait for this reply, where timestamps tell
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        return tuple(call.shown for call in self.calls)
+
+    @property
+    def output(self) -> str:
+        return "\n".join(filter(None, (*(call.output for call in self.calls), self.feedback)))
+
+    @property
+    def command_seconds(self) -> float | None:
+        """None if a shell command's time is unknown. Any other tool that tells no time is taken to need none."""
+        if any(call.seconds is None and call.kind == "shell" for call in self.calls):
+            return None
+        return sum(call.seconds or 0.0 for call in self.calls)
 
 
 class Steps(Struct, frozen=True):

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
+from math import isclose
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class CostBasis(IntEnum):
@@ -15,7 +17,7 @@ class CostBasis(IntEnum):
 
 
 class Usage(Struct, frozen=True, gc=False):
-    """`input` includes `cached`, and `output` includes `reasoning`."""
+    """`input` includes `cached` and `cache_write`, and `output` includes `reasoning`. `usage_of` sees to it."""
 
     input: int | None = None
     cached: int | None = None
@@ -23,6 +25,7 @@ class Usage(Struct, frozen=True, gc=False):
     reasoning: int | None = None
     cost: float | None = None
     basis: CostBasis = CostBasis.CHARGED
+    cache_write: int | None = None  # `cached` is what was read from the cache
 
     @property
     def tokens(self) -> int | None:
@@ -46,14 +49,20 @@ def sum_known[N: (int, float)](values: Iterable[N | None]) -> N | None:
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
-    parts = list(usages)
+    """A floor if a part has tokens but no cost."""
+    parts = [part for part in usages if part is not NO_USAGE]
+    cost = sum_known([part.cost for part in parts])
+    bases = [part.basis for part in parts if part.cost is not None or part.basis is CostBasis.FLOOR]
+    if cost is not None and any(part.cost is None and (part.input or part.output) for part in parts):
+        bases.append(CostBasis.FLOOR)
     return Usage(
         sum_known([part.input for part in parts]),
         sum_known([part.cached for part in parts]),
         sum_known([part.output for part in parts]),
         sum_known([part.reasoning for part in parts]),
-        sum_known([part.cost for part in parts]),
-        max([part.basis for part in parts], default=CostBasis.CHARGED),
+        cost,
+        max(bases, default=CostBasis.CHARGED),
+        sum_known([part.cache_write for part in parts]),
     )
 
 
@@ -73,24 +82,48 @@ def usage_of(
     reasoning: object = None,
     cost: object = None,
     basis: CostBasis = CostBasis.CHARGED,
+    cache_write: object = None,
 ) -> Usage:
-    return Usage(count(input), count(cached), count(output), count(reasoning), amount(cost), basis)
-
-
-def _larger[N: (int, float)](a: N | None, b: N | None) -> N | None:
-    return a if b is None or (a is not None and a >= b) else b
+    """The way in for every figure that an agent wrote. A count that is smaller than its part has left that part out."""
+    sent, read, written = count(input), count(cached), count(cache_write)
+    if sent is None:
+        read = written = None
+    elif (read or 0) > sent:
+        sent += (read or 0) + (written or 0)
+    elif (read or 0) + (written or 0) > sent:
+        sent += written or 0
+    said, thought = count(output), count(reasoning)
+    if said is None:
+        thought = None
+    elif thought and thought > said:
+        said += thought
+    paid = amount(cost)
+    return Usage(sent, read, said, thought, paid, CostBasis.CHARGED if paid is None else basis, written)
 
 
 def fuller_usage(a: Usage, b: Usage) -> Usage:
-    """Two accounts of the same calls, either of which may have missed some."""
+    """Two accounts of the same calls, either of which may have missed some. The tokens are all from one of them."""
     if a is NO_USAGE or b is NO_USAGE:
         return b if a is NO_USAGE else a
-    cost = _larger(a.cost, b.cost)
-    return Usage(
-        _larger(a.input, b.input),
-        _larger(a.cached, b.cached),
-        _larger(a.output, b.output),
-        _larger(a.reasoning, b.reasoning),
-        cost,
-        a.basis if cost == a.cost else b.basis,
-    )
+    full, other = (a, b) if _fullness(a) >= _fullness(b) else (b, a)
+    if (full.input, full.output) == (other.input, other.output):
+        # They agree, so one may tell a part that the other does not.
+        written = full.cache_write if full.cache_write is not None or full.cached != other.cached else other.cache_write
+        full = replace(full, cache_write=written, reasoning=other.reasoning or full.reasoning)
+    paid = _better_cost(full, other)
+    return replace(full, cost=paid.cost, basis=paid.basis)
+
+
+def _fullness(usage: Usage) -> tuple[int, int]:
+    return -1 if usage.tokens is None else usage.tokens, -1 if usage.cached is None else usage.cached
+
+
+def _better_cost(full: Usage, other: Usage) -> Usage:
+    if full.cost is None or other.cost is None:
+        return full if other.cost is None else other
+    surer, weaker = sorted((full, other), key=lambda usage: usage.basis)
+    # What was charged for every call beats a price list's figure, even a higher one.
+    charged_for_all = surer.basis is CostBasis.CHARGED and surer.tokens and surer.tokens >= (weaker.tokens or 0)
+    if isclose(full.cost, other.cost, rel_tol=1e-6) or (charged_for_all and weaker.basis is CostBasis.ESTIMATE):
+        return surer
+    return full if full.cost > other.cost else other

@@ -13,7 +13,7 @@ from trialtop.agents.plain import Plain
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted
 from trialtop.core.files import json_or_none, stamp
 from trialtop.core.settings import Scoring
-from trialtop.core.step import Step, Steps
+from trialtop.core.step import Step, Steps, ToolCall
 from trialtop.core.text import safe, safe_line
 from trialtop.harbor.schema import TrialConfig
 
@@ -69,8 +69,24 @@ def _safe_step(step: Step) -> Step:
         step,
         reasoning=safe(step.reasoning).strip(),
         message=safe(step.message).strip("\n").rstrip(),
-        commands=tuple(safe(command) for command in step.commands),
-        # A terminal's screen is padded with empty lines.
-        output=re.sub(r"\n{3,}", "\n\n", safe(step.output)).strip("\n").rstrip(),
+        calls=tuple(map(_safe_call, step.calls)),
+        feedback=_safe_output(step.feedback),
         part=safe_line(step.part, 60),
     )
+
+
+def _safe_call(call: ToolCall) -> ToolCall:
+    return replace(
+        call,
+        tool=safe_line(call.tool),
+        text=safe(call.text),
+        path=safe_line(call.path),
+        changes=tuple((safe(old), safe(new)) for old, new in call.changes),
+        output=_safe_output(call.output),
+        id="",
+    )
+
+
+def _safe_output(output: str) -> str:
+    # A terminal's screen is padded with empty lines.
+    return re.sub(r"\n{3,}", "\n\n", safe(output)).strip("\n").rstrip()

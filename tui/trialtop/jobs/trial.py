@@ -107,29 +107,41 @@ def finished_trial(
 
 def trial_usage(arm: Arm, reported: Usage, log: Transcript, timeline: Timeline, cut_short: bool) -> Usage:
     """The fullest account of Harbor's, the agent's and the ledger's."""
+    profile = profile_of(arm.agent)
     usage = fuller_usage(reported, log.usage) if not log.from_end or not reported.cost else reported
-    native = profile_of(arm.agent).live_log
-    charged = log.usage.cost is not None and log.usage.basis is CostBasis.CHARGED
-    if native and native.has_charges and charged and log.file.endswith(native.file):
-        usage = replace(usage, cost=log.usage.cost)
-    elif native and usage.cost:
-        usage = replace(usage, basis=max(usage.basis, CostBasis.ESTIMATE))
+    if usage.basis is CostBasis.ESTIMATE and _passes_on_charges(arm):
+        usage = replace(usage, basis=CostBasis.CHARGED)
     usage = fuller_usage(usage, timeline.usage)
-    if not usage.cost and is_free(arm.model):
+    if log.turns != 0 and not profile.free:
+        usage = _without_zeros(usage)
+    if is_free(arm.model) and (not usage.cost or usage.basis is CostBasis.ESTIMATE):
         return replace(usage, cost=0.0, basis=CostBasis.CHARGED)
     return replace(usage, basis=CostBasis.FLOOR) if cut_short and usage.cost else usage
+
+
+def _passes_on_charges(arm: Arm) -> bool:
+    """Only OpenRouter tells what a call cost, and only terminus is known to keep that figure."""
+    return profile_of(arm.agent).in_harbor and (arm.model or "").startswith("openrouter/")
+
+
+def _without_zeros(usage: Usage) -> Usage:
+    """No call is made of no tokens: a gateway that does not count them reports 0."""
+    if usage.input == 0:
+        usage = replace(usage, input=None, cached=None, cache_write=None)
+    return replace(usage, output=None, reasoning=None) if usage.output == 0 else usage
 
 
 def _reported(account: AgentResult) -> Usage:
     # Harbor writes a cost of 0.0 for a model that it cannot price.
     cost = account.cost_usd or None
-    usage = usage_of(account.n_input_tokens, account.n_cache_tokens, account.n_output_tokens, None, cost)
+    tokens = account.n_input_tokens, account.n_cache_tokens, account.n_output_tokens
+    usage = usage_of(*tokens, None, cost, CostBasis.ESTIMATE)
     if not (metadata := account.facts) or "api_request_times_msec" in metadata:
         return usage
     for nested in ("tokens", "usage"):
         metadata = {**metadata[nested], **metadata} if isinstance(metadata.get(nested), dict) else metadata
     sent, cached, output, reasoning, cost = (_first(metadata, keys) for keys in _USAGE_KEYS)
-    return fuller_usage(usage, usage_of(sent, cached, output, reasoning, cost or None))
+    return fuller_usage(usage, usage_of(sent, cached, output, reasoning, cost or None, CostBasis.ESTIMATE))
 
 
 def _first(metadata: dict[str, Any], keys: tuple[str, ...]) -> float | None:

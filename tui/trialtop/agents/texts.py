@@ -1,0 +1,33 @@
+"""The text in a log, cut to a size that can be kept."""
+
+import re
+
+MAX_TEXT = 20_000
+# A data address, or the bare base64 of a PNG, JPEG, GIF or WebP file.
+_IMAGE = re.compile(r"(?:data:image/[\w.+-]+;base64,|iVBORw0KGgo|/9j/|R0lGOD|UklGR)[A-Za-z0-9+/]{200,}=*")
+
+
+def clip(text: str) -> str:
+    """Keeps both ends of a long text. A word at a cut goes too, since it may be half of a key."""
+    if len(text) <= MAX_TEXT:
+        return text
+    half = MAX_TEXT // 2 - 50
+    start = text[:half][::-1]
+    start, end = (re.sub(r"^[\w-]{1,200}", "", piece) for piece in (start, text[-half:]))
+    return f"{start[::-1]}\n… {len(text) - len(start) - len(end):,} characters left out …\n{end}"
+
+
+def join(*texts: str) -> str:
+    return clip("\n".join(text for text in texts if text))
+
+
+def content_text(content: object) -> str:
+    """A message's content: a string, or a list of text and media parts. An image becomes a placeholder."""
+    if isinstance(content, list):
+        return join(*(content_text(_part_text(part) if isinstance(part, dict) else part) for part in content))
+    return clip(_IMAGE.sub("[image]", content)) if isinstance(content, str) else ""
+
+
+def _part_text(part: dict[str, object]) -> object:
+    kind = str(part.get("type") or ("image" if "inlineData" in part else "text"))
+    return part.get("text") or ("" if "text" in kind else "[image]" if "image" in kind else f"[{kind}]")
