@@ -43,7 +43,7 @@ STREAMS = {
         {"type": "turn.completed", "usage": {"input_tokens": 100, "cached_input_tokens": 90, "output_tokens": 7}},
     ),
     "opencode.txt": (
-        Usage(100, 90, 7, 3, 0.5, CostBasis.ESTIMATE),
+        Usage(100, 90, 7, 3, 0.5, CostBasis.ESTIMATE, 0),
         {"type": "step_start", "timestamp": 1e12},
         {"type": "reasoning", "part": {"text": "Hm."}},
         {"type": "text", "part": {"text": "Looking."}},
@@ -64,7 +64,7 @@ STREAMS = {
 @pytest.mark.parametrize("name", STREAMS)
 def test_a_stream_reads_the_same_however_it_arrives(tmp_path, name):
     usage, *events = STREAMS[name]
-    folder = start_trial(tmp_path)
+    folder = start_trial(tmp_path, agent="ours")
     data = ("\n".join(json.dumps(event, ensure_ascii=False) for event in events) + "\nWARN from stderr\n").encode()
     live = feed(folder)
     with write(folder / "agent" / name, "").open("wb", buffering=0) as log:

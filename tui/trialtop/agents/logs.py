@@ -101,13 +101,12 @@ class TrialLog:
 def _completed(converted: Transcript, own: Transcript) -> Transcript:
     if own.turns and not converted.turns:
         return own
-    calls = {call.id: (call, step) for step in own.steps for call in step.calls if call.id}
+    calls = {call.id: call for step in own.steps for call in step.calls if call.id}
+    waits = {step.number: step.model_seconds for step in own.steps if step.number and own.turns == converted.turns}
 
     def completed(step: Step) -> Step:
-        if not step.calls or not all(call.id in calls for call in step.calls):
-            return step
-        seconds = calls[step.calls[0].id][1].model_seconds or step.model_seconds
-        return replace(step, calls=tuple(calls[call.id][0] for call in step.calls), model_seconds=seconds)
+        told = tuple(calls.get(call.id, call) for call in step.calls)
+        return replace(step, calls=told, model_seconds=waits.get(step.number or 0) or step.model_seconds)
 
     usage = fuller_usage(converted.usage, own.usage)
     return replace(converted, steps=[completed(step) for step in converted.steps], usage=usage)
