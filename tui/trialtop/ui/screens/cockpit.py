@@ -11,6 +11,7 @@ from textual.widget import Widget
 from trialtop.actions.remembered import Visit
 from trialtop.actions.watch import GridFeed
 from trialtop.core.job import Job, JobState
+from trialtop.core.places import TrialAt
 from trialtop.core.record import Event
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Trial
@@ -22,6 +23,7 @@ from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.panels import Panels
 from trialtop.ui.views.events import while_away
 from trialtop.ui.views.header import notice_lines, outlook_line, progress_lines, title_line
+from trialtop.ui.views.trials import trial_key
 from trialtop.ui.widgets.bars import Banner
 
 _PATIENCE = 0.2  # seconds
@@ -189,8 +191,15 @@ class Cockpit(JobPage):
     def do_open(self) -> None:
         from trialtop.ui.screens.trial import TrialPage
 
-        if self.job and self.trial:
-            self.app.open(TrialPage(self.job, self.trial))
+        table, jobs = self.panels.trials, {job.name: job for job in self.jobs}
+        listed = [TrialAt(jobs[trial.arm.job], trial) for trial in table.items]
+
+        def follow(index: int) -> None:
+            table.choose(trial_key(listed[index].trial))
+            table.move(0)
+
+        if listed:
+            self.app.open(TrialPage(listed, table.cursor, follow))
 
 
 def _why_no_trials(job: Job) -> str:

@@ -10,6 +10,7 @@ from trialtop.actions.reports import compare, list_calls, save, scp_command, sum
 from trialtop.actions.watch import ReportFeed
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
+from trialtop.core.places import TrialAt
 from trialtop.core.text import safe
 from trialtop.report.document import Line as ReportLine
 from trialtop.report.document import Report
@@ -89,8 +90,10 @@ class ReportPage(JobPage):
             self.fetch(lambda: lines(report, width - 4), show)
 
     def do_open(self) -> None:
-        if (job := self.job) and (link := self._panel.link):
-            self.app.open(TrialPage(job, next(trial for trial in job.trials if trial.folder == link.name)))
+        if link := self._panel.link:
+            links = self._panel.all_links()
+            at = {(job.path, trial.folder): TrialAt(job, trial) for job in self._jobs for trial in job.trials}
+            self.app.open(TrialPage([at[each.parent, each.name] for each in links], links.index(link)))
 
     def do_save(self) -> None:
         report = self._built_report()

@@ -1,6 +1,6 @@
 """One trial, whole: its steps, instruction, verifier output, exception and log."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import accumulate
 
@@ -10,6 +10,7 @@ from textual.widget import Widget
 from trialtop.actions.watch import ChosenSteps, detail_of
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
+from trialtop.core.places import TrialAt
 from trialtop.core.trial import State, Trial, TrialDetail
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
@@ -25,8 +26,10 @@ STEPS_KEPT = 5000
 class TrialPage(JobPage):
     KIND = "trial"
 
-    def __init__(self, job: Job, trial: Trial) -> None:
+    def __init__(self, listed: Sequence[TrialAt], index: int = 0, moved: Callable[[int], object] | None = None) -> None:
+        """Opens one of a list. `moved` is told the index of each other one that the user goes on to."""
         super().__init__()
+        job, trial = listed[index][:2]
         if trial.path is None:
             raise Refusal(f"{trial.task} has not started, so there is nothing to show yet.")
         self._job, self._trial = job, trial

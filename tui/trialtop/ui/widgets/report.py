@@ -30,6 +30,9 @@ class ReportPanel(TextPanel):
         links = self._links()
         return links[min(self._column, len(links) - 1)] if links else None
 
+    def all_links(self) -> list[Path]:
+        return list(dict.fromkeys(span.link for line in self._report for span in line if span.link))
+
     def body(self, width: int, height: int) -> list[Line]:
         if not self._report:
             return super().body(width, height)
