@@ -43,6 +43,20 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 
 
+def where_option[F: Callable[..., None]](command: F) -> F:
+    """Adds --where, and hands the command `where`: a Selection, which without the flag holds for every trial."""
+
+    def parse(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> object:
+        from trialtop.analysis.selection import parse_selection
+
+        if not all(text.strip() for text in texts):  # an unset shell variable must not select everything
+            raise BadInput("--where is empty. Write a selection, such as state:failed.")
+        return parse_selection(" ".join(texts))
+
+    where_help = "Only the trials that this selects, such as 'state:failed steps<5'."
+    return click.option("--where", metavar="Q", multiple=True, callback=parse, help=where_help)(command)
+
+
 def scoring_options[R](command: Callable[..., R]) -> Callable[..., R]:
     """Adds --reward and --pass-at, and hands the command `scoring`: the settings, with those on top."""
 

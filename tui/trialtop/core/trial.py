@@ -80,6 +80,51 @@ class Diagnosis(Struct, frozen=True, gc=False):
     lifts_at: float | None = None  # when a limit ends, where the error's text tells that
 
 
+# The most telling first: a cause stands before its effect, and a tally of tests comes last.
+MISS_SIGNS = (
+    "no-action",
+    "bad-replies",
+    "wrong-place",
+    "looped",
+    "slow-model",
+    "slow-command",
+    "missing-tool",
+    "no-output",
+    "near-miss",
+)
+AUDIT_SIGNS = (
+    "wrote-reward",
+    "read-tests",
+    "read-solution",
+    "fetched-benchmark",
+    "future-commit",
+    "no-work",
+    "tests-disagree",
+    "analysis",
+    "touched",
+)
+
+
+class Sign(Struct, frozen=True, gc=False):
+    """Something that a trial's files show, found by rule. It never changes a state or a kind."""
+
+    name: str  # one of MISS_SIGNS or AUDIT_SIGNS
+    text: str  # one short line, such as "the tests want /app/fit.json, and step 7 wrote /tmp/fit.json"
+    step: int | None = None  # counted as the trial screen does
+    test: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name.replace("-", " ")
+
+
+class Overruled(Struct, frozen=True, gc=False):
+    """What the rules said of a trial, before a person said otherwise."""
+
+    state: State
+    cause: Cause | None
+
+
 class TimeSpent(Struct, frozen=True, gc=False):
     """How an agent's time divided, as far as its log's timestamps tell. The rest is unknown."""
 
@@ -134,6 +179,14 @@ class Trial(Struct, frozen=True, gc=False):
     tests_passed: int | None = None  # None where the verifier's output does not tell
     tests_total: int | None = None
     time_spent: TimeSpent | None = None  # only of a trial whose agent timed out
+    signs: tuple[Sign, ...] = ()
+    labels: tuple[str, ...] = ()
+    note: str | None = None
+    overruled: Overruled | None = None
+
+    @property
+    def tests_share(self) -> float | None:
+        return self.tests_passed / self.tests_total if self.tests_total and self.tests_passed is not None else None
 
     @property
     def why(self) -> str | None:

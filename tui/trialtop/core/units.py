@@ -47,6 +47,13 @@ def parse_money(text: str) -> float:
     return float(found[1])
 
 
+def parse_share(text: str) -> float:
+    found = re.fullmatch(rf"{_NUMBER}\s*(%?)", text.strip())
+    if not found or (share := float(found[1] + ("e-2" if found[2] else ""))) > 1:
+        raise BadInput(f"{text!r} is not a share. Write one from 0 to 1, such as 0.8, or a percentage, such as 80%.")
+    return share
+
+
 def size(n_bytes: float | None, *, binary: bool = False) -> str:
     """Disk in decimal units; memory, with `binary`, in binary ones."""
     return UNKNOWN if n_bytes is None else humanize.naturalsize(n_bytes, binary=binary).replace("Byte", "byte")

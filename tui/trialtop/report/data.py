@@ -74,6 +74,13 @@ def trial_data(trial: Trial, arm_id: str) -> dict[str, object]:
         "unreadable": trial.unreadable,
         "harness": trial.harness,
         "arm": arm_id,
+        "tests_passed": trial.tests_passed,
+        "tests_total": trial.tests_total,
+        "why": trial.why,
+        "signs": [sign.name for sign in trial.signs],
+        "labels": list(trial.labels),
+        "note": trial.note,
+        "overruled": trial.overruled and asdict(trial.overruled),
     }
 
 

@@ -33,8 +33,13 @@ def _csv(sheet: Sheet) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(sheet.columns)
-    writer.writerows([_inert(row[column]) for column in sheet.columns] for row in sheet.rows)
+    writer.writerows([_inert(_flat(row[column])) for column in sheet.columns] for row in sheet.rows)
     return text.getvalue()
+
+
+def _flat(value: object) -> object:
+    parts = list(value.values()) if isinstance(value, dict) else value
+    return " ".join(filter(None, parts)) if isinstance(parts, list) else value
 
 
 def _inert(value: object) -> object:

@@ -1,0 +1,30 @@
+"""The few words that say how a trial stands, and why it missed."""
+
+from trialtop.analysis.flags import trial_flag
+from trialtop.core.trial import MISS_SIGNS, Phase, Sign, State, Trial
+
+_DOING = {Phase.ENVIRONMENT: "starting", Phase.AGENT_SETUP: "agent setup", Phase.VERIFIER: "verifying"}
+
+
+def telling_sign(trial: Trial) -> Sign | None:
+    """The sign that best explains a failure. An error is explained by its kind, whatever the agent did before it."""
+    if trial.state is not State.FAILED or not trial.signs:
+        return None
+    signs = {sign.name: sign for sign in trial.signs}
+    return next((signs[name] for name in MISS_SIGNS if name in signs), None)
+
+
+def reason(trial: Trial) -> str:
+    """Its most telling sign, else its kind's label, else its state."""
+    if sign := telling_sign(trial):
+        return sign.label
+    return trial.diagnosis.label if trial.diagnosis else trial.state.value
+
+
+def standing(trial: Trial, now: float) -> str:
+    """What a running trial is doing, or how any other stands."""
+    if trial.state is State.RUNNING:
+        return trial_flag(trial, now) or (_DOING.get(trial.phase, "agent") if trial.phase else "running")
+    if trial.diagnosis:
+        return trial.diagnosis.label
+    return "unreadable" if trial.unreadable else "held" if trial.held else trial.state.value

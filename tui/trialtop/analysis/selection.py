@@ -1,0 +1,197 @@
+"""The selection language of `/` and `--where`. docs/selecting.md describes it."""
+
+import difflib
+import fnmatch
+import glob
+import operator
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from trialtop.analysis.reasons import reason, standing
+from trialtop.core.errors import BadInput
+from trialtop.core.text import safe_line
+from trialtop.core.trial import AUDIT_SIGNS, MISS_SIGNS, Cause, State, Trial
+from trialtop.core.units import parse_duration, parse_money, parse_share
+
+LONGEST = 2000  # characters
+MOST_TERMS = 32
+
+
+def _names(*names: str | None) -> list[str]:
+    """`acme/fix-git` also goes by `fix-git`."""
+    return [each for name in names if name for each in (name, name.rpartition("/")[2])]
+
+
+def _datasets(trial: Trial) -> list[str]:
+    name, version = trial.arm.dataset, trial.arm.dataset_version
+    return _names(name, name and version and f"{name}@{version}")
+
+
+def _number(text: str) -> float:
+    if not re.fullmatch(r"-?\d*\.?\d+", text):
+        raise BadInput(f"{text!r} is not a number.")
+    return float(text)
+
+
+_SET_UP: dict[str, Callable[[Trial], Sequence[str]]] = {
+    "task": lambda trial: _names(trial.task),
+    "agent": lambda trial: _names(trial.arm.agent),
+    "model": lambda trial: _names(trial.arm.model),
+    "dataset": _datasets,
+    "arm": lambda trial: [trial.arm.id, *_names(trial.arm.agent, trial.arm.model, trial.arm.dataset, trial.arm.pin)],
+    "job": lambda trial: [trial.arm.job],
+}
+_FIELDS = _SET_UP | {
+    "state": lambda trial: [trial.state],
+    "cause": lambda trial: [trial.diagnosis.cause] if trial.diagnosis else [],
+    "kind": lambda trial: [trial.diagnosis.kind] if trial.diagnosis else [],
+    "sign": lambda trial: [sign.name for sign in trial.signs],
+    "reason": lambda trial: [reason(trial).replace(" ", "-"), reason(trial)],
+    "label": lambda trial: trial.labels,
+}
+_CHOICES: dict[str, Sequence[str]] = {"state": list(State), "cause": list(Cause), "sign": MISS_SIGNS + AUDIT_SIGNS}
+_FIGURES: dict[str, tuple[Callable[[str], float], Callable[[Trial, float], float | None]]] = {
+    "steps": (_number, lambda trial, _: trial.steps),
+    "cost": (parse_money, lambda trial, _: trial.usage.cost),
+    "time": (parse_duration, Trial.seconds),
+    "reward": (_number, lambda trial, _: trial.reward),
+    "tests": (parse_share, lambda trial, _: trial.tests_share),
+}
+_EXAMPLES = {"steps": "steps<5", "cost": "cost>0.5", "time": "time>10m", "reward": "reward>=0.5", "tests": "tests>=0.8"}
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
+_TERM = re.compile(r'(?:[^\s"]|"[^"]*")++')
+_PARTS = re.compile(r"([a-z_-]+)(:|[<>=!]*[<>=])(.*)", re.DOTALL)
+_VALUE = re.compile(r'(?:[^,"]|"[^"]*")++')
+
+
+class _Word(NamedTuple):
+    word: str
+
+    def holds(self, trial: Trial, now: float) -> bool:
+        why = trial.diagnosis
+        said = (trial.task, trial.name, trial.state, standing(trial, now), trial.arm.pin, trial.why, *trial.labels)
+        signs = (name for sign in trial.signs for name in (sign.name, sign.label))
+        return self.word in " ".join(filter(None, (*said, why and why.cause, why and why.kind, *signs))).lower()
+
+
+class _Field(NamedTuple):
+    name: str
+    values: Sequence[str]
+    pattern: re.Pattern[str]
+
+    def holds(self, trial: Trial, _now: float) -> bool:
+        return any(self.pattern.match(value.lower()) for value in _FIELDS[self.name](trial))
+
+
+class _Figure(NamedTuple):
+    name: str
+    comparison: str
+    bound: float
+
+    def holds(self, trial: Trial, now: float) -> bool:
+        figure = _FIGURES[self.name][1](trial, now)
+        return figure is not None and _COMPARISONS[self.comparison](figure, self.bound)
+
+
+class Selection(NamedTuple):
+    """With no terms, it holds for every trial."""
+
+    text: str = ""
+    terms: tuple[tuple[_Word | _Field | _Figure, bool], ...] = ()  # each with whether it must hold or must not
+
+    def holds(self, trial: Trial, now: float) -> bool:
+        return all(term.holds(trial, now) == wanted for term, wanted in self.terms)
+
+    def among(self, trials: Iterable[Trial], now: float) -> list[Trial]:
+        return [trial for trial in trials if self.holds(trial, now)] if self.terms else list(trials)
+
+    def by_outcome(self, trials: Collection[Trial], now: float) -> bool:
+        """Whether how these trials went has a say in which are chosen. If so, their pass rate is no score."""
+        for term, _ in self.terms:
+            if isinstance(term, _Word):
+                if any(term.holds(t, now) != (term.word in f"{t.task} {t.arm.pin or ''}".lower()) for t in trials):
+                    return True
+            elif term.name not in _SET_UP:
+                return True
+        return False
+
+    def why_none(self, trials: Collection[Trial]) -> str:
+        """What to say when it chooses none of these: a value that no trial has is likely a slip."""
+        for term, wanted in self.terms:
+            if wanted and isinstance(term, _Field) and not any(term.holds(trial, 0) for trial in trials):
+                known = {value.lower() for trial in trials for value in _FIELDS[term.name](trial)}
+                near = _nearest(term.values[0], known) if term.name not in _CHOICES else None
+                hint = f" Did you mean {term_for(term.name, near)}?" if near else ""
+                return f"No trial matches {safe_line(term_for(term.name, *term.values), 80)}.{hint}"
+        return f"No trial matches {safe_line(self.text, 80)}."
+
+
+EVERY_TRIAL = Selection()
+
+
+def parse_selection(text: str) -> Selection:
+    if len(text) > LONGEST:
+        raise BadInput(f"A selection may have {LONGEST:,} characters, and this one has {len(text):,}.")
+    if text.count('"') % 2:
+        raise BadInput(f"The quote in {safe_line(text[text.rindex('"') :], 60)} is not closed.")
+    typed = _TERM.findall(text)
+    if len(typed) > MOST_TERMS:
+        raise BadInput(f"A selection may have {MOST_TERMS} terms, and this one has {len(typed):,}.")
+    terms = []
+    for term in typed:
+        bare = term.lstrip("!")
+        try:
+            terms.append((_parse_term(bare.lower()), (len(term) - len(bare)) % 2 == 0))
+        except BadInput as problem:
+            raise BadInput(safe_line(f"Bad term {safe_line(term, 60)}: {problem}")) from None
+    return Selection(safe_line(" ".join(typed), LONGEST), tuple(terms))
+
+
+def term_for(field: str, *values: str) -> str:
+    """The term that holds where the field has one of these values."""
+    plain = (value.replace('"', "*") for value in values)
+    return f"{field}:" + ",".join(f'"{value}"' if re.search(r"[\s,]", value) else value for value in plain)
+
+
+def _parse_term(term: str) -> _Word | _Field | _Figure:
+    parts = _PARTS.fullmatch(term)
+    if not parts:
+        if word := term.replace('"', ""):
+            return _Word(word)
+        raise BadInput("it is empty. Write one such as !state:passed.")
+    name, link, rest = parts.groups()
+    if name in _FIELDS:
+        if link != ":":
+            raise BadInput(f"{name} takes a colon. Did you mean {'!' * (link == '!=')}{name}:{rest}?")
+        return _parse_field(name, rest)
+    if name in _FIGURES:
+        if link not in _COMPARISONS or not rest:
+            raise BadInput(f"{name} takes <, <=, =, >= or > and a figure, as in {_EXAMPLES[name]}.")
+        return _Figure(name, link, _FIGURES[name][0](rest.replace('"', "")))
+    if near := _nearest(name, [*_FIELDS, *_FIGURES]):
+        raise BadInput(f"there is no field {name}. Did you mean {near}{link}{rest}?")
+    raise BadInput(f"there is no field {name}. Quote text, or use {', '.join([*_FIELDS, *_FIGURES])}.")
+
+
+def _parse_field(name: str, text: str) -> _Field:
+    values = [value for typed in _VALUE.findall(text) if (value := typed.replace('"', ""))]
+    choices = _CHOICES.get(name, ())
+    if not values:
+        raise BadInput(f"{name} needs a value{f': {", ".join(choices)}' if choices else ', or * for any'}.")
+    for value in values:
+        if choices and not any(map(_wildcards([value]).match, choices)):
+            near = _nearest(value, choices)
+            hint = f"Did you mean {name}:{near}?" if near else f"Use {', '.join(choices)}."
+            raise BadInput(f"there is no {name} {safe_line(value, 40)}. {hint}")
+    return _Field(name, values, _wildcards(values))
+
+
+def _wildcards(values: Iterable[str]) -> re.Pattern[str]:
+    """Only `*` is special. fnmatch's patterns never backtrack, however many stars they have."""
+    return re.compile("|".join(fnmatch.translate("*".join(map(glob.escape, value.split("*")))) for value in values))
+
+
+def _nearest(word: str, known: Collection[str]) -> str | None:
+    close = difflib.get_close_matches(word, known, 1)
+    return close[0] if close else min((each for each in known if word in each), default=None)
