@@ -8,14 +8,17 @@ from msgspec.structs import replace
 
 from tests.lab.tasks import write_tasks
 from trialtop.actions.rerun import request_like
+from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import parse_args
-from trialtop.core.launch import Severity
+from trialtop.core.launch import RunRequest, Severity
 from trialtop.core.run_form import args_of, form_of
 from trialtop.core.settings import Scoring, Settings
 from trialtop.harbor.install import find_harbor
 from trialtop.jobs.job import read_job
+from trialtop.jobs.state import all_launches
 from trialtop.launch.checks.arguments import check_arguments
-from trialtop.launch.plan import plan_run
+from trialtop.launch.plan import command_line, plan_run
+from trialtop.launch.start import start
 
 URL = "http://127.0.0.1:9/v1"
 ROUTED = {"name": "terminus-2", "model_name": "openai/own", "base_url": URL, "model_api_key_name": "MY_KEY"}
@@ -115,3 +118,26 @@ def test_a_variable_that_harbor_saved_masked_blocks():
     assert [(finding.severity, finding.fix) for finding in findings(plan)] == [
         (Severity.BLOCKER, "--ae 'MY_KEY=${MY_KEY}'")
     ]
+
+
+def test_a_masked_variable_is_never_shown_and_runs_with_its_true_value():
+    variables = {"MY_PAT": "hunter2", "OPENAI_BASE_URL": "http://me:pw@gateway.test/hunter2"}
+    job = plain_job({"agents": [ROUTED | {"env": variables}], "verifier": {"env": {"JUDGE": "hunter2x"}}})
+    plan = rerun(job, model="openai/new")
+    spec = plan.jobs[0].spec
+    assert (spec.agent.variables["MY_PAT"], spec.verifier.variables) == ("hunter2", {"JUDGE": "hunter2x"})
+    assert "MY_PAT=[masked]" in job.harbor_args
+    assert "hunter2" not in repr((job.harbor_args, command_line(plan, plan.jobs[0]), plan.notes))
+
+
+def test_the_review_names_where_a_masked_url_leads():
+    plan = rerun(plain_job({"agents": [ROUTED | {"env": {"OPENAI_BASE_URL": "https://gateway.test/v1"}}]}))
+    assert plan.notes == ("The values of OPENAI_BASE_URL (at gateway.test) come from first's config.json.",)
+
+
+@pytest.mark.parametrize("mask", ["[masked]", "abcd****jkl"])
+def test_nothing_starts_with_a_mask_even_unchecked(mask):
+    plan = plan_run(RunRequest(("-p", "tasks", "--ve", f"MY_PAT={mask}"), Path("jobs")), Settings())
+    with pytest.raises(Refusal, match="--ve MY_PAT holds a mask"):
+        start(plan)
+    assert all_launches() == []

@@ -25,3 +25,13 @@ def test_what_only_looks_like_one_is_kept():
     words = ("K_KEY=${SOME_LONG_KEY}", "max_tokens=100000000", "monkey=capuchins", "api_base=http://host:8080/a@b")
     words += ('h={"Authorization": "Bearer ${SOME_LONG_KEY}", "X-Title": "my benchmark"}',)
     assert hide_secrets(words) == words
+
+
+def test_every_literal_variable_is_masked_whatever_its_name():
+    typed = ["--ae", "MY_PAT=abc", "--verifier-env=B=${X:-abc}", "--agent-env", " C = a b c"]
+    assert hide_secrets(typed) == ("--ae", "MY_PAT=[masked]", "--ve", "B=[masked]", "--ae", "C=[masked]")
+
+
+@pytest.mark.parametrize("value", ["8", "-0.5", "1e3", "true", "False", "${HOME}", ""])
+def test_a_number_a_boolean_and_a_reference_stay(value):
+    assert hide_secrets(["--ae", f"A={value}", "--ak", "b=text"]) == ("--ae", f"A={value}", "--ak", "b=text")

@@ -15,7 +15,7 @@ from trialtop.core.job import Job
 from trialtop.core.launch import RunRequest
 from trialtop.core.locations import make_state_dir, state_dir
 from trialtop.core.record import Event, Stored
-from trialtop.harbor.secrets import hide_secrets, refer_to_secrets
+from trialtop.harbor.secrets import hide_keys, hide_secrets, refer_to_secrets
 from trialtop.jobs.record import read_records
 
 FILE_NAME = "remembered.json"
@@ -79,5 +79,5 @@ def _write(kept: Remembered) -> None:
 def _without_secrets(request: RunRequest) -> RunRequest:
     """A hook that holds a key is forgotten whole, since it would run wrongly with a mask in it."""
     hook = request.guards.on_event
-    guards = replace(request.guards, on_event=None) if hook and hide_secrets([hook]) != (hook,) else request.guards
+    guards = replace(request.guards, on_event=None) if hook and hide_keys(hook) != hook else request.guards
     return replace(request, harbor_args=hide_secrets(refer_to_secrets(request.harbor_args)), guards=guards)

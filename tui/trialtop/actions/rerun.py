@@ -9,6 +9,7 @@ from trialtop.core.launch import RunRequest
 from trialtop.core.record import LaunchRecord
 from trialtop.core.settings import Settings
 from trialtop.harbor.rerun_args import rerun_args
+from trialtop.harbor.secrets import hide_secrets
 from trialtop.jobs.state import latest_launch
 
 
@@ -25,6 +26,7 @@ def request_like(job: Job, settings: Settings) -> RunRequest:
         tuple(each.pin for each in records if each.pin),
         record.host_models,
         "on" if record.reasoning == "on" else "off" if record.reasoning else None,
+        values_from=job.path,
     )
 
 
@@ -32,7 +34,7 @@ def _arguments(job: Job) -> HarborArgs:
     args = parse_args(job.harbor_args)
     # On resuming a plain Harbor job, format 1 recorded its arguments without the base URL.
     lost_route = any(agent.base_url for agent in job.spec.agents) and not args.has("--base-url", "-c")
-    return parse_args(rerun_args(job.spec, job.path)) if lost_route else args
+    return parse_args(hide_secrets(rerun_args(job.spec, job.path))) if lost_route else args
 
 
 def sweep_of(sample: Job, settings: Settings) -> RunRequest:

@@ -10,7 +10,7 @@ from trialtop.actions.remembered import recall
 from trialtop.core.guard_fields import guard_texts
 from trialtop.core.settings import Settings
 from trialtop.core.settings_file import flattened, written_settings
-from trialtop.harbor.secrets import hide_secrets
+from trialtop.harbor.secrets import hide_keys
 
 
 class Setting(Struct, frozen=True):
@@ -45,4 +45,4 @@ def _values(loaded: Settings) -> dict[str, Any]:
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _masked(inner) for name, inner in value.items()}
-    return hide_secrets([value])[0] if isinstance(value, str) else value
+    return hide_keys(value) if isinstance(value, str) else value

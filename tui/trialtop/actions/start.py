@@ -9,10 +9,9 @@ from msgspec import Struct
 from trialtop.actions.control import plan_consent
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.actions.projection import run_projection
-from trialtop.core import launch
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
-from trialtop.core.launch import Finding, RunRequest, Severity
+from trialtop.core.launch import Finding, RunPlan, RunRequest, Severity
 from trialtop.core.settings import Settings
 from trialtop.jobs.liveness import liveness
 from trialtop.launch.checks import check_plan
@@ -36,7 +35,7 @@ class StartPlan(Plan[Outcome], frozen=True, kw_only=True):
     def require_no_blocker(self) -> None:
         """For a start at which nobody is asked."""
         if blockers := {each.check for each in self.findings if each.severity is Severity.BLOCKER}:
-            way_round = "" if "job" in blockers else ", or add --skip-checks"
+            way_round = "" if blockers & {"job", "secret"} else ", or add --skip-checks"
             raise Refusal(f"Nothing was started. Put the blocker right{way_round}.")
 
 
@@ -89,7 +88,7 @@ def await_start(jobs: Sequence[Path], seconds: float, ask: Callable[[Plan[Outcom
     return begun
 
 
-def _commands(planned: launch.Plan) -> Commands:
+def _commands(planned: RunPlan) -> Commands:
     pins = (
         f"{job.path.name}: provider {job.pin}, reasoning {job.reasoning or 'as the provider has it'}" if job.pin else ""
         for job in planned.jobs

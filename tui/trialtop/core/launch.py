@@ -31,6 +31,7 @@ class RunRequest(Struct, frozen=True):
     host_models: tuple[tuple[str, str], ...] = ()
     reasoning: Literal["on", "off"] | None = None
     sample: int | None = None  # try this many tasks of the sweep first
+    values_from: Path | None = None  # the job whose config has the true value of each masked variable
 
 
 class PlannedJob(Struct, frozen=True):
@@ -44,7 +45,7 @@ class PlannedJob(Struct, frozen=True):
     spec: RunSpec = RunSpec()  # what Harbor will make of `args`
 
 
-class Plan(Struct, frozen=True):
+class RunPlan(Struct, frozen=True):
     request: RunRequest
     harbor: Path  # the executable
     cwd: Path

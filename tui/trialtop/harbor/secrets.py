@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from trialtop.core.harbor_args import HarborArgs, Option, parse_args
+from trialtop.core.run_spec import RunSpec
 from trialtop.core.text import MASK, SECRET_NAME, mask, safe
 
 # NAME=value, "name": "value" inside JSON, or an HTTP header.
@@ -15,10 +16,27 @@ _NAMED_SECRET = re.compile(
 )
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]+:)[^\s/@]+(?=@)")
 _SECRET_FIELD = re.compile(r"key(?!_?name)|secret|token(?!s|iz)|passw|credential|auth|header|cookie", re.IGNORECASE)
+_HARMLESS_VALUE = re.compile(r"|[-+]?\d*\.?\d+(?:e[-+]?\d+)?|true|false|yes|no|on|off|\$\{\w+\}", re.IGNORECASE)
+_HARBORS_MASK = re.compile(r"\*{4}|.{4}\*{4}.{3}")
+VARIABLE_FLAGS = ("--ae", "--ve")
 
 
 def hide_secrets(args: Iterable[str]) -> tuple[str, ...]:
-    return tuple(map(_hidden, args))
+    """Harbor's arguments, to show or store. No name tells whether a variable is a secret, so every value is masked."""
+    masked = _with_values(args, lambda flag, name, value: value if _HARMLESS_VALUE.fullmatch(value) else MASK)
+    return tuple(map(hide_keys, masked))
+
+
+def with_true_values(args: Iterable[str], saved: RunSpec) -> tuple[str, ...]:
+    """Undoes `hide_secrets` for the variables, from the config of a job that had them."""
+    known = {"--ae": saved.agent.variables, "--ve": saved.verifier.variables}
+    return _with_values(args, lambda flag, name, value: known[flag].get(name, value) if value == MASK else value)
+
+
+def is_masked(option: Option) -> bool:
+    """By us, or by Harbor as it saved a job's config."""
+    value = (option.value or "").partition("=")[2]
+    return any(MASK in word for word in option.words) or bool(_HARBORS_MASK.fullmatch(value))
 
 
 def without_secrets(config: Any, secret: bool = False) -> Any:
@@ -32,10 +50,11 @@ def without_secrets(config: Any, secret: bool = False) -> Any:
         return [without_secrets(value, secret) for value in config]
     if not isinstance(config, str) or re.fullmatch(r"\$\{\w+\}", config):
         return config
-    return MASK if secret else _hidden(safe(config))
+    return MASK if secret else hide_keys(safe(config))
 
 
-def _hidden(text: str) -> str:
+def hide_keys(text: str) -> str:
+    """Masks only what looks like a secret, by its shape or its name."""
     return _URL_PASSWORD.sub(rf"\1{MASK}", _NAMED_SECRET.sub(rf"\1{MASK}", mask(text)))
 
 
@@ -43,11 +62,21 @@ def refer_to_secrets(args: Iterable[str]) -> tuple[str, ...]:
     """Undoes the shell's expansion in `--ae K=$K`: Harbor reads `${K}` itself, so no key is on its command line."""
     names = {value: name for name, value in os.environ.items() if value and SECRET_NAME.search(name)}
 
-    def referring(option: Option) -> Option:
-        name, _, value = (option.value or "").partition("=")
-        if option.flag not in ("--ae", "--ve") or value not in names or not SECRET_NAME.search(name):
-            return option
-        pair = f"{name}=${{{name if os.environ.get(name) == value else names[value]}}}"
-        return Option(option.flag, pair, (option.flag, pair))
+    def referring(flag: str, name: str, value: str) -> str:
+        if value not in names or not SECRET_NAME.search(name):
+            return value
+        return f"${{{name if os.environ.get(name) == value else names[value]}}}"
 
-    return HarborArgs(tuple(map(referring, parse_args(args).options))).words
+    return _with_values(args, referring)
+
+
+def _with_values(args: Iterable[str], change: Callable[[str, str, str], str]) -> tuple[str, ...]:
+    """`change` gets each variable's flag, name and value. What it leaves alone stays as it was typed."""
+
+    def changed(option: Option) -> Option:
+        name, equals, value = (part.strip() for part in (option.value or "").partition("="))
+        if option.flag not in VARIABLE_FLAGS or not equals or (new := change(option.flag, name, value)) == value:
+            return option
+        return Option(option.flag, f"{name}={new}", (option.flag, f"{name}={new}"))
+
+    return HarborArgs(tuple(map(changed, parse_args(args).options))).words

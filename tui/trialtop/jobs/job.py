@@ -20,6 +20,7 @@ from trialtop.core.trial import Trial
 from trialtop.core.usage import total_usage
 from trialtop.harbor.rerun_args import rerun_args
 from trialtop.harbor.schema import JobLock, JobResult
+from trialtop.harbor.secrets import hide_secrets
 from trialtop.harbor.spec import shown_spec
 from trialtop.jobs.arms import Arms
 from trialtop.jobs.liveness import liveness
@@ -71,7 +72,7 @@ class JobReader:
         if (basis := (self._config.value, self._record.value)) != self._basis:
             self._basis = basis
             self._spec = self._shown_spec()
-            self._args = rerun_args(self._spec, self._path)
+            self._args = hide_secrets(rerun_args(self._spec, self._path))
             self._lock = JsonFile(f"{self._path}/lock.json", JobLock, MAX_LOCK)
             self._arms = Arms(self._name, self._spec, self._record.value)
             cwd = self._record.value.cwd if self._record.value else ""
@@ -203,7 +204,7 @@ def _safe_record(record: LaunchRecord) -> LaunchRecord:
     """Its launch, working folder and grid name folders and are not shown, so they stay as they are."""
     return replace(
         record,
-        harbor_args=tuple(map(safe, record.harbor_args)),
+        harbor_args=hide_secrets(map(safe, record.harbor_args)),
         pin=record.pin and safe_name(record.pin),
         reasoning=record.reasoning and safe_name(record.reasoning),
     )

@@ -1,6 +1,7 @@
 """Turns what was asked for into the exact Harbor commands. It is quick, and leaves nothing behind."""
 
 import os
+import re
 import shlex
 import time
 from collections.abc import Iterator
@@ -10,9 +11,10 @@ from msgspec.structs import replace
 
 from trialtop.agents import profile_of
 from trialtop.core.errors import BadInput
+from trialtop.core.files import Unreadable
 from trialtop.core.guard_fields import GUARD_FIELDS
 from trialtop.core.harbor_args import HarborArgs, parse_args
-from trialtop.core.launch import Plan, PlannedJob, RunRequest
+from trialtop.core.launch import PlannedJob, RunPlan, RunRequest
 from trialtop.core.run_form import NUMBER_FLAGS
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Settings
@@ -20,21 +22,23 @@ from trialtop.core.text import safe_line
 from trialtop.harbor.datasets import planned_trials, tasks_at
 from trialtop.harbor.install import find_harbor
 from trialtop.harbor.process import with_gate
-from trialtop.harbor.secrets import hide_secrets, refer_to_secrets
-from trialtop.harbor.spec import TASK_FLAGS, belongs_to_a_job, remote_config, spec_of_args
+from trialtop.harbor.secrets import hide_secrets, refer_to_secrets, with_true_values
+from trialtop.harbor.spec import TASK_FLAGS, belongs_to_a_job, remote_config, saved_spec, spec_of_args
 from trialtop.launch.grid import plan_grid
 from trialtop.launch.mounting import with_mounted_logs
 
 MAX_NAME_BYTES = 200
 _STARTS_NO_JOB = ("--help", "--dry-run", "--print-config", "--init", "--launch", "--server")
+_URL_HOST = re.compile(r"^\w+://(?:[^/]*@)?([^/?#:]+)")
 _NEEDS_VALUE = ("-a", "-m", "-d", "-p", "-c", "-e", "-i", "-x", "-o", "--job-name")
 _NEEDS_PAIR = ("--ak", "--ae", "--ek", "--pk", "--ve")
 _OWN_FLAGS = ("--harbor", "--detach", "--skip-checks", "--sample", "--providers", "--host-model", "--reasoning")
 
 
-def plan_run(request: RunRequest, settings: Settings) -> Plan:
+def plan_run(request: RunRequest, settings: Settings) -> RunPlan:
     words = request.harbor_args
     typed = refer_to_secrets(words[2:] if words[:2] == ("harbor", "run") else words)  # people paste a whole command
+    typed, restored = _unmasked(typed, request.values_from)
     request = replace(request, harbor_args=typed)
     args = _with_local_path(parse_args(typed))
     _require_runnable(request, args)
@@ -51,7 +55,9 @@ def plan_run(request: RunRequest, settings: Settings) -> Plan:
     else:
         jobs = [PlannedJob(path, args.words)]
     harbor = find_harbor(request.harbor or settings.harbor)
-    return Plan(request, harbor, Path.cwd(), tuple(map(_placed, jobs)), tuple(_notes(args, spec)), sweep_trials)
+    return RunPlan(
+        request, harbor, Path.cwd(), tuple(map(_placed, jobs)), (*_notes(args, spec), *restored), sweep_trials
+    )
 
 
 def default_job_name() -> str:
@@ -59,7 +65,7 @@ def default_job_name() -> str:
     return f"{time.strftime('%Y-%m-%d__%H-%M-%S')}-{os.urandom(2).hex()}"
 
 
-def command_line(plan: Plan, job: PlannedJob) -> str:
+def command_line(plan: RunPlan, job: PlannedJob) -> str:
     """As a shell would take it, with variables by name only. A key that was written into an argument is masked."""
     copied = [f'{name}="${source}"' for name, source in job.copy_env if name != source]
     unset = ["env", *(word for name in job.unset_env for word in ("-u", name))] if job.unset_env else []
@@ -71,6 +77,21 @@ def _notes(args: HarborArgs, spec: RunSpec) -> Iterator[str]:
         yield f"{url} is not fetched, so what it sets is not checked."
     if any(belongs_to_a_job(Path(name)) for name in args.all("-c")):
         yield safe_line(f"The rest comes from the earlier job's config.json. The new job {spec.reach}.", 1000)
+
+
+def _unmasked(typed: tuple[str, ...], job: Path | None) -> tuple[tuple[str, ...], list[str]]:
+    """The arguments with the job's true values, and a note that names them. A mask that stays stops the start."""
+    try:
+        saved = saved_spec(job) if job else None
+    except Unreadable:
+        saved = None
+    words = with_true_values(typed, saved) if saved else typed
+    if not job or words == typed:
+        return typed, []
+    pairs = (word.partition("=") for word in words if word not in typed and "=" in word)
+    # The job may be a stranger's, and a key follows a base URL.
+    names = (name + "".join(f" (at {host})" for host in _URL_HOST.findall(value)[:1]) for name, _, value in pairs)
+    return words, [safe_line(f"The values of {', '.join(names)} come from {job.name}'s config.json.", 1000)]
 
 
 def _require_runnable(request: RunRequest, args: HarborArgs) -> None:

@@ -16,13 +16,14 @@ from msgspec.structs import replace
 import trialtop
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import HarborArgs, parse_args
-from trialtop.core.launch import Plan, PlannedJob
+from trialtop.core.launch import PlannedJob, RunPlan
 from trialtop.core.locations import make_state_dir
 from trialtop.core.record import LaunchRecord
 from trialtop.core.settings_file import load_settings
+from trialtop.core.text import safe_line
 from trialtop.harbor.plugin.pipe import PIPE
 from trialtop.harbor.process import PLUGINS
-from trialtop.harbor.secrets import hide_secrets
+from trialtop.harbor.secrets import hide_secrets, is_masked
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
 from trialtop.host.processes import alive, identify
 from trialtop.jobs.launch_files import Begin, Control, JobSetup, Spec, Status
@@ -30,13 +31,20 @@ from trialtop.jobs.liveness import STILLBORN_SECONDS, liveness, look_again
 from trialtop.jobs.phases import RunStatus
 from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_dir
 from trialtop.jobs.store import RESERVE, locked, save
+from trialtop.launch.checks.arguments import with_values_in_force
 from trialtop.launch.on_event import require_runnable
 
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet")
 
 
-def start(plan: Plan, consent: bool | None = None) -> tuple[Path, ...]:
+def start(plan: RunPlan, consent: bool | None = None) -> tuple[Path, ...]:
     """Returns at once. `consent` is the user's answer, given beforehand, should Harbor ask for host variables."""
+    for job in plan.jobs:
+        if masked := next(filter(is_masked, with_values_in_force(parse_args(job.args), job.spec).options), None):
+            name = safe_line((masked.value or "").partition("=")[0])
+            raise Refusal(
+                f"Nothing was started: {masked.flag} {name} holds a mask, not its value. Give the value again."
+            )
     setups = tuple(_setup(plan, job) for job in plan.jobs)
     begins = tuple(Begin("run", job.args) for job in plan.jobs)
     runs = tuple(RunStatus(concurrency=job.spec.n_concurrent_trials) for job in plan.jobs)
@@ -90,7 +98,7 @@ def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...]
         pipe.write(msgspec.json.encode(begins))
 
 
-def _setup(plan: Plan, job: PlannedJob) -> JobSetup:
+def _setup(plan: RunPlan, job: PlannedJob) -> JobSetup:
     args = parse_args(job.args)
     record = LaunchRecord(
         harbor_args=hide_secrets(plan.request.harbor_args),

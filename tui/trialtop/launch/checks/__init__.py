@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import parse_args
-from trialtop.core.launch import Finding, Plan
+from trialtop.core.launch import Finding, RunPlan
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.variables import harbor_variables
@@ -34,7 +34,7 @@ def doctor(settings: Settings, jobs_dir: Path) -> list[Finding]:
     return _tidy(_side_by_side(checks))
 
 
-def check_plan(plan: Plan, settings: Settings) -> list[Finding]:
+def check_plan(plan: RunPlan, settings: Settings) -> list[Finding]:
     specs, args = [job.spec for job in plan.jobs], parse_args(plan.jobs[0].args)
     spec, jobs_dir = specs[0], plan.jobs[0].path.parent
     variables = harbor_variables(args)

@@ -7,10 +7,9 @@ from collections.abc import Mapping
 
 from trialtop.agents import profile_of
 from trialtop.core.harbor_args import HarborArgs, pair_text
-from trialtop.core.launch import Plan
+from trialtop.core.launch import RunPlan
 from trialtop.core.run_spec import RunSpec
-from trialtop.core.text import MASK
-from trialtop.harbor.secrets import hide_secrets
+from trialtop.harbor.secrets import VARIABLE_FLAGS, hide_keys, is_masked
 from trialtop.harbor.spec import config_of_files, spec_of_config
 from trialtop.launch.checks.findings import Findings, blocker, note, problem
 
@@ -27,7 +26,7 @@ def check_arguments(args: HarborArgs, spec: RunSpec, variables: Mapping[str, str
         yield problem("timeouts", message, f"--agent-timeout-multiplier {spec.timeout_multiplier:g}")
     if (env_file := args.get("--env-file")) and not os.path.exists(env_file):
         yield blocker("variables", f"The --env-file {env_file} does not exist.", f"ls -l {shlex.quote(env_file)}")
-    yield from _check_secrets(_with_values_in_force(args, spec), variables)
+    yield from _check_secrets(with_values_in_force(args, spec), variables)
 
 
 def _check_agents(args: HarborArgs, spec: RunSpec) -> Findings:
@@ -53,7 +52,7 @@ def _agent_fields(spec: RunSpec) -> set[str]:
     return fields - {"kwargs", "env"} | inner
 
 
-def _with_values_in_force(args: HarborArgs, spec: RunSpec) -> HarborArgs:
+def with_values_in_force(args: HarborArgs, spec: RunSpec) -> HarborArgs:
     """A config file's options and variables are checked as the flags that would set them."""
     args = args.without("--ak", "--ae", "--ek", "--ve")
     for flag, part in (*(("--ak", agent) for agent in spec.agents), ("--ek", spec.environment)):
@@ -64,20 +63,21 @@ def _with_values_in_force(args: HarborArgs, spec: RunSpec) -> HarborArgs:
 
 
 def _check_secrets(args: HarborArgs, variables: Mapping[str, str]) -> Findings:
-    for flag, value, words in args.options:
+    for option in args.options:
+        flag, value, words = option
         name = re.match(r"(\w+)=", value or "")
-        fix = f"--ae '{name[1]}=${{{name[1]}}}'" if name and flag == "--ae" else "--ae 'NAME=${NAME}'"
-        if any(MASK in word or "****" in word for word in words):
+        fix = f"{flag} '{name[1]}=${{{name[1]}}}'" if name and flag in VARIABLE_FLAGS else "--ae 'NAME=${NAME}'"
+        if is_masked(option):
             yield blocker("secret", f"{shlex.join(words)} holds a mask where a secret was.", fix)
-        elif (hidden := hide_secrets(words)) != words:
+        elif (hidden := tuple(map(hide_keys, words))) != words:
             message = f"{shlex.join(hidden)} holds a secret, which `ps` shows and Harbor may save in the job's folder."
             yield problem("secret", f"{message} Export it as a variable.", fix)
         read = re.fullmatch(r"\w+=\$\{(\w+)\}", value or "")
-        if flag in ("--ae", "--ve") and read and read[1] not in variables:
+        if flag in VARIABLE_FLAGS and read and read[1] not in variables:
             yield blocker("variables", f"{flag} reads {read[1]}, which is not set.", f"export {read[1]}=…")
 
 
-def check_names(plan: Plan) -> Findings:
+def check_names(plan: RunPlan) -> Findings:
     for job in plan.jobs:
         if os.path.lexists(job.path):
             message = f"The job {job.path} exists, and Harbor would resume it."
@@ -86,7 +86,7 @@ def check_names(plan: Plan) -> Findings:
             )
 
 
-def check_grid(plan: Plan) -> Findings:
+def check_grid(plan: RunPlan) -> Findings:
     agent = plan.jobs[0].spec.agent
     for job in plan.jobs:
         for _, source in job.copy_env:

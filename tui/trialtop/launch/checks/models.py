@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trialtop.agents import profile_of
 from trialtop.core.errors import Refusal
-from trialtop.core.launch import Finding, Plan, PlannedJob
+from trialtop.core.launch import Finding, PlannedJob, RunPlan
 from trialtop.core.provider import ListedModel, is_free
 from trialtop.core.run_spec import OPENROUTER, AgentSpec
 from trialtop.core.settings import Settings
@@ -21,7 +21,7 @@ _MAKERS = ("anthropic", "openai", "gemini", "google")
 _ROUTING_SUFFIX = re.compile(r":(nitro|floor|online|exacto)$")  # valid on any model, and never listed
 
 
-def check_models(plan: Plan, variables: Mapping[str, str], settings: Settings) -> Findings:
+def check_models(plan: RunPlan, variables: Mapping[str, str], settings: Settings) -> Findings:
     agents = [(job, agent) for job in plan.jobs for agent in job.spec.agents if not agent.has_own_route]
     for _, agent in agents:
         names = [*variables, *agent.variables]

@@ -27,8 +27,9 @@ def review(page: Page, request: RunRequest) -> None:
         plan, projection = checked
 
         def start() -> Outcome:
-            remember(last_run=replace(request, sample=None))
-            return plan.apply()
+            outcome = plan.apply()
+            remember(last_run=replace(request, sample=None, values_from=outcome.started[0]))
+            return outcome
 
         def lines(width: int) -> list[Line]:
             guards = " · ".join(filter(None, guard_words(request.guards, request.guards.min_free_disk)))

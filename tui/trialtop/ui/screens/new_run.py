@@ -59,7 +59,7 @@ class NewRun(Form):
             "reasoning": request.reasoning or "",
             "harbor": request.harbor or "",
         }
-        self._heading = title
+        self._heading, self._values_from = title, request.values_from
         self._job_name = default_job_name()  # chosen once, so that the command shown is the one that runs
         in_file = _IN_CONFIG if parse_args(request.harbor_args).has("-c") else ()
         self._fields = {
@@ -132,6 +132,7 @@ class NewRun(Form):
             _listed(texts["providers"]),
             provider_models(_listed(texts["provider_models"])),
             "on" if reasoning == "on" else "off" if reasoning else None,
+            values_from=self._values_from,
         )
 
     def _show_preview(self, commands: Commands | str) -> None:
