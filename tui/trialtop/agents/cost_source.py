@@ -1,0 +1,40 @@
+"""How an agent's cost will be known, asked before it starts."""
+
+from contextlib import suppress
+from enum import Enum, auto
+
+from trialtop.agents import profile_of
+from trialtop.agents.profile import TellsCost
+from trialtop.core.errors import Refusal
+from trialtop.core.provider import is_free
+from trialtop.core.run_spec import AgentSpec
+from trialtop.providers.openrouter import list_models
+from trialtop.providers.prices import price_of
+from trialtop.sandboxes import Sandboxes
+
+
+class CostSource(Enum):
+    FREE = auto()  # it calls no model, or a free one
+    CHARGED = auto()  # the provider tells what each call cost
+    PRICED = auto()  # each call's tokens, times a price
+    NO_PRICE = auto()  # each call's tokens, but nothing to multiply them by: the user can set a price
+    AT_END = auto()  # of each trial, since its records are out of reach
+    UNKNOWN = auto()  # an agent that trialtop does not know: at the end of each trial, if at all
+
+
+def cost_source(agent: AgentSpec, sandboxes: Sandboxes) -> CostSource:
+    """This may fetch OpenRouter's list, by which the job's readers then go."""
+    profile = profile_of(agent.loads)
+    if profile.free or is_free(agent.model_name):
+        return CostSource.FREE
+    if agent.openrouter_model:
+        with suppress(Refusal):
+            list_models()
+    if profile.tells_cost is TellsCost.UNKNOWN:
+        return CostSource.UNKNOWN
+    if not profile.in_harbor and not sandboxes.reachable:
+        return CostSource.AT_END
+    if profile.through_litellm and agent.openrouter_model:
+        return CostSource.CHARGED
+    # With no model named, an agent uses its maker's default, which the list has.
+    return CostSource.PRICED if not agent.model_name or price_of(agent.model_name) else CostSource.NO_PRICE
