@@ -4,6 +4,7 @@ import pytest
 
 from trialtop.core.errors import Refusal
 from trialtop.core.locations import cache_dir
+from trialtop.core.price import Price, PriceList, Rates
 from trialtop.core.provider import Account, Endpoint, ListedModel
 from trialtop.providers import openrouter as source
 from trialtop.providers.openrouter import AccountWatcher, BadKey, NoKey, list_endpoints, list_models, read_account
@@ -96,7 +97,8 @@ def test_the_watcher_keeps_the_last_value_backs_off_and_recovers(openrouter, clo
 def test_models_have_prices_for_a_million_tokens(openrouter):
     openrouter.models.append({"id": "lab/bare", "name": "\x1b[2JBare", "pricing": None, "context_length": None})
     models = {model.id: model for model in list_models()}
-    assert models["lab/no-tools"] == ListedModel("lab/no-tools", "Lab: No-Tools", 131072, 0.2, 0.8, False)
+    price = Price(PriceList.OPENROUTER, Rates(0.2, 0.8))
+    assert models["lab/no-tools"] == ListedModel("lab/no-tools", "Lab: No-Tools", 131072, 0.2, 0.8, price=price)
     assert (models["lab/scripted:free"].input_price, models["openrouter/auto"].input_price) == (0, None)
     assert models["lab/bare"] == ListedModel("lab/bare", "Bare")
 

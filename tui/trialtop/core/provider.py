@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from trialtop.core.price import Price
+
 FREE_REQUESTS_A_MINUTE = 20
 
 
@@ -10,7 +12,7 @@ def is_free(model: str | None) -> bool:
 
 
 class Account(Struct, frozen=True):
-    usage: float | None = None
+    usage: float | None = None  # with what providers charged to the user's own keys
     usage_today: float | None = None
     limit: float | None = None
     limit_left: float | None = None
@@ -27,6 +29,7 @@ class ListedModel(Struct, frozen=True):
     output_price: float | None = None
     tools: bool = False
     reasoning_mandatory: bool = False
+    price: Price | None = None  # in full
 
     @property
     def free(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from trialtop.core.launch import Guards
+from trialtop.core.price import Rates
 
 
 class Scoring(Struct, frozen=True):
@@ -32,4 +33,5 @@ class Settings(Struct, frozen=True):
     scoring: Scoring = Scoring()
     guards: Guards = Guards()
     hosts: dict[str, ModelHost] = {}
+    prices: dict[str, Rates] = {}  # by the model, as `-m` names it
     keys: dict[str, str] = {}  # action ID to keys, with commas between them

@@ -15,10 +15,13 @@ from trialtop.core.errors import BadInput
 from trialtop.core.guard_fields import GUARD_FIELDS, read_guard
 from trialtop.core.launch import Guards
 from trialtop.core.locations import config_dir
+from trialtop.core.price import Rates
 from trialtop.core.settings import ModelHost, Scoring, Settings
+from trialtop.core.units import parse_money
 
 MAX_TOML_BYTES = 64 * 1024
 MAX_TOML_LINE = 2000  # tomllib's memory grows with the square of a dotted key's length
+LOWEST_RATE = 0.001  # dollars for a million tokens; anything lower is the price of one
 _TABLES: dict[str, type[msgspec.Struct]] = {"scoring": Scoring, "guards": Guards}
 
 
@@ -70,6 +73,10 @@ def _settings(written: dict[str, Any]) -> Settings:
         scoring=_table(written.get("scoring", {}), Scoring, "scoring"),
         guards=_guards(_value(written.get("guards", {}), dict, "guards")),
         hosts={name: _host(name, table) for name, table in _value(written.get("hosts", {}), dict, "hosts").items()},
+        prices={
+            model.strip(): _rates(f'prices."{model}"', table)
+            for model, table in _value(written.get("prices", {}), dict, "prices").items()
+        },
         keys={
             action: _keys(keys, f"keys.{action}")
             for action, keys in flattened(_value(written.get("keys", {}), dict, "keys")).items()
@@ -133,6 +140,23 @@ def _guards(table: dict[str, Any]) -> Guards:
 def _keys(keys: Any, name: str) -> str:
     value = _value(keys, str | list[str], name)
     return value if isinstance(value, str) else ",".join(value)
+
+
+def _rates(name: str, table: Any) -> Rates:
+    if not isinstance(table, dict) or any(isinstance(value, dict) for value in table.values()):
+        raise BadInput(f'{name} is not a model\'s prices. Put them under its name in quotes: [prices."openai/my-1.5"].')
+    _check_names(table, Rates, f"{name}.")
+    return _table({kind: _rate(f"{name}.{kind}", value) for kind, value in table.items()}, Rates, name)
+
+
+def _rate(name: str, value: Any) -> float:
+    try:
+        rate = parse_money(f"{value:.15f}" if isinstance(value, float) else str(value))
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
+    if 0 < rate < LOWEST_RATE:
+        raise BadInput(f"{name} looks like the price of one token. Write that of a million: {rate * 1e6:g}.")
+    return rate
 
 
 def _host(name: str, table: Any) -> ModelHost:

@@ -49,6 +49,13 @@ class Phase(StrEnum):
     VERIFIER = "verifier"
 
 
+class Blind(StrEnum):
+    """Why a trial may be spending more than its `usage` shows."""
+
+    NO_PRICE = "its model has no price"
+    LOST = "its agent's records cannot be read"
+
+
 class Cause(StrEnum):
     MODEL = "model"
     PROVIDER = "provider"
@@ -165,6 +172,7 @@ class Trial(Struct, frozen=True, gc=False):
     reward: float | None = None  # the primary one
     exception: str | None = None  # Harbor's exception type
     usage: Usage = NO_USAGE
+    blind: Blind | None = None  # None too for an agent that tells its cost only at the end
     steps: int | None = None
     started: float | None = None  # after any hold
     finished: float | None = None

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import math
 import os
 import time
 from pathlib import Path
@@ -15,8 +16,10 @@ from msgspec import Struct
 from trialtop.core.errors import Refusal
 from trialtop.core.locations import cache_dir
 from trialtop.core.machine import Reading
+from trialtop.core.price import Override, Price, PriceList, Rates
 from trialtop.core.provider import Account, Endpoint, ListedModel
 from trialtop.core.text import safe_line
+from trialtop.core.usage import amount, count, sum_known
 
 if TYPE_CHECKING:
     import httpx
@@ -25,6 +28,14 @@ TIMEOUT = 8.0
 POLL_SECONDS = 30.0
 LONGEST_WAIT = 600.0
 MODELS_FRESH_SECONDS = 6 * 3600
+_CACHE_FORMAT = 2
+_RATES = {
+    "prompt": "input",
+    "completion": "output",
+    "input_cache_read": "cache_read",
+    "input_cache_write": "cache_write",
+    "input_cache_write_1h": "hour_cache_write",
+}
 
 
 class NoKey(Refusal):
@@ -57,6 +68,8 @@ class _FreeRequests(Struct):
 class _Key(Struct):
     usage: float | None = None
     usage_daily: float | None = None
+    byok_usage: float | None = None  # what providers charged to the user's own keys
+    byok_usage_daily: float | None = None
     limit: float | None = None
     limit_remaining: float | None = None
     free_model_daily_requests: _FreeRequests | None = None
@@ -80,13 +93,33 @@ class _Offer(Struct):
     reasoning: dict[str, Any] | None = None
     uptime_last_30m: float | None = None
 
-    def price(self, kind: str) -> float | None:
+    def rate(self, kind: str, pricing: dict[str, Any] | None = None) -> float | None:
         """For a million tokens. Routers give a negative price, which means that it varies."""
+        usual = self.pricing or {}
+        paid = 1 - min(1, amount(usual.get("discount")) or 0)
         try:
-            price = round(float((self.pricing or {})[kind]) * 1e6, 9)
-        except (KeyError, TypeError, ValueError):
+            rate = amount(float((pricing or usual)[kind]) * 1e6)
+        except (KeyError, TypeError, ValueError, OverflowError):
             return None
-        return price if price >= 0 else None
+        return rate and round(rate * paid, 9)
+
+    def price(self) -> Price | None:
+        pricing = self.pricing or {}
+        usual, overrides = self._rates(pricing), pricing.get("overrides")
+        if "input" not in usual or "output" not in usual:
+            return None
+        listed = [each for each in overrides if each and isinstance(each, dict)] if isinstance(overrides, list) else []
+        hour = usual.pop("hour_cache_write", None)
+        return Price(PriceList.OPENROUTER, Rates(**usual), tuple(filter(None, map(self._override, listed))), hour)
+
+    def _rates(self, pricing: dict[str, Any]) -> dict[str, float]:
+        return {name: rate for kind, name in _RATES.items() if (rate := self.rate(kind, pricing)) is not None}
+
+    def _override(self, listed: dict[str, Any]) -> Override | None:
+        """None if it has no condition that is known here."""
+        above, start, end = (count(listed.get(name)) for name in ("min_prompt_tokens", "utc_start", "utc_end"))
+        hours = None if start is None or end is None else (start, end)
+        return Override(self._rates(listed), above or 0, hours) if above or hours else None
 
     @property
     def tools(self) -> bool:
@@ -116,9 +149,8 @@ def read_account(timeout: float = TIMEOUT) -> Account:
         raise NoKey("No key: set OPENROUTER_API_KEY.")
     key = _get("/key", _Key, timeout)
     free = key.free_model_daily_requests or _FreeRequests()
-    return Account(
-        key.usage, key.usage_daily, key.limit, key.limit_remaining, _credits(timeout), free.remaining, free.limit
-    )
+    usage, today = sum_known((key.usage, key.byok_usage)), sum_known((key.usage_daily, key.byok_usage_daily))
+    return Account(usage, today, key.limit, key.limit_remaining, _credits(timeout), free.remaining, free.limit)
 
 
 def _credits(timeout: float) -> float | None:
@@ -160,7 +192,7 @@ class AccountWatcher:
 
 def list_models(timeout: float = TIMEOUT, max_age: float = MODELS_FRESH_SECONDS) -> list[ListedModel]:
     """From the cache while it is younger than `max_age` seconds, and at any age if OpenRouter cannot be asked."""
-    path = cache_dir() / f"models-{hashlib.sha256(api_base().encode()).hexdigest()[:12]}.json"
+    path = _models_file()
     cached, age = _cached_models(path)
     if cached and age < max_age:
         return cached
@@ -175,23 +207,34 @@ def list_models(timeout: float = TIMEOUT, max_age: float = MODELS_FRESH_SECONDS)
             safe_line(offer.id),
             safe_line(offer.name or ""),
             offer.context_length,
-            offer.price("prompt"),
-            offer.price("completion"),
+            offer.rate("prompt"),
+            offer.rate("completion"),
             offer.tools,
             bool((offer.reasoning or {}).get("mandatory")),
+            offer.price(),
         )
         for offer in offers
         if offer.id
     ]
     with contextlib.suppress(OSError):  # a torn or missing cache only costs the next caller a request
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(msgspec.json.encode(_ModelsCache(1, models)))
+        path.write_bytes(msgspec.json.encode(_ModelsCache(_CACHE_FORMAT, models)))
     return models
+
+
+def remembered_models() -> list[ListedModel]:
+    """As they were last fetched, however long ago."""
+    return _cached_models(_models_file())[0]
+
+
+def _models_file() -> Path:
+    return cache_dir() / f"models-{hashlib.sha256(api_base().encode()).hexdigest()[:12]}.json"
 
 
 def _cached_models(path: Path) -> tuple[list[ListedModel], float]:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=_ModelsCache).models, time.time() - path.stat().st_mtime
+        cache = msgspec.json.decode(path.read_bytes(), type=_ModelsCache)
+        return cache.models, time.time() - path.stat().st_mtime if cache.format == _CACHE_FORMAT else math.inf
     except (OSError, ValueError, msgspec.DecodeError):
         return [], 0
 
@@ -206,8 +249,8 @@ def list_endpoints(model: str, timeout: float = TIMEOUT) -> list[Endpoint]:
             safe_line(offer.tag),
             safe_line(offer.provider_name or ""),
             offer.context_length,
-            offer.price("prompt"),
-            offer.price("completion"),
+            offer.rate("prompt"),
+            offer.rate("completion"),
             offer.tools,
             None if offer.uptime_last_30m is None else offer.uptime_last_30m / 100,
         )
