@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.lab.waiting import wait_until
-from tests.launch.live import Listener, ended, events, held, kill_supervisor, launch, look, states, until
+from tests.launch.live import Listener, ended, events, held, kill_supervisor, launch, states, until
 from trialtop.actions import control
 from trialtop.actions.resume import plan_resume
 from trialtop.core.errors import BadInput, Refusal
@@ -136,7 +136,7 @@ def test_a_time_cap_set_while_the_job_runs_cancels_it_and_a_failing_command_is_t
     assert "cancel job at once" in lab.trialtop("guard", path, "--max-time", "1s", status=1).stderr
     state = latest_launch(path)
     with pytest.raises(BadInput, match="cannot run"):
-        control.set_guards(path, replace(state.control.guards, on_event="./gone.sh"))
+        control.change_guards(path, {"on_event": "./gone.sh"})
     control.order(state, "guards", "", guards=replace(state.control.guards, max_time=1))
 
     assert ended(path).state is JobState.CANCELLED
@@ -239,6 +239,6 @@ def test_a_disk_under_its_floor_holds_trials_and_says_why(lab):
     assert (job.counts.pending, lab.openrouter.calls) == (1, [])
     with pytest.raises(Refusal, match="A guard holds"):
         control.go_on(path)
-    control.set_guards(path, replace(look(path).launch.guards, min_free_disk=0))
+    control.change_guards(path, {"min_free_disk": "off"})
     assert ended(path).counts.passed == 1
     assert listener.names == ["held", "released", "ended"]

@@ -22,17 +22,15 @@ from trialtop.launch.on_event import require_runnable
 
 
 def pause(path: Path) -> None:
-    launch = live_launch(path, "Pausing")
+    launch = gated_launch(path, "Pausing")
     if not launch.control.paused:
         order(launch, "paused", "Paused: running trials finish, and no new one starts.", paused=True)
 
 
-def go_on(path: Path, guards: Guards | None = None) -> None:
-    """Ends a pause, and the wait after errors. What the disk or the cost cap holds, only other `guards` release."""
+def go_on(path: Path, texts: Mapping[str, str] = {}) -> None:
+    """Ends a pause, and the wait after errors. What the disk or the cost cap holds, only a changed guard releases."""
     launch = live_launch(path, "Going on")
-    changed = guards is not None and guards != launch.control.guards
-    if guards:
-        set_guards(path, guards)
+    changed = change_guards(path, texts) != launch.control.guards
     holds = [run.hold for run in launch.status.runs if run.hold and run.ended is None and not run.hold.allow]
     if holds and not changed and not launch.control.paused and all(hold.kind != "errors" for hold in holds):
         raise Refusal(f"A guard holds this job: {holds[0].reason}. `trialtop guard` changes a guard.")
@@ -46,7 +44,7 @@ def toggle_pause(path: Path) -> Outcome:
 
 def step_limit(path: Path, change: int) -> Outcome:
     """So many more or fewer at once than now, as far as that can go."""
-    launch = live_launch(path, "Changing how many trials run at once")
+    launch = gated_launch(path, "Changing how many trials run at once")
     run = launch.status.runs[launch.index(path)]
     if not run.concurrency:
         raise Refusal("Harbor has not yet said how many trials it runs at once.")
@@ -57,7 +55,7 @@ def step_limit(path: Path, change: int) -> Outcome:
 
 
 def set_limit(path: Path, n: int) -> None:
-    launch = live_launch(path, "Changing how many trials run at once")
+    launch = gated_launch(path, "Changing how many trials run at once")
     most = launch.status.runs[launch.index(path)].concurrency
     if n < 1:
         raise BadInput(f"{n} trials cannot run at once. Write 1 or more, or pause the job.")
@@ -67,29 +65,27 @@ def set_limit(path: Path, n: int) -> None:
 
 
 def change_guards(path: Path, texts: Mapping[str, str]) -> Guards:
-    """Changes those that `texts` names, and returns all that are in force."""
-    guards = parse_guards(texts, live_launch(path, "A guard").control.guards)
-    set_guards(path, guards)
-    return guards
-
-
-def set_guards(path: Path, guards: Guards) -> None:
+    """Changes only those that `texts` names, whatever others have set meanwhile. Returns all that are in force."""
     launch = live_launch(path, "A guard")
-    if guards.on_event != launch.control.guards.on_event:
-        require_runnable(guards.on_event, launch.spec.cwd)
-    if reached := cap_reached(guards, launch.status.spent, time.time() - launch.spec.started):
+    named = parse_guards(texts, Guards())
+    require_runnable(named.on_event, launch.spec.cwd)
+    if reached := cap_reached(named, launch.status.spent, time.time() - launch.spec.started):
         raise Refusal(
             f"That would cancel {path.name} at once: {reached}. Caps count from the start: write a larger one."
         )
+    if not any(texts.values()):
+        return launch.control.guards
+    guards = amend(launch.folder, lambda control: replace(control, guards=parse_guards(texts, control.guards))).guards
     before, after = guard_texts(launch.control.guards), guard_texts(guards)
     # The command can hold a token, and events travel with the job.
     changes = [
         f"{field.label}: {'changed' if field.name == 'on_event' else after[field.name]}."
         for field in GUARD_FIELDS
-        if before[field.name] != after[field.name]
+        if texts.get(field.name) and before[field.name] != after[field.name]
     ]
     if changes:
-        order(launch, "guards", " ".join(changes), guards=guards)
+        _tell(launch, "guards", " ".join(changes))
+    return guards
 
 
 def plan_consent(path: Path, variables: Sequence[str]) -> Plan[Outcome]:
@@ -114,7 +110,7 @@ def plan_consent(path: Path, variables: Sequence[str]) -> Plan[Outcome]:
 def live_launch(path: Path, doing: str) -> LaunchState:
     launch = latest_launch(path)
     if launch and launch.live:
-        if launch.control.cancelled_at is not None:
+        if launch.cancelled:
             raise Refusal(f"{path.name} is being cancelled. Once it has stopped, `trialtop resume` goes on with it.")
         return launch
     if liveness(path).state.live:
@@ -125,7 +121,18 @@ def live_launch(path: Path, doing: str) -> LaunchState:
     raise Refusal(f"{path.name} is not running.")
 
 
+def gated_launch(path: Path, doing: str) -> LaunchState:
+    launch = live_launch(path, doing)
+    if not launch.status.runs[launch.index(path)].gated:
+        raise Refusal(f"{doing} needs trialtop's gate, which could not attach to Harbor. The job's events say why.")
+    return launch
+
+
 def order(launch: LaunchState, kind: str, message: str, **changes: Any) -> None:
     amend(launch.folder, lambda control: replace(control, **changes))
+    _tell(launch, kind, message)
+
+
+def _tell(launch: LaunchState, kind: str, message: str) -> None:
     for job in launch.jobs:
         Journal(job).event(kind, message)

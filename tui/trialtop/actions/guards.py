@@ -7,6 +7,7 @@ from trialtop.actions.control import change_guards, live_launch
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.actions.resume import plan_resume
 from trialtop.core.errors import Refusal
+from trialtop.core.guard_fields import parse_guards
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
 from trialtop.core.settings import Settings
@@ -21,8 +22,10 @@ def guards_to_edit(job: Job, settings: Settings) -> Guards:
     return job.launch.guards if job.launch else settings.guards
 
 
-def plan_guards(path: Path, settings: Settings, guard_texts: Mapping[str, str]) -> Plan[Outcome]:
-    """Guards that `guard_texts` does not name stay as they are."""
+def plan_guards(path: Path, settings: Settings, shown: Guards, texts: Mapping[str, str]) -> Plan[Outcome]:
+    """Only the `texts` that differ from the guards `shown` count, since the others may have changed meanwhile."""
+    typed = parse_guards(texts, shown)
+    guard_texts = {name: text for name, text in texts.items() if getattr(typed, name) != getattr(shown, name)}
 
     def change() -> Outcome:
         change_guards(path, guard_texts)

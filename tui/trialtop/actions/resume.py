@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence, Sized
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -22,6 +22,7 @@ from trialtop.core.trial import Cause, State, Trial
 from trialtop.harbor.install import find_harbor
 from trialtop.jobs.archive import movable_folders, replacement
 from trialtop.jobs.job import read_job
+from trialtop.jobs.kept import require_harbor_keeps, why_kept
 from trialtop.jobs.launch_files import Begin, Control, JobSetup, Spec
 from trialtop.jobs.liveness import liveness, look_again
 from trialtop.jobs.phases import Opening, RunPhase, RunStatus
@@ -29,6 +30,8 @@ from trialtop.jobs.state import LaunchState, all_launches, latest_launch
 from trialtop.launch import resume_checks as checks
 from trialtop.launch.guards.spending import known_cost
 from trialtop.launch.start import claiming, hand_over
+
+_NO_VERDICT = (State.ERRORED, State.LOST, State.CANCELLED)
 
 
 class NothingToRun(Refusal):
@@ -55,10 +58,9 @@ def plan_resume(
         return _plan_launch(path, settings, retry, causes, guard_texts, harbor)
     if launch.asking:
         return plan_consent(path, launch.asking)
-    guards = parse_guards(guard_texts, launch.guards)
 
     def release() -> Outcome:
-        go_on(path, guards)
+        go_on(path, guard_texts)
         return Outcome(f"{path.name} goes on.")
 
     return Plan(apply=release)
@@ -80,15 +82,21 @@ def _plan_launch(
     for each in paths:
         checks.require_idle(each)
     jobs = [read_job(each, settings.scoring) for each in paths]
+    if unlisted := next((job for job in jobs if job.unlisted), None):
+        raise Refusal(f"{unlisted.name} cannot be read whole, so nothing runs again. {unlisted.unlisted}")
     earlier = here or _launch_before_move(jobs[0])
     guards = parse_guards(guard_texts, earlier.control.guards if earlier else settings.guards)
-    chosen = {job.path: _chosen(job, retry, causes) for job in jobs}
+    unjudged = (trial for job in jobs for trial in job.trials if trial.state in _NO_VERDICT)
+    kept = {trial.id: why for trial in unjudged if trial.id and (why := why_kept(trial, settings.scoring))}
+    chosen = {job.path: _chosen(job, retry, causes, kept) for job in jobs}
     # A job that has moved since a reboot cut its retry short looks finished.
     cut_short = earlier is not None and any(run.opening.archive for run in earlier.status.runs)
     unfinished = {job.path for job in jobs if job.state is not JobState.FINISHED or (cut_short and job.counts.pending)}
     wanted = {job.path for job in jobs if chosen[job.path] or (job.path in unfinished and not causes)}
+    if not wanted and retry and kept:
+        raise Refusal(f"No trial of {path.name} runs again. {_describe_kept(kept)}")
     if not wanted:
-        raise NothingToRun(_why_nothing(path.name, jobs, retry, causes))
+        raise NothingToRun(f"{_why_nothing(path.name, jobs, retry, causes, kept)} {_describe_kept(kept)}".rstrip())
     spent = max(known_cost(jobs) or 0.0, (earlier and earlier.status.spent) or 0.0)
     if guards.max_cost is not None and spent >= guards.max_cost:
         raise Refusal(
@@ -105,11 +113,14 @@ def _plan_launch(
         if job.path not in wanted:
             continue
         config = checks.read_config(job)
+        require_harbor_keeps(job, settings.scoring)
         lines += _describe(job, chosen[job.path], movable_folders(job.path, begins[-1].replace))
         if job.path not in setups:
             setups[job.path] = _moved_setup(job, earlier) or checks.inferred_setup(job, config, settings.hosts)
             lines.append(safe_line(f"Its config.json {config.reach}.", 1000))
         setups[job.path] = checks.checked_setup(job, config, setups[job.path], executable)
+    if kept:
+        lines.append(_describe_kept(kept))
     if guards.max_cost is not None:
         lines.append(f"{units.money(spent)} of the {units.money(guards.max_cost)} cap is spent.")
     elif earlier is None:
@@ -167,30 +178,37 @@ def _require_known(causes: Sequence[str]) -> None:
             raise BadInput(f"{cause!r} is not a cause of errors: {', '.join(broad)}.{nearest(cause, known)}")
 
 
-def _chosen(job: Job, retry: bool, causes: Sequence[str]) -> list[Trial]:
+def _chosen(job: Job, retry: bool, causes: Sequence[str], kept: Container[str]) -> list[Trial]:
     def matches(trial: Trial) -> bool:
         why = trial.diagnosis
         return not causes or (why is not None and (why.cause in causes or why.kind in causes))
 
     if job.state is JobState.FINISHED and not retry:
         return []
-    errored = [trial for trial in job.trials if retry and trial.state is State.ERRORED and matches(trial)]
+    trials = [trial for trial in job.trials if trial.id not in kept]
+    errored = [trial for trial in trials if retry and trial.state is State.ERRORED and matches(trial)]
     if causes and not errored:
         return []
     # Harbor runs a lost trial again whatever it is told.
     states = (State.LOST,) if causes else (State.LOST, State.CANCELLED)
-    return [*errored, *(trial for trial in job.trials if trial.state in states)]
+    return [*errored, *(trial for trial in trials if trial.state in states)]
 
 
-def _why_nothing(name: str, jobs: list[Job], retry: bool, causes: Sequence[str]) -> str:
+def _why_nothing(name: str, jobs: list[Job], retry: bool, causes: Sequence[str], kept: Sized) -> str:
     if causes:
         return f"No trial of {name} errored with the cause {' or '.join(causes)}."
     if retry:
         return f"Every trial of {name} has a fair verdict, so none runs again."
-    unjudged = sum(job.counts.errored + job.counts.lost + job.counts.cancelled for job in jobs)
+    unjudged = sum(job.counts.errored + job.counts.lost + job.counts.cancelled for job in jobs) - len(kept)
     return f"{name} has finished." + (
         f" `trialtop retry` runs the {unjudged} with no verdict again." if unjudged else ""
     )
+
+
+def _describe_kept(kept: Mapping[str, str]) -> str:
+    reasons = "; ".join(list(dict.fromkeys(kept.values()))[:3])
+    trials = units.plural(len(kept), "trial")
+    return reasons and f"Kept, since what cannot be read or scored may have passed: {trials} ({reasons})."
 
 
 def _describe(job: Job, replaced: list[Trial], folders: list[Path]) -> list[str]:

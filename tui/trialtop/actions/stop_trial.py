@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.actions.control import live_launch
+from trialtop.actions.control import gated_launch
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.core.errors import Refusal
 from trialtop.core.settings import Scoring
@@ -24,11 +24,11 @@ class StopPlan(Plan[Outcome], frozen=True, kw_only=True):
 
 def plan_stop_trial(path: Path, name: str) -> StopPlan:
     """`name` is a running trial's folder or name, or that of a task of which one trial runs."""
-    live_launch(path, "Stopping one trial")
+    gated_launch(path, "Stopping one trial")
     folder, trial = _running_trial(path, name)
 
     def stop() -> Outcome:
-        launch = live_launch(path, "Stopping one trial")
+        launch = gated_launch(path, "Stopping one trial")
         _running_trial(path, folder)  # it may have ended while the question was open
         amend(launch.folder, lambda control: replace(control, stop=(*control.stop, folder)))
         Journal(path).event("stopped", f"Stopping {trial.name}.")

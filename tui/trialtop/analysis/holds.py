@@ -12,6 +12,7 @@ from trialtop.core.trial import Cause, Recovery, Trial
 FIRST_WAIT = 15.0
 LONGEST_WAIT = 900.0
 DAY = 86400
+CLOCK_MARGIN = 5.0  # a provider's clock may lag ours
 OUTSIDE_CAUSES = (Cause.PROVIDER, Cause.HOST)
 
 
@@ -41,6 +42,17 @@ def is_provider_or_host_error(trial: Trial) -> bool:
     return trial.diagnosis is not None and trial.diagnosis.cause in OUTSIDE_CAUSES
 
 
+def lifting_time(recovery: Recovery, told: float | None, met: float) -> float | None:
+    """When a limit that was `met` then is over, if that is known. `told` is the time in the error's own text."""
+    if told is not None:
+        return told + CLOCK_MARGIN
+    return (met // DAY + 1) * DAY + 60 if recovery is Recovery.DAILY_RESET else None
+
+
+def utc_time(at: float, now: float) -> str:
+    return time.strftime("%H:%M:%S UTC" if at - now < DAY else "%Y-%m-%d %H:%M UTC", time.gmtime(at))
+
+
 class Streak(Struct, frozen=True):
     """Provider and host errors in a row."""
 
@@ -49,16 +61,22 @@ class Streak(Struct, frozen=True):
     recovery: Recovery = Recovery.TIME
     tripped: float | None = None  # when the guard last began to wait
     waits: int = 0
+    lifts_at: float | None = None
+
+    @property
+    def waits_for_user(self) -> bool:
+        return self.tripped is not None and self.recovery is Recovery.USER and self.lifts_at is None
 
     def after(self, trial: Trial, limit: int, now: float) -> "Streak":
         """Counts in a trial that has ended."""
         # A trial that was under way before the wait began says little about whether the fault has passed.
         earlier = self.tripped is not None and (trial.started or 0) < self.tripped
-        if trial.diagnosis is None or not is_provider_or_host_error(trial):
-            return self if earlier and self.recovery is not Recovery.TIME else Streak()
-        if earlier:
-            return structs.replace(self, length=self.length + 1)
-        longer = Streak(self.length + 1, trial.diagnosis.label, trial.diagnosis.recovery, None, self.waits)
+        passing = self.recovery is Recovery.TIME and self.lifts_at is None
+        if (why := trial.diagnosis) is None or not is_provider_or_host_error(trial):
+            return self if earlier and not passing else Streak()
+        longer = Streak(self.length + 1, why.label, why.recovery, None, self.waits, why.lifts_at)
+        if earlier:  # but it may tell that the fault will not pass by itself
+            return structs.replace(longer if passing else self, length=longer.length, tripped=self.tripped)
         return longer.trip(now) if self.tripped is not None or 0 < limit <= longer.length else longer
 
     def trip(self, now: float) -> "Streak":
@@ -68,14 +86,12 @@ class Streak(Struct, frozen=True):
         if self.tripped is None:
             return None
         cause = f"{units.plural(self.length, 'error')} in a row ({self.label})"
-        if self.recovery is Recovery.USER:
+        if self.waits_for_user:
             return Hold("errors", f"{cause}: put that right, then resume")
-        if self.recovery is Recovery.DAILY_RESET:
-            due = (self.tripped // DAY + 1) * DAY + 60
-        else:
-            due = self.tripped + min(FIRST_WAIT * 2 ** min(self.waits - 1, 10), LONGEST_WAIT)
+        backoff = self.tripped + min(FIRST_WAIT * 2 ** min(self.waits - 1, 10), LONGEST_WAIT)
+        due = max(backoff, lifting_time(self.recovery, self.lifts_at, self.tripped) or 0)
         if now < due:
-            return Hold("errors", f"{cause}: one trial will try at {time.strftime('%H:%M:%S', time.gmtime(due))} UTC")
+            return Hold("errors", f"{cause}: one trial will try at {utc_time(due, now)}")
         return Hold("errors", f"{cause}: trying one trial", allow=1)
 
 

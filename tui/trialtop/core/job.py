@@ -111,6 +111,7 @@ class Job(Struct, frozen=True):
     finished: float | None = None  # for a job that is over but unfinished, its last sign of life
     harbor_args: tuple[str, ...] = ()  # what would run it again: the record's, else rebuilt from config.json
     served_by: frozenset[str] = frozenset()  # the providers that its ledger names
+    unlisted: str = ""  # why `trials` may lack some of its trials; also among `problems`
     problems: tuple[str, ...] = ()  # job-level files that could not be read
 
     @property

@@ -24,6 +24,7 @@ from trialtop.jobs.store import replace_file
 
 # A resume can rewrite these before Harbor finds out that it cannot go on.
 JOB_FILES = ("config.json", "lock.json", "result.json", "job.log", FILE_OF[LaunchRecord], FILE_OF[Replaced])
+DRAFT = ".trialtop-archive.new"  # an archive gets its name only once it is whole
 
 
 def replacement(trial: Trial) -> Replaced:
@@ -51,16 +52,18 @@ def pack(job: Path, trials: tuple[Replaced, ...]) -> Path:
     archives = (job / f"trialtop-archive-{number}.tar.gz" for number in itertools.count(1))
     archive = next(path for path in archives if not os.path.lexists(path))
     saved = [path for name in JOB_FILES if (path := job / name).exists()]
+    draft = job / DRAFT
+    draft.unlink(missing_ok=True)
     try:
-        with archive.open("xb") as file:
+        with draft.open("xb") as file:
             with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as tar:
                 for path in (*saved, *movable_folders(job, trials)):
                     tar.add(path, path.name, filter=_without_devices)
             file.flush()
             os.fsync(file.fileno())
-    except BaseException:
-        archive.unlink(missing_ok=True)
-        raise
+        draft.rename(archive)
+    finally:
+        draft.unlink(missing_ok=True)
     return archive
 
 

@@ -100,9 +100,9 @@ class JobReader:
             file.problem for file in (self._config, self._lock, self._result, self._record) if not now.state.live
         ]
         planned = result.n_total_trials if result else 0
+        excess = ""
         if planned > MAX_TRIALS:
-            planned = 0
-            problems.append(f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials")
+            planned, excess = 0, f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials"
         begun = _with_missing_claims(sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.id)))
         trials = (*begun, *self._arms.pending([entry.slot for entry in entries], unread, planned))
         counts = Counts.of(trials)
@@ -142,7 +142,8 @@ class JobReader:
             finished=None if state.live else _finished(started, result, begun, now.launch),
             harbor_args=record.harbor_args if record and record.harbor_args else self._args,
             served_by=frozenset(safe_name(name) for name in self._timelines.providers if name),
-            problems=tuple(safe_line(problem) for problem in (*problems, self._folders.problem) if problem),
+            unlisted=safe_line(self._folders.problem or excess),
+            problems=tuple(safe_line(problem) for problem in (*problems, excess, self._folders.problem) if problem),
         )
 
 

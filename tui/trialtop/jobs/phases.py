@@ -54,6 +54,9 @@ class Retry(Struct, frozen=True):
     rounds: int = 0
     limit: int | None = None  # of trials at once
     not_before: float = 0.0  # its trials wait at the gate until then
+    lifts_at: float = 0.0  # and are held until then, unless the user goes on after `planned_at`
+    planned_at: float = 0.0
+    uncounted: int = 0  # rounds beside `rounds`, that made up for the engine's being away
 
 
 class Guarded(Struct, frozen=True):

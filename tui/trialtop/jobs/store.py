@@ -1,6 +1,7 @@
 """Writes the state folder."""
 
 import contextlib
+import errno
 import fcntl
 import os
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ import msgspec
 
 from trialtop.core.errors import Refusal
 from trialtop.core.record import Stored
-from trialtop.harbor.plugin.files import NO_ROOM, write_even_if_full
+from trialtop.harbor.plugin.files import write_even_if_full
 from trialtop.harbor.plugin.pipe import notify
 from trialtop.jobs.launch_files import Control
 from trialtop.jobs.state import FILE_OF, load
@@ -46,7 +47,7 @@ def save(folder: Path, stored: Stored) -> None:
     try:
         write_even_if_full(path, content)
     except OSError as error:
-        if error.errno not in NO_ROOM:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         (folder / RESERVE).unlink(missing_ok=True)  # a copy-on-write disk needs room even to overwrite
         write_even_if_full(path, content)

@@ -10,14 +10,11 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from trialtop.analysis.holds import is_provider_or_host_error
-from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import Job, JobState
 from trialtop.core.record import LaunchRecord, Replaced
 from trialtop.core.text import safe_line
-from trialtop.core.trial import Cause
 from trialtop.harbor import process as harbor_process
 from trialtop.harbor.output import asked_variables, asks_something, why_it_left
 from trialtop.harbor.plugin.pipe import notify
@@ -27,19 +24,20 @@ from trialtop.host.processes import alive, environment_of, identify
 from trialtop.jobs import archive
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.journal import Journal
-from trialtop.jobs.launch_files import Begin, Control, GateReport, Spec
-from trialtop.jobs.phases import Retry, RunPhase, RunStatus
+from trialtop.jobs.launch_files import Begin, Control, Spec, Status
+from trialtop.jobs.phases import RunPhase, RunStatus
 from trialtop.jobs.record import FILE_OF
-from trialtop.jobs.state import load
 from trialtop.jobs.store import locked_if_there, replace_file
+from trialtop.launch.auto_retry import next_round
 from trialtop.launch.events import Events
+from trialtop.launch.gate_reports import GateReports
+from trialtop.launch.guards.engine import EngineGuard
 from trialtop.launch.guards.shape import View
 from trialtop.launch.harbor_child import HarborChild
 from trialtop.launch.leftovers import stop_spending, tidy_up
 from trialtop.launch.signals import interrupt
 from trialtop.sandboxes import sandboxes_for
 
-COOLING_SECONDS = 10.0  # before a retry that would meet the provider's fault again at once; grows with each retry
 GUARD_PATIENCE = 300.0  # nobody is there to force a guard's cancel
 UNGATED = (
     "Trials run without the gate: nothing can pause or limit them. "
@@ -54,8 +52,10 @@ class Owner(Protocol):
     spec: Spec
     control: Control
     events: Events
+    engine: EngineGuard
 
     def look(self) -> View: ...
+    def status(self) -> Status: ...
     def publish(self) -> None: ...
     def undisturbed(self) -> contextlib.AbstractContextManager[object]: ...
     def may_spend(self) -> bool: ...
@@ -74,11 +74,10 @@ class JobRun:
         self.orders_changed = threading.Event()
         self._owner, self._index, self._journal = owner, index, journal
         self._harbor = HarborChild(owner.folder / f"harbor-{index}.log")
-        self._report_file = owner.folder / f"gate-{index}.json"
+        self._gate = GateReports(owner.folder / f"gate-{index}.json", self.path, journal)
         self._begin: Begin | None = None  # of the next Harbor
         self._environment: dict[str, str] | None = None
         self._cut_off: set[str] = set()
-        self._gate_faults: set[str] = set()
 
     @property
     def has_work(self) -> bool:
@@ -86,7 +85,7 @@ class JobRun:
         return self.status.phase is not RunPhase.RUNNING or bool(counts.pending or counts.running or not counts.planned)
 
     def asked_at(self) -> float:
-        report = self._report() if self.status.phase is RunPhase.RUNNING else None
+        report = self._gate.latest() if self.status.phase is RunPhase.RUNNING else None
         return report.asked_at if report else 0.0
 
     def see_through(self, begin: Begin | None) -> RunPhase:
@@ -131,16 +130,20 @@ class JobRun:
         if not cancelled and not self.status.failure:
             self._note(failure=why_it_left(self._harbor.printed, exit_status))
         self._undo()
+        if self.status.phase is RunPhase.RETRYING and not cancelled and self._owner.engine.was_away(self.status.since):
+            self._begin = begin
+            self._note(failure="")
+            return RunPhase.WAITING
         return RunPhase.WITHDRAWN if cancelled else RunPhase.REFUSED
 
     def _run(self) -> RunPhase:
         while self._follow():
-            self._heed_gate()
+            self._gate.heed()
             names = None if self._cancelled else self._owner.control.stop
             if names != ():
                 with self._owner.events.surviving("cutting agents off"):
                     self._cut_off |= stop_spending(self.sandboxes, self.job, names, done=self._cut_off)
-        report, exit_status = self._heed_gate(), self._harbor.reap()
+        report, exit_status = self._gate.heed(), self._harbor.reap()
         if (report and report.finished) or (exit_status == 0 and not self.status.gated):
             self._begin = self._next_retry()
             return RunPhase.WAITING if self._begin else RunPhase.FINISHED
@@ -153,9 +156,12 @@ class JobRun:
         return RunPhase.CANCELLED if cancelled else RunPhase.DEAD
 
     def _wait(self) -> RunPhase:
+        """Harbor would refuse the job while the engine is away."""
+        while self._begin and not self._cancelled and self._owner.engine.is_away():
+            self._rest(1.0)
         if self._cancelled:
             return RunPhase.CANCELLED
-        self._report_file.unlink(missing_ok=True)
+        self._gate.clear()
         return RunPhase.RETRYING if self._begin else RunPhase.FINISHED
 
     @property
@@ -194,7 +200,8 @@ class JobRun:
         self._note(harbor=self._harbor.spawn([self._owner.spec.harbor, *args], self.setup.cwd, environment))
 
     def _make_way(self, trials: tuple[Replaced, ...]) -> None:
-        tidy_up(self.sandboxes, self.path)  # once a trial's folder is gone, nothing says whose its container is
+        with locked_if_there(self.path):  # a cancel that still tidies up would remove the new sandboxes too
+            tidy_up(self.sandboxes, self.path)  # once a trial's folder is gone, nothing says whose its container is
         self._note_opening(archive=archive.pack(self.path, trials).name)
         with self._owner.undisturbed():  # or the cap would count these trials twice
             archive.clear(self.path, trials)
@@ -209,40 +216,23 @@ class JobRun:
             self._harbor.close_input()
             if control.cancel_reason and time.time() - (control.cancelled_at or 0) > GUARD_PATIENCE:
                 harbor_process.kill(harbor)
-        if self.orders_changed.wait(0.5 if self.status.phase.accepted else 0.2):
-            self.orders_changed.clear()
+        self._rest(0.5 if self.status.phase.accepted else 0.2)
         return True
 
-    def _report(self) -> GateReport | None:
-        return load(self._report_file, GateReport)
-
-    def _heed_gate(self) -> GateReport | None:
-        if report := self._report():
-            for fault in report.faults:
-                if fault not in self._gate_faults:
-                    self._gate_faults.add(fault)
-                    self._journal.event("gate", fault)
-            if not self.status.phase.accepted:
-                # Behind a wrapper script, Harbor is not the process that we started.
-                harbor = identify(report.pid) or self.status.harbor
-                self._note(harbor=harbor, concurrency=report.concurrency or self.status.concurrency)
-                self._close_input()
-        return report
+    def _rest(self, seconds: float) -> None:
+        if self.orders_changed.wait(seconds):
+            self.orders_changed.clear()
 
     def _accepted(self) -> bool:
-        if not self.status.harbor and not self._report():
-            return False
-        report = self._heed_gate()
-        if report and (report.attached or report.finished):
-            return bool(report.asked_at or report.finished)
-        # With no gate to say so, a trial that has begun shows it.
-        since = max(self.status.since, self._owner.spec.started)
-        with contextlib.suppress(OSError):
-            return any(config.stat().st_mtime >= since for config in self.path.glob("*/config.json"))
-        return False
+        if report := self._gate.heed():
+            # Behind a wrapper script, Harbor is not the process that we started.
+            harbor = identify(report.pid) or self.status.harbor
+            self._note(harbor=harbor, concurrency=report.concurrency or self.status.concurrency)
+            self._close_input()
+        return self._gate.accepted(since=max(self.status.since, self._owner.spec.started))
 
     def _take_up(self) -> None:
-        report, kept = self._report(), self.status.opening.archive
+        report, kept = self._gate.latest(), self.status.opening.archive
         if self.status.phase is RunPhase.STARTING:
             self._journal.event(*(("resumed", "Resumed.") if kept else ("started", "Started.")))
         self._note(gated=bool(report and report.attached))
@@ -292,25 +282,16 @@ class JobRun:
                 self.path.rmdir()  # which frees its name
 
     def _next_retry(self) -> Begin | None:
-        view, retry = self._owner.look(), self.status.retry
-        trials = [trial for trial in view.jobs[self._index].trials if trial.finished]
-        errored = [trial for trial in trials if is_provider_or_host_error(trial)]
-        allowed = retry.rounds < view.guards.auto_retry and self._owner.may_spend()
-        if not errored or not allowed or self._environment is None:
+        owner, index = self._owner, self._index
+        view = owner.look()
+        if not view.guards.auto_retry or not owner.may_spend() or self._environment is None:
             return None
-        last = max(trials, key=lambda trial: trial.finished or 0).diagnosis
-        cool = last is not None and last.cause is Cause.PROVIDER
-        at_once = min(filter(None, (retry.limit, view.control.limit, self.status.concurrency)), default=1)
-        # The gate does the waiting, since only a running Harbor can replace a supervisor that dies.
-        wait = COOLING_SECONDS * (retry.rounds + 1) if cool else 0
-        retry = Retry(retry.rounds + 1, max(1, at_once // 2), time.time() + wait)
-        self._note(retry=retry)
-        self._journal.event(
-            "retry",
-            f"Retry {retry.rounds} of {view.guards.auto_retry}: "
-            f"{units.plural(len(errored), 'trial')} with a provider or host error, {retry.limit} at once.",
-        )
-        return Begin("resume", replace=tuple(map(archive.replacement, errored)))
+        run, outage = owner.status().runs[index], owner.engine.was_away(self.status.since)
+        planned = next_round(view.jobs[index], run, view.control, owner.spec.scoring, view.now, outage=outage)
+        self._note(retry=planned.retry)
+        if planned.message:
+            self._journal.event("retry", planned.message)
+        return Begin("resume", replace=tuple(map(archive.replacement, planned.trials))) if planned.trials else None
 
 
 def _with_sweep(record: LaunchRecord, tasks: int) -> LaunchRecord:

@@ -19,17 +19,19 @@ from trialtop.harbor.plugin.pipe import CANCEL, PIPE, notify
 from trialtop.harbor.process import was_interrupted
 from trialtop.host.processes import identify
 from trialtop.jobs.journal import Journal
-from trialtop.jobs.launch_files import Begin, Control
-from trialtop.jobs.phases import RunPhase
+from trialtop.jobs.launch_files import Begin, Control, Status
+from trialtop.jobs.phases import Retry, RunPhase
 from trialtop.jobs.state import FILE_OF, LaunchState, load, read_launch
 from trialtop.jobs.store import RESERVE, amend, save
 from trialtop.launch.events import Events
 from trialtop.launch.guards.background import InBackground
 from trialtop.launch.guards.cost_cap import CostCap
+from trialtop.launch.guards.engine import EngineGuard
 from trialtop.launch.guards.error_streak import ErrorStreak
 from trialtop.launch.guards.images import images_present
 from trialtop.launch.guards.job_folder import JobFolder
 from trialtop.launch.guards.machine import MachineGuard
+from trialtop.launch.guards.retry_wait import RetryWait
 from trialtop.launch.guards.shape import View
 from trialtop.launch.guards.time_cap import TimeCap
 from trialtop.launch.guards.watch import Rulings, Watch
@@ -37,6 +39,7 @@ from trialtop.launch.job_run import JobRun
 from trialtop.sandboxes import sandboxes_for
 
 REST_SECONDS = 0.05
+ENGINE_SECONDS = 15.0  # a busy engine is not one that is away
 
 
 class Supervisor:
@@ -44,17 +47,20 @@ class Supervisor:
         self.folder, self.spec, self.control = launch.folder, launch.spec, launch.control
         journals = {job: Journal(job) for job in launch.jobs}
         self.events = Events(self.folder, self.spec.cwd, list(journals.values()))
-        sandboxes = sandboxes_for(self.spec.jobs[0].sandbox_type)
+        sandboxes = sandboxes_for(self.spec.jobs[0].sandbox_type, ENGINE_SECONDS)
         images_before = images_present(sandboxes) if first else launch.status.images_before
         self._status = replace(launch.status, supervisor=identify(os.getpid()), images_before=images_before)
         self._runs = [JobRun(self, at, self._status.runs[at], journals[job]) for at, job in enumerate(launch.jobs)]
         self._guarded = [run.guarded for run in self._status.runs]
+        self.engine = EngineGuard(sandboxes, has_answered=images_before is not None)
+        slow = (self.engine, MachineGuard(self.spec.jobs[0], journals, images_before))
         guards = (
             JobFolder(),
             ErrorStreak(self.spec, self._status),
             CostCap(self.spec, self._status),
             TimeCap(),
-            InBackground(MachineGuard(self.spec.jobs[0], journals, images_before), lambda: notify(self.folder)),
+            RetryWait(),
+            *(InBackground(guard, lambda: notify(self.folder)) for guard in slow),
         )
         self._watch = Watch(guards, self.events)
         self._rulings = Rulings()
@@ -77,7 +83,7 @@ class Supervisor:
             time.sleep(REST_SECONDS)
             select.select([self._pipe], [], [], self._rulings.next_look)
         if self.folder.exists():
-            refused = all(run.status.failure and not run.status.retry.rounds for run in runs)
+            refused = all(run.status.failure and run.status.retry == Retry() for run in runs)
             self._end(refused_resume=refused and any(begin.how == "resume" for begin in begins))
 
     def look(self) -> View:
@@ -100,12 +106,18 @@ class Supervisor:
                     run.orders_changed.set()
             return view
 
-    def publish(self) -> None:
-        with self._lock, self.events.surviving("saving the launch's state"):
+    def status(self) -> Status:
+        with self._lock:
             runs = (replace(run.status, guarded=each) for run, each in zip(self._runs, self._guarded, strict=True))
             status = replace(self._status, runs=tuple(runs))
             for guard in self._watch.guards:
-                status = guard.stored_in(status)
+                with self.events.surviving(guard.name):
+                    status = guard.stored_in(status)
+            return status
+
+    def publish(self) -> None:
+        with self._lock, self.events.surviving("saving the launch's state"):
+            status = self.status()
             if (content := msgspec.json.encode(status)) != self._published:
                 save(self.folder, status)
                 self._published = content

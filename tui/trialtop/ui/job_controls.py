@@ -44,7 +44,9 @@ class JobControls:
 
         def edit(guards: Guards) -> None:
             self._app.open(
-                GuardsForm(job, guards, lambda texts: self._ask(partial(plan_guards, job.path, settings, texts)))
+                GuardsForm(
+                    job, guards, lambda texts: self._ask(partial(plan_guards, job.path, settings, guards, texts))
+                )
             )
 
         self._app.prepare(partial(guards_to_edit, job, settings), edit)

@@ -1,0 +1,53 @@
+"""`--auto-retry`: plans the next round for a job that Harbor has finished."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trialtop.analysis.holds import is_provider_or_host_error
+from trialtop.analysis.retries import cooling, last_lift, worth_retrying
+from trialtop.core.job import Job
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Cause, Trial
+from trialtop.core.units import plural
+from trialtop.jobs.kept import why_kept
+from trialtop.jobs.launch_files import Control
+from trialtop.jobs.phases import Retry, RunStatus
+
+MOST_UNCOUNTED = 5  # a task may bring the engine down each time that it runs
+
+
+class Round(Struct, frozen=True):
+    retry: Retry
+    trials: tuple[Trial, ...] = ()  # none if the job is over
+    message: str = ""
+
+
+def next_round(job: Job, run: RunStatus, control: Control, scoring: Scoring, now: float, *, outage: bool) -> Round:
+    """`outage` says that the engine was away during the round that has just ended."""
+    retry, allowed = run.retry, control.guards.auto_retry
+    ended = [trial for trial in job.trials if trial.finished]
+    errors = [trial for trial in ended if is_provider_or_host_error(trial) and not why_kept(trial, scoring)]
+    ids = {trial.id for trial in errors}
+    worth = worth_retrying(ended, now, control.went_on, held_for_user=run.guarded.streak.waits_for_user)
+    trials = tuple(trial for trial in worth if trial.id in ids)
+
+    struck = tuple(trial for trial in trials if trial.diagnosis and trial.diagnosis.cause is Cause.HOST)
+    if allowed and outage and struck and retry.uncounted < MOST_UNCOUNTED:
+        message = f"The engine was away, so {plural(len(struck), 'trial')} will run again. That uses up no retry."
+        return Round(replace(retry, uncounted=retry.uncounted + 1), struck, message)
+    if retry.rounds >= allowed or not errors:
+        return Round(retry)
+    if not trials:
+        labels = ", ".join(sorted({trial.diagnosis.label for trial in errors if trial.diagnosis}))
+        message = f"No retry for {plural(len(errors), 'trial')} ({labels}): put that right, then `trialtop retry`."
+        return Round(retry, message=message)
+
+    rounds = retry.rounds + 1
+    limit = max(1, min(filter(None, (retry.limit, control.limit, run.concurrency)), default=1) // 2)
+    # The gate does the waiting, since only a running Harbor can replace a supervisor that dies.
+    not_before, lifts_at = now + cooling(ended, rounds), last_lift(trials, now, control.went_on)
+    return Round(
+        replace(retry, rounds=rounds, limit=limit, not_before=not_before, planned_at=now, lifts_at=lifts_at),
+        trials,
+        f"Retry {rounds} of {allowed}: {plural(len(trials), 'trial')} with a provider or host error, {limit} at once.",
+    )

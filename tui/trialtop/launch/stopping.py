@@ -1,0 +1,86 @@
+"""Stops what works on a job at one moment, and never a later run of the same job. It depends on no write."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trialtop.core.errors import Refusal
+from trialtop.harbor import process as harbor_process
+from trialtop.harbor.plugin.pipe import CANCEL, notify
+from trialtop.host.processes import ProcessId, alive
+from trialtop.jobs.journal import Journal
+from trialtop.jobs.liveness import harbor_of, look_again
+from trialtop.jobs.state import LaunchState, latest_launch, read_launch
+from trialtop.jobs.store import amend
+from trialtop.launch.signals import interrupt
+
+KILL_SECONDS = 10.0
+LISTEN_SECONDS = 10.0  # for a supervisor that has only just been started
+
+
+class Running(Struct, frozen=True):
+    """A launch, a plain Harbor or nothing."""
+
+    jobs: tuple[Path, ...]  # more than one for a grid
+    launch: Path | None = None  # its folder
+    plain: ProcessId | None = None
+
+    @classmethod
+    def on(cls, job: Path) -> "Running":
+        look_again()
+        if (launch := latest_launch(job)) and launch.live:
+            return cls(launch.jobs, launch.folder)
+        process = harbor_of(job)
+        return cls((job,), plain=process.id if process and not process.embedded else None)
+
+    @property
+    def live(self) -> bool:
+        return launch.live if (launch := self._state()) else alive(self.plain)
+
+    @property
+    def superseded(self) -> bool:
+        """Whether a later run works on one of its jobs."""
+        return any(now.live and (now.launch, now.plain) != (self.launch, self.plain) for now in map(self.on, self.jobs))
+
+    def interrupt(self) -> None:
+        launch = self._state()
+        heard = launch is not None and notify(launch.folder, CANCEL)
+        # The supervisor would do it too, but may have died.
+        for job, harbor in self._harbors().items():
+            interrupt(job, harbor)
+        if launch and launch.control.cancelled_at is None:
+            _record(launch, heard=heard)
+
+    def kill(self) -> None:
+        harbors = list(self._harbors().values())
+        for harbor in harbors:
+            harbor_process.kill(harbor)
+        due = time.monotonic() + KILL_SECONDS
+        while left := next(filter(alive, harbors), None):
+            if time.monotonic() > due:
+                raise Refusal(f"Harbor (PID {left.pid}) does not end even when killed. Its disk may be hung.")
+            time.sleep(0.05)
+
+    def _state(self) -> LaunchState | None:
+        return read_launch(self.launch) if self.launch else None
+
+    def _harbors(self) -> dict[Path, ProcessId]:
+        if launch := self._state():
+            return {job: run.harbor for job, run in zip(launch.jobs, launch.status.runs, strict=True) if run.harbor}
+        return {self.jobs[0]: self.plain} if self.plain else {}
+
+
+def _record(launch: LaunchState, *, heard: bool) -> None:
+    """For readers, and for a supervisor that is yet to start. One that has `heard` tells the event itself."""
+    with contextlib.suppress(OSError, Refusal):
+        amend(launch.folder, lambda control: replace(control, cancelled_at=control.cancelled_at or time.time()))
+        for job in () if heard else launch.jobs:
+            Journal(job).event("cancel", "Cancelling, as asked.")
+        return
+    due = time.monotonic() + LISTEN_SECONDS
+    while not heard and alive(launch.status.supervisor) and time.monotonic() < due:
+        time.sleep(0.1)
+        heard = notify(launch.folder, CANCEL)
