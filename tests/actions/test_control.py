@@ -3,7 +3,7 @@ import time
 import pytest
 
 from tests.lab.waiting import wait_until
-from tests.launch.live import ended, held, kill_supervisor, kinds, launch, look, states, until
+from tests.launch.live import ended, events, held, kill_supervisor, kinds, launch, look, states, until
 from trialtop.actions import control
 from trialtop.actions.stop_trial import plan_stop_trial
 from trialtop.core.errors import BadInput, Refusal
@@ -70,6 +70,8 @@ def test_a_fault_in_the_gate_never_ends_the_job(lab):
 
     assert states(look(path)) == [("block-1", "passed"), ("fast-1", "passed"), ("fast-2", "passed")]
     assert "gate met a fault" in (path / "job.log").read_text()
+    told = " ".join(message for kind, message in events(path) if kind == "gate")
+    assert "cannot write to the job's folder" in told and "cannot read your orders" in told
 
 
 def test_a_job_that_is_over_takes_no_orders(copy_job):

@@ -7,8 +7,8 @@ from trialtop.core.trial import Arm, Cause, Diagnosis, Recovery, State, Trial
 GB = 10**9
 
 
-def outcome(cause=None, recovery=Recovery.TIME, started=0.0):
-    why = cause and Diagnosis(cause, "kind", "the fault", "", "", "", recovery)
+def outcome(cause=None, recovery=Recovery.TIME, started=0.0, lifts_at=None):
+    why = cause and Diagnosis(cause, "kind", "the fault", "", "", "", recovery, lifts_at=lifts_at)
     return Trial(
         "t", "task", Arm("job", "agent"), State.ERRORED if cause else State.PASSED, diagnosis=why, started=started
     )
@@ -52,6 +52,19 @@ def test_the_daily_limit_waits_for_midnight_utc():
 
     assert [streak.hold(at).allow for at in (4 * DAY - 1, 4 * DAY + 60)] == [0, 1]
     assert "00:01:00 UTC" in streak.hold(3.6 * DAY).reason
+
+
+@pytest.mark.parametrize("recovery", list(Recovery))
+def test_a_limit_that_tells_when_it_lifts_is_not_probed_before_then(recovery):
+    streak = streak_of(*[outcome(Cause.PROVIDER, recovery, lifts_at=3 * DAY)] * 2).after(outcome(), 2, 110)
+
+    assert [streak.hold(at).allow for at in (3 * DAY - 1, 3 * DAY + 5)] == [0, 1]
+    assert "1970-01-04 00:00 UTC" in streak.hold(100).reason
+
+
+def test_a_trial_that_was_already_running_can_show_that_the_fault_needs_a_person():
+    streak = streak_of(*[outcome(Cause.PROVIDER)] * 2, outcome(Cause.PROVIDER, Recovery.USER))
+    assert streak.hold(10 * DAY).allow == 0
 
 
 @pytest.mark.parametrize(

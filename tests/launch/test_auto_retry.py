@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from trialtop.analysis.holds import DAY, Streak
+from trialtop.core.job import Job, JobState
+from trialtop.core.launch import Guards
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Arm, Cause, Diagnosis, Recovery, State, Trial
+from trialtop.jobs.launch_files import Control
+from trialtop.jobs.phases import Guarded, Retry, RunStatus
+from trialtop.launch.auto_retry import MOST_UNCOUNTED, next_round
+from trialtop.launch.guards.retry_wait import RetryWait
+from trialtop.launch.guards.shape import View
+
+NOW = 3.5 * DAY
+CONTROL = Control(Guards(auto_retry=1))
+RUN = RunStatus(concurrency=4)
+
+
+def errored(cause=Cause.PROVIDER, recovery=Recovery.TIME, lifts_at=None):
+    why = Diagnosis(cause, "kind", "the fault", "", "", "", recovery, lifts_at=lifts_at)
+    return Trial(f"/gone/{cause}", "task", Arm("job", "agent"), State.ERRORED, diagnosis=why, finished=NOW - 10)
+
+
+def planned(*trials, run=RUN, control=CONTROL, outage=False):
+    return next_round(Job("job", Path(), JobState.RUNNING, trials), run, control, Scoring(), NOW, outage=outage)
+
+
+def test_an_error_that_needs_a_person_is_not_tried_again_until_something_shows_it_mended():
+    broke = errored(recovery=Recovery.USER)
+    later_pass = Trial("/gone/pass", "task", broke.arm, State.PASSED, started=NOW - 5, finished=NOW)
+    held = replace(RUN, guarded=Guarded(streak=Streak(5, "no credit", Recovery.USER, NOW, 1)))
+
+    assert (planned(broke).trials, planned(broke).retry.rounds) == ((), 0)
+    assert "No retry for 1 trial (the fault)" in planned(broke).message
+    assert planned(broke, replace(later_pass, started=NOW - 20)).trials == ()
+    assert planned(broke, later_pass).trials == (broke,)
+    assert planned(broke, control=replace(CONTROL, went_on=NOW)).trials == (broke,)
+    assert planned(broke, run=held).trials == (broke,)  # they wait at the gate for `resume`
+
+
+@pytest.mark.parametrize(
+    ("trial", "due"),
+    [(errored(lifts_at=NOW + 3600), "13:00:05 UTC"), (errored(recovery=Recovery.DAILY_RESET), "00:01:00 UTC")],
+)
+def test_a_retry_waits_until_a_limit_lifts_or_the_user_goes_on(trial, due):
+    retry = planned(trial).retry
+
+    def holds(now, went_on=0.0):
+        view = View(now, 0, replace(CONTROL, went_on=went_on), (), (replace(RUN, retry=retry),), ())
+        return [(hold.allow, due in hold.reason) for hold in RetryWait().look(view).job_holds.values()]
+
+    assert (holds(retry.lifts_at - 1), holds(retry.lifts_at), holds(NOW + 2, went_on=NOW + 1)) == ([(0, True)], [], [])
+
+
+def test_no_machine_is_kept_waiting_for_a_limit_that_lifts_next_week():
+    assert planned(errored(lifts_at=NOW + 7 * DAY)).trials == ()
+
+
+def test_a_round_that_makes_up_for_the_engine_is_not_counted_and_cannot_go_on_for_ever():
+    host, provider = errored(Cause.HOST), errored()
+    spent = replace(RUN, retry=Retry(rounds=1))
+    extra = planned(host, provider, run=spent, outage=True)
+
+    assert (extra.trials, extra.retry) == ((host,), Retry(rounds=1, uncounted=1))
+    assert planned(host, run=spent).trials == ()
+    assert planned(host, run=replace(RUN, retry=Retry(rounds=1, uncounted=MOST_UNCOUNTED)), outage=True).trials == ()
+    assert planned(host, control=Control(Guards()), outage=True).trials == ()

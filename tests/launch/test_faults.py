@@ -1,0 +1,114 @@
+"""A guard that throws, and a gate that cannot attach."""
+
+import json
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.lab.waiting import wait_until
+from tests.launch.live import ended, events, kinds, launch, until
+from trialtop.actions import control
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job, JobState
+from trialtop.core.launch import Guards
+from trialtop.core.settings import Scoring
+from trialtop.harbor.plugin.ledger import Ledger
+from trialtop.harbor.plugin.link import Link
+from trialtop.jobs.journal import Journal
+from trialtop.jobs.launch_files import Control, Spec, Status
+from trialtop.jobs.phases import RunStatus
+from trialtop.launch.events import Events
+from trialtop.launch.gate_reports import GateReports
+from trialtop.launch.guards import background
+from trialtop.launch.guards.cost_cap import CostCap
+from trialtop.launch.guards.shape import Guard, Ruling, View
+from trialtop.launch.guards.time_cap import TimeCap
+from trialtop.launch.guards.watch import Watch
+
+NO_HOOKS_PLUGIN = """
+class Plugin:
+    async def on_job_start(self, job):
+        job.add_hook = None
+    async def on_job_end(self, result): pass
+"""
+
+
+class Shaky(Guard):
+    name = "the shaky guard"
+    fails = True
+
+    def look(self, view):
+        if self.fails:
+            raise KeyError("no such gauge")
+        return Ruling()
+
+
+def view(elapsed=0.0, **guards):
+    return View(0.0, elapsed, Control(Guards(**guards)), (Job("job", Path("job"), JobState.RUNNING),), (), (7.0,))
+
+
+def watch(folder, *guards):
+    return Watch(guards, Events(folder, ".", [Journal(folder)]))
+
+
+def test_a_guard_that_throws_is_one_event_holds_trials_and_ends_no_other(tmp_path):
+    guards = watch(tmp_path, shaky := Shaky(), TimeCap())
+    rulings = [guards.look(view(elapsed=9, max_time=5)) for _ in range(2)][-1]
+
+    assert (rulings.hold(0).allow, rulings.cancel) == (1, "the time cap of 5s was reached")
+    [(kind, message)] = events(tmp_path)
+    assert kind == "fault" and "the shaky guard: KeyError('no such gauge')" in message
+    assert "Traceback" in (tmp_path / "supervisor.log").read_text()
+    shaky.fails = False
+    assert guards.look(view()).hold(0) is None
+
+
+def test_a_cost_cap_that_cannot_see_holds_at_once_and_cancels_after_two_minutes(tmp_path):
+    cap = CostCap(Spec("harbor", (), ".", Scoring()), Status(supervisor=None, runs=(RunStatus(),)))
+    rulings = watch(tmp_path, cap).look(view(max_cost=1), stale=True)
+
+    assert (rulings.hold(0).allow, rulings.cancel) == (0, "")
+    assert "could not see" in cap.blind(view(max_cost=1), 120).cancel
+    assert cap.blind(view(), 120) == Ruling()
+
+
+def test_a_trial_waits_for_a_slow_guard_until_that_counts_as_hung(tmp_path, monkeypatch):
+    freed = threading.Event()
+    shaky = Shaky()
+    shaky.look = lambda view: freed.wait() and Ruling()
+    guards = watch(tmp_path, background.InBackground(shaky, lambda: None))
+    assert guards.look(view()).answered(0, 7.0) == 0
+
+    monkeypatch.setattr(background, "HUNG_SECONDS", 0)
+    rulings = guards.look(view())
+    freed.set()
+    assert (rulings.answered(0, 7.0), rulings.hold(0).allow, kinds(tmp_path)) == (7.0, 1, ["fault"])
+    assert wait_until(lambda: guards.look(view()).hold(0) is None)
+
+
+def test_a_ledger_that_cannot_be_written_is_one_event(tmp_path):
+    link, reports = Link(tmp_path, 0), GateReports(tmp_path / "gate-0.json", tmp_path, Journal(tmp_path))
+    ledger = Ledger(tmp_path / "gone", lambda: None, lambda: link.harmless("record model calls"))
+    for _ in range(3):
+        ledger._open("a call that is tried again", "model")
+        reports.heed()
+
+    [(kind, message)] = events(tmp_path)
+    assert kind == "gate" and message.startswith("The gate cannot record model calls: FileNotFoundError")
+
+
+def test_a_gate_that_cannot_attach_is_told_and_a_hold_then_cancels(lab):
+    (lab.folder / "plugins/no_hooks.py").write_text(NO_HOOKS_PLUGIN)
+    path = launch([*lab.args("block:2", n=1), "--plugin", "no_hooks:Plugin"])
+    until(path, lambda job: job.state is JobState.RUNNING and lab.openrouter.waiting)
+
+    told = [message for kind, message in events(path) if kind == "gate"]
+    assert "The gate cannot hold trials back: TypeError" in told[0] and "without the gate" in told[1]
+    assert json.loads((path / "trialtop.json").read_text())["launch"]
+    with pytest.raises(Refusal, match="could not attach"):
+        control.pause(path)
+    control.change_guards(path, {"min_free_disk": "99999TB"})
+    job = ended(path)
+    assert (job.state, job.counts.pending) == (JobState.CANCELLED, 1)
+    assert "no gate can hold new trials back" in job.message
