@@ -27,9 +27,11 @@ from trialtop.launch.guards.time_cap import TimeCap
 from trialtop.launch.guards.watch import Watch
 
 NO_HOOKS_PLUGIN = """
+def refuse(): raise TypeError("not that way")
 class Plugin:
     async def on_job_start(self, job):
-        job.add_hook = None
+        add_hook = job.add_hook
+        job.add_hook = lambda event, hook: refuse() if "trialtop" in hook.__module__ else add_hook(event, hook)
     async def on_job_end(self, result): pass
 """
 
