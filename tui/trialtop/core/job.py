@@ -95,6 +95,7 @@ class Job(Struct, frozen=True):
     usage: Usage = NO_USAGE  # of `trials`
     replaced: int = 0  # earlier attempts that a resume or retry ran again
     replaced_usage: Usage = NO_USAGE
+    replaced_attempts: tuple[tuple[str, Usage], ...] = ()  # each with its trial's folder, the oldest first
     unread: int = 0  # folders that a hurried first read has not reached; they are not in `trials` yet
     pid: int | None = None
     launch: Launch | None = None

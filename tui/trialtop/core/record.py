@@ -33,7 +33,8 @@ class Mark(Stored, frozen=True):
     at: float
     trial: str
     # "phase" ends a hold; "stopped" is a person stopping this trial alone; "retried" is Harbor's own `-r`.
-    kind: Literal["held", "phase", "stopped", "retried", "task-oom", "host-oom", "disk-full"]
+    # A guard stops one trial with "trial-cost", and with "cut-off" as it ends the launch.
+    kind: Literal["held", "phase", "stopped", "trial-cost", "cut-off", "retried", "task-oom", "host-oom", "disk-full"]
     phase: Phase | None = None
     detail: str = ""
     cost: float | None = None  # for "retried": what the attempt that Harbor deleted had cost

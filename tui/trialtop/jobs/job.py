@@ -55,7 +55,7 @@ class JobReader:
         now = liveness(self._path)
         changed = self._read_job_files() or now != self._liveness
         self._liveness = now
-        noted = self._timelines.refresh(hurry=deadline is not None and self._job is None)
+        noted = self._timelines.refresh(hurry=deadline is not None and self._job is None, harbor=now.pid)
         finished = self._result.value is not None and self._result.value.finished_at is not None
         live = now.state.live or (now.state is JobState.UNKNOWN and not finished)
         changed |= self._folders.refresh(noted, live=live, deadline=deadline)
@@ -125,7 +125,8 @@ class JobReader:
             counts,
             usage=usage_of_trials(begun),
             replaced=len(replaced),
-            replaced_usage=total_usage(replaced),
+            replaced_usage=total_usage(usage for _, usage in replaced),
+            replaced_attempts=replaced,
             unread=unread,
             pid=now.pid if state.live else None,
             launch=now.launch,

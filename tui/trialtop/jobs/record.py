@@ -1,10 +1,11 @@
 """Reads trialtop's own files at the top of a job folder."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from trialtop.core.files import Unreadable, decode, stamp, whole_lines
+from trialtop.core.files import Unreadable, decode, names_in, stamp, whole_lines
 from trialtop.core.record import Call, Event, HostSample, LaunchRecord, Mark, Replaced, Stored
 
 FILE_OF: dict[type[Stored], str] = {
@@ -24,6 +25,8 @@ class RecordTail[R: Stored]:
         self._path = f"{job_path}/{FILE_OF[kind]}"
         self._kind = kind
         self._offset = 0
+        self._unwritten: set[bytes] = set()  # lines that were read from the gate's memory
+        self._memory: tuple[int, str] | None = None
 
     def backlog(self) -> int:
         """Bytes not yet read."""
@@ -33,8 +36,28 @@ class RecordTail[R: Stored]:
         with suppress(Unreadable):
             for line, offset in whole_lines(self._path, self._offset):
                 self._offset = offset
-                with suppress(Unreadable):
-                    yield decode(line, self._kind)
+                if line not in self._unwritten:
+                    with suppress(Unreadable):
+                        yield decode(line, self._kind)
+
+    def with_unwritten(self, harbor: int | None) -> Iterator[R]:
+        """Also what the gate in this process could not write: see `harbor.plugin.records`."""
+        yield from self
+        if memory := harbor and self._memory_of(harbor):
+            with suppress(Unreadable):
+                for line, _ in whole_lines(memory, 0):
+                    if line not in self._unwritten:
+                        self._unwritten.add(line)
+                        yield decode(line, self._kind)
+
+    def _memory_of(self, harbor: int) -> str | None:
+        if self._memory is None or self._memory[0] != harbor:
+            self._memory = None
+            for link in (f"/proc/{harbor}/fd/{name}" for name in names_in(f"/proc/{harbor}/fd")):
+                with suppress(OSError):
+                    if os.readlink(link).startswith(f"/memfd:{FILE_OF[self._kind]}"):
+                        self._memory = harbor, link
+        return self._memory[1] if self._memory else None
 
 
 def read_records[R: Stored](job_path: Path, kind: type[R]) -> list[R]:

@@ -31,7 +31,12 @@ class Timeline(Struct, gc=False):
 
     @property
     def stopped(self) -> bool:
-        return any(mark.kind == "stopped" for mark in self.incidents)
+        """On its own, so that it counts as failed."""
+        return any(mark.kind in ("stopped", "trial-cost") for mark in self.incidents)
+
+    @property
+    def cut_off(self) -> bool:
+        return any(mark.kind == "cut-off" for mark in self.incidents)
 
 
 EMPTY_TIMELINE = Timeline()
@@ -44,22 +49,22 @@ class JobTimelines:
         self._path = job_path
         self._marks = RecordTail(job_path, Mark)
         self._calls = RecordTail(job_path, Call)
-        self._retried: list[Usage] = []
+        self._retried: list[tuple[str, Usage]] = []
         self._archived: dict[str, Usage] = {}
         self._archive_stamp: Stamp | None = None
 
-    def replaced(self) -> list[Usage]:
-        """Of each attempt that was run again."""
-        archived = (_spent(usage, self.of.get(name, EMPTY_TIMELINE)) for name, usage in self._archived.items())
-        return [*self._retried, *archived]
+    def replaced(self) -> tuple[tuple[str, Usage], ...]:
+        """Each attempt that was run again, with its trial's folder. Those of one trial are in their order."""
+        archived = ((name, _spent(usage, self.of.get(name, EMPTY_TIMELINE))) for name, usage in self._archived.items())
+        return (*self._retried, *archived)
 
-    def refresh(self, *, hurry: bool) -> set[str]:
+    def refresh(self, *, hurry: bool, harbor: int | None = None) -> set[str]:
         """The trials with something new. In a hurry, long records are left for the next time."""
         if hurry and self._marks.backlog() + self._calls.backlog() > MIB:
             return set()
         touched = set()
         calls: dict[str, list[Call]] = {}
-        streams: list[Iterator[Call | Mark]] = [iter(self._calls), iter(self._marks)]
+        streams: list[Iterator[Call | Mark]] = [tail.with_unwritten(harbor) for tail in (self._calls, self._marks)]
         for record in merge(*streams, key=lambda record: record.at):
             if not (name := record.trial) or not plausible_time(record.at):
                 continue
@@ -71,7 +76,7 @@ class JobTimelines:
             elif record.kind == "retried":
                 # Harbor's own retry deletes the folder and reuses its name.
                 _add_calls(timeline, calls.pop(name, []))
-                self._retried.append(_spent(usage_of(cost=record.cost), self.of.pop(name)))
+                self._retried.append((name, _spent(usage_of(cost=record.cost), self.of.pop(name))))
             else:
                 _add_mark(timeline, record)
             if len(calls) > 200:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from trialtop.core.job import Job
 from trialtop.core.machine import Freed
-from trialtop.core.trial import Phase
 from trialtop.launch.cleanup import remove_leftovers
 from trialtop.launch.owners import own_trials
 from trialtop.sandboxes import Sandboxes
@@ -28,7 +27,8 @@ def rescue_logs(sandboxes: Sandboxes, job: Path) -> None:
 
 def stop_spending(sandboxes: Sandboxes, job: Job, names: Collection[str] | None, done: set[str]) -> set[str]:
     """Cuts off the agents of these trials, or of all, while Harbor takes its time to stop them. Returns which."""
-    working = {trial.folder for trial in job.trials if trial.folder and trial.phase is Phase.AGENT}
+    # Not by its phase: Harbor takes an agent for ended as soon as it stops listening to it.
+    working = {trial.folder for trial in job.trials if trial.folder and trial.phase and trial.agent_started}
     chosen = (working if names is None else working.intersection(names)) - done
     if chosen:
         sandboxes.cut_off(chosen)

@@ -1,15 +1,9 @@
 """Writing that the gate and the supervisor share."""
 
 import contextlib
-import json
 from pathlib import Path
 
 SLACK = 4096  # spaces after the JSON, into which it can grow when the disk is full
-
-
-def append_line(path: Path, **facts: object) -> None:
-    with path.open("a") as file:
-        file.write(json.dumps({"format": 1, **facts}) + "\n")
 
 
 def write_even_if_full(path: Path, content: bytes) -> None:

@@ -10,13 +10,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-from trialtop.harbor.plugin.files import append_line
 from trialtop.harbor.plugin.ledger import CURRENT_TRIAL, Ledger
 from trialtop.harbor.plugin.link import Link
 from trialtop.harbor.plugin.pipe import JOB_VARIABLE, LAUNCH_VARIABLE
+from trialtop.harbor.plugin.records import RecordFile
 
 PATIENCE = 60.0  # how long a trial waits for the guards to look; then it goes without them, unless there is a cap
-PHASE_AFTER = {"AGENT_START": "agent", "VERIFICATION_START": "verifier"}
+PHASE_AFTER = {"AGENT_START": "agent", "AGENT_END": "verifier", "VERIFICATION_START": "verifier"}
+COST_CAPS = ("max_cost", "max_trial_cost")
 HOLDING, STOPPING, RECORDING = "hold trials back", "stop a single trial", "record model calls"
 
 
@@ -71,13 +72,15 @@ class _Hooks:
     def __init__(self, job: Any, link: Link) -> None:
         from harbor.trial.hooks import TrialEvent
 
-        self._job_dir = Path(job.job_dir).absolute()
+        job_dir = Path(job.job_dir).absolute()
+        self._marks = RecordFile(job_dir / "trialtop-trials.jsonl")
         self._link = link
         self._waiting: dict[str, tuple[float, asyncio.Task[Any], asyncio.Event]] = {}
         self._running: dict[str, asyncio.Task[Any]] = {}
         self._results: dict[str, Any] = {}  # of each trial's latest attempt
-        self._stopped: set[str] = set()
-        self._ledger = Ledger(self._job_dir, self._after_call, lambda: link.harmless(RECORDING))
+        self._stopped: dict[str, str] = {}  # with the kind of mark that says why
+        self._last_end = 0.0
+        self._ledger = Ledger(job_dir, self._after_call, lambda: link.harmless(RECORDING))
         self._changed = asyncio.Event()
 
         job.add_hook(TrialEvent.START, self._on_start)  # the one that the gate cannot do without
@@ -95,9 +98,10 @@ class _Hooks:
         for duty, step in ((HOLDING, self._admit), (STOPPING, self._stop_trials), (RECORDING, self._ledger.attach)):
             with self._link.harmless(duty):
                 step()
-        expecting = any(time.time() - since < 2 for since, _, _ in self._waiting.values())
+        expecting = any(time.time() - max(since, self._last_end) < 2 for since, _, _ in self._waiting.values())
+        spending = self._running and self._link.capped(*COST_CAPS)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._changed.wait(), 0.03 if expecting else 0.5)
+            await asyncio.wait_for(self._changed.wait(), 0.03 if expecting else 0.1 if spending else 0.5)
 
     async def _on_start(self, event: Any) -> None:
         name, task, admitted = event.trial_name, asyncio.current_task(), asyncio.Event()
@@ -128,13 +132,14 @@ class _Hooks:
 
     async def _on_end(self, event: Any) -> None:
         self._running.pop(event.trial_name, None)
+        self._last_end = time.time()
+        self._link.report(asked_at=self._last_end)
         self._changed.set()
-        self._link.notify()
 
     def _admit(self) -> None:
         self._running = {name: task for name, task in self._running.items() if not task.done()}
         for name, (since, task, admitted) in list(self._waiting.items()):
-            if not self._has_room(since):
+            if not self._has_room(max(since, self._last_end)):
                 return
             del self._waiting[name]
             self._running[name] = task
@@ -153,14 +158,16 @@ class _Hooks:
             return True
         if time.time() - since < PATIENCE:
             return False
-        capped = link.capped("max_cost", "max_time") or not link.control
+        capped = link.capped(*COST_CAPS, "max_time") or not link.control
         link.fault("hear from the guards", f"trials {'wait for' if capped else 'start without'} them.")
         return not capped
 
     def _stop_trials(self) -> None:
-        for name in (self._running.keys() & set(self._link.control.get("stop", ()))) - self._stopped:
-            self._stopped.add(name)
-            self._mark(name, "stopped")
+        by_hand = dict.fromkeys(self._link.control.get("stop", ()), "stopped")
+        orders = self._link.run.get("guarded", {}).get("stop", {}) | by_hand
+        for name in (self._running.keys() & orders.keys()) - self._stopped.keys():
+            self._stopped[name] = orders[name]
+            self._mark(name, orders[name])
             self._running[name].cancel()
 
     def _wrap_trials(self, queue: Any) -> None:
@@ -176,17 +183,19 @@ class _Hooks:
                 task = asyncio.current_task()
                 if task is None or config.trial_name not in self._stopped or task.uncancel():
                     raise
+                if self._stopped[config.trial_name] == "cut-off":
+                    await asyncio.Future()  # the job must not finish: its cancel comes once the others are graded
                 return self._results[config.trial_name]
 
         queue._execute_trial_with_retries = run_unless_stopped
 
     def _after_call(self) -> None:
-        if self._link.capped("max_cost"):
+        if self._link.capped(*COST_CAPS):
             self._link.notify()
 
     def _mark(self, trial: str, kind: str, **facts: object) -> None:
         with self._link.harmless("write to the job's folder"):
-            append_line(self._job_dir / "trialtop-trials.jsonl", at=time.time(), trial=trial, kind=kind, **facts)
+            self._marks.append(at=time.time(), trial=trial, kind=kind, **facts)
 
 
 async def _count_tasks(config: Any) -> int:

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from trialtop.harbor.plugin.files import append_line
+from trialtop.harbor.plugin.records import RecordFile
 
 CURRENT_TRIAL: ContextVar[str | None] = ContextVar("trialtop_trial", default=None)
 
@@ -19,7 +19,7 @@ class Ledger:
         self, job_dir: Path, after_call: Callable[[], None], harmless: Callable[[], AbstractContextManager[None]]
     ) -> None:
         """`harmless` tells the user of a fault, which LiteLLM would swallow."""
-        self._path = job_dir / "trialtop-ledger.jsonl"
+        self._file = RecordFile(job_dir / "trialtop-ledger.jsonl")
         self._after_call, self._harmless = after_call, harmless
         self._sent: dict[str, dict[str, Any]] = {}  # requests with no answer yet, by LiteLLM's call ID
         self._attached = False
@@ -65,7 +65,7 @@ class Ledger:
         if call := self._sent.pop(call_id, None):
             latency = None if ended is None else max(0.0, round(ended - call["at"], 3))
             with self._harmless():
-                append_line(self._path, **call, latency=latency, **facts)
+                self._file.append(**call, latency=latency, **facts)
             self._after_call()
 
     def _close_unanswered(self) -> None:
