@@ -1,0 +1,136 @@
+"""What one trial's agent has spent by its own records: those in its folder, and those that only its sandbox shows."""
+
+import os
+import time
+from glob import glob
+from math import inf
+
+from msgspec.structs import replace
+
+from trialtop.agents.logs import step_folders
+from trialtop.agents.record_files import RecordFile
+from trialtop.agents.records import ModelCall, Records
+from trialtop.core.files import Unreadable
+from trialtop.core.price import Price
+from trialtop.core.usage import NO_USAGE, CostBasis, Usage, total_usage
+from trialtop.providers.prices import Prices
+from trialtop.sandboxes import Sandboxes
+from trialtop.sandboxes.interface import AGENT_LOGS
+
+SEARCH_SECONDS = 5.0  # at most, between two searches of a sandbox; each starts a process in it
+PAUSE_SECONDS = 0.7  # records that rest for so long may have gone on in a subagent's file
+RESTING_SECONDS = 3.0  # at most, between two looks at a file that has stopped growing
+FIRST_RECORD_SECONDS = 60.0
+FAULT_SECONDS = 2.0  # a shorter one is a file that Harbor is moving, or a database that is being made
+
+
+def files_here(trial_dir: str, records: Records, *, steps: bool = True) -> list[str]:
+    folders = [f"{trial_dir}/{prefix}agent" for prefix in (*(step_folders(trial_dir) if steps else ()), "")]
+    patterns = records.in_logs
+    return [f"{folder}/{name}" for folder in folders for each in patterns for name in glob(each, root_dir=folder)]
+
+
+class RecordReader:
+    """It forgets no call, whatever becomes of the file that told of it."""
+
+    def __init__(self, trial_dir: str, records: Records, model: str | None, prices: Prices) -> None:
+        self.unpriced = False  # whether a call has no cost
+        self._dir, self._records, self._model, self._prices = trial_dir, records, model, prices
+        self._calls: dict[str, ModelCall] = {}
+        self._usage: Usage | None = None
+        self._here: dict[str, RecordFile] = {}
+        self._inside: _InSandbox | None = None
+        self._fault_since: float | None = None
+
+    @property
+    def lost(self) -> bool:
+        """Whether the records are out of sight, as of the last `read` that could ask the sandbox."""
+        return self._fault_since is not None and time.monotonic() - self._fault_since >= FAULT_SECONDS
+
+    def read(self, sandboxes: Sandboxes | None = None) -> Usage:
+        seen = self._read_here()
+        if sandboxes and (self._records.elsewhere or not seen):
+            self._inside = self._inside or _InSandbox(os.path.basename(self._dir), self._records)
+            self._take(self._inside.read(sandboxes))
+            seen |= self._inside.seen
+        self._fault_since = None if seen or not sandboxes else self._fault_since or time.monotonic()
+        if self._usage is None or self.unpriced:
+            used = [self._priced(call) for call in self._calls.values()]
+            self.unpriced = any(usage.cost is None for usage in used)
+            self._usage = total_usage(used) if used else NO_USAGE
+        return self._usage
+
+    def _read_here(self) -> bool:
+        """Whether the folder has records of the agent that works now, and all of them may be read."""
+        paths, whole = files_here(self._dir, self._records), True
+        for path in paths:
+            file = self._here.get(path) or self._here.setdefault(path, RecordFile(path, self._records.format))
+            try:
+                self._take(file.read_here())
+            except Unreadable:
+                whole = False
+        return whole and any(path.startswith(f"{self._dir}/agent/") for path in paths)
+
+    def _take(self, calls: list[ModelCall]) -> None:
+        for call in calls:
+            known = self._calls.get(call.id)
+            if (tokens := call.usage.tokens) and call != known and (not known or tokens >= (known.usage.tokens or 0)):
+                self._calls[call.id], self._usage = call, None
+
+    def _priced(self, call: ModelCall) -> Usage:
+        if not (price := self._price(call.model)):
+            return call.usage
+        return replace(call.usage, cost=price.of_call(call.usage, call.at, call.hour_writes), basis=CostBasis.ESTIMATE)
+
+    def _price(self, called: str | None) -> Price | None:
+        """Records leave out the provider, and a subagent may call another model than the trial's."""
+        own = self._model or ""
+        other = called and not f"/{own}".endswith(f"/{called}")
+        names = (f"{own.partition('/')[0]}/{called}", called, own) if other else (own,)
+        return next(filter(None, map(self._prices.of, names)), None)
+
+
+class _InSandbox:
+    """Asking a sandbox is dear, so it is done the less often the longer nothing has changed."""
+
+    def __init__(self, trial: str, records: Records) -> None:
+        self.seen = True
+        self._trial, self._format = trial, records.format
+        self._patterns = (*records.elsewhere, *(f"{AGENT_LOGS}/{pattern}" for pattern in records.in_logs))
+        self._files: dict[str, RecordFile] = {}
+        self._grew: dict[str, float] = {}  # of each file that is there now
+        self._due: dict[str, float] = {}
+        self._began = time.monotonic()
+        self._searched = -inf
+        self._found = True
+
+    def read(self, sandboxes: Sandboxes) -> list[ModelCall]:
+        now = time.monotonic()
+        if self._search_is_due(now):
+            self._search(sandboxes, now)
+        self.seen, calls = self._found, []
+        for path in self._grew:
+            if now >= self._due.get(path, 0):
+                try:
+                    new = self._files[path].read_in(sandboxes, self._trial)
+                except Unreadable:
+                    self.seen = False
+                    break  # an engine that hangs would take its time for each file
+                calls += new
+                self._grew[path] = now if new else self._grew[path]
+                self._due[path] = now + min((now - self._grew[path]) / 10, RESTING_SECONDS)
+        return calls
+
+    def _search_is_due(self, now: float) -> bool:
+        since, quiet = now - self._searched, now - max(self._grew.values(), default=self._began)
+        if not self._grew or not self.seen:
+            return since >= PAUSE_SECONDS
+        return since >= SEARCH_SECONDS or PAUSE_SECONDS <= quiet <= 2 * since
+
+    def _search(self, sandboxes: Sandboxes, now: float) -> None:
+        paths = sandboxes.find(self._trial, *self._patterns)
+        self._searched = time.monotonic()
+        starting = not self._files and now - self._began < FIRST_RECORD_SECONDS
+        self._found = paths is not None and (bool(paths) or starting)
+        self._grew = {path: self._grew.get(path, now) for path in paths or ()}
+        self._files |= {path: RecordFile(path, self._format) for path in self._grew if path not in self._files}

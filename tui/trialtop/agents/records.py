@@ -1,0 +1,43 @@
+"""The form of the records in which an agent notes each of its model calls, its subagents' too."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from trialtop.core.usage import Usage
+
+
+class ModelCall(Struct, frozen=True, gc=False):
+    id: str  # a call may be noted many times, and in more than one file
+    model: str | None
+    usage: Usage  # its cost is the agent's own guess
+    at: float | None = None
+    hour_writes: int = 0  # of its cache writes, those that are kept for an hour
+
+
+class CallLines:
+    """Reads one file of JSON lines, in order."""
+
+    words: tuple[bytes, ...] = ()  # a line with none of these is not parsed
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+    def take(self, line: bytes) -> ModelCall | None:
+        """May raise Unreadable."""
+        raise NotImplementedError
+
+
+class CallTable(Struct, frozen=True):
+    """Reads an SQLite database."""
+
+    query: str
+    take: Callable[..., ModelCall | None]  # is given the columns of a row, and may raise Unreadable
+
+
+class Records(Struct, frozen=True):
+    """In a pattern, `*` stands for any part of one name."""
+
+    format: type[CallLines] | CallTable
+    in_logs: tuple[str, ...]  # patterns in the trial's agent/ folder
+    elsewhere: tuple[str, ...] = ()  # patterns in the sandbox, for records that reach agent/ only at the end
