@@ -21,7 +21,6 @@ SEARCH_SECONDS = 5.0  # at most, between two searches of a sandbox; each starts 
 PAUSE_SECONDS = 0.7  # records that rest for so long may have gone on in a subagent's file
 RESTING_SECONDS = 3.0  # at most, between two looks at a file that has stopped growing
 FIRST_RECORD_SECONDS = 60.0
-FAULT_SECONDS = 2.0  # a shorter one is a file that Harbor is moving, or a database that is being made
 
 
 def files_here(trial_dir: str, records: Records, *, steps: bool = True) -> list[str]:
@@ -34,26 +33,20 @@ class RecordReader:
     """It forgets no call, whatever becomes of the file that told of it."""
 
     def __init__(self, trial_dir: str, records: Records, model: str | None, prices: Prices) -> None:
+        self.seen = True  # whether the last `read` could see all that there is
         self.unpriced = False  # whether a call has no cost
         self._dir, self._records, self._model, self._prices = trial_dir, records, model, prices
         self._calls: dict[str, ModelCall] = {}
         self._usage: Usage | None = None
         self._here: dict[str, RecordFile] = {}
         self._inside: _InSandbox | None = None
-        self._fault_since: float | None = None
-
-    @property
-    def lost(self) -> bool:
-        """Whether the records are out of sight, as of the last `read` that could ask the sandbox."""
-        return self._fault_since is not None and time.monotonic() - self._fault_since >= FAULT_SECONDS
 
     def read(self, sandboxes: Sandboxes | None = None) -> Usage:
-        seen = self._read_here()
-        if sandboxes and (self._records.elsewhere or not seen):
+        self.seen = self._read_here()
+        if sandboxes and (self._records.elsewhere or not self.seen):
             self._inside = self._inside or _InSandbox(os.path.basename(self._dir), self._records)
             self._take(self._inside.read(sandboxes))
-            seen |= self._inside.seen
-        self._fault_since = None if seen or not sandboxes else self._fault_since or time.monotonic()
+            self.seen |= self._inside.seen
         if self._usage is None or self.unpriced:
             used = [self._priced(call) for call in self._calls.values()]
             self.unpriced = any(usage.cost is None for usage in used)

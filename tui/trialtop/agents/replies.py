@@ -18,6 +18,14 @@ class TokenDetails(Shape):
     thinking_tokens: float | None = None
 
 
+class CacheCreation(Shape):
+    ephemeral_1h_input_tokens: float | None = None
+
+
+class CostDetails(Shape):
+    upstream_inference_cost: float | None = None
+
+
 class ApiUsage(Shape):
     prompt_tokens: float | None = None
     completion_tokens: float | None = None
@@ -29,7 +37,17 @@ class ApiUsage(Shape):
     cache_creation_input_tokens: float | None = None
     input_tokens_details: TokenDetails | None = None
     output_tokens_details: TokenDetails | None = None
+    cache_creation: CacheCreation | None = None
     cost: float | None = None  # OpenRouter adds what it charged
+    is_byok: bool | None = None  # then that is only its fee, and the provider charges the user's own key
+    cost_details: CostDetails | None = None
+
+    @property
+    def charged(self) -> float | None:
+        if not self.is_byok:
+            return self.cost
+        upstream = self.cost_details.upstream_inference_cost if self.cost_details else None
+        return None if upstream is None else upstream + (self.cost or 0)
 
     def usage(self) -> Usage:
         sent = self.prompt_tokens
@@ -42,7 +60,7 @@ class ApiUsage(Shape):
             before.cached_tokens if before else self.cache_read_input_tokens,
             self.output_tokens if self.completion_tokens is None else self.completion_tokens,
             after.thinking_tokens if after.reasoning_tokens is None else after.reasoning_tokens,
-            self.cost,
+            self.charged,
             cache_write=(before and before.cache_write_tokens) or self.cache_creation_input_tokens,
         )
 
