@@ -32,7 +32,8 @@ class RecordFile:
         else:
             offset = self._offset if now[0] and now[0][1] >= self._offset else 0
             calls = []
-            for line, self._offset in whole_lines(self._path, offset):
+            for line, end in whole_lines(self._path, offset):
+                self._offset = end
                 calls += _parse(self._format, (line,))
         self._seen = now
         return calls
