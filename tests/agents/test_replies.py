@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.jobs.made import finish_trial, lines, only_trial, start_trial, trajectory, write
+from tests.jobs.made import finish_trial, lines, only_trial, start_trial, trajectory
 from trialtop.agents.tools import tool_call, with_result
 from trialtop.core.settings import Scoring
 from trialtop.core.step import ToolCall
