@@ -129,7 +129,7 @@ CASES = [
     ("no-reward-file", verifier("RewardFileEmptyError: empty")),
     ("verifier-transfer", verifier("AddTestsDirError: failed")),
     ("verifier-crash", verifier("KeyError: 'x'")),
-    ("tests-never-ran", printed("curl: (6) Could not resolve host\n/tests/test.sh: line 9: uvx: command not found\n")),
+    ("tests-never-ran", printed("E: are you root?\n/tests/test.sh: line 9: uvx: command not found\n")),
     ("tests-never-ran", printed(COLLECTION.format("/tests/test_outputs.py:3", "numpy"))),
     ("tests-never-ran", printed("collected 0 items\n\n===== no tests ran in 0.01s =====\n")),
     ("agent-timeout", {"error": TIMEOUT, "reward": None}),

@@ -1,16 +1,21 @@
 """Claude Code's stream of JSON events."""
 
+import re
 from typing import Any
 
 from msgspec import field
 
-from trialtop.agents.profile import Log, Maker, Profile, TellsCost
+from trialtop.agents.profile import Log, Maker, Profile, TellsCost, failed_tries
 from trialtop.agents.replies import ApiUsage, Message, take_message
 from trialtop.agents.texts import content_text, join
 from trialtop.agents.transcript import Stream
+from trialtop.analysis.facts import Retries
 from trialtop.core.files import moment
 from trialtop.core.usage import CostBasis, Usage, fuller_usage, total_usage, usage_of
 from trialtop.harbor.schema import Shape
+
+_RETRY = re.compile(r'"subtype": ?"api_retry"')
+_PROGRESS = re.compile(r'"type": ?"(?:assistant|user|result)"')
 
 
 class ModelUsage(Shape, rename="camel"):
@@ -72,11 +77,39 @@ class ClaudeCode(Stream):
                 self.fail(event.result)
 
 
+def _retries(events: str, file: str) -> Retries | None:
+    errors, waited, trailing = [], 0.0, 0
+    for line in events.splitlines():
+        if found := _RETRY.search(line[:200]):
+            fields = dict(re.findall(r'"(error_status|error|retry_delay_ms)": ?"?(\w{1,40})', line[found.end() :]))
+            errors.append(f"API Error: {fields.get('error_status', '')} {fields.get('error', '')}".replace("null", ""))
+            delay = fields.get("retry_delay_ms", "")
+            waited, trailing = waited + (int(delay) / 1000 if delay.isdecimal() else 0), trailing + 1
+        elif _PROGRESS.search(line[:200]):
+            trailing = 0
+    return failed_tries(errors[-trailing:], file, trailing > 0, waited)
+
+
 PROFILE = Profile(
     names=("claude-code",),
     needs_tool_calls=True,
     maker=Maker(("anthropic", "bedrock", "amazon-bedrock", "vertex_ai"), "ANTHROPIC_BASE_URL"),
     tells_cost=TellsCost.AT_END,
     live_log=Log("claude-code.txt", ClaudeCode),
-    error_words=(("output-limit", "output token maximum"), ("bad-key", "not logged in")),
+    retries=_retries,
+    out_of_steps=r'"subtype": ?"error_max_(?:turns|budget_usd)"',
+    error_words=(
+        ("context-overflow", "Conversation too long"),
+        ("output-limit", "output token maximum"),
+        ("refusal", "cyber-related safeguards|Cyber Verification Program|can.t help with this\\. Start a new session"),
+        ("usage-limit", r"out of extra usage\W+resets|opus limit reached"),
+        ("no-credit", "out of usage credits|out of extra usage"),
+        (
+            "bad-key",
+            r"not logged in|run /login|OAuth token (?:has |been )*(?:expired|revoked)|organization has been disabled",
+        ),
+        ("unknown-model", "issue with the selected model"),
+        ("model-unreachable", "Unable to connect to API"),
+        ("provider-down", "mid-response|stream closed before|server_error"),
+    ),
 )

@@ -1,13 +1,15 @@
 """Codex's stream of JSON events. It has no times, and tokens only at the end of a turn."""
 
+import re
 from typing import Any, Literal
 
 from msgspec import field
 
-from trialtop.agents.profile import Log, Maker, Profile, TellsCost
+from trialtop.agents.profile import Log, Maker, Profile, TellsCost, failed_tries
 from trialtop.agents.texts import content_text
 from trialtop.agents.tools import tool_call
 from trialtop.agents.transcript import Stream, Wanted
+from trialtop.analysis.facts import Retries
 from trialtop.core.step import ToolCall
 from trialtop.core.usage import total_usage, usage_of
 from trialtop.harbor.schema import Shape
@@ -97,6 +99,11 @@ class Codex(Stream):
         return key
 
 
+def _retries(events: str, file: str) -> Retries | None:
+    since_progress = re.split(r'(?m)^\{"type": ?"(?:item\.|turn\.(?:completed|failed))', events)[-1]
+    return failed_tries(re.findall(r'(?m)^\{"type": ?"error", ?"message": ?"(.*)"\}', since_progress), file)
+
+
 PROFILE = Profile(
     names=("codex",),
     needs_model=True,
@@ -104,4 +111,12 @@ PROFILE = Profile(
     maker=Maker(("openai", "azure"), "OPENAI_BASE_URL"),
     tells_cost=TellsCost.AT_END,
     live_log=Log("codex.txt", Codex),
+    retries=_retries,
+    error_words=(
+        ("context-overflow", "ran out of room in the model"),
+        ("refusal", "blocked by our safety system|Trusted Access for Cyber"),
+        ("no-credit", r"Quota exceeded\. Check|ChatGPT plan, upgrade"),
+        ("bad-key", "Missing environment variable: `|token could not be refreshed"),
+        ("unknown-model", "model is not supported when"),
+    ),
 )

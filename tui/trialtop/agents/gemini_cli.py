@@ -1,12 +1,13 @@
 """Gemini CLI's session file, which is copied out when it ends. Until then there is only its plain text."""
 
 import re
+from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
 
 from trialtop.agents.plain import Plain
-from trialtop.agents.profile import Log, Maker, Profile, TellsCost, printed_retries
+from trialtop.agents.profile import Log, Maker, Profile, TellsCost, failed_tries
 from trialtop.agents.texts import content_text, join
 from trialtop.agents.tools import tool_call, with_result
 from trialtop.agents.transcript import Stream
@@ -15,6 +16,8 @@ from trialtop.core.files import moment
 from trialtop.core.step import Step, ToolCall
 from trialtop.core.usage import NO_USAGE, usage_of
 from trialtop.harbor.schema import Shape
+
+_NOT_PROSE = re.compile(r"Attempt \d+ failed|\* Quota exceeded|Please retry in|\W*\w*Error\b|Retrying|Max attempts")
 
 
 class Thought(Shape):
@@ -94,7 +97,15 @@ def _call(call: Call, start: float | None, end: float | None) -> ToolCall:
 
 
 def _retries(printed: str, file: str) -> Retries | None:
-    return printed_retries(re.findall(r"Attempt \d+ failed with status .*", printed), file)
+    """The model's prose shares the file, and each call counts its attempts from 1."""
+    lines = [line for line in printed.splitlines() if line.strip() and not line.startswith((" ", "}", "]"))]
+    trailing = list(takewhile(_NOT_PROSE.match, reversed(lines)))[::-1]
+    attempts = [line for line in trailing if line.startswith("Attempt")]
+    first = max((place for place, line in enumerate(attempts) if line.startswith("Attempt 1 ")), default=0)
+    # After its last attempt it may begin afresh, so an outage can end in a first attempt.
+    return failed_tries(
+        attempts if first and not attempts[first - 1].startswith("Attempt 1 ") else attempts[first:], file
+    )
 
 
 PROFILE = Profile(
@@ -105,4 +116,12 @@ PROFILE = Profile(
     live_log=Log("gemini-cli.txt", Plain),
     final_log=Log("gemini-cli.trajectory.jsonl", GeminiCli),
     retries=_retries,
+    gave_up=r"Error when talking to Gemini API|^\W{0,3}\[API Error: ",
+    out_of_steps=r"(?m)^\W*(?:\w+Error: )?Reached max session turns",
+    error_words=(
+        ("usage-limit", "TerminalQuotaError"),
+        ("rate-limit", "RetryableQuotaError"),
+        ("bad-key", "set an Auth method|must specify the GEMINI_API_KEY|reported as leaked"),
+        ("unknown-model", "Requested entity was not found"),
+    ),
 )

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
-from trialtop.agents.profile import Log, Profile, TellsCost, printed_retries
+from trialtop.agents.profile import Log, Profile, TellsCost, failed_tries
 from trialtop.agents.replies import ApiUsage
 from trialtop.agents.texts import clip, content_text, join
 from trialtop.agents.tools import tool_call, with_result
@@ -20,7 +20,7 @@ from trialtop.harbor.schema import Shape
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _CALL_FAILED = re.compile(r"^\w+ .{0,40}litellm\.|^(?:OpenRouter|API|RateLimit|Authentication|Retry)\w*Error")
-_RETRYING = re.compile(r"Retrying \S+ in [\d.]+ seconds as it raised(?:(?!Retrying)[\s\S]){0,400}")
+_RETRYING = re.compile(r"seconds\s+as\s+it\s+raised((?:(?!Retrying|Traceback|╭)[\s\S]){1,400})")
 # In 1.x a command is the one bash block of a reply, and its output comes back in tags.
 _BASH_BLOCK = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DOTALL)
 _TAGGED = re.compile(r"<returncode>(-?\d{1,3})</returncode>\s*(?:<output>\n?)?")
@@ -145,7 +145,7 @@ def _usage(message: Message) -> Usage:
 
 def _retries(printed: str, file: str) -> Retries | None:
     """It announces each step, so what follows the last announcement is newer than any reply."""
-    return printed_retries(_RETRYING.findall(printed.rpartition("mini-swe-agent (step")[2]), file)
+    return failed_tries(_RETRYING.findall(printed.rpartition("mini-swe-agent (step")[2]), file)
 
 
 _FORMAT = Document(parse, b'{"messages":[', rb'(?<=\n    )\{\n|\{"role"')
@@ -159,4 +159,7 @@ PROFILE = Profile(
     live_log=Log("mini-swe-agent.trajectory.json", _FORMAT, has_charges=True),
     around_instruction=("Please solve this issue: ", "\n\nYou can execute bash commands"),
     retries=_retries,
+    out_of_steps=r'"exit_status": ?"LimitsExceeded"',
+    announces_reply=r"(?m)^mini-swe-agent \(step (\d{1,6}), ",
+    error_words=(("bad-request", "Error calculating cost for model"),),
 )

@@ -1,16 +1,20 @@
 """OpenCode's stream of JSON events."""
 
+import re
 from typing import Any
 
 from msgspec import field
 
-from trialtop.agents.profile import Log, Profile, TellsCost
+from trialtop.agents.profile import Log, Profile, TellsCost, failed_tries
 from trialtop.agents.texts import content_text
 from trialtop.agents.tools import tool_call
 from trialtop.agents.transcript import Stream
-from trialtop.core.files import plausible_time
+from trialtop.analysis.facts import Retries
+from trialtop.core.files import moment, plausible_time
 from trialtop.core.usage import CostBasis, usage_of
 from trialtop.harbor.schema import Shape
+
+_LOGGED_AT = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+")
 
 
 class Cache(Shape):
@@ -101,11 +105,34 @@ class OpenCode(Stream):
             self.idle_since = at
 
 
+def _retries(own_log: str, file: str) -> Retries | None:
+    """It logs each call as it begins. Two in a row with no error between mean that the first was answered."""
+    errors, lost, failed_at, opened, trailing = [], 0.0, None, 0, 0
+    for line in own_log.splitlines():
+        if "stream" not in line or "small=true" in line:  # the small model only writes the session's title
+            continue
+        at = moment(found[0] + "Z") if (found := _LOGGED_AT.search(line[:60])) else None
+        if "stream error" in line:
+            errors.append(said[1] if (said := re.search(r'error(?:\.error)?="?(.{1,2000}?)"?$', line)) else line)
+            failed_at, opened, trailing = at, 0, trailing + 1
+        elif re.search(r"message=stream | stream$", line):
+            lost += at - failed_at if at and failed_at else 0
+            failed_at, opened = None, opened + 1
+            trailing *= opened < 2
+    return failed_tries(errors[-trailing:], file, trailing > 0, lost)
+
+
 PROFILE = Profile(
     names=("opencode",),
     needs_model=True,
     needs_tool_calls=True,
     tells_cost=TellsCost.EACH_CALL,
     live_log=Log("opencode.txt", OpenCode),
-    error_words=(("context-overflow", "ContextOverflow"),),
+    retries=_retries,
+    retry_log="opencode/xdg-data/opencode/log/*.log",
+    error_words=(
+        ("context-overflow", "ContextOverflow"),
+        ("bad-key", "LoadAPIKeyError"),
+        ("model-unreachable", r"Unable to connect\. Is the computer|typo in the url or port"),
+    ),
 )

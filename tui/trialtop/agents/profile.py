@@ -56,6 +56,11 @@ class Profile(Struct, frozen=True, kw_only=True):
     error_words: tuple[tuple[str, str], ...] = ()  # a kind in `analysis.causes`, and a pattern for its words for it
     # Takes the end of what it printed (of trial.log, if it runs in Harbor) and that file's name.
     retries: Callable[[str, str], Retries | None] | None = None
+    retry_log: str = ""  # a glob in agent/, if its retries stand in another file than the one that it prints
+    gave_up: str = ""  # a pattern for the line with which it ends on a failed call, if its log has no event for that
+    out_of_steps: str = ""  # a pattern for how its live log says that it reached its own limit
+    announces_reply: str = ""  # a pattern for what it prints on a reply, with the reply's number as its group
+    invented_replies: tuple[str, ...] = ()  # how those begin that it logs as the model's when none came
 
     @property
     def free(self) -> bool:
@@ -67,6 +72,7 @@ class Profile(Struct, frozen=True, kw_only=True):
         return tuple(log for log in (self.final_log, self.live_log) if log)
 
 
-def printed_retries(lines: list[str], file: str) -> Retries | None:
-    """From the lines that announce a retry, with no reply after them. A single one is routine."""
-    return Retries(Evidence(file, Place.MODEL_CALL, " ".join(lines[-1].split())), len(lines)) if lines[1:] else None
+def failed_tries(errors: list[str], file: str, at_end: bool = True, seconds: float = 0) -> Retries | None:
+    if not errors:
+        return None
+    return Retries(Evidence(file, Place.MODEL_CALL, " ".join(errors[-1].split())), len(errors), at_end, seconds)

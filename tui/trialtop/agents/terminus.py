@@ -18,7 +18,10 @@ def _retries(harbor_log: str, file: str) -> Retries | None:
     rounds = before.count(mark) + 1
     # The trajectory is written once more when the agent is stopped.
     at_end = after.count("Trajectory dumped") <= 1 and not re.search(r"Sending keys: .*\\n['\"]", after)
-    return Retries(Evidence(file, Place.MODEL_CALL, after.partition("\n")[0]), rounds, at_end, rounds * RETRY_ROUND)
+    # A call that timed out says how long it had waited.
+    waited = sum(float(seconds) for seconds in re.findall(r"LLM interaction: .*time taken=(\d{1,6})", harbor_log))
+    last = Evidence(file, Place.MODEL_CALL, after.partition("\n")[0])
+    return Retries(last, rounds, at_end, rounds * RETRY_ROUND + waited)
 
 
 # People copy or subclass it, and may change how it calls the model.
@@ -29,6 +32,7 @@ VARIANT = Profile(
     working_words=("LLM interaction", "Sending keys: ['clear'"),
     setup_words=("tmux",),
     retries=_retries,
+    invented_replies=("Technical difficulties. Please continue",),
 )
 PROFILE = replace(
     VARIANT,

@@ -9,11 +9,13 @@ from functools import cache
 from sys import intern
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from trialtop.analysis import findings
+from trialtop.analysis import findings, grading, words
 from trialtop.analysis.facts import Evidence, Facts, Place
 from trialtop.analysis.findings import Finder, answered, incident
-from trialtop.core.text import safe_line, safe_name
+from trialtop.analysis.resets import lifts_at
+from trialtop.core.text import line_around, line_with, safe_line, safe_name
 from trialtop.core.trial import Cause, Diagnosis, Recovery
 
 
@@ -31,21 +33,23 @@ class Rule(Struct, frozen=True):
 MODEL, PROVIDER, HOST, TASK = Cause.MODEL, Cause.PROVIDER, Cause.HOST, Cause.TASK
 ENVIRONMENT, SETUP, AGENT, VERIFIER = (Place.ENVIRONMENT,), (Place.SETUP,), (Place.AGENT,), (Place.VERIFIER,)
 CALL, NO_TESTS, MACHINE = (Place.MODEL_CALL,), (Place.NO_TESTS,), (Place.MACHINE,)
+ASKING = (Place.MODEL_CALL, Place.LAST_WORDS)
 STARTING = ENVIRONMENT + SETUP
 ANY_EXCEPTION = STARTING + AGENT + VERIFIER + MACHINE
 USER = Recovery.USER
 LINE = 500  # characters of evidence
+NO_REPLY = "The model never got its turn. Read what the agent printed, then retry."
+MORE_STEPS = "A fair miss. See how many steps passing trials took before you raise the budget."
+SLOW_DOWN = "Run fewer trials at once, or wait, then retry."
+_NEED_NO_REPLY = ("refusal", "output-limit")  # each is itself the model's answer, though no log counts it as one
+_TIMED = ("usage-limit", "free-daily-limit")
+_LONG_PATH = re.compile(r"(?<![\w:/.])(?=[\w./@+-]{60})(?:/[\w.@+-]+){3,40}((?:/[\w.@+-]+){2})")
 
 # A missing module is the task's fault only if it is a well-known library. Any other may be the model's own work.
 _LIBRARIES = (
     "yaml|numpy|pandas|scipy|requests|httpx|PIL|cv2|sklearn|torch|matplotlib|bs4|lxml|psutil|pyarrow|toml|tomli"
     r"|jsonschema|dateutil|pytz|cryptography|selenium|playwright|openpyxl|hypothesis|pytest_\w+"
 )
-
-
-def _status(codes: str) -> str:
-    """An HTTP status, and not just those digits in a count of tokens or an ID."""
-    return rf"(?:http|status|code|error)\W{{0,4}}(?:{codes})\b"
 
 
 # fmt: off
@@ -59,56 +63,52 @@ RULES = (
          r"no space left on device|\bENOSPC\b|curl: \(23\)|disk quota exceeded|enough free space in",
          "Free some disk with `trialtop clean`, then retry with --reap-images.", fact=incident("disk-full")),
 
-    Rule("context-overflow", MODEL, "context overflow", CALL + AGENT,
-         r"Context(?:Window|Length)Exceeded|context_length_exceeded|maximum context length|prompt is too long"
-         r"|(?:exceeds the|model's) context window|exceeds the maximum number of tokens",
+    Rule("context-overflow", MODEL, "context overflow", CALL + AGENT, words.CONTEXT_OVERFLOW,
          "A fair miss. A larger context, or an agent that summarises, may do better."),
-    Rule("output-limit", MODEL, "output limit", CALL + AGENT, r"OutputTokenExceeded|OutputLength",
+    Rule("prompt-too-long", PROVIDER, "prompt too long", ASKING + AGENT, words.CONTEXT_OVERFLOW,
+         "The very first prompt did not fit. Give the server a larger context, or choose another model.", USER),
+    Rule("output-limit", MODEL, "output limit", CALL + AGENT, words.OUTPUT_LIMIT,
          "A fair miss. The reply was longer than the model may write."),
-    Rule("refusal", MODEL, "refused", CALL + AGENT, r"AgentSafetyRefusalError|ContentPolicyViolationError",
-         "A fair miss: the model would not do the task."),
+    Rule("refusal", MODEL, "refused", CALL + AGENT, words.REFUSAL, "A fair miss: the model would not do the task."),
 
-    Rule("free-daily-limit", PROVIDER, "free daily limit", CALL, r"free-models-per-day|openrouter_free_tier_daily",
+    Rule("free-daily-limit", PROVIDER, "free daily limit", ASKING, r"free-models-per-day|openrouter_free_tier_daily",
          "Wait for 00:00 UTC, or buy $10 of credit once, which raises OpenRouter's daily limit.", Recovery.DAILY_RESET),
-    Rule("free-minute-limit", PROVIDER, "free rate limit", CALL, r"free-models-per-min",
+    Rule("free-minute-limit", PROVIDER, "free rate limit", ASKING, r"free-models-per-min",
          "OpenRouter allows 20 free requests a minute. Run fewer trials at once, then retry."),
     Rule("account-limit", PROVIDER, "account limit", CALL, r"limit_rpm/|new.account(?:-rpm)?\b|in_flight_budget",
          "OpenRouter limits this account's requests at once. Run fewer trials at once, then retry."),
-    Rule("no-credit", PROVIDER, "no credit", CALL,
-         _status("402") + r"|insufficient.(?:credit|quota|balance|funds)|more credits|payment required|no credits"
-         r"|key limit exceeded|credit balance is too low|ApiUsageLimitError|usage limit|budget has been exceeded"
-         r"|exceeded your current quota|BudgetExceededError|unpaid invoice",
+    Rule("spend-cap", PROVIDER, "spending cap", ASKING, words.SPEND_CAP,
+         "Raise the account's spending limit or quota, then retry.", USER),
+    Rule("usage-limit", PROVIDER, "usage limit", ASKING, words.TIMED_LIMIT,
+         "The plan's limit lifts by itself. Wait for that, then retry."),
+    Rule("rate-limit", PROVIDER, "provider 429", ASKING, words.SHORT_LIMIT, SLOW_DOWN),
+    Rule("no-credit", PROVIDER, "no credit", ASKING, words.NO_CREDIT,
          "Add credit or raise the key's limit, then retry.", USER, answered(402)),
-    Rule("upstream-429", PROVIDER, "upstream 429", CALL,
+    Rule("upstream-429", PROVIDER, "upstream 429", ASKING,
          r"rate-limited upstream|upstream_provider|capacity_exhausted|RateLimit.{0,200}Provider returned error",
          "The serving provider is overloaded. Retry later, or choose another provider or model."),
-    Rule("rate-limit", PROVIDER, "provider 429", CALL, _status("429") + r"|rate.?limit|too many requests",
-         "Run fewer trials at once, or wait, then retry.", fact=answered(429)),
-    Rule("missing-prefix", PROVIDER, "model name", CALL + SETUP + AGENT,
+    Rule("rate-limit", PROVIDER, "provider 429", ASKING, words.RATE_LIMIT, SLOW_DOWN, fact=answered(429)),
+    Rule("missing-prefix", PROVIDER, "model name", ASKING + SETUP + AGENT,
          r"(?:Unknown model:? |LLM Provider NOT provided|Unable to determine API key for model )(?!openrouter/)",
          "Put openrouter/ before the model's name, and start a new job.", USER),
-    Rule("data-policy", PROVIDER, "data policy", CALL, r"data policy|privacy_restricted",
+    Rule("data-policy", PROVIDER, "data policy", ASKING, r"data policy|privacy_restricted",
          "Your OpenRouter privacy settings leave no provider for this model. Change them, or the model.", USER),
-    Rule("bad-key", PROVIDER, "bad key", CALL,
-         _status("401") + r"|Auth(?:entication)?Error|unauthorized|no auth credentials|user not found"
-         r"|(?:invalid|incorrect|missing|no).api.key|api.key.{0,40}(?:invalid|not set|not found|missing)"
-         r"|MissingModelCredential",
+    Rule("bad-key", PROVIDER, "bad key", ASKING, words.BAD_KEY,
          "Set a valid key, check that the model's name starts with its provider (openrouter/), then retry.", USER,
          answered(401)),
-    Rule("unknown-model", PROVIDER, "unknown model", CALL,
-         _status("404") + r"|NotFoundError|not a valid model|no endpoints found|no allowed providers|unknown model"
-         r"|model_not_found",
+    Rule("unknown-model", PROVIDER, "unknown model", ASKING, words.UNKNOWN_MODEL,
          "No provider serves this model as asked. Check its name, its tool support and any provider pin.", USER,
          answered(404)),
-    Rule("model-unreachable", HOST, "no network", CALL,
-         r"name resolution|name or service not known|network is unreachable|ENOTFOUND|EAI_AGAIN|certificate.verify",
+    Rule("bad-request", PROVIDER, "bad request", ASKING, words.BAD_REQUEST,
+         "The server will never take this request. Change the agent's options or the server's, then retry.", USER),
+    Rule("model-unreachable", HOST, "no network", ASKING, f"{words.DNS}|{words.CERTIFICATE}",
          "This machine could not reach the model. Check its network, proxy and CA variables, then retry."),
-    Rule("provider-down", PROVIDER, "provider down", CALL,
-         _status(r"5\d\d|408") + r"|InternalServer|ServiceUnavailable|BadGateway|overloaded|timeout|timed out"
-         r"|connection|stalled|disconnected",
+    Rule("provider-down", PROVIDER, "provider down", CALL, words.PROVIDER_DOWN,
          "Retry later, or choose another provider.", fact=answered(408, *range(500, 600))),
     Rule("provider-error", PROVIDER, "provider error", CALL, r"\S",
          "Read the provider's answer. If it was a passing fault, retry.", fact=answered()),
+    Rule("provider-silent", PROVIDER, "no answer", fact=findings.silent_provider,
+         advice="The provider or the server hung. Check it, or run fewer trials at once, then retry."),
 
     Rule("task-oom", MODEL, "task's memory", AGENT, r"^MemoryLimitExceeded|^SandboxLikelyOutOfMemory",
          "A fair miss: the agent went past the task's own memory limit.", fact=incident("task-oom")),
@@ -131,7 +131,7 @@ RULES = (
          r"|error pulling|\bImage \S{1,300} Error|Get \"https?://|^Image(?:Mirror|Registry)",
          "Try `docker pull` on the task's image, and check the network and the registry's login. Then retry."),
     Rule("no-network", HOST, "no network", STARTING,
-         r"could not resolve|temporary failure (?:in name|resolving)|network is unreachable|i/o timeout|EAI_AGAIN",
+         rf"{words.DNS}|could not resolve|i/o timeout",
          "Check the network, proxy and CA variables of this machine and of Docker, then retry."),
     Rule("build-failed", TASK, "build failed", ENVIRONMENT,
          r"failed to (?:solve|build)|returned a non-zero code|did not complete successfully|dockerfile parse error"
@@ -148,6 +148,14 @@ RULES = (
     Rule("install-failed", HOST, "install failed", SETUP, r"\S",
          "The agent could not be installed in the sandbox. Check that containers reach the network, then retry."),
 
+    Rule("container-died", HOST, "container died", fact=grading.container_died,
+         advice="The container was gone before the tests. Check the machine's memory and Docker's log, then retry."),
+    Rule("verifier-download", HOST, "download failed", fact=grading.download_failed,
+         advice="The verifier could not fetch its tools. Check that containers reach the network, then retry."),
+    Rule("judge-crashed", TASK, "judge crashed", fact=grading.judge_crashed,
+         advice="The verifier's judge gave no verdict. Check its key and its network, then retry or regrade."),
+    Rule("failed-then-timeout", MODEL, "tests failed", fact=grading.failed_before_timeout,
+         advice="A fair miss: more time would not have undone the failure. Read the failing tests."),
     Rule("verifier-timeout", TASK, "verifier timeout", VERIFIER, r"^VerifierTimeoutError",
          "Run fewer trials at once, or raise --verifier-timeout-multiplier."),
     Rule("no-reward-file", TASK, "no reward file", VERIFIER, r"^RewardFile|^VerifierOutputParseError",
@@ -157,25 +165,31 @@ RULES = (
     Rule("verifier-crash", TASK, "verifier crashed", VERIFIER, r"\S",
          "Read exception.txt and verifier/test-stdout.txt."),
     Rule("tests-never-ran", TASK, "no test ran", NO_TESTS,
-         r"\b(?:uvx?|pytest|bats): (?:command )?not found|No module named '?pytest\b"
+         words.TOOL_MISSING +
          r"|^ERROR: file or directory not found"
-         r"|^=* ?no tests ran|^\W{0,4}(?:error: )?Failed to (?:download|fetch|spawn: `pytest)"
+         r"|^=* ?no tests ran"
          rf"|(?:tests/|test_|conftest)\S{{0,100}}: in <module>\n.*\nE +"
          rf"(?P<evidence>\w+: No module named '(?:{_LIBRARIES})')",
          "The test script failed before any test. Fix the task, or the network that it installs from, then retry."),
 
+    Rule("oracle-failed", TASK, "oracle failed", fact=findings.failing_oracle,
+         advice="The task's solution and its tests disagree. Fix the task, or leave it out."),
+    Rule("no-reply", Cause.AGENT, "no reply", fact=findings.timed_out_unanswered, advice=NO_REPLY),
     Rule("agent-timeout", MODEL, "timed out", AGENT, r"^AgentTimeoutError",
          "A fair miss. --agent-timeout-multiplier gives more time, but changes the benchmark."),
+    Rule("step-budget", MODEL, "out of steps", fact=findings.said_out_of_steps, advice=MORE_STEPS),
+    Rule("empty-reply", MODEL, "empty reply", fact=findings.empty_reply,
+         advice="A fair miss. If many trials end so, check the server's chat template and the output limit."),
     Rule("agent-exit", MODEL, "agent exited", fact=findings.exited_after_work,
          advice="Nothing points at the provider or the host, so it counts as a miss. Read the end of its steps."),
     Rule("agent-crash", Cause.AGENT, "agent crashed", AGENT, r"\S",
          "The agent's own code failed. Read exception.txt."),
+    Rule("no-reply", Cause.AGENT, "no reply", fact=findings.no_reply, advice=NO_REPLY),
     Rule("no-reward", Cause.UNKNOWN, "no reward", fact=findings.no_reward,
          advice="Check that the verifier is on, and that --reward names one of the trial's keys."),
     Rule("false-claim", MODEL, "said done", fact=findings.false_claim,
          advice="A fair miss. Compare its last steps with the failing tests."),
-    Rule("step-budget", MODEL, "out of steps", fact=findings.out_of_steps,
-         advice="A fair miss. See how many steps passing trials took before you raise the budget."),
+    Rule("step-budget", MODEL, "out of steps", fact=findings.out_of_steps, advice=MORE_STEPS),
     Rule("wrong-answer", MODEL, "wrong answer", fact=findings.low_reward,
          advice="A fair miss. Read the failing tests."),
 )
@@ -186,13 +200,34 @@ def diagnose(facts: Facts) -> Diagnosis:
     texts = dict(facts.texts)
     if retried := findings.spent_retrying(facts):
         texts[Place.MODEL_CALL] = retried
+    no_turn = findings.had_no_turn(facts)
+    # Once the model may have replied, what the agent printed may be the task's own output.
+    if (said := texts.pop(Place.LAST_WORDS, None)) and no_turn and not line_with(words.CRASH, said.text):
+        texts[Place.LAST_WORDS] = replace(said, text="\n".join(said.text.splitlines()[-6:]))
     for rule, pattern in _rules_for(frozenset(texts), facts.error_words):
+        if (
+            no_turn
+            and rule.cause is MODEL
+            and rule.kind not in _NEED_NO_REPLY
+            and rule.kind not in facts.incidents.keys() - {"task-oom"}
+        ):
+            continue
         found = rule.fact(facts) if rule.fact else None
         if found := found or (_search(pattern, rule.places, texts) if pattern else None):
-            evidence, why = safe_line(found.text, LINE), safe_line(found.why, LINE)
-            file = intern(safe_name(found.file))
-            return Diagnosis(rule.cause, rule.kind, rule.label, evidence, file, rule.advice, rule.recovery, why=why)
+            return _diagnosis(rule, found, texts.get(found.place, found).text, facts)
     raise AssertionError("the last rule always holds")
+
+
+def _diagnosis(rule: Rule, found: Evidence, whole_text: str, facts: Facts) -> Diagnosis:
+    evidence, why = (safe_line(_LONG_PATH.sub(r"…\1", text[: LINE * 10]), LINE) for text in (found.text, found.why))
+    status = facts.exit_status
+    if status and status != "?" and not re.search(rf"(?:exit|status) {status}\b", evidence):
+        evidence, why = f"{evidence} (exit status {status})", why or evidence
+    file = intern(safe_name(found.file))
+    diagnosis = Diagnosis(rule.cause, rule.kind, rule.label, evidence, file, rule.advice, rule.recovery, why=why)
+    if rule.kind in _TIMED and facts.agent_ended and (lifts := lifts_at(whole_text, facts.agent_ended)):
+        return replace(diagnosis, recovery=Recovery.DAILY_RESET, lifts_at=lifts)
+    return diagnosis
 
 
 @cache
@@ -200,22 +235,16 @@ def _rules_for(places: frozenset[Place], error_words: tuple[tuple[str, str], ...
     """Those that can hold, each with its own words and the agent's, if it has a text to search."""
 
     def pattern(rule: Rule) -> str:
-        return "|".join((rule.pattern, *(words for kind, words in error_words if kind == rule.kind)))
+        wanted = "context-overflow" if rule.kind == "prompt-too-long" else rule.kind
+        return "|".join((rule.pattern, *(own for kind, own in error_words if kind == wanted)))
 
     rules = [(rule, pattern(rule) if places.intersection(rule.places) else "") for rule in RULES]
-    return [(rule, words) for rule, words in rules if words or rule.fact]
+    return [(rule, pattern) for rule, pattern in rules if pattern or rule.fact]
 
 
 def _search(pattern: str, places: tuple[Place, ...], texts: dict[Place, Evidence]) -> Evidence | None:
     for place in places:
         if (said := texts.get(place)) and (found := re.search(pattern, said.text, re.I | re.M)):
-            line = found.groupdict().get("evidence") or _line_around(said.text, found.start())
+            line = found.groupdict().get("evidence") or line_around(said.text, found.start())
             return Evidence(said.file, place, line)
     return None
-
-
-def _line_around(text: str, position: int) -> str:
-    start = text.rfind("\n", 0, position) + 1
-    if position - start > 200:
-        start = text.find(" ", position - 100, position) + 1 or position
-    return text[start:].partition("\n")[0]

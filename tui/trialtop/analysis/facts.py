@@ -1,11 +1,11 @@
 """What a trial's files show, as data. jobs/ gathers it, and the rules judge it."""
 
 from collections.abc import Mapping
-from enum import IntEnum, auto
+from enum import Enum, IntEnum, auto
 
 from msgspec import Struct
 
-from trialtop.core.trial import Trial
+from trialtop.core.trial import TimeSpent, Trial
 from trialtop.core.verifier import Checks
 
 
@@ -20,6 +20,8 @@ class Place(IntEnum):
     VERIFIER = auto()  # one while the tests ran
     MACHINE = auto()  # one that a cloud sandbox or the operating system raised under the agent or the tests
     NO_TESTS = auto()  # the end of the verifier's output, where it shows no test's result
+    VERIFIER_OUTPUT = auto()  # all of that output, in the same case
+    LAST_WORDS = auto()  # the end of what the agent printed, where nothing shows that the model replied
     VERDICT = auto()  # the reward, and what the tests said of it
 
 
@@ -28,6 +30,24 @@ class Evidence(Struct, frozen=True, gc=False):
     place: Place
     text: str  # not yet safe to show
     why: str = ""  # the same in fewer words
+
+
+class Replies(Enum):
+    """Whether the model got its turn."""
+
+    SOME = auto()
+    EMPTY = auto()  # it did, and said nothing
+    NONE = auto()
+    UNKNOWN = auto()  # the folder has no log that tells
+    NOT_ASKED = auto()  # the agent calls no model, or never began
+
+
+class Silence(Struct, frozen=True, gc=False):
+    """The time from the last entry of an agent's log to its timeout."""
+
+    seconds: float | None
+    in_call: bool | None  # False in a command and after the final reply; None where the log does not tell
+    after_step: int | None = None
 
 
 class Retries(Struct, frozen=True, gc=False):
@@ -56,9 +76,17 @@ class Facts(Struct, frozen=True, kw_only=True):
     incidents: Mapping[str, Evidence]  # by the kind of the supervisor's mark
     reward_keys: tuple[str, ...]
     checks: Checks
-    last_words: Evidence  # of the verifier
+    verifier_output: str  # its end
+    last_words: Evidence  # of the verifier, where it names no failing test
+    silent_verifier: bool
     exit_status: str | None  # of an installed agent that failed; "?" where Harbor does not give it
-    agent_seconds: float
+    agent_seconds: float | None
+    agent_ended: float | None
+    replies: Replies
+    out_of_steps: bool  # by the agent's own word
+    # Only of a timeout.
+    silence: Silence | None = None
+    time_spent: TimeSpent | None = None
     # Only of a timeout that no failed call is known to have ended.
     retries: tuple[Retries, ...] = ()
     failed_calls: FailedCalls | None = None

@@ -15,12 +15,22 @@ _PYTEST_PROGRESS = re.compile(
     r"\n(?:(\S+\.py) ([.sxX]*[FE][.FEsxX]*)|[.sxX]*F[.FEsxX]*(?= +\[ *\d+%\])) *(?:\[.*)?$", re.M
 )
 _PYTEST_SECTION = re.compile(r"\n_+ (?:ERROR (?:at \w+ of|collecting) )?([^_\n].*|_\w.*) _+(?=\n)")
+# A grader's own line, or that of a runner which was stopped before its tally.
+_ONE_FAILED = re.compile(
+    r"\n(?:\[FAIL\]|FAIL(?:ED)?:?) +([^\s(].*?)(?:(?::| -) (.*))?$|\n(?:test )?(\S+).* \.\.\. FAIL|\n +✕ (.+)", re.M
+)
 
 
 def read_output(output: str, file: str) -> Checks:
     """A script may start several runners, or one several times, so the tallies are summed."""
     text = f"\n{output}\n"
-    return summed(runner(text, file) for signs, runner in _RUNNERS if any(sign in text for sign in signs))
+    found = summed(runner(text, file) for signs, runner in _RUNNERS if any(sign in text for sign in signs))
+    if found.total or found.failures or not ("FAIL" in text or "✕" in text):
+        return found
+    failures = (
+        Failure((name or other or mark).strip(), said, file) for name, said, other, mark in _ONE_FAILED.findall(text)
+    )
+    return _checks(0, 0, failures)
 
 
 def summed(runs: Iterable[Checks]) -> Checks:
@@ -72,7 +82,7 @@ def _pytest(text: str, file: str) -> Checks:
     named = dict(_PYTEST_SUMMARY.findall(text)) or {title: "" for title, said in reasons.items() if said}
     if not named and "collected " in text:  # it was stopped before its report
         named = dict.fromkeys(_PYTEST_VERBOSE.findall(text), "")
-        named = named or {found[1] or "a test": "" for found in _PYTEST_PROGRESS.finditer(text)}
+        named = named or {found[1] or "test": "" for found in _PYTEST_PROGRESS.finditer(text)}
     failures = []
     for name, cut in named.items():
         title = name.partition("::")[2].replace("::", ".") or short_name(name)
@@ -126,7 +136,7 @@ def _tap(text: str, file: str) -> Checks:
     failures = []
     for name, notes in found:
         error = re.search(r"\n +(?:error|message): (?:[|>]-?\n)?(.*)", notes)
-        failures.append(Failure(name or "a test", (error[1] if error else notes.replace("\n#", "\n")).strip(), file))
+        failures.append(Failure(name or "test", (error[1] if error else notes.replace("\n#", "\n")).strip(), file))
     return _checks(len(re.findall(r"\nok \d+(?!\S)", counted)), len(found), failures)
 
 

@@ -44,3 +44,17 @@ def safe_line(text: str, limit: int = 300) -> str:
 def safe_name(text: str) -> str:
     """For a name. Nearly all are plain, and at 10,000 trials the full treatment shows."""
     return text if _PLAIN_NAME.fullmatch(text) and mask(text) == text else safe_line(text)
+
+
+def line_with(pattern: str, text: str) -> str:
+    """The first line that has these words, in any case, or ""."""
+    found = re.search(pattern, text, re.IGNORECASE | re.MULTILINE)
+    return line_around(text, found.start()) if found else ""
+
+
+def line_around(text: str, position: int) -> str:
+    """Of a very long line, from shortly before the position."""
+    start = text.rfind("\n", 0, position) + 1
+    if position - start > 200:
+        start = text.find(" ", position - 100, position) + 1 or position
+    return text[start:].partition("\n")[0]

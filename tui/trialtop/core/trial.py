@@ -187,6 +187,7 @@ class Trial(Struct, frozen=True, gc=False):
     tests_passed: int | None = None  # None where the verifier's output does not tell
     tests_total: int | None = None
     time_spent: TimeSpent | None = None  # only of a trial whose agent timed out
+    only_installed: bool = False  # by --install-only, which ends a trial before its agent runs
     signs: tuple[Sign, ...] = ()
     labels: tuple[str, ...] = ()
     note: str | None = None
@@ -201,7 +202,7 @@ class Trial(Struct, frozen=True, gc=False):
         """One whole line, for a trial that ended without a pass."""
         if self.diagnosis:
             return self.diagnosis.why or self.diagnosis.evidence
-        return _NO_VERDICT.get(self.state)
+        return "installed, as --install-only asks" if self.only_installed else _NO_VERDICT.get(self.state)
 
     @property
     def path(self) -> Path | None:

@@ -23,7 +23,7 @@ class Failure(Struct, frozen=True, gc=False):
         """A bare comparison says little without the test's name."""
         said, test = _BOILERPLATE.sub("", self.line), self.name.rpartition("::")[2]
         if said in ("", "AssertionError"):
-            return f"{test} failed"
+            return test if " " in test else f"{test} failed"
         return f"{test}: {said}" if said.startswith(("assert", "expect(")) or " " not in said else said
 
 

@@ -16,6 +16,10 @@ def exit_status(error: ExceptionInfo | None) -> str | None:
     if not error:
         return None
     found = re.match(r"(?:Agent c|C)ommand failed \(exit (-?\d{1,4})\)", error.exception_message)
+    if not found and error.exception_type == "NonZeroAgentExitCodeError":
+        found = re.search(
+            r"(?:exit(?:ed)?|return)(?: with)? ?(?:code|status)?[ :=]+(-?\d{1,4})\b", error.exception_message[:300]
+        )
     return found[1] if found else "?" if error.exception_type == "NonZeroAgentExitCodeError" else None
 
 
@@ -57,11 +61,11 @@ def exception_text(error: ExceptionInfo, place: Place) -> str:
     heading = re.match(r"[^:.\n]*", message)
     output = re.sub(r"(?:\n|\. )[sS]tderr: (?:None\.?\s*$)?", "\n", halves[1][-TAIL:])
     if place is Place.AGENT and exit_status(error):
-        output = last_lines("\n".join(line for line in output.splitlines() if not _is_event(line)), 5)
+        output = last_lines("\n".join(line for line in output.splitlines() if not is_event(line)), 5)
     return f"{error.exception_type}: {heading[0] if heading else ''}: {last_lines(output, 1)[:300]}\n{output}"
 
 
-def _is_event(line: str) -> bool:
+def is_event(line: str) -> bool:
     """A JSON event, or a piece of one, may quote anything that the task printed."""
     return any(sign in line for sign in ('"type":', "\\n", "truncated]")) and not _ERROR_EVENT.search(line)
 

@@ -30,6 +30,7 @@ class TrialConfig(Multipliers, frozen=True):
     task: TaskConfig = field(default_factory=TaskConfig)
     agent: AgentSpec = AgentSpec()
     verifier: VerifierSpec = VerifierSpec()
+    install_only: bool = False
 
 
 class HarborInfo(Shape):

@@ -1,17 +1,22 @@
 """Finds the failed model call that ended an agent, if one did. Harbor's exception type alone cannot say."""
 
 import re
+from collections.abc import Iterator
+from glob import glob
 
-from trialtop.agents import PROFILES, speaks_like
+from trialtop.agents import PROFILES
+from trialtop.agents.atif_replies import may_end_in_failed_call
 from trialtop.agents.follow import Follower
-from trialtop.agents.logs import plain_log
+from trialtop.agents.logs import TrialLog
 from trialtop.agents.plain import Plain
-from trialtop.agents.transcript import Document, Transcript, Wanted
-from trialtop.analysis.facts import Evidence, Place, Retries
-from trialtop.core.files import names_in, read_text
-from trialtop.core.trial import Trial
+from trialtop.agents.transcript import EMPTY, Document, Transcript, Wanted
+from trialtop.analysis.facts import Evidence, Place, Replies, Retries
+from trialtop.analysis.words import CLIENT_ERROR, DNS
+from trialtop.core.files import read_text
+from trialtop.core.text import line_with
 from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_lines
 from trialtop.harbor.schema import ExceptionInfo
+from trialtop.jobs.agent_files import AgentFiles
 
 _API_TYPES = re.compile(
     r"(?:API\w*|RateLimit|InternalServer|ServiceUnavailable|BadGateway|BadRequest|Unsupported\w*Param\w*|Authentication"
@@ -34,25 +39,54 @@ _LIVE_LOGS = [each.live_log for each in PROFILES if each.live_log and each.live_
 
 
 def failed_call(
-    folder: str, agent_dir: str, error: ExceptionInfo | None, trial: Trial, log: Transcript
+    agent: AgentFiles, error: ExceptionInfo | None, replies: Replies, log: Transcript, status: str | None
+) -> Iterator[Evidence]:
+    """Also the agent's last words, where nothing shows that the model replied."""
+    unanswered = replies in (Replies.NONE, Replies.UNKNOWN)
+    if unanswered and agent.printed_name and agent.last_lines:
+        yield Evidence(agent.file(agent.printed_name), Place.LAST_WORDS, agent.last_lines)
+    if call := _find(agent, error, replies, log, status):
+        # An agent that gave up names only the type of the error, which its retries gave in full.
+        retried = read_retries(agent) if "RetryError" in call.text else ()
+        yield retried[0].last if retried else call
+
+
+def _find(
+    agent: AgentFiles, error: ExceptionInfo | None, replies: Replies, log: Transcript, status: str | None
 ) -> Evidence | None:
-    if log.error:
-        return _call(log.error, log.file)
-    names = names_in(f"{folder}/{agent_dir}")
-    native = next((each for each in _LIVE_LOGS if each.file in names), None)
+    native = next((each for each in _LIVE_LOGS if each.file in agent.names), None)
     has_events = native and not isinstance(native.format, Document)
     own = log
-    if native and not log.file.endswith(native.file) and (error or has_events):
-        own = Follower(f"{folder}/{agent_dir}", native.file, native.format, Wanted(0), window=TAIL * 8).read(names)
+    if native and not log.file.endswith(native.file):
+        own = Follower(agent.folder, native.file, native.format, Wanted(0), window=TAIL * 8).read(agent.names)
         if own.error:
-            return _call(own.error, f"{agent_dir}/{native.file}")
-    if not error or error.exception_type == "AgentTimeoutError":
+            return _call(own.error, agent.file(native.file))
+    if log is EMPTY and "trajectory.json" in agent.names and may_end_in_failed_call(agent.tail("trajectory.json")):
+        log = TrialLog(agent.step_dir, "", Wanted(0)).read([])
+    if log.error:
+        return _call(log.error, agent.prefix + log.file)
+    if error and error.exception_type == "AgentTimeoutError":
         return None
-    if not exit_status(error) and error.exception_type not in _GUESSED_TYPES:
+    if error and not exit_status(error) and error.exception_type not in _GUESSED_TYPES:
         return _raised_by_client(error)
     if native and (own.turns or own.from_end) and (has_events or own.claimed_done):
         return None  # its events would have named a failed call
-    return _printed_at_exit(error, trial)
+    if error and (call := _printed_at_exit(error, replies)):
+        return call
+    return _printed_last(agent, suspect=bool(status) or replies in (Replies.NONE, Replies.UNKNOWN))
+
+
+def _printed_last(agent: AgentFiles, suspect: bool) -> Evidence | None:
+    """Whatever its exit status. After a clean end to real work, only the agent's own words for giving up count."""
+    patterns = [
+        each.gave_up for each in agent.profiles if each.gave_up and each.live_log and each.live_log.file in agent.names
+    ]
+    patterns += [CLIENT_ERROR] * suspect
+    if not patterns or not agent.printed_name:
+        return None
+    ending = last_lines(agent.last_lines, 4 if suspect else 8)
+    found = re.search("|".join(patterns), ending, re.I | re.M)
+    return _call(ending[ending.rfind("\n", 0, found.start()) + 1 :], agent.file(agent.printed_name)) if found else None
 
 
 def _raised_by_client(error: ExceptionInfo) -> Evidence | None:
@@ -60,10 +94,14 @@ def _raised_by_client(error: ExceptionInfo) -> Evidence | None:
     text, last_frames = exception_text(error, Place.AGENT), error.exception_traceback[-1500:]
     worded = _API_WORDS.search(text) and "tmux_session" not in last_frames
     from_client = worded or "/litellm/" in last_frames or _API_TYPES.fullmatch(error.exception_type)
-    return _call(text) if from_client else None
+    # A client may say only "Connection error.", and the reason stands in the exception that it was raised from.
+    unresolved = "tmux_session" not in last_frames and line_with(DNS, text)
+    if from_client and not unresolved and "onnect" in text:
+        text += "\n" + line_with(rf"^\S.*(?:{DNS})", error.exception_traceback[-TAIL:])
+    return _call(text) if from_client or (unresolved and "Command " not in text) else None
 
 
-def _printed_at_exit(error: ExceptionInfo, trial: Trial) -> Evidence | None:
+def _printed_at_exit(error: ExceptionInfo, replies: Replies) -> Evidence | None:
     """For an installed agent whose log does not say."""
     text = exception_text(error, Place.AGENT)
     output = text.partition("\n")[2] or text
@@ -77,18 +115,22 @@ def _printed_at_exit(error: ExceptionInfo, trial: Trial) -> Evidence | None:
     died_of_it = (
         exit_status(error) in (None, "1") and _REFUSED.search(last_words) and not _OTHER_HOSTS.search(last_words)
     )
-    return _call(text) if died_of_it or (trial.steps == 0 and not trial.usage.output) else None
+    return _call(text) if died_of_it or replies is Replies.NONE else None
 
 
 def _call(text: str, file: str = "result.json") -> Evidence:
     return Evidence(file, Place.MODEL_CALL, text)
 
 
-def read_retries(folder: str, agent_dir: str, agent: str) -> tuple[Retries, ...]:
-    printed = plain_log(f"{folder}/{agent_dir}", names_in(f"{folder}/{agent_dir}"))
+def read_retries(agent: AgentFiles) -> tuple[Retries, ...]:
     found = []
-    for profile in speaks_like(agent):
-        if profile.retries and (profile.in_harbor or printed):
-            file, size = ("trial.log", TAIL * 8) if profile.in_harbor else (f"{agent_dir}/{printed}", TAIL // 2)
-            found.append(profile.retries(read_text(f"{folder}/{file}", size, end=True), file))
+    for profile in agent.profiles:
+        if not profile.retries:
+            continue
+        if profile.in_harbor:
+            found.append(profile.retries(read_text(f"{agent.trial_dir}/trial.log", TAIL * 8, end=True), "trial.log"))
+            continue
+        logs = glob(profile.retry_log, root_dir=agent.folder) if profile.retry_log else []
+        if name := max(logs, default=None if profile.retry_log else agent.printed_name):
+            found.append(profile.retries(agent.tail(name, TAIL * 16), agent.file(name)))
     return tuple(filter(None, found))

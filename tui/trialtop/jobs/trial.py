@@ -92,6 +92,8 @@ def finished_trial(
     )
     if passed:
         return trial
+    if result.config.install_only and not exception:
+        return replace(trial, state=State.CANCELLED, only_installed=True)
     # A cancel during the teardown does not undo a verdict.
     graded = reward is not None and not result.step_results
     cancelled = not agent_started if timeline.stopped else exception == "CancelledError"
@@ -101,8 +103,10 @@ def finished_trial(
         if not graded:
             return replace(trial, state=State.CANCELLED)
         result = replace(result, exception_info=None)
-    found = diagnose(gather_facts(folder, result, trial, log, timeline, verifiers))
-    return replace(trial, state=State.FAILED if found.cause is Cause.MODEL else State.ERRORED, diagnosis=found)
+    facts = gather_facts(folder, result, trial, log, timeline, verifiers)
+    found = diagnose(facts)
+    state = State.FAILED if found.cause is Cause.MODEL else State.ERRORED
+    return replace(trial, state=state, diagnosis=found, time_spent=facts.time_spent)
 
 
 def trial_usage(arm: Arm, reported: Usage, log: Transcript, timeline: Timeline, cut_short: bool) -> Usage:

@@ -44,6 +44,11 @@ class VerifierFiles:
         text = "".join(read_text(f"{self._trial_dir}/{self._folder}/{name}", OUTPUT_TAIL, end=True) for name in names)
         return safe(text) if "\x1b" in text else text  # colour codes would hide words from the rules
 
+    @property
+    def printed_nothing(self) -> bool:
+        """A copy of a job may lack the file, which proves nothing."""
+        return "test-stdout.txt" in self._names and not self.output.strip()
+
     @cached_property
     def checks(self) -> Checks:
         files = [f"{self._folder}/{name}" for name in sorted(self._names)]

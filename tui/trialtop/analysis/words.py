@@ -1,0 +1,115 @@
+"""How providers, local servers and tools word their failures, whichever agent passes them on.
+
+Each is searched for without regard to case. An agent's own words stand in its profile.
+"""
+
+
+def status(codes: str) -> str:
+    """An HTTP status, and not just those digits in a count of tokens or an ID."""
+    return rf"(?:http|status|code|error)\W{{0,4}}(?:{codes})\b"
+
+
+CONTEXT_OVERFLOW = (
+    r"Context(?:Window|Length)Exceeded|context.length.exceeded|(?:exceeds the|model.s) context (?:window|length)"
+    r"|prompt (?:is )?too long|exceed context limit|request_too_large"  # Anthropic, Ollama
+    r"|input tokens exceed the configured limit|reduce the length of the messages"  # OpenAI
+    # vLLM and OpenRouter
+    r"|maximum (?:context|prompt) length|longer than the maximum model length|max_tokens must be at least 1, got -"
+    r"|exceeds the maximum allowed (?:input )?length|`inputs` tokens \+ `max_new_tokens`"  # SGLang, TGI
+    r"|exceeds the available context size|exceed_context_size|context size has been exceeded"  # llama.cpp
+    r"|context length of only \d|greater than the context length"  # LM Studio
+    r"|exceeds the maximum number of tokens|input is too long|too many input tokens"  # Google, Bedrock
+    r"|range of input length should be|exceeded model token limit|context window exceeds limit"  # Qwen, Kimi, MiniMax
+    r"|prompt (?:exceeds max length|token count of \d+ exceeds)|current length is \d+ while limit is"
+)
+OUTPUT_LIMIT = r"OutputTokenExceeded|OutputLength|hit max_tokens limit|reason: max_output_tokens"
+REFUSAL = (
+    r"AgentSafetyRefusalError|content.?policy.?violation|ContentFilterError|blocked by content filtering"
+    r"|violat\w+ our usage policy|flagged for possible cybersecurity risk|safety measures that flagged"
+    r"|content management policy|PROHIBITED_CONTENT|your input was flagged"
+)
+
+# These three overlap: Google says "exceeded your current quota" of each, and only its next lines tell which.
+SPEND_CAP = r"\blimit: 0\b|reached your (?:\w+ ){0,2}API usage limits|spend(?:ing)?[ _](?:limit|cap)"
+TIMED_LIMIT = (
+    r"(?:\d-hour|weekly|daily|session|usage)[ _]limit[ _]reached|reached your (?:hourly|session|daily|weekly) usage"
+    r"|you.ve hit your (?:[\w.-]+ ){0,3}limit|your daily quota|PerDay|(?:tokens|requests) per day"
+    r"|(?:reset after|retry in) \d+(?:h|m(?!s))|retry after \d{4,} seconds"
+)
+SHORT_LIMIT = r"not your usage limit|(?:retry in|reset after) [\d.]+m?s|PerMinute|Quota exceeded for aiplatform"
+NO_CREDIT = (
+    status("402") + r"|insufficient.(?:credit|quota|balance|funds)|more credits|payment.(?:required|instrument)"
+    r"|(?:no|out of) credits|credits are depleted|key limit exceeded|credit balance is too low|ApiUsageLimitError"
+    r"|usage limit|budget has been exceeded|exceeded your current quota|BudgetExceededError|unpaid invoice"
+    r"|billing(?:_error|_not_active|_hard_limit|_disabled| to be enabled)|upgrade to paid credits"
+)
+RATE_LIMIT = (
+    status("429") + r"|rate.?limit|too many (?:requests|tokens, please wait)|ThrottlingException"
+    r"|resource(?: has been |.)exhausted|tokens per min"
+)
+BAD_KEY = (
+    status("401") + r"|Auth(?:entication)?_?(?:Error|failed)|unauthorized|no (?:cookie )?auth credentials"
+    r"|user not found|(?:invalid|incorrect|missing|no).(?:x-)?api.key|MissingModelCredential"
+    r"|api.key.{0,40}(?:invalid|not valid|expired|not set|must be set|not found|missing)"
+    r"|default credentials|invalid_grant|UNAUTHENTICATED|invalid subscription key|invalid proxy server token"
+    r"|(?:partial|unable to locate|could not load) credentials|security token included in the request"  # Bedrock
+    r"|ExpiredToken|UnrecognizedClient|is not authorized to perform"
+)
+UNKNOWN_MODEL = (
+    status("404") + r"|\bNotFoundError|model.?not.?found|not a valid model|no endpoints found|no allowed providers"
+    r"|unknown model|model \S{1,200} (?:does not exist|(?:was )?not found)|no models loaded|DeploymentNotFound"
+    r"|is not found for API version|invalid model (?:name|identifier)|model identifier is invalid"
+    r"|on-demand throughput isn.t supported|use case details have not been submitted|don.t have access to the model"
+)
+BAD_REQUEST = (
+    r"maximum tokens you requested exceeds?|Unsupported\w*Param|unsupported (?:parameter|value): "
+    r"|does not support (?:tools|thinking|parameters)|--enable-auto-tool-choice|requires --jinja"
+    r"|requires more system memory"
+)
+DNS = (
+    r"name.?resolution|name or service not known|\bENOTFOUND|EAI_AGAIN|could(?: not|n.t) resolve (?:host|proxy)"
+    r"|temporary failure resolving|dns error|failed to lookup address|nodename nor servname|no address associated"
+    r"|gaierror|getaddrinfo|dial tcp: lookup |network is unreachable|ENETUNREACH"
+)
+CERTIFICATE = r"certificate.verif|self.signed certificate|unable to get local issuer|invalid peer certificate"
+PROVIDER_DOWN = (
+    status(r"5\d\d|408") + r"|Internal.?Server|Service.?Unavailable|Bad.?Gateway|overloaded|timeout|timed out"
+    r"|connection|stalled|disconnected|at capacity|high demand|no capacity|ECONN|socket hang up|fetch failed"
+    r"|error sending request|runner (?:process has terminated|has unexpectedly stopped)|Engine(?:Core|Dead)"
+    r"|model has crashed|Model(?:NotReady|StreamError)Exception"
+)
+# A line of a log that reports a failed call, and does not merely speak of one.
+CLIENT_ERROR = (
+    r"\b(?:litellm|openai|anthropic|google\.(?:genai|api_core|auth)|botocore)\.[\w.]*(?:Error|Exception|Timeout)\b"
+    r"|^\W{0,3}API Error\b|Error code: \d{3} - |\b(?:model|llm|api) (?:call|request)s? failed"
+)
+CRASH = (
+    r"version `\w+_[\d.]+' not found|error (?:while )?loading shared librar|Error relocating|exec format error"
+    r"|cannot execute|: (?:command )?not found$|env: \S+ No such file|Illegal instruction|Segmentation fault"
+    r"|cannot be used with root|unknown (?:option|arguments?)\b|unexpected argument|no such option"
+    r"|unrecognized arguments|Cannot find module|^(?:Syntax|Reference|Import|ModuleNotFound)Error\b"
+)
+
+# In the verifier's output. A script's curl to the model's own server names no public host.
+DOWNLOAD_FAILED = (
+    r"curl: \((?:[567]|28|35)\) .{0,100}?\b[a-z][\w-]{0,60}\.(?:com|org|net|io|sh|dev|rs|co|ai|cn|example)\b"
+    r"|^wget: unable to resolve host|^[EW]: Failed to fetch |^E: Unable to fetch some|Temporary failure resolving '"
+    r"|temporary error \(try again later\)|Request failed after \d+ retries"
+    r"|^\W{0,6}(?:error: |Caused by: )?Failed to (?:fetch|download (?!and build))"
+    r"|Retry\(total=0.{0,100}after connection broken by|Could not fetch URL https?://|CondaHTTPError"
+    r"|HTTPSConnectionPool\(host='(?:pypi|files\.pythonhosted)\.org"
+    r"|^npm (?:ERR!|error) (?:network\b|code (?:EAI_AGAIN|ENOTFOUND|ETIMEDOUT|ECONN\w+|E429|E5\d\d))"
+    r"|ERR_PNPM_(?:META_FETCH_FAIL|FETCH_5)|spurious network error \(1 tr|Get \"https://(?:proxy|sum)\.golang\.org"
+    r"|^fatal: unable to access 'https://(?!localhost|127\.)[\w-]+\.|Could not transfer artifact"
+)
+ANY_FETCH_FAILED = r"^curl: \(\d+\) (?!.*(?:localhost|127\.0\.0\.1))|^wget: .*(?:failed|error|timed out)"
+TOOL_MISSING = (
+    r"\b(?:uvx?|pytest|bats|jest|mocha|vitest): (?:command )?not found|No module named '?pytest\b"
+    r"|Failed to spawn: `pytest"
+)
+CONTAINER_DEAD = (
+    r"^(?:Error: )?service \"[\w.-]+\" is not running|^no container found for"
+    r"|^Error response from daemon: (?:No such container|container \S+ is (?:not running|restarting))"
+    r"|cannot exec (?:in a stopped|a container that has|into a container in a completed)|container state improper"
+    r"|unable to upgrade connection: container not found"
+)

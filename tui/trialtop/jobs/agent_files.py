@@ -1,0 +1,80 @@
+"""What an ended agent left beside its steps: what it printed, and how it exited. Each is read when first needed."""
+
+import re
+from functools import cached_property
+
+from trialtop.agents import speaks_like
+from trialtop.agents.logs import plain_log
+from trialtop.core.files import names_in, read_text
+from trialtop.core.text import safe
+from trialtop.harbor.exceptions import TAIL, is_event
+from trialtop.harbor.schema import ExceptionInfo
+
+_STACK_LINE = re.compile(r"\s*$|\s+(?:at |File \")|[\s│╭╰]*[│╭╰]")
+_OWN_FILES = ("instruction.txt", "prompt.txt", "install.log")
+
+
+class AgentFiles:
+    """`prefix` is that of a step of a multi-step task. A `file` is relative to the trial's folder."""
+
+    def __init__(self, trial_dir: str, prefix: str, agent: str) -> None:
+        self.trial_dir, self.prefix, self.profiles = trial_dir, prefix, speaks_like(agent)
+        self.step_dir = f"{trial_dir}/{prefix}"
+        self.folder = f"{self.step_dir}agent"
+        self.names = names_in(self.folder)
+        # Early versions of Harbor kept each command's output and status in a folder, and raised nothing.
+        commands = [name for name in self.names if name.startswith("command-")]
+        self._command = max(commands, key=lambda name: (len(name), name), default=None)
+
+    def tail(self, name: str, size: int = TAIL) -> str:
+        return read_text(f"{self.folder}/{name}", size, end=True)
+
+    def file(self, name: str) -> str:
+        return f"{self.prefix}agent/{name}"
+
+    @cached_property
+    def printed_name(self) -> str | None:
+        own = (log.file for profile in self.profiles if (log := profile.live_log) and log.file.endswith(".txt"))
+        name = next((name for name in own if name in self.names), None)
+        name = name or plain_log(self.folder, [name for name in self.names if name not in _OWN_FILES])
+        if name or not self._command:
+            return name
+        kept = names_in(f"{self.folder}/{self._command}")
+        return next((f"{self._command}/{name}" for name in ("stderr.txt", "stdout.txt") if name in kept), None)
+
+    @cached_property
+    def printed(self) -> str:
+        text = self.tail(self.printed_name) if self.printed_name else ""
+        return safe(text) if "\x1b" in text else text
+
+    @cached_property
+    def last_lines(self) -> str:
+        """Without stack frames, and without JSON events, which may quote anything that the task printed."""
+        lines = [line for line in self.printed.splitlines() if not _STACK_LINE.match(line) and not is_event(line)]
+        return "\n".join(lines[-100:])
+
+    @property
+    def exit_status(self) -> str | None:
+        name = (
+            "exit-code.txt" if "exit-code.txt" in self.names else self._command and f"{self._command}/return-code.txt"
+        )
+        status = self.tail(name, 20).strip() if name else ""
+        return status if re.fullmatch(r"-?[1-9]\d{0,3}", status) else None
+
+    @cached_property
+    def announced_replies(self) -> int:
+        patterns = [profile.announces_reply for profile in self.profiles if profile.announces_reply]
+        return max((int(number) for pattern in patterns for number in re.findall(pattern, self.printed)), default=0)
+
+    def ran_out_of_steps(self, error: ExceptionInfo | None) -> bool:
+        for profile in self.profiles:
+            if not (words := profile.out_of_steps):
+                continue
+            if error and re.search(words, error.exception_message[-TAIL:].rpartition("\nstdout: ")[2]):
+                return True
+            if (log := profile.live_log) and log.file in self.names:
+                # A document tells how it ended at its start, and a stream at its end.
+                text = read_text(f"{self.folder}/{log.file}", 8000, end=not log.file.endswith(".json"))
+                if re.search(words, text):
+                    return True
+        return False

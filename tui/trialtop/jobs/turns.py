@@ -1,0 +1,73 @@
+"""What an agent's log shows of the model's turn: whether a reply came, and where the time went."""
+
+import re
+from collections.abc import Sequence
+
+from trialtop.agents import speaks_like
+from trialtop.agents.transcript import Transcript
+from trialtop.analysis.facts import Replies, Silence
+from trialtop.core.files import moment, read_text
+from trialtop.core.step import Step, ToolCall
+from trialtop.core.trial import TimeSpent
+from trialtop.harbor.exceptions import TAIL
+
+_STAMP = re.compile(r'(?<!\\)"timestamp": ?(?:"([^"]{19,40})"|(\d{10}))')
+_CUT_SHORT = re.compile(r"timed out|interrupted|aborted|cancell?ed", re.IGNORECASE)
+
+
+def replies_in(log: Transcript, agent: str, paid_for: bool) -> Replies:
+    """`log` has its steps. `paid_for` is whether any account has output tokens or a cost."""
+    invented = [words for profile in speaks_like(agent) for words in profile.invented_replies]
+    steps = [step for step in log.steps if step.source == "agent" and not step.message.startswith(tuple(invented))]
+    if any(step.calls or step.message.strip() for step in steps):
+        return Replies.SOME
+    if steps and (paid_for or any(step.usage.input or step.reasoning for step in steps)):
+        # A reply that the agent could not parse is kept only as the complaint about it.
+        return Replies.SOME if any(step.feedback for step in steps) else Replies.EMPTY
+    if paid_for or log.from_end:
+        return Replies.SOME
+    return Replies.UNKNOWN if log.turns is None else Replies.NONE
+
+
+def silence_of(folder: str, log: Transcript, start: float, end: float, unlogged_reply: bool) -> Silence:
+    """How a timed-out agent's log ends. A log with no times, or with another clock's, tells no length."""
+    last = next((step for step in reversed(log.steps) if step.source == "agent"), None)
+    tail = read_text(f"{folder}/{log.file}", TAIL, end=True) if log.file else ""
+    stamps = [moment(text) or float(number or 0) for text, number in _STAMP.findall(tail)]
+    if last and last.at:
+        stamps.append(last.at + sum(call.seconds or 0 for call in last.calls))
+    newest = max(stamps, default=0 if last else start)
+    seconds = max(0.0, end - max(start, newest)) if start and newest >= start - 60 else None
+    if unlogged_reply:
+        return Silence(seconds, in_call=False)
+    if last:
+        return Silence(seconds, _in_call_after(last), last.number)
+    asked = any(step.source == "user" for step in log.steps) or '"type":' in tail
+    return Silence(seconds, in_call=asked or None)
+
+
+def _in_call_after(step: Step) -> bool | None:
+    if step.claims_done:
+        return False
+    if step.feedback or (step.calls and all(map(_answered, step.calls))):
+        # The result that says a command was stopped may have been written as the time ran out.
+        return None if _CUT_SHORT.search(step.output[-200:]) else True
+    return False if step.calls or step.message or step.usage.output else None
+
+
+def _answered(call: ToolCall) -> bool:
+    return bool(call.output) or call.failed is not None or call.exit_code is not None
+
+
+def time_spent(steps: Sequence[Step], seconds: float, silence: Silence, requests: float) -> TimeSpent:
+    """`requests` is the time of the model's calls by the agent's own count, if it keeps one."""
+    own = [step for step in steps if step.number]
+    model = requests or sum(step.model_seconds or 0 for step in own)
+    ran = {step.number: sum(call.seconds or 0 for call in step.calls) for step in own}
+    if silence.seconds and silence.in_call:
+        model += silence.seconds
+    elif silence.seconds and own and not own[-1].feedback and not all(map(_answered, own[-1].calls)):
+        ran[own[-1].number] += silence.seconds
+    model = min(model, seconds)
+    commands = min(sum(ran.values()), seconds - model)
+    return TimeSpent(seconds, model, commands, max(ran, key=ran.__getitem__) if commands else None)
