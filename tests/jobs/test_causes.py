@@ -9,6 +9,7 @@ from trialtop.core.record import Call, Mark
 
 TIMEOUT = "AgentTimeoutError: Agent execution timed out after 900.0 seconds"
 WORKED = {"agent/trajectory.json": trajectory(step(), step())}
+UNANSWERED = {"agent/trajectory.json": trajectory({"source": "user", "message": "Do it."})}
 RETRIED = "Unknown Error in LLM interaction: litellm.RateLimitError: x is temporarily rate-limited upstream.\n"
 STEPPED = "Sending keys: ['ls\\n'] min_timeout_sec: 1\nTrajectory dumped to x\n"
 MINI_RETRY = "Retrying <unknown> in 4 seconds as it raised RateLimitError: litellm.RateLimitError: Rate limit\nexceeded: free-models-per-min.\n"  # noqa: E501
@@ -60,6 +61,34 @@ def mini(status, text=""):
 
 
 CASES = [
+    ("prompt-too-long", call("BadRequestError", "exceeds the available context size") | {"files": UNANSWERED}),
+    ("spend-cap", call("RateLimitError", "You exceeded your current quota.\n* Quota exceeded for metric: x, limit: 0")),
+    ("usage-limit", call("RateLimitError", "Too many tokens per day, please wait before trying again.")),
+    ("rate-limit", call("RateLimitError", "Too many tokens, please wait before trying again.")),
+    ("rate-limit", call("RateLimitError", "You exceeded your current quota.\nPlease retry in 17.1s.")),
+    ("bad-request", call("BadRequestError", "tools param requires --jinja flag")),
+    (
+        "model-unreachable",
+        call("InternalServerError", "Connection error.") | {"traceback": "socket.gaierror: [Errno -3]"},
+    ),
+    ("model-unreachable", {"error": "ConnectError: [Errno -2] Name or service not known"}),
+    ("provider-silent", {"error": TIMEOUT, "files": UNANSWERED}),
+    ("container-died", verifier("RewardFileNotFoundError: none") | printed('service "main" is not running\n')),
+    ("container-died", exited("", status=137, reward=None) | printed("")),
+    (
+        "verifier-download",
+        printed("curl: (6) Could not resolve host\n/tests/test.sh: line 9: uvx: command not found\n"),
+    ),
+    ("judge-crashed", printed("openai.RateLimitError: Error code: 429\n")),
+    ("failed-then-timeout", verifier("VerifierTimeoutError: late") | printed("collected 9 items\n\nt.py .F.")),
+    ("verifier-timeout", verifier("VerifierTimeoutError: late") | printed("collected 9 items\n\nt.py ...")),
+    ("oracle-failed", {"agent": "oracle"}),
+    ("oracle-failed", {"agent": "oracle", "error": TIMEOUT}),
+    ("no-reply", {"files": UNANSWERED}),
+    (
+        "empty-reply",
+        {"files": {"agent/trajectory.json": trajectory(step(message="", tool_calls=[], observation=None))}},
+    ),
     ("stopped", {"error": "CancelledError", "reward": None, "marks": ["stopped"]}),
     ("task-oom", {"marks": ["task-oom"]}),
     ("out-of-memory", {"error": TIMEOUT, "marks": ["host-oom"]}),
@@ -171,7 +200,8 @@ CASES = [
 
 @pytest.mark.parametrize(("kind", "facts"), CASES, ids=[kind for kind, _ in CASES])
 def test_cause(tmp_path, kind, facts):
-    facts, folder = dict(facts), start_trial(tmp_path, max_turns=5)
+    facts = dict(facts)
+    folder = start_trial(tmp_path, agent=facts.pop("agent", "terminus-2"), max_turns=5)
     record(tmp_path, *(Mark(1, folder.name, mark) for mark in facts.pop("marks", ())))
     record(tmp_path, *(Call(1, folder.name, status=status) for status in facts.pop("calls", ())))
     finish_trial(folder, **facts)

@@ -17,6 +17,23 @@ EXPECTED = json.loads((PUBLIC / "expected.json").read_text()) if PUBLIC.exists()
 pytestmark = pytest.mark.skipif(not EXPECTED, reason="TRIALTOP_PUBLIC_JOBS does not name a folder of public jobs")
 
 
+@pytest.mark.parametrize("steps", [True, False])
+def test_the_sweep_beside_them(steps):
+    expected = json.loads((PUBLIC.parent / "sweep/expected.json").read_text())
+    (expected,) = expected if isinstance(expected, list) else [expected]
+    trials = [
+        each for each in read_job(PUBLIC.parent / "sweep" / expected["name"], Scoring(), steps).trials if each.name
+    ]
+    assert {trial.name: (trial.state, trial.diagnosis and trial.diagnosis.cause) for trial in trials} == {
+        name: (label["state"], label["cause"]) for name, label in expected["trials"].items()
+    }
+    for trial in (trial for trial in trials if trial.state == "failed"):
+        assert trial.tests_passed < trial.tests_total
+        assert trial.why
+        assert "../tests" not in trial.diagnosis.evidence
+        assert not trial.diagnosis.evidence.endswith("...") or "assert" in trial.diagnosis.evidence
+
+
 def test_every_job_is_found():
     assert {path.name for path in list_jobs(PUBLIC)} == {job["name"] for job in EXPECTED}
 

@@ -28,6 +28,7 @@ class Rule(Struct, frozen=True):
     advice: str = ""
     recovery: Recovery = Recovery.TIME
     fact: Finder | None = None  # asked before any words are searched for
+    needs_turn: bool = True  # a miss holds only if the model replied, unless it is a stop or itself the model's answer
 
 
 MODEL, PROVIDER, HOST, TASK = Cause.MODEL, Cause.PROVIDER, Cause.HOST, Cause.TASK
@@ -41,7 +42,6 @@ LINE = 500  # characters of evidence
 NO_REPLY = "The model never got its turn. Read what the agent printed, then retry."
 MORE_STEPS = "A fair miss. See how many steps passing trials took before you raise the budget."
 SLOW_DOWN = "Run fewer trials at once, or wait, then retry."
-_NEED_NO_REPLY = ("refusal", "output-limit")  # each is itself the model's answer, though no log counts it as one
 _TIMED = ("usage-limit", "free-daily-limit")
 _LONG_PATH = re.compile(r"(?<![\w:/.])(?=[\w./@+-]{60})(?:/[\w.@+-]+){3,40}((?:/[\w.@+-]+){2})")
 
@@ -54,7 +54,7 @@ _LIBRARIES = (
 
 # fmt: off
 RULES = (
-    Rule("stopped", MODEL, "stopped by hand", fact=incident("stopped"),
+    Rule("stopped", MODEL, "stopped by hand", fact=incident("stopped"), needs_turn=False,
          advice="It counts as a miss, so that stopping hopeless trials cannot raise the score."),
     Rule("out-of-memory", HOST, "out of memory", STARTING + VERIFIER + MACHINE,
          r"cannot allocate memory|out of memory|OOMKilled|^MemoryError|\bexit(?:ed| code:?)? \(?137\b",
@@ -68,8 +68,9 @@ RULES = (
     Rule("prompt-too-long", PROVIDER, "prompt too long", ASKING + AGENT, words.CONTEXT_OVERFLOW,
          "The very first prompt did not fit. Give the server a larger context, or choose another model.", USER),
     Rule("output-limit", MODEL, "output limit", CALL + AGENT, words.OUTPUT_LIMIT,
-         "A fair miss. The reply was longer than the model may write."),
-    Rule("refusal", MODEL, "refused", CALL + AGENT, words.REFUSAL, "A fair miss: the model would not do the task."),
+         "A fair miss. The reply was longer than the model may write.", needs_turn=False),
+    Rule("refusal", MODEL, "refused", CALL + AGENT, words.REFUSAL,
+         "A fair miss: the model would not do the task.", needs_turn=False),
 
     Rule("free-daily-limit", PROVIDER, "free daily limit", ASKING, r"free-models-per-day|openrouter_free_tier_daily",
          "Wait for 00:00 UTC, or buy $10 of credit once, which raises OpenRouter's daily limit.", Recovery.DAILY_RESET),
@@ -105,6 +106,8 @@ RULES = (
          "This machine could not reach the model. Check its network, proxy and CA variables, then retry."),
     Rule("provider-down", PROVIDER, "provider down", CALL, words.PROVIDER_DOWN,
          "Retry later, or choose another provider.", fact=answered(408, *range(500, 600))),
+    Rule("provider-down", PROVIDER, "provider down", (Place.LAST_WORDS,), words.status(r"5\d\d"),
+         "Retry later, or choose another provider."),
     Rule("provider-error", PROVIDER, "provider error", CALL, r"\S",
          "Read the provider's answer. If it was a passing fault, retry.", fact=answered()),
     Rule("provider-silent", PROVIDER, "no answer", fact=findings.silent_provider,
@@ -205,12 +208,7 @@ def diagnose(facts: Facts) -> Diagnosis:
     if (said := texts.pop(Place.LAST_WORDS, None)) and no_turn and not line_with(words.CRASH, said.text):
         texts[Place.LAST_WORDS] = replace(said, text="\n".join(said.text.splitlines()[-6:]))
     for rule, pattern in _rules_for(frozenset(texts), facts.error_words):
-        if (
-            no_turn
-            and rule.cause is MODEL
-            and rule.kind not in _NEED_NO_REPLY
-            and rule.kind not in facts.incidents.keys() - {"task-oom"}
-        ):
+        if no_turn and rule.cause is MODEL and rule.needs_turn:
             continue
         found = rule.fact(facts) if rule.fact else None
         if found := found or (_search(pattern, rule.places, texts) if pattern else None):

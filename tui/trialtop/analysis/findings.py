@@ -13,7 +13,10 @@ RESULT = "result.json"
 SHORT_LIMIT = 120.0  # seconds, of which even two failed calls are much
 SILENT_SHARE = 0.8
 START_UP = 15.0  # seconds within which an agent that dies is taken to have had no reply
-ONE_CALL = 2.0  # and the same for one that ends quietly
+ONE_CALL = 5.0  # and the same for one that ends quietly
+_COMPLAINT = (
+    r"error|exception|fatal|panic|^usage:|failed|denied|missing|invalid|not found|unable to|can(?:no|.)t|could not"
+)
 _NEVER_RAN = ("126", "127")  # a shell's statuses for a program that it cannot start
 
 
@@ -57,7 +60,7 @@ def had_no_turn(facts: Facts) -> bool:
         return True
     if facts.agent_seconds is None or facts.silence:
         return False
-    if died or line_with(r"^\W{0,3}(?:[\w.]*(?:error|exception)|fatal|panic|usage)\b", printed):
+    if died or line_with(_COMPLAINT, printed):
         return facts.agent_seconds < START_UP
     return facts.agent_seconds < ONE_CALL and facts.trial.arm.model is not None
 

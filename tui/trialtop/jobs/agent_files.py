@@ -2,15 +2,21 @@
 
 import re
 from functools import cached_property
+from itertools import takewhile
 
 from trialtop.agents import speaks_like
 from trialtop.agents.logs import plain_log
+from trialtop.analysis.words import CLIENT_ERROR, status
 from trialtop.core.files import names_in, read_text
 from trialtop.core.text import safe
 from trialtop.harbor.exceptions import TAIL, is_event
 from trialtop.harbor.schema import ExceptionInfo
 
 _STACK_LINE = re.compile(r"\s*$|\s+(?:at |File \")|[\s│╭╰]*[│╭╰]")
+_FAILED_CALL = re.compile(
+    rf"{CLIENT_ERROR}|{status('40[1238]|429|5[02]\\d')}|too many requests|\bretry(?:ing)? in \d|giving up",
+    re.IGNORECASE,
+)
 _OWN_FILES = ("instruction.txt", "prompt.txt", "install.log")
 
 
@@ -53,13 +59,24 @@ class AgentFiles:
         lines = [line for line in self.printed.splitlines() if not _STACK_LINE.match(line) and not is_event(line)]
         return "\n".join(lines[-100:])
 
+    @cached_property
+    def failures_at_end(self) -> list[str]:
+        """The last lines that it printed, as far as each reports a failed call or a retry."""
+        return list(takewhile(_FAILED_CALL.search, reversed(self.last_lines.splitlines())))[::-1]
+
+    @property
+    def printed_only_failures(self) -> bool:
+        """But for a few lines of greeting."""
+        failures = len(self.failures_at_end)
+        return failures > 1 and self.last_lines.count("\n") < failures + 3
+
     @property
     def exit_status(self) -> str | None:
         name = (
             "exit-code.txt" if "exit-code.txt" in self.names else self._command and f"{self._command}/return-code.txt"
         )
-        status = self.tail(name, 20).strip() if name else ""
-        return status if re.fullmatch(r"-?[1-9]\d{0,3}", status) else None
+        code = self.tail(name, 20).strip() if name else ""
+        return code if re.fullmatch(r"-?[1-9]\d{0,3}", code) else None
 
     @cached_property
     def announced_replies(self) -> int:

@@ -76,7 +76,7 @@ def gather_facts(
     silence, spent = None, TimeSpent(max(0, end - start)) if timed_out else None
     retries = read_retries(agent) if timed_out and calls_model else ()
     if timed_out and calls_model:
-        silence, spent = _where_time_went(log, agent, part, start, end)
+        silence, spent = _where_time_went(log, agent, part, start, end, bool(trial.claimed_done))
     if any(each.at_end for each in retries):
         texts.pop(Place.MODEL_CALL, None)  # it was still trying, so the time that this took decides
     unexplained = timed_out and Place.MODEL_CALL not in texts
@@ -93,7 +93,7 @@ def gather_facts(
         last_words=Evidence(verifier.file, Place.VERDICT, last_words),
         silent_verifier=part.verifier is not None and verifier.printed_nothing,
         exit_status=status,
-        agent_seconds=end - start if start and end else None,
+        agent_seconds=end - start if 0 < start < end else None,
         agent_ended=end or trial.finished,
         replies=replies,
         out_of_steps=out_of_steps,
@@ -120,13 +120,15 @@ def _replies(log: Transcript, agent: AgentFiles, part: StepResult, trial: Trial,
     counted = log.turns is None and not part.step_name and (trial.steps or 0) > 1
     if counted or agent.announced_replies:
         return Replies.SOME
+    if replies is Replies.UNKNOWN and agent.printed_only_failures:
+        return Replies.NONE
     # A log in a form that is not known has no steps either.
-    unread = replies is Replies.NONE and not log.error and agent.last_lines.count("\n") >= _LONG_LOG
+    unread = not log.error and agent.last_lines.count("\n") >= _LONG_LOG and not agent.printed_only_failures
     return Replies.UNKNOWN if unread else replies
 
 
 def _where_time_went(
-    log: Transcript, agent: AgentFiles, part: StepResult, start: float, end: float
+    log: Transcript, agent: AgentFiles, part: StepResult, start: float, end: float, done: bool
 ) -> tuple[Silence, TimeSpent]:
     """Terminus and mini-swe-agent log a step only when its commands have ended, but count its reply at once."""
     listed = part.agent_result.facts.get("api_request_times_msec") if part.agent_result else None
@@ -134,7 +136,7 @@ def _where_time_went(
     logged = sum(step.usage.output or 0 for step in log.steps)
     reported = (part.agent_result and part.agent_result.n_output_tokens) or 0
     unlogged = max(len(requests), agent.announced_replies) > (log.turns or 0) or (not log.turns and reported > logged)
-    silence = silence_of(agent.step_dir, log, start, end, unlogged)
+    silence = silence_of(agent.step_dir, log, start, end, unlogged or done)
     return silence, time_spent(log.steps, max(0, end - start), silence, sum(requests))
 
 

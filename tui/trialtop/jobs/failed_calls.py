@@ -133,4 +133,10 @@ def read_retries(agent: AgentFiles) -> tuple[Retries, ...]:
         logs = glob(profile.retry_log, root_dir=agent.folder) if profile.retry_log else []
         if name := max(logs, default=None if profile.retry_log else agent.printed_name):
             found.append(profile.retries(agent.tail(name, TAIL * 16), agent.file(name)))
+    if len(agent.profiles) > 1 and agent.printed_name and len(agent.failures_at_end) > 2:  # an unknown agent
+        found.append(
+            Retries(
+                _call(" ".join(agent.failures_at_end[-2:]), agent.file(agent.printed_name)), len(agent.failures_at_end)
+            )
+        )
     return tuple(filter(None, found))

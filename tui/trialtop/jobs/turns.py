@@ -29,16 +29,17 @@ def replies_in(log: Transcript, agent: str, paid_for: bool) -> Replies:
     return Replies.UNKNOWN if log.turns is None else Replies.NONE
 
 
-def silence_of(folder: str, log: Transcript, start: float, end: float, unlogged_reply: bool) -> Silence:
+def silence_of(folder: str, log: Transcript, start: float, end: float, not_waiting: bool) -> Silence:
     """How a timed-out agent's log ends. A log with no times, or with another clock's, tells no length."""
     last = next((step for step in reversed(log.steps) if step.source == "agent"), None)
     tail = read_text(f"{folder}/{log.file}", TAIL, end=True) if log.file else ""
     stamps = [moment(text) or float(number or 0) for text, number in _STAMP.findall(tail)]
     if last and last.at:
         stamps.append(last.at + sum(call.seconds or 0 for call in last.calls))
-    newest = max(stamps, default=0 if last else start)
-    seconds = max(0.0, end - max(start, newest)) if start and newest >= start - 60 else None
-    if unlogged_reply:
+    newest = max(stamps, default=start)
+    dated = not last or (last.at or 0) >= start - 60
+    seconds = max(0.0, end - max(start, newest)) if start and dated else None
+    if not_waiting:
         return Silence(seconds, in_call=False)
     if last:
         return Silence(seconds, _in_call_after(last), last.number)
