@@ -31,6 +31,8 @@ def replies_in(log: Transcript, agent: str, paid_for: bool) -> Replies:
 
 def silence_of(folder: str, log: Transcript, start: float, end: float, not_waiting: bool) -> Silence:
     """How a timed-out agent's log ends. A log with no times, or with another clock's, tells no length."""
+    if log.turns is None and not log.from_end:
+        return Silence(None, None)
     last = next((step for step in reversed(log.steps) if step.source == "agent"), None)
     tail = read_text(f"{folder}/{log.file}", TAIL, end=True) if log.file else ""
     stamps = [moment(text) or float(number or 0) for text, number in _STAMP.findall(tail)]
