@@ -68,7 +68,7 @@ async def test_keys_typed_ahead_reach_the_screen_that_they_were_meant_for(record
         await user.press("/", "q", "backspace", *"loo", "enter", "z")
         await user.sees("/loo · 1 of 5", "reward")
         assert "2 Steps" not in user.text
-        await user.press("z")
+        await user.press("z", "4")
         await user.sees("CPU", "Docker is not", "No key")
 
 
@@ -265,5 +265,6 @@ async def test_a_small_window_says_so_until_it_grows(recorded):
 
 async def test_what_the_key_has_left_is_shown(recorded, openrouter):
     async with cockpit(recorded / "terminus-0.26", size=(160, 45)) as user:
+        await user.press("3")
         await user.sees("left today", "in all")
         assert re.search(r"key +\$[\d.]+ left of", user.text)

@@ -41,7 +41,7 @@ def frozen(monkeypatch, copy_job, tmp_path):
 @pytest.mark.parametrize("size", [(80, 24), (160, 45)])
 async def test_the_screens_look_as_they_did(frozen, size):
     async with cockpit(frozen, Path("jobs"), size) as user:
-        await user.sees("19.0 GB free", "No key", "Docker is not")
+        await user.sees("RAM 7.0/8.0 GiB")
         for name, (keys, sign) in SCREENS.items():
             snapshot = Path(__file__).with_name("snapshots") / f"{name}-{size[0]}x{size[1]}.txt"
             await user.press(*keys)

@@ -1,8 +1,13 @@
 """The few words that say how a trial stands, and why it missed."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
 from trialtop.analysis.flags import trial_flag
 from trialtop.core.trial import MISS_SIGNS, Phase, Sign, State, Trial
 
+_MISSED = (State.FAILED, State.ERRORED, State.LOST)
 _DOING = {Phase.ENVIRONMENT: "starting", Phase.AGENT_SETUP: "agent setup", Phase.VERIFIER: "verifying"}
 
 
@@ -19,6 +24,28 @@ def reason(trial: Trial) -> str:
     if sign := telling_sign(trial):
         return sign.label
     return trial.diagnosis.label if trial.diagnosis else trial.state.value
+
+
+def why_line(trial: Trial) -> str:
+    """What bears its reason out. Of a near miss, the failed test says more than the tally."""
+    sign = telling_sign(trial)
+    return sign.text if sign and sign.name != "near-miss" else trial.why or ""
+
+
+class ReasonCount(NamedTuple):
+    state: State
+    reason: str
+    trials: list[Trial]
+
+
+def reason_counts(trials: Iterable[Trial]) -> list[ReasonCount]:
+    """Of the trials that missed. The failures come before those with no verdict, and the commonest first."""
+    alike = defaultdict(list)
+    for trial in trials:
+        if trial.state in _MISSED:
+            alike[trial.state, reason(trial)].append(trial)
+    counts = (ReasonCount(*key, members) for key, members in alike.items())
+    return sorted(counts, key=lambda each: (_MISSED.index(each.state), -len(each.trials), each.reason))
 
 
 def standing(trial: Trial, now: float) -> str:

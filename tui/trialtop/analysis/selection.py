@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from trialtop.analysis.reasons import reason, standing
+from trialtop.analysis.reasons import reason, standing, why_line
 from trialtop.core.errors import BadInput
 from trialtop.core.text import safe_line
 from trialtop.core.trial import AUDIT_SIGNS, MISS_SIGNS, Cause, State, Trial
@@ -69,10 +69,10 @@ class _Word(NamedTuple):
     word: str
 
     def holds(self, trial: Trial, now: float) -> bool:
-        why = trial.diagnosis
-        said = (trial.task, trial.name, trial.state, standing(trial, now), trial.arm.pin, trial.why, *trial.labels)
-        signs = (name for sign in trial.signs for name in (sign.name, sign.label))
-        return self.word in " ".join(filter(None, (*said, why and why.cause, why and why.kind, *signs))).lower()
+        said = [trial.task, trial.name, trial.state, standing(trial, now), trial.arm.pin, trial.why, why_line(trial)]
+        said += [trial.diagnosis.cause, trial.diagnosis.kind] if trial.diagnosis else []
+        said += [*trial.labels, *(name for sign in trial.signs for name in (sign.name, sign.label))]
+        return self.word in " ".join(filter(None, said)).lower()
 
 
 class _Field(NamedTuple):
@@ -128,6 +128,14 @@ class Selection(NamedTuple):
 
 
 EVERY_TRIAL = Selection()
+
+
+class Selected(NamedTuple):
+    """The trials that an action is to work on, and how they were chosen."""
+
+    trials: Sequence[Trial]
+    text: str  # a selection's, or "marked by hand"; empty for all of them
+    by_outcome: bool
 
 
 def parse_selection(text: str) -> Selection:

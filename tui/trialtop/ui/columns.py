@@ -22,14 +22,19 @@ class Column[T](NamedTuple):
 
 
 def fitted[T](columns: Sequence[Column[T]], width: int) -> list[Column[T]]:
-    kept = list(columns)
-    while (spare := width + 1 - sum(column.width + 1 for column in kept)) < 0 and any(c.drop for c in kept):
-        kept.remove(max(kept, key=lambda column: column.drop))
+    spare, taken = width + 1, []
+    for n, column in sorted(enumerate(columns), key=lambda pair: pair[1].drop):
+        if not column.drop or column.width < spare:
+            taken.append(n)
+            spare -= column.width + 1
+    kept = [columns[n] for n in sorted(taken)]
     growing = [n for n, column in enumerate(kept) if column.grows_to]
+    if spare > 0:  # those that need little take it first, so that what they leave goes to the others
+        growing.sort(key=lambda n: kept[n].grows_to - kept[n].width)
     for done, n in enumerate(growing):
         # Where room is still short, the first of them gives way.
         extra = min(spare // (len(growing) - done), kept[n].grows_to - kept[n].width) if spare > 0 else spare
-        extra = max(extra, _NARROWEST - kept[n].width)
+        extra = max(extra, min(0, _NARROWEST - kept[n].width))
         kept[n] = kept[n]._replace(width=kept[n].width + extra)
         spare -= extra
     return kept

@@ -10,6 +10,8 @@ from textual.widget import Widget
 
 from trialtop.actions.remembered import Visit
 from trialtop.actions.watch import GridFeed
+from trialtop.analysis.reasons import ReasonCount, reason_counts
+from trialtop.analysis.selection import Selected
 from trialtop.core.job import Job, JobState
 from trialtop.core.places import TrialAt
 from trialtop.core.record import Event
@@ -22,7 +24,7 @@ from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.panels import Panels
 from trialtop.ui.views.events import while_away
-from trialtop.ui.views.header import notice_lines, outlook_line, progress_lines, title_line
+from trialtop.ui.views.header import notice_lines, outlook_line, progress_lines, reason_lines, title_line
 from trialtop.ui.views.trials import trial_key
 from trialtop.ui.widgets.bars import Banner
 
@@ -41,6 +43,7 @@ class Cockpit(JobPage):
         self._header = Banner(self._header_lines)
         self._listed: list[Path] | None = None
         self.news = ""  # what happened since the last visit
+        self._reasons: list[ReasonCount] = []  # of a job that has ended
         self._visit: Visit | None = None
         self._job_poller: Poller[tuple[Job, ...]] | None = None
 
@@ -50,6 +53,7 @@ class Cockpit(JobPage):
     def action_targets(self) -> Iterator[object]:
         yield self.panels
         yield from super().action_targets()
+        yield self.panels.trials  # it sorts, groups and marks whichever panel has the focus
 
     def on_mount(self) -> None:
         if self.path:
@@ -71,7 +75,10 @@ class Cockpit(JobPage):
 
     @property
     def trial(self) -> Trial | None:
-        return self.panels.trials.chosen
+        return self.panels.trials.trial
+
+    def selected(self) -> Selected:
+        return self.panels.trials.selected()
 
     def jobs_to_compare(self) -> Sequence[Path]:
         return [job.path for job in self.jobs or [self.chosen_job()]]
@@ -79,7 +86,9 @@ class Cockpit(JobPage):
     def offered(self) -> dict[str, str]:
         if not self.jobs:
             return labels("new-run", "doctor", "clean", "help", "quit")
-        looking = labels("summary", "clean", "jobs", "open", "filter", "zoom", "sort", "palette")
+        studying = labels("summary", "group", "open", "filter", "mark") if self._reasons else {}
+        studying |= labels("fold-all") if self.panels.trials.grouped else {}
+        looking = studying | labels("summary", "clean", "jobs", "open", "filter", "zoom", "sort", "palette")
         looking |= labels("guards") if self._live else {}
         leaving = "leave (the run goes on)" if self._live and not self.has_class("-narrow") else "leave"
         return labels("new-run") | self.job_keys() | looking | labels("help") | {"quit": leaving}
@@ -89,7 +98,7 @@ class Cockpit(JobPage):
             self._job_poller.stop()
         self._note_seen()
         self.path, self.jobs, self.news, self._visit = path, (), "", None
-        self.panels.trials.search, self.panels.trials.following = "", True
+        self.panels.trials.start_afresh()
         self.panels.show_jobs((), "Reading…")
         self._job_poller = self.poll(GridFeed(self.app.feeds, path).poll, self._show_jobs, 1)
         self._job_poller.await_first(_PATIENCE)
@@ -122,7 +131,8 @@ class Cockpit(JobPage):
         was_live, asked = self._live, self.jobs and self.jobs[0].launch and self.jobs[0].launch.asking
         same = [(job.state, job.counts) for job in jobs] == [(job.state, job.counts) for job in self.jobs]
         self.jobs = jobs
-        self.panels.show_jobs(jobs, "No trial matches." if any(job.trials for job in jobs) else _why_no_trials(jobs[0]))
+        self._reasons = [] if self._live else reason_counts(trial for job in jobs for trial in job.trials)
+        self.panels.show_jobs(jobs, _why_no_trials(jobs[0]))
         if not (self._live and same):  # else the next second's tick draws the rest
             self.redraw()
         self.panels.start_gauges()
@@ -177,6 +187,7 @@ class Cockpit(JobPage):
         now, news = time.time(), self.news
         lines = [title_line(self.jobs, now), *progress_lines(self.jobs, width)]
         lines += filter(None, [outlook_line(self.jobs, now)])
+        lines += reason_lines(self._reasons, width)
         lines += notice_lines(self.jobs, now, self.app.hint, width)
         if orphans := self.panels.orphans:
             left = f"It left {plural(orphans, 'container')} running, which may still be spending."
@@ -192,14 +203,17 @@ class Cockpit(JobPage):
         from trialtop.ui.screens.trial import TrialPage
 
         table, jobs = self.panels.trials, {job.name: job for job in self.jobs}
-        listed = [TrialAt(jobs[trial.arm.job], trial) for trial in table.items]
+        trials = table.listed
+        listed = [TrialAt(jobs[trial.arm.job], trial) for trial in trials]
 
         def follow(index: int) -> None:
             table.choose(trial_key(listed[index].trial))
             table.move(0)
 
-        if listed:
-            self.app.open(TrialPage(listed, table.cursor, follow))
+        if table.trial:
+            self.app.open(TrialPage(listed, trials.index(table.trial), follow))
+        elif table.grouped:
+            table.do_fold()
 
 
 def _why_no_trials(job: Job) -> str:

@@ -7,19 +7,24 @@ from textual.containers import Container
 from textual.widget import Widget
 
 from trialtop.actions.watch import ChosenSteps, Gauges
+from trialtop.analysis.selection import parse_selection
 from trialtop.core import machine
 from trialtop.core.job import Job, JobState
 from trialtop.core.step import Steps
 from trialtop.core.trial import State
+from trialtop.core.units import plural
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page
+from trialtop.ui.views.trial_groups import Group
 from trialtop.ui.views.trials import short_task, verdict_lines
-from trialtop.ui.widgets.gauges import ContainersPanel, HostPanel, OpenRouterPanel
+from trialtop.ui.widgets.bars import Banner
+from trialtop.ui.widgets.gauges import ContainersPanel, HostPanel, OpenRouterPanel, gauges_line
 from trialtop.ui.widgets.panel import FAR, Panel
 from trialtop.ui.widgets.steps import StepsPanel
 from trialtop.ui.widgets.trials import TrialsPanel
 
 _STEPS_KEPT = 500
+_ENDED = (JobState.FINISHED, JobState.CANCELLED, JobState.DEAD)
 
 
 class Panels(Widget):
@@ -33,12 +38,16 @@ class Panels(Widget):
         self._page = page
         self._jobs: Sequence[Job] = ()
         self._gauges_started = False
-        super().__init__(Container(*self._all[:2], id="work"), Container(*self._all[2:], id="gauges"), id="panels")
+        self._gauges_wanted = False
+        self._folded_gauges = Banner(lambda width: [gauges_line(self.openrouter, self.host, self.containers, width)])
+        work, gauges = Container(*self._all[:2], id="work"), Container(*self._all[2:], id="gauges")
+        super().__init__(work, gauges, self._folded_gauges, id="panels")
 
     @property
     def job(self) -> Job | None:
-        """The chosen trial's."""
-        trial = self.trials.chosen
+        """The chosen trial's, or that of the chosen group's first."""
+        row = self.trials.chosen
+        trial = row.trials[0] if isinstance(row, Group) else row
         return next((job for job in self._jobs if not trial or job.name == trial.arm.job), None)
 
     def on_mount(self) -> None:
@@ -50,7 +59,15 @@ class Panels(Widget):
         self.trials.empty = empty
         self.trials.show_jobs(jobs)
         self.containers.elsewhere = jobs[0].sandbox if jobs and not self._page.app.feeds.reaches(jobs[0]) else ""
+        self._fold_gauges()
         self._follow_cursor()
+
+    def _fold_gauges(self) -> None:
+        """Once the job has ended, unless the user is looking at them."""
+        ended = bool(self._jobs) and all(job.state in _ENDED for job in self._jobs)
+        in_use = self._gauges_wanted or self._page.focused in self._all[2:]
+        self.set_class(ended and not in_use, "folded")
+        self._folded_gauges.redraw()
 
     def start_gauges(self) -> None:
         """Once the first trials are painted: Docker's and OpenRouter's libraries take a while to load."""
@@ -59,13 +76,18 @@ class Panels(Widget):
             self.set_timer(0.2, lambda: self._page.fetch(self._page.app.feeds.gauges, self._poll_gauges))
 
     def _poll_gauges(self, gauges: Gauges) -> None:
-        self._page.poll(gauges.host, self.host.add, 2)
+        self._page.poll(gauges.host, self._show_host, 2)
         self._page.poll(gauges.containers, self._show_containers, 3)
         self._page.poll(gauges.account, self.openrouter.show_account, 1)
+
+    def _show_host(self, host: machine.Host) -> None:
+        self.host.add(host)
+        self._folded_gauges.redraw()
 
     def _show_containers(self, reading: machine.Reading[tuple[machine.Container, ...]]) -> None:
         before = self.orphans
         self.containers.show_reading(reading)
+        self._folded_gauges.redraw()
         if self.orphans != before:
             self._page.redraw()
 
@@ -78,9 +100,10 @@ class Panels(Widget):
 
     def on_table_moved(self) -> None:
         self._follow_cursor()
+        self._page.key_bar.redraw()
 
     def _follow_cursor(self) -> None:
-        trial = self.trials.chosen
+        trial = self.trials.trial
         self.steps.live = bool(trial and trial.state is State.RUNNING)
         before = self._chosen_steps.wanted
         self._chosen_steps.choose(trial)
@@ -100,20 +123,30 @@ class Panels(Widget):
             self.steps.show(read[1])
 
     def _after_steps(self, width: int) -> list[Line]:
-        trial = self.trials.chosen
-        return verdict_lines(trial, width) if trial else wrap("The chosen trial's steps stream here.", width, "muted")
+        row = self.trials.chosen
+        if isinstance(row, Group):
+            hint = self._page.app.hint
+            doing = f"{hint('open')} opens or folds this group, and {hint('mark')} marks its trials."
+            return wrap(f"{row.name} · {plural(len(row.trials), 'trial')}", width, "strong") + wrap(
+                doing, width, "muted"
+            )
+        return verdict_lines(row, width) if row else wrap("The chosen trial's steps stream here.", width, "muted")
 
     def _go_to(self, index: int) -> None:
-        chosen = self._all[index % len(self._all)]
+        chosen = self._all[index]
         zoomed = self.has_class("zoomed")
+        self._gauges_wanted |= index >= 2
+        self.remove_class("folded")  # a hidden panel takes no focus
         for panel in self._all:
-            panel.display = not zoomed or panel is chosen
+            panel.set_class(zoomed and panel is not chosen, "hidden")
         for group in self.query("#work, #gauges"):
-            group.display = not zoomed or group is chosen.parent
+            group.set_class(zoomed and group is not chosen.parent, "hidden")
         self._page.set_focus(chosen)
+        self._fold_gauges()
 
     def _go_by(self, step: int) -> None:
-        self._go_to(step + next((n for n, panel in enumerate(self._all) if panel is self._page.focused), 0))
+        here = next((n for n, panel in enumerate(self._all) if panel is self._page.focused), 0)
+        self._go_to((here + step) % (2 if self.has_class("folded") else len(self._all)))
 
     do_panel_trials = partialmethod(_go_to, 0)
     do_panel_steps = partialmethod(_go_to, 1)
@@ -128,25 +161,31 @@ class Panels(Widget):
         self._go_by(0)
 
     def step_back(self) -> None:
-        self.do_zoom() if self.has_class("zoomed") else self._filter("")
+        """Undoes one thing: the zoom, the marks, the filter, or the return of the gauges."""
+        if self.has_class("zoomed"):
+            self.do_zoom()
+        elif self.trials.marked:
+            self.trials.marked = set()
+        elif self.trials.filter.terms:
+            self.filter_by("")
+        elif self._gauges_wanted:
+            self._gauges_wanted = False
+            self._go_to(0)
 
     def do_filter(self) -> None:
         from trialtop.ui.screens.prompt import Prompt
 
-        self._page.app.open(Prompt("Filter", self.trials.search, "task, state or cause", self._filter))
+        example = "a word, or terms such as state:failed task:git* steps<5 !label:seen"
+        self._page.app.open(Prompt("Filter", self.trials.filter.text, example, self.filter_by))
 
-    def _filter(self, search: str) -> None:
-        self.trials.search = search
-        self.trials.sort_and_filter()
-        self._follow_cursor()
-
-    def do_sort(self) -> None:
-        self.trials.next_order()
+    def filter_by(self, text: str) -> None:
+        self.trials.filter_by(parse_selection(text))
         self._follow_cursor()
 
     def do_follow(self) -> None:
         self.trials.following = True
-        self._filter(self.trials.search)
+        self.trials.relist()
+        self._follow_cursor()
         self.steps.move(FAR)
 
     def do_unfold(self) -> None:

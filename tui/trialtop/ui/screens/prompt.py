@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable
 
 from textual.widget import Widget
 
+from trialtop.core.errors import BadInput
+from trialtop.ui.lines import wrap
 from trialtop.ui.screens.page import Page
+from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.field import Field
 
 
@@ -12,23 +15,37 @@ class Prompt(Page):
     KIND = "form"
 
     def __init__(self, label: str, value: str, example: str, changed: Callable[[str], object]) -> None:
+        """`changed` may raise BadInput, which is shown above the line until it is put right."""
         super().__init__("overlay")
+        self._problem = ""
+        self._banner = Banner(lambda width: wrap(self._problem, width, "warning"))
+        self._banner.display = False
         self._field = Field(label, value, example)
         self._changed = changed
 
     def content(self) -> Iterable[Widget]:
-        yield self._field
+        return self._banner, self._field
 
     def offered(self) -> dict[str, str]:
         return {"open": "keep", "back": "clear"}
 
     def on_input_changed(self) -> None:
         if self.is_active:
+            self._take()
+
+    def _take(self) -> None:
+        try:
             self._changed(self._field.value)
+            self._problem = ""
+        except BadInput as problem:
+            self._problem = str(problem)
+        self._banner.display = bool(self._problem)
+        self._banner.redraw()
 
     def do_open(self) -> None:
-        self.close()
-        self._changed(self._field.value)
+        self._take()
+        if not self._problem:
+            self.close()
 
     def do_back(self) -> None:
         self.close()

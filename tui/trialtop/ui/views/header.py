@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from trialtop.analysis.flags import job_flag
 from trialtop.analysis.forecast import forecast
 from trialtop.analysis.pins import off_pin
+from trialtop.analysis.reasons import ReasonCount
 from trialtop.core import units
 from trialtop.core.job import Counts, Job, JobState
 from trialtop.core.launch import Guards, Launch
@@ -76,6 +77,22 @@ def outlook_line(jobs: Sequence[Job], now: float) -> Line:
         parts.append((units.between(units.money, (low, high)) + " at the end", ""))
     guards = _guards(live[0].launch, live[0].concurrency) if live[0].launch else ["started elsewhere: no guards"]
     return joined([*parts, *((guard, "muted") for guard in guards)])
+
+
+def reason_lines(reasons: Sequence[ReasonCount], width: int) -> list[Line]:
+    """Why trials missed, in two lines at most."""
+    lines: list[Line] = []
+    for shown, each in enumerate(reasons):
+        entry = [(f"{GLYPHS[each.state]} {len(each.trials):,}", each.state), (f" {each.reason}  ", "")]
+        more = len(" and 99 more") if len(lines) == 2 and shown < len(reasons) - 1 else 0
+        if lines and width_of(lines[-1] + entry) + more <= width + 2:
+            lines[-1] += entry
+        elif len(lines) < 2:
+            lines.append(entry)
+        else:
+            lines[-1].append((f"and {len(reasons) - shown} more", "muted"))
+            break
+    return lines
 
 
 def notice_lines(jobs: Sequence[Job], now: float, hint: Callable[[str], str], width: int) -> list[Line]:

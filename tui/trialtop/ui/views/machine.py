@@ -53,6 +53,15 @@ def host_lines(history: Sequence[Host], width: int) -> list[Line]:
     return lines
 
 
+def host_figures(host: Host) -> list[Span]:
+    figures = [
+        (f"CPU {units.percent(host.cpu)}", host.cpu_level),
+        (f"RAM {_of(host.memory_total - host.memory_available, host.memory_total)}", host.memory_level),
+        *((f"disk {units.size(disk.free)} free", disk.level) for disk in host.disks),
+    ]
+    return [(text, "") if level is Level.OK else (f"{_SIGN[level]}{text}", level) for text, level in figures]
+
+
 def staleness[T](reading: Reading[T]) -> str:
     """Names the age of a value that could not be refreshed."""
     if not reading.problem or reading.value is None or reading.at is None:

@@ -1,52 +1,94 @@
-"""Trials as rows: their columns, their orders, and what is said of one."""
+"""Trials as rows: their columns, and what is said of one."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
+from trialtop.analysis import reasons
 from trialtop.analysis.flags import trial_flag
 from trialtop.core import units
-from trialtop.core.trial import GLYPHS, Arm, Phase, State, Trial
+from trialtop.core.trial import GLYPHS, Arm, State, Trial
 from trialtop.core.usage import CostBasis, Usage
 from trialtop.ui.columns import Column
 from trialtop.ui.lines import Line, Span, wrap
 
-_BY_URGENCY = [State.RUNNING, State.ERRORED, State.LOST, State.FAILED, State.PASSED, State.CANCELLED, State.PENDING]
-_RANK = {state: rank for rank, state in enumerate(_BY_URGENCY)}
-_DOING = {Phase.ENVIRONMENT: "starting", Phase.AGENT_SETUP: "agent setup", Phase.VERIFIER: "verifying"}
 _BASIS_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "~", CostBasis.FLOOR: "≥"}
-
-ORDERS: dict[str, Callable[[Trial], Any]] = {
-    "state": lambda trial: _RANK[trial.state],
-    "task": lambda trial: trial.task,
-    "time": lambda trial: -(trial.seconds(time.time()) or -1),
-    "steps": lambda trial: -(trial.steps or -1),
-    "tokens": lambda trial: -(trial.usage.tokens or -1),
-    "cost": lambda trial: -(trial.usage.cost or -1),
-    "reward": lambda trial: (trial.reward is None, -(trial.reward or 0)),
-    "start": lambda trial: (trial.started is None, trial.started),
-}
+_WIDEST = 300  # of a line of why
+# The columns that may go, the most wanted first: to watch trials run, and to see why they missed.
+_WHILE_RUNNING = ("time", "steps", "cost", "labels", "tests", "why", "tokens", "reward")
+_AFTERWARDS = ("why", "labels", "tests", "time", "steps", "cost", "tokens", "reward")
 
 
-def trial_columns(arms: Collection[Arm]) -> list[Column[Trial]]:
-    def figure(title: str, width: int, text: Callable[[Trial], str], drop: int) -> Column[Trial]:
-        return Column(title, width, lambda t: ("" if t.state is State.PENDING else text(t), ""), True, drop=drop)
+class Contents(NamedTuple):
+    """What a list of trials has to show, so that no column is wider than its text, or there for nothing."""
 
-    names = arm_names(arms)
-    widest = min(20, max(map(len, names.values()), default=0))
-    arm_column = Column[Trial]("arm", min(widest, 9), lambda trial: (names[trial.arm], ""), grows_to=widest)
-    return [
-        Column("", 1, lambda trial: (GLYPHS[trial.state], trial.state)),
-        Column("task", 18, lambda trial: (short_task(trial), ""), grows_to=40),
-        *([arm_column] if len(arms) > 1 else []),
-        Column("state", 12, standing, grows_to=17),
-        figure("steps", 5, lambda trial: units.UNKNOWN if trial.steps is None else str(trial.steps), 2),
-        figure("time", 6, lambda trial: units.duration(trial.seconds(time.time())), int(len(arms) > 1)),
-        figure("tokens", 6, lambda trial: units.tokens(trial.usage.tokens), 4),
-        figure("cost", 8, lambda trial: cost(trial.usage), 3),
-        figure("reward", 6, lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}", 5),
+    arms: dict[Arm, str]
+    widths: dict[str, int]  # by title; 0 if it would be empty
+    running: bool
+    nothing_to_group: tuple[str, ...]
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> "Contents":
+        arms = arm_names({trial.arm for trial in trials})
+        running = any(trial.state is State.RUNNING for trial in trials)
+        diagnoses = {trial.diagnosis.label for trial in trials if trial.diagnosis}
+        most_tests = max([trial.tests_total or 0 for trial in trials], default=0)
+        labels = {trial.labels for trial in trials}
+        noted = any(trial.note for trial in trials)
+        widths = {
+            "task": max([4, *(len(task.rpartition("/")[2]) for task in {trial.task for trial in trials})]),
+            "arm": min(20, max(3, *map(len, arms.values()))) if len(arms) > 1 else 0,
+            "state": max([12, *map(len, diagnoses)]),
+            "tests": most_tests and max(5, 2 * len(str(most_tests)) + 1),
+            "cost": 8 * (running or any(trial.usage.cost is not None for trial in trials)),
+            "why": _WIDEST * bool(diagnoses),
+            "labels": max([len(_labels(each, noted)) for each in labels], default=0),
+        }
+        return cls(arms, widths, running, ("arm",) * (len(arms) < 2) + ("label",) * (not any(labels)))
+
+
+def trial_columns(
+    contents: Contents, room: int, order: str, grouping: str, marked: Container[tuple[str, str]]
+) -> list[Column[Any]]:
+    """The column that orders the rows stays, and the one that a group's heading repeats goes."""
+    widths, wanted = contents.widths, _WHILE_RUNNING if contents.running else _AFTERWARDS
+    drop = {title: 0 if title == order else place for place, title in enumerate(wanted, 1)}
+
+    def text(title: str, least: int, cell: Callable[[Trial], Span]) -> Column[Trial]:
+        return Column(title, min(least, widths[title]), cell, grows_to=widths[title], drop=drop.get(title, 0))
+
+    def figure(title: str, width: int, write: Callable[[Trial], str]) -> Column[Trial]:
+        return Column(
+            title, width, lambda t: ("" if t.state is State.PENDING else write(t), ""), True, drop=drop[title]
+        )
+
+    repeated = {"arm": "arm", "reason": "" if contents.running else "state"}.get(grouping)
+    columns = [
+        Column[Trial]("", int(bool(marked)), lambda trial: ("■" * (trial_key(trial) in marked), "accent")),
+        Column[Trial]("", 1, lambda trial: (GLYPHS[trial.state], trial.state)),
+        text("task", max(18, room // 4), lambda trial: (short_task(trial), "")),
+        text("arm", 9, lambda trial: (contents.arms[trial.arm], "")),
+        text("state", 12 if room < 70 else 16, standing),
+        figure("tests", widths["tests"], _tests),
+        figure("steps", 5, lambda trial: units.UNKNOWN if trial.steps is None else str(trial.steps)),
+        figure("time", 6, lambda trial: units.duration(trial.seconds(time.time()))),
+        figure("tokens", 6, lambda trial: units.tokens(trial.usage.tokens)),
+        figure("cost", widths["cost"], lambda trial: cost(trial.usage)),
+        figure("reward", 6, lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}"),
+        text("why", max(28, room // (2 if repeated else 3)), lambda trial: (reasons.why_line(trial), "muted")),
+        text("labels", 12, lambda trial: (_labels(trial.labels, bool(trial.note)), "accent")),
     ]
+    return [column for column in columns if column.width and column.title != (repeated or None)]
+
+
+def _tests(trial: Trial) -> str:
+    return "" if trial.tests_share is None else f"{trial.tests_passed}/{trial.tests_total}"
+
+
+def _labels(labels: Sequence[str], noted: bool) -> str:
+    words = [f"#{label}" for label in labels] + ["note"] * noted
+    return " ".join(words).ljust(len("labels")) if words else ""
 
 
 def trial_key(trial: Trial) -> tuple[str, str]:
@@ -67,24 +109,14 @@ def arm_names(arms: Collection[Arm]) -> dict[Arm, str]:
     }
 
 
-def trial_words(trial: Trial) -> str:
-    cause = trial.diagnosis.cause if trial.diagnosis else ""
-    return f"{trial.task} {trial.name or ''} {trial.state} {standing(trial)[0]} {cause} {trial.arm.pin or ''}"
-
-
 def cost(usage: Usage) -> str:
     return units.UNKNOWN if usage.cost is None else _BASIS_SIGN[usage.basis] + units.money(usage.cost)
 
 
 def standing(trial: Trial) -> Span:
-    if trial.state is State.RUNNING:
-        flag = trial_flag(trial, time.time())
-        return (
-            (flag, "warning") if flag else (_DOING.get(trial.phase, "agent") if trial.phase else "running", "running")
-        )
-    if trial.diagnosis:
-        return trial.diagnosis.label, trial.state
-    return "unreadable" if trial.unreadable else "held" if trial.held else trial.state, trial.state
+    now = time.time()
+    sign = reasons.telling_sign(trial)
+    return sign.label if sign else reasons.standing(trial, now), "warning" if trial_flag(trial, now) else trial.state
 
 
 def verdict_lines(trial: Trial, width: int) -> list[Line]:
@@ -101,8 +133,14 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
         headline += f" · {trial.diagnosis.cause}: {trial.diagnosis.label}"
     elif trial.held:
         headline += " · held before its start"
-    lines = wrap(headline + ("" if trial.reward is None else f" · reward {trial.reward:.3g}"), width, trial.state)
+    score = f" · reward {trial.reward:.3g}" if trial.reward is not None else ""
+    lines = wrap(headline + (f" · {_tests(trial)} tests" if _tests(trial) else score), width, trial.state)
     if trial.diagnosis:
-        lines += wrap(f"{trial.diagnosis.evidence} ({trial.diagnosis.file})", width, "", "  ")
-        lines += wrap(trial.diagnosis.advice, width, "strong", "→ ") if trial.diagnosis.advice else []
+        lines += wrap(f"{trial.why} ({trial.diagnosis.file})", width, "strong", "  ")
+    for sign in trial.signs:
+        lines += wrap(f"{sign.label}: {sign.text}", width, "warning", "  ")
+    if trial.diagnosis and trial.diagnosis.advice:
+        lines += wrap(trial.diagnosis.advice, width, "muted", "→ ")
+    if trial.labels or trial.note:
+        lines += wrap(f"{_labels(trial.labels, False).strip()} {trial.note or ''}".strip(), width, "accent", "  ")
     return lines + (wrap(f"Unreadable: {trial.unreadable}", width, "warning", "  ") if trial.unreadable else [])

@@ -4,12 +4,15 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
+from trialtop.core import units
 from trialtop.core.job import Job
 from trialtop.core.machine import Container, Host, Reading
 from trialtop.core.provider import Account
-from trialtop.ui.lines import Line, wrap
-from trialtop.ui.views.machine import CONTAINER_COLUMNS, host_lines, staleness
+from trialtop.core.usage import total_usage
+from trialtop.ui.lines import Line, Span, joined, width_of, wrap
+from trialtop.ui.views.machine import CONTAINER_COLUMNS, host_figures, host_lines, staleness
 from trialtop.ui.views.openrouter import openrouter_lines
+from trialtop.ui.views.trials import cost
 from trialtop.ui.widgets.panel import TextPanel
 from trialtop.ui.widgets.table import Table
 
@@ -38,6 +41,10 @@ class HostPanel(TextPanel):
     def add(self, host: Host) -> None:
         self._history.append(host)
         self.show(lambda width: host_lines(self._history, width))
+
+    @property
+    def latest(self) -> Host | None:
+        return self._history[-1] if self._history else None
 
 
 class ContainersPanel(Table[Container]):
@@ -69,5 +76,22 @@ class ContainersPanel(Table[Container]):
         trouble = wrap(problem, width, "warning")[:2] if problem and self.items else []
         return super().body(width, height - len(trouble)) + trouble
 
+    def in_brief(self) -> Span:
+        if leftovers := sum(container.leftover for container in self.items):
+            return f"{leftovers} left over", "warning"
+        return units.UNKNOWN if self._reading.value is None else str(len(self.items) or "none"), ""
+
     def shows_cursor(self) -> bool:
         return self.has_focus or bool(self.trial and self.chosen and self.chosen.trial == self.trial)
+
+
+def gauges_line(provider: OpenRouterPanel, host: HostPanel, containers: ContainersPanel, width: int) -> Line:
+    """The three, folded. Where it is short of room, the host's calm figures go."""
+    spent = cost(total_usage(job.spent for job in provider.jobs))
+    figures = host_figures(host.latest) if host.latest else []
+    while True:
+        line = [(f"{provider.title} ", "muted"), (spent, ""), (f"   {host.title} ", "muted"), *joined(figures)]
+        line += [(f"   {containers.title} ", "muted"), containers.in_brief()]
+        if width_of(line) <= width or not figures:
+            return line
+        figures.remove(min(figures, key=lambda figure: bool(figure[1])))

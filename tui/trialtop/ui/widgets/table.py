@@ -53,13 +53,14 @@ class Table[T](Panel):
         self.top = max(0, min(self.top, self.cursor, self.hidden), self.cursor - rows + 1)
         columns = fitted(self.columns, width)
         lines = [table_row(columns, [(column.title, "muted") for column in columns])]
-        lines += [
-            table_row(columns, [c.cell(item) for c in columns]) for item in self.items[self.top : self.top + rows]
-        ]
+        lines += [self.row_line(columns, item) for item in self.items[self.top : self.top + rows]]
         if self.shows_cursor():
             self.pointer = self.cursor - self.top + 1
             lines[self.pointer] = [(text, f"{role} selected") for text, role in fit(lines[self.pointer], width)]
         return lines
+
+    def row_line(self, columns: list[Column[T]], item: T) -> Line:
+        return table_row(columns, [column.cell(item) for column in columns])
 
     def shows_cursor(self) -> bool:
         return True

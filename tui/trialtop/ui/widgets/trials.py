@@ -1,44 +1,162 @@
-"""The Trials panel: a table that filters, sorts, and follows a running trial until the user moves."""
+"""The Trials panel: a table that filters, sorts, groups and marks, and follows a running trial until the user moves."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Hashable, Sequence
 from itertools import cycle
 
+from trialtop.analysis.selection import EVERY_TRIAL, Selected, Selection, parse_selection
+from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.trial import State, Trial
-from trialtop.ui.lines import matches
-from trialtop.ui.views.trials import ORDERS, trial_columns, trial_key, trial_words
+from trialtop.ui.columns import Column
+from trialtop.ui.lines import Line
+from trialtop.ui.views.trial_groups import GROUPINGS, ORDERS, Group, group_line, groups_of, in_order
+from trialtop.ui.views.trials import Contents, trial_columns, trial_key
 from trialtop.ui.widgets.table import Table
 
+type Row = Trial | Group
 
-class TrialsPanel(Table[Trial]):
+
+class TrialsPanel(Table[Row]):
     def __init__(self, title: str, id: str) -> None:
-        super().__init__(title, (), trial_key, id)
+        super().__init__(title, (), _row_key, id)
         self.following = True
-        self.search = ""
-        self._orders = cycle(ORDERS)
-        self._order = next(self._orders)
+        self.filter = EVERY_TRIAL
+        self.marked: set[tuple[str, str]] = set()
+        self._orders, self._groupings = cycle(ORDERS), cycle(("", *GROUPINGS))
+        self._order, self._grouping = next(self._orders), next(self._groupings)
+        self._descending = False
+        self._folded: set[str] = set()
         self._all: list[Trial] = []
+        self._kept: list[Trial] = []  # by the filter, in order
+        self._groups: list[Group] = []
+        self._contents = Contents.of(())
+
+    @property
+    def trial(self) -> Trial | None:
+        return self.chosen if isinstance(self.chosen, Trial) else None
+
+    @property
+    def grouped(self) -> bool:
+        return bool(self._groups)
+
+    @property
+    def listed(self) -> list[Trial]:
+        """In the order of the rows, and each once, though one with two labels has two rows."""
+        return list({id(row): row for row in self.items if isinstance(row, Trial)}.values())
+
+    def selected(self) -> Selected:
+        """The marked trials; else those of the group whose heading is chosen; else all that the filter keeps."""
+        if marked := [trial for trial in self._all if trial_key(trial) in self.marked]:
+            return Selected(marked, "marked by hand", by_outcome=True)
+        trials, where = self._kept, self.filter
+        if isinstance(group := self.chosen, Group):
+            trials, where = group.trials, parse_selection(f"{where.text} {group.term}")
+        return Selected(trials, where.text, where.by_outcome(self._all, time.time()))
+
+    def start_afresh(self) -> None:
+        self.following, self.filter, self.marked, self._folded = True, EVERY_TRIAL, set(), set()
 
     def show_jobs(self, jobs: Sequence[Job]) -> None:
         self._all = [trial for job in jobs for trial in job.trials]
-        self.columns = trial_columns({trial.arm for trial in self._all})
-        self.sort_and_filter()
+        self._contents = Contents.of(self._all)
+        self.relist()
 
-    def sort_and_filter(self) -> None:
-        kept = [t for t in self._all if matches(self.search, trial_words(t))] if self.search else self._all
-        self.show(sorted(kept, key=ORDERS[self._order]))
-        if self.following and self.chosen and self.chosen.state is not State.RUNNING:
-            self.cursor = next((n for n, trial in enumerate(self.items) if trial.state is State.RUNNING), 0)
+    def filter_by(self, selection: Selection) -> None:
+        self.filter = selection
+        self._folded.clear()  # or what was asked for could stay hidden
+        self.relist()
+
+    def relist(self) -> None:
+        self._kept = in_order(self.filter.among(self._all, time.time()), self._order, self._descending)
+        self._groups = groups_of(self._kept, self._grouping) if self._grouping else []
+        if self._all and not self._kept:
+            self.empty = self.filter.why_none(self._all)
+        self._show_rows()
+        if self.following and not (self.trial and self.trial.state is State.RUNNING):
+            rows = [(n, row) for n, row in enumerate(self.items) if isinstance(row, Trial)]
+            self.cursor = next((n for n, trial in rows if trial.state is State.RUNNING), rows[0][0] if rows else 0)
             self.redraw()
 
+    def _show_rows(self) -> None:
+        rows: list[Row] = []
+        for group in self._groups:
+            rows += [group] if group.term in self._folded else [group, *group.trials]
+        self.show(rows or self._kept)
+
     def notes(self) -> list[str]:
-        found = f"/{self.search} · {len(self.items):,} of {len(self._all):,}" if self.search else ""
-        return [found, "" if self._order == "state" else f"by {self._order}"]
+        found = f"/{self.filter.text} · {len(self._kept):,} of {len(self._all):,}" if self.filter.terms else ""
+        plain_order = (self._order, self._descending) == ("state", False)
+        order = "" if plain_order else f"{self._order} {'↓' if self._descending else '↑'}"
+        by = ", then ".join(filter(None, (self._grouping, order)))
+        return [f"{len(self.marked):,} marked" if self.marked else "", found, by and f"by {by}"]
+
+    def body(self, width: int, height: int) -> list[Line]:
+        self.columns = trial_columns(self._contents, width, self._order, self._grouping, self.marked)
+        return super().body(width, height)
+
+    def row_line(self, columns: list[Column[Row]], item: Row) -> Line:
+        if isinstance(item, Group):
+            return group_line(item, item.term in self._folded)
+        return super().row_line(columns, item)
 
     def move(self, rows: int) -> None:
         self.following = False
         super().move(rows)
 
-    def next_order(self) -> None:
+    def do_down(self) -> None:
+        """Past an open group's heading, so that the next trial is always one key away."""
+        below = self.items[self.cursor + 1] if self.cursor + 1 < len(self.items) else None
+        self.move(2 if isinstance(below, Group) and below.term not in self._folded else 1)
+
+    def do_sort(self) -> None:
         self._order = next(self._orders)
-        self.sort_and_filter()
+        self._descending = ORDERS[self._order][1]
+        self.relist()
+        self.post_message(self.Moved())
+
+    def do_reverse(self) -> None:
+        self._descending = not self._descending
+        self.relist()
+        self.post_message(self.Moved())
+
+    def do_group(self) -> None:
+        self._grouping = next(self._groupings)
+        while self._grouping in self._contents.nothing_to_group:
+            self._grouping = next(self._groupings)
+        self._folded.clear()
+        self.relist()
+        if not (self.following and self.trial and self.trial.state is State.RUNNING):
+            self.top, self.cursor = 0, int(bool(self._groups))
+        self.redraw()
+        self.post_message(self.Moved())
+
+    def do_fold(self) -> None:
+        self._fold(self._folded ^ {self._chosen_group().term})
+
+    def do_fold_all(self) -> None:
+        terms = {group.term for group in self._groups}
+        self._fold(set() if self._folded >= terms else terms)
+
+    def _fold(self, terms: set[str]) -> None:
+        group = self._chosen_group()
+        self._folded = terms
+        self._show_rows()
+        self.choose(group.term)
+        self.move(int(group.term not in terms))
+
+    def _chosen_group(self) -> Group:
+        if not self._groups:
+            raise Refusal(f"The trials are not in groups. {self.app.hint('group')} groups them.")
+        return next(row for row in self.items[self.cursor :: -1] if isinstance(row, Group))
+
+    def do_mark(self) -> None:
+        if (row := self.chosen) is None:
+            return
+        keys = set(map(trial_key, row.trials if isinstance(row, Group) else [row]))
+        self.marked = self.marked - keys if keys <= self.marked else self.marked | keys
+        self.move(0) if isinstance(row, Group) else self.do_down()
+
+
+def _row_key(row: Row) -> Hashable:
+    return row.term if isinstance(row, Group) else trial_key(row)
