@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.jobs.made import write
 from trialtop.core.files import MIB
 from trialtop.jobs.leaks import Leaks, find_leaks
 
@@ -24,7 +25,7 @@ KEY = "sk-or-v1-" + "0a" * 32
 def test_a_key_is_found_wherever_it_lies(tmp_path, content):
     (tmp_path / "trial/agent").mkdir(parents=True)
     (tmp_path / "trial/agent/log.txt").write_text(content)
-    assert find_leaks(tmp_path) == Leaks(("trial/agent/log.txt",), searched_all=True)
+    assert find_leaks(tmp_path).files == ("trial/agent/log.txt",)
 
 
 def test_what_only_looks_like_one_is_not(tmp_path, recorded):
@@ -44,4 +45,19 @@ def test_links_and_pipes_are_left_alone(tmp_path):
 def test_a_huge_file_is_skipped_and_that_is_said(tmp_path):
     (tmp_path / "a.log").write_bytes(b" " * 2 * MIB)
     (tmp_path / "config.json").write_text(KEY)
-    assert find_leaks(tmp_path, budget=MIB) == Leaks(("config.json",), searched_all=False)
+    assert find_leaks(tmp_path, budget=MIB) == Leaks(("config.json",), False, ("config.json",))
+
+
+def test_a_tasks_dummy_key_is_told_from_one_of_the_jobs_settings(tmp_path):
+    own, dummy, shared = ("AKIA" + letter * 16 for letter in "ABC")
+    files = {
+        "a__1/agent/log": f"{dummy} {own}",
+        "a__2/verifier/log": dummy,
+        "b__1/agent/log": shared,
+        "c__1/agent/log": shared,
+        "config.json": own,
+        "d__1/agent/log": KEY,
+    }
+    for name, content in files.items():
+        write(tmp_path / name, content)
+    assert find_leaks(tmp_path) == Leaks(tuple(files), True, ("a__1/agent/log", "config.json"), ("a__2/verifier/log",))

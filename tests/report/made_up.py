@@ -46,4 +46,4 @@ def job(trials, name="job", *, arm=None, path=None, state=JobState.FINISHED, **f
     path = path or Path("/absent", name)
     made = tuple(Trial(**{"id": f"{path}/trial__{n}", "arm": arm, **each}) for n, each in enumerate(trials))
     usage = total_usage(each.usage for each in made)
-    return Job(name, path, state, made, Counts.of(made), usage, **fields)
+    return Job(name, path, state, made, Counts.of(made), usage, arms=(arm,), **fields)

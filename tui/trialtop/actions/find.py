@@ -6,7 +6,16 @@ from pathlib import Path
 
 from trialtop.core.errors import Refusal
 from trialtop.core.files import modified, names_in
-from trialtop.jobs.folders import has_job_files, is_job, is_trial, list_jobs, real_path
+from trialtop.core.text import safe_line
+from trialtop.jobs.folders import (
+    has_job_files,
+    is_job,
+    is_terminal_bench_1,
+    is_trial,
+    list_jobs,
+    nearest_run,
+    real_path,
+)
 from trialtop.jobs.liveness import launched_jobs
 
 
@@ -16,7 +25,8 @@ def find_job(name: str | None, jobs_dir: Path) -> Path:
         # Never one from elsewhere: a mistyped --jobs-dir must not cancel another job.
         if jobs := [job for job in list_jobs(jobs_dir) if real_path(jobs_dir) in (job, job.parent)]:
             return jobs[0]
-        raise Refusal(f"There is no job in {jobs_dir}. Name another folder with --jobs-dir, or try `trialtop demo`.")
+        advice = "Name another folder with --jobs-dir, or try `trialtop demo`."
+        raise Refusal(what_it_holds(jobs_dir) or f"There is no job in {jobs_dir}. {advice}")
     given = real_path(Path(name))
     for path in (given, real_path(jobs_dir / name)):
         if is_job(path) or path in launched_jobs(path.parent):
@@ -27,6 +37,8 @@ def find_job(name: str | None, jobs_dir: Path) -> Path:
         raise Refusal(f"You may not read {name}. Ask its owner for access.")
     if inside := [path for path in list_jobs(given) if path.parent == given]:
         raise Refusal(f"{name} is a folder of jobs. Name one of them, such as {Path(name) / inside[0].name}.")
+    if held := what_it_holds(Path(name)):
+        raise Refusal(held)
     known = {path.name: path for path in list_jobs(jobs_dir)}
     if name in known:
         return known[name]
@@ -61,10 +73,21 @@ def find_jobs(name: str | None, jobs_dir: Path) -> list[Path]:
 
 def find_folder_and_job(name: str | None, jobs_dir: Path) -> tuple[Path, Path | None]:
     """The folder of jobs to open, and the job in it if `name` is one."""
+    if name and _holds_jobs(name) and not list_jobs(Path(name)) and (held := what_it_holds(Path(name))):
+        raise Refusal(held)
     if not name or _holds_jobs(name):
         return Path(name or jobs_dir), None
     job = find_job(name, jobs_dir)
     return job.parent, job
+
+
+def what_it_holds(folder: Path) -> str:
+    """For a folder that is no job and has none at its top. Empty if there is nothing to tell."""
+    if not (found := nearest_run(folder)):
+        return ""
+    if is_terminal_bench_1(found):
+        return safe_line(f"{found} is a Terminal-Bench 1 run, made by `tb`. trialtop reads only Harbor's jobs.", 2000)
+    return safe_line(f"{folder} holds jobs deeper down. Name one, such as {found}, or its folder {found.parent}.", 2000)
 
 
 def is_listed(name: str, jobs_dir: Path) -> bool:

@@ -73,10 +73,7 @@ def summarise(job: Job, search_all: bool = False) -> Report:
 
 
 def compare(jobs: Sequence[Job]) -> Report:
-    search = QUICK_SEARCH / len(jobs)
-    return comparison(
-        [JobSources(job, find_leaks(job.path, search), _served(job), earlier_trials(job)) for job in jobs]
-    )
+    return comparison([JobSources(job, find_leaks(job.path), _served(job), earlier_trials(job)) for job in jobs])
 
 
 def list_calls(jobs: Sequence[Job]) -> Report:

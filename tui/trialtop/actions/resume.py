@@ -187,6 +187,7 @@ def _chosen(job: Job, retry: bool, causes: Sequence[str], kept: Container[str]) 
         return []
     trials = [trial for trial in job.trials if trial.id not in kept]
     errored = [trial for trial in trials if retry and trial.state is State.ERRORED and matches(trial)]
+    errored = [trial for trial in errored if trial.origin != "reused"]  # its folder is another job's
     if causes and not errored:
         return []
     # Harbor runs a lost trial again whatever it is told.

@@ -8,7 +8,7 @@ from msgspec import Struct
 from trialtop.analysis.statistics import Interval, Tally, pass_all_k, pass_at_k, quantile, task_interval
 from trialtop.core.job import Counts, Job, usage_of_trials
 from trialtop.core.trial import Arm, Cause, State, Trial
-from trialtop.core.usage import total_usage
+from trialtop.core.usage import CostBasis, total_usage
 
 JUDGED = (State.PASSED, State.FAILED)
 ATTEMPTED = (*JUDGED, State.ERRORED, State.LOST)
@@ -57,6 +57,7 @@ class Times(Struct, frozen=True):
     wall: float | None
     median: float | None
     max: float | None
+    active: float | None
 
 
 class CauseCount(Struct, frozen=True):
@@ -170,6 +171,21 @@ def time_span(trials: Sequence[Trial]) -> Interval | None:
     return (min(moments), max(moments)) if moments else None
 
 
+def active_seconds(trials: Iterable[Trial], now: float | None = None) -> float | None:
+    """The time in which any trial ran. A running one counts until `now`, or else to its last sign of life."""
+    spans = sorted(
+        (trial.started, (trial.state is State.RUNNING and now) or last_sign(trial) or trial.started)
+        for trial in trials
+        if trial.started
+    )
+    active = reached = 0.0
+    for start, end in spans:
+        if end > reached:
+            active += max(0.0, end - max(start, reached))
+            reached = end
+    return active if spans else None
+
+
 def last_sign(trial: Trial) -> float | None:
     return trial.finished or trial.last_output or trial.started
 
@@ -195,7 +211,7 @@ def _tokens(trials: Sequence[Trial]) -> Tokens:
 def _cost(trials: Sequence[Trial], passes: int) -> Cost:
     known, unknown = usage_of_trials(trials).cost, sum(trial.unpriced for trial in trials)
     paid = [trial.usage for trial in trials if trial.usage.cost or (trial.agent_started and trial.usage.cost == 0)]
-    basis = total_usage(paid).basis.name.lower()  # unknown costs are counted apart here, so they make no floor
+    basis = (CostBasis.FLOOR if unknown else total_usage(paid).basis).name.lower()
     if known is None or not paid:
         return Cost(known, unknown, basis, None, None)
     return Cost(round(known, 10), unknown, basis, known / len(paid), known / passes if passes else None)
@@ -227,7 +243,8 @@ def _steps(trials: Sequence[Trial]) -> StepFigures:
 def _times(trials: Sequence[Trial]) -> Times:
     times = [seconds for trial in trials if trial.state in JUDGED and (seconds := trial.seconds()) is not None]
     span = time_span(trials)
-    return Times(span[1] - span[0] if span else None, quantile(times, 0.5), max(times, default=None))
+    wall = span[1] - span[0] if span else None
+    return Times(wall, quantile(times, 0.5), max(times, default=None), active_seconds(trials))
 
 
 def _causes(trials: Sequence[Trial]) -> tuple[CauseCount, ...]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from trialtop.actions.find import find_job, find_trial
+from trialtop.actions.find import find_job, find_trial, what_it_holds
 from trialtop.actions.status import look_at, wait_for_end
 from trialtop.analysis.flags import job_flag
 from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, json_option, note, scoring_options
@@ -47,7 +47,8 @@ def status(path: str | None, as_json: bool, jobs_dir: Path, scoring: Scoring) ->
 def status_lines(path: str | None, jobs_dir: Path, scoring: Scoring) -> list[str]:
     jobs = look_at(path, jobs_dir, scoring)
     if not jobs:
-        return [f"There is no job in {safe_line(str(path or jobs_dir))}. Try `trialtop demo`."]
+        folder = Path(path or jobs_dir)
+        return [what_it_holds(folder) or f"There is no job in {safe_line(str(folder))}. Try `trialtop demo`."]
     width = max(len(job.name) for job in jobs)
     return [f"{job.name:{width}}  {job.state:10}  {_progress(job)}" for job in jobs]
 
@@ -57,6 +58,10 @@ def _progress(job: Job) -> str:
     parts = [", ".join(f"{n:,} {state}" for state, n in counts.by_state.items()) or "no trials"]
     if counts.attempted:
         parts.append(f"pass {counts.rate_range()}" + (f" ({counts.partial})" if counts.partial else ""))
+    if job.gone:
+        parts.append(f"{len(job.gone):,} gone")
+    if len(job.arms) > 1:
+        parts.append(f"{len(job.arms)} arms together")
     if job.spent.cost is not None:
         parts.append(_COST_SIGN[job.spent.basis] + money(job.spent.cost))
     parts += [safe_line(job.message), job_flag(job, time.time()), *job.problems]

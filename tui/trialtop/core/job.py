@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from trialtop.core.launch import Launch
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import RunSpec
-from trialtop.core.trial import FILLS, State, Trial
+from trialtop.core.trial import FILLS, Arm, State, Trial
 from trialtop.core.usage import NO_USAGE, CostBasis, Usage, total_usage
 
 
@@ -86,6 +86,14 @@ class Liveness(Struct, frozen=True):
     launch: Launch | None = None  # None if trialtop did not start it on this machine
 
 
+class SourceJob(Struct, frozen=True):
+    """An earlier job that this one builds on."""
+
+    action: str  # Harbor's word: "diff" or "regrade"
+    name: str
+    path: Path | None  # None where it is not at hand
+
+
 class Job(Struct, frozen=True):
     name: str
     path: Path
@@ -110,9 +118,13 @@ class Job(Struct, frozen=True):
     concurrency: int | None = None
     started: float | None = None
     finished: float | None = None  # for a job that is over but unfinished, its last sign of life
+    active: float | None = None  # the seconds in which any trial ran
     harbor_args: tuple[str, ...] = ()  # what would run it again: the record's, else rebuilt from config.json
     served_by: frozenset[str] = frozenset()  # the providers that its ledger names
     unlisted: str = ""  # why `trials` may lack some of its trials; also among `problems`
+    arms: tuple[Arm, ...] = ()
+    sources: tuple[SourceJob, ...] = ()
+    gone: tuple[tuple[str, str], ...] = ()  # trials that its result names and that have no folder, and how each ended
     problems: tuple[str, ...] = ()  # job-level files that could not be read
 
     @property
@@ -121,7 +133,10 @@ class Job(Struct, frozen=True):
 
     @property
     def spent(self) -> Usage:
-        """With the attempts that were run again."""
+        """With the attempts that were run again, and without what an earlier job paid for."""
+        if self.sources:
+            own = [trial for trial in self.trials if not trial.origin]
+            return total_usage((usage_of_trials(own) if own else Usage(cost=0.0), self.replaced_usage))
         return total_usage((self.usage, self.replaced_usage))
 
     @property

@@ -31,6 +31,10 @@ def mask(text: str) -> str:
     return KEY_SHAPE.sub(MASK, text)
 
 
+def own_secrets_in(text: str) -> list[str]:
+    return [secret for secret in _OWN_SECRETS if secret in text]
+
+
 def safe(text: str) -> str:
     """No escape sequence, no control character but newline and tab, and no key."""
     return mask(_UNPRINTABLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n")))

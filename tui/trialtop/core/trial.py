@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -196,6 +197,8 @@ class Trial(Struct, frozen=True, gc=False):
     @property
     def tests_share(self) -> float | None:
         return self.tests_passed / self.tests_total if self.tests_total and self.tests_passed is not None else None
+
+    origin: Literal["", "reused", "regraded"] = ""  # where its agent ran, and was paid, in an earlier job
 
     @property
     def why(self) -> str | None:

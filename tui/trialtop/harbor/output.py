@@ -22,6 +22,10 @@ def asked_variables(printed: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.findall(r"^ *(\S+) +[│|] +\[", table, re.MULTILINE))) or ("?",)
 
 
+def asks_to_run_a_diff(printed: str) -> bool:
+    return re.search(r"Proceed with \d+ regrade\(s\) and \d+ rerun\(s\)\? \[y/N\]: *\Z", printed) is not None
+
+
 def asks_something(printed: str) -> bool:
     return re.search(r"[(\[]y/n[)\]]:? *\Z", printed, re.IGNORECASE) is not None
 
@@ -31,6 +35,8 @@ def why_it_left(printed: str, exit_status: int | None) -> str:
     if exit_status and exit_status < 0:
         return f"Harbor was killed by signal {-exit_status}."
     words = _last_words(printed)
+    if words.endswith("Nothing to execute."):
+        return "--diff can reuse every trial, so there is nothing to run."
     if "does not match the resolved job lock" in words:
         return "A task or its dataset has changed since the job's lock.json was written. Undo that, or start a new job."
     return words or "Harbor gave no reason."

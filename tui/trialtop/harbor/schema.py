@@ -16,6 +16,7 @@ class TaskConfig(Shape):
     name: str | None = None
     source: str | None = None  # its dataset
     git_url: str | None = None
+    version: str | None = None  # only in a lock
 
     @property
     def label(self) -> str:
@@ -31,6 +32,13 @@ class TrialConfig(Multipliers, frozen=True):
     agent: AgentSpec = AgentSpec()
     verifier: VerifierSpec = VerifierSpec()
     install_only: bool = False
+    source_trial: Any = None  # of a regrade
+
+
+class SourceJobConfig(Shape):
+    action: str = ""
+    path: str | None = None  # None for a job on Harbor's hub
+    job_id: str | None = None
 
 
 class HarborInfo(Shape):
@@ -45,6 +53,8 @@ class JobLock(Shape):
 
 class Evaluation(Shape):
     metrics: list[dict[str, Any]] = []
+    reward_stats: dict[str, dict[str, list[str]]] = {}  # for each reward's key and value, the trials' names
+    exception_stats: dict[str, list[str]] = {}
 
 
 class JobStats(Shape):
@@ -121,6 +131,7 @@ class TrialResult(StepResult, kw_only=True):
     environment_setup: Span | None = None
     agent_setup: Span | None = None
     step_results: list[StepResult] | None = None
+    reward_valid: bool | None = None
 
     @property
     def parts(self) -> list[StepResult]:

@@ -57,6 +57,22 @@ class Arms:
     def plan(self, entries: Iterable[TrialConfig]) -> None:
         self._plan = [self.slot(entry) for entry in entries]
 
+    @property
+    def all(self) -> tuple[Arm, ...]:
+        return tuple(self._arms.values())
+
+    @property
+    def planned(self) -> list[Slot]:
+        return self._plan
+
+    def slot_from_elsewhere(self, result: TrialResult) -> Slot:
+        """For another job's trial. Its dataset may have had another name there."""
+        datasets = {key[2] for key in self._arms}
+        if len(datasets) != 1:
+            return self.slot(result.config, result)
+        config = replace(result.config, task=replace(result.config.task, source=datasets.pop()))
+        return self.slot(config, replace(result, source=None))
+
     def pending(self, filled: list[Slot | None], unread: int, planned: int) -> list[Trial]:
         """`planned` is Harbor's count, which is all there is where a job has no lock file."""
         # Most changes are a running trial's next step, which leaves these as they were.

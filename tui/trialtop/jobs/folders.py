@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import deque
 from itertools import islice
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from trialtop.jobs.liveness import launched_jobs, live_jobs, liveness
 from trialtop.jobs.record import FILE_OF
 
 HEAD = 4096
+_MOST_FOLDERS = 2000  # looked at in search of a job further down
 
 
 def is_trial(path: Path | str) -> bool:
@@ -51,6 +53,30 @@ def list_jobs(jobs_dir: Path) -> list[Path]:
     elif not jobs and not os.path.exists(folder):  # as after `ssh HOST trialtop`, which starts in the home folder
         jobs = {path for path in live_jobs() if liveness(path).launch}
     return sorted(jobs, key=lambda path: (_started(path), path), reverse=True)
+
+
+def is_terminal_bench_1(path: Path) -> bool:
+    """A run of the `tb` program, which Harbor replaced."""
+    if any(os.path.exists(path / name) for name in ("tb.lock", "run_metadata.json")):
+        return True
+    return bool(re.search(r'"(?:is_resolved|n_resolved|failure_mode)"', read_text(f"{path}/results.json", 16 * HEAD)))
+
+
+def nearest_run(folder: Path) -> Path | None:
+    """The least deep job or Terminal-Bench 1 run at or under `folder`. Links and hidden folders are left alone."""
+    waiting = deque([folder])
+    for _ in range(_MOST_FOLDERS):
+        if not waiting:
+            break
+        path = waiting.popleft()
+        if has_job_files(path) or is_terminal_bench_1(path):
+            return path
+        if path != folder and is_trial(path):
+            return path.parent
+        below = (path / name for name in sorted(names_in(str(path)))[:_MOST_FOLDERS] if not name.startswith("."))
+        if len(waiting) < _MOST_FOLDERS:
+            waiting.extend(each for each in below if os.path.isdir(each) and not os.path.islink(each))
+    return None
 
 
 def _started(path: Path) -> float:

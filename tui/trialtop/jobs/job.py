@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Collection
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from trialtop.agents.follow import LogSource
+from trialtop.analysis.summary import active_seconds
 from trialtop.core.files import MAX_LOCK, MAX_TRIALS, JsonFile, Unreadable, moment, names_in
 from trialtop.core.job import Counts, Job, JobState, Liveness, usage_of_trials
 from trialtop.core.launch import Launch
@@ -25,6 +27,7 @@ from trialtop.harbor.spec import shown_spec
 from trialtop.jobs.arms import Arms
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.record import FILE_OF
+from trialtop.jobs.reused import reused_trials, sources_of
 from trialtop.jobs.timeline import JobTimelines
 from trialtop.jobs.trial_folders import TrialFolders
 
@@ -74,6 +77,8 @@ class JobReader:
             self._spec = self._shown_spec()
             self._args = hide_secrets(rerun_args(self._spec, self._path))
             self._lock = JsonFile(f"{self._path}/lock.json", JobLock, MAX_LOCK)
+            self._sources = sources_of(self._path, self._spec)
+            self._reused: list[Trial] = []
             self._arms = Arms(self._name, self._spec, self._record.value)
             cwd = self._record.value.cwd if self._record.value else ""
             self._folders = TrialFolders(
@@ -84,6 +89,7 @@ class JobReader:
         if (lock := self._lock.value) and lock.trials:
             self._arms.plan(lock.trials if len(lock.trials) <= MAX_TRIALS else ())
             lock.trials = []  # megabytes, in a large job
+            self._reused = reused_trials(self._sources, self._spec, self._arms, self._scoring, self._steps)
         return True
 
     def _shown_spec(self, typed: tuple[str, ...] = ()) -> RunSpec:
@@ -104,7 +110,7 @@ class JobReader:
         if planned > MAX_TRIALS:
             planned, excess = 0, f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials"
         begun = _with_missing_claims(sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.id)))
-        trials = (*begun, *self._arms.pending([entry.slot for entry in entries], unread, planned))
+        trials = (*self._reused, *begun, *self._arms.pending([entry.slot for entry in entries], unread, planned))
         counts = Counts.of(trials)
         state = _state(now, result, counts, unread)
         started = moment(lock.created_at if lock else None) or (begun[0].started if begun else None)
@@ -123,7 +129,7 @@ class JobReader:
             state,
             trials,
             counts,
-            usage=usage_of_trials(begun),
+            usage=usage_of_trials([*self._reused, *begun]),
             replaced=len(replaced),
             replaced_usage=total_usage(usage for _, usage in replaced),
             replaced_attempts=replaced,
@@ -141,9 +147,13 @@ class JobReader:
             concurrency=spec.n_concurrent_trials if config is not None else None,
             started=started,
             finished=None if state.live else _finished(started, result, begun, now.launch),
+            active=active_seconds(begun),
             harbor_args=record.harbor_args if record and record.harbor_args else self._args,
             served_by=frozenset(safe_name(name) for name in self._timelines.providers if name),
             unlisted=safe_line(self._folders.problem or excess),
+            arms=self._arms.all or tuple(trial.arm for trial in trials[:1]),
+            sources=self._sources,
+            gone=() if state.live or unread or not result else _gone(result, self._folders.entries),
             problems=tuple(safe_line(problem) for problem in (*problems, excess, self._folders.problem) if problem),
         )
 
@@ -153,6 +163,18 @@ def _renamed_result(path: Path) -> str | None:
     if os.path.lexists(path / "result.json"):
         return None
     return min((name for name in names_in(str(path)) if name.endswith(("_result.json", "-result.json"))), default=None)
+
+
+def _gone(result: JobResult, folders: Collection[str]) -> tuple[tuple[str, str], ...]:
+    endings: dict[str, str] = {}
+    for evaluation in result.stats.evals.values():
+        for key, by_value in evaluation.reward_stats.items():
+            endings |= {name: f"{key} {value}" for value, names in by_value.items() for name in names}
+        endings |= {name: kind for kind, names in evaluation.exception_stats.items() for name in names}
+    missing = sorted(endings.keys() - folders)
+    # People who publish a job sometimes rename its trials' folders.
+    renamed = sum(name not in endings and "__" not in name for name in folders)
+    return tuple((safe_name(name), safe_name(endings[name])) for name in missing[renamed:])
 
 
 def _state(now: Liveness, result: JobResult | None, counts: Counts, unread: int) -> JobState:

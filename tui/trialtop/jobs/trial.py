@@ -85,6 +85,7 @@ def finished_trial(
         agent_started=agent_started,
         claimed_done=_claimed_in(metadata, scoring) if log.claimed_done is None else log.claimed_done,
         agent_version=result.agent_info.version and intern(safe_name(result.agent_info.version)),
+        origin="regraded" if result.config.source_trial else "",
         harness=intern(safe_name(str(harness))) if harness else None,
         unreadable=safe_line(log.problem) if log.problem else None,
         tests_passed=checks.passed,

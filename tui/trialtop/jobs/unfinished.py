@@ -49,6 +49,7 @@ class UnfinishedTrial:
         config = self._config.value or self._lock.value
         task = (config and config.task.label) or self._name.rpartition("__")[0] or self._name
         trial = Trial(self._folder, safe_name(task), arm, State.PENDING, held=timeline.held)
+        trial = replace(trial, origin="regraded") if config and config.source_trial else trial
         if timeline.held:
             return trial
         self._log = self._log or TrialLog(self._folder, arm.agent, Wanted(RECENT_STEPS, self._scoring.done_tools))

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from trialtop.harbor import process as harbor_process
-from trialtop.harbor.output import read_output
+from trialtop.harbor.output import asks_to_run_a_diff, read_output
 from trialtop.host.processes import ProcessId, identify
 from trialtop.jobs.store import replace_file
 
@@ -18,9 +18,11 @@ class HarborChild:
     def __init__(self, output: Path) -> None:
         self._output = output
         self._process: subprocess.Popen[bytes] | None = None
+        self._diff_agreed = False
 
     def spawn(self, command: list[str], cwd: str, environment: dict[str, str]) -> ProcessId | None:
         self._process = harbor_process.spawn(command, cwd, environment, self._output)
+        self._diff_agreed = False
         return identify(self._process.pid)
 
     @property
@@ -30,6 +32,16 @@ class HarborChild:
     @property
     def can_answer(self) -> bool:
         return bool(self._process and self._process.stdin and not self._process.stdin.closed)
+
+    def agree_to_diff(self, printed: str) -> bool:
+        """Whether that is its question. To ask for `--diff` is to agree, but -y would hand over variables too."""
+        if not asks_to_run_a_diff(printed):
+            return False
+        if not self._diff_agreed and self._process and self._process.stdin:
+            self._diff_agreed = True
+            with contextlib.suppress(OSError):
+                self._process.stdin.write(b"y\n")
+        return True
 
     def close_input(self, last_words: bytes = b"") -> None:
         if self.can_answer and self._process and self._process.stdin:

@@ -251,6 +251,8 @@ class JobRun:
         if not self._harbor.can_answer:
             return
         printed = self._harbor.printed
+        if self._harbor.agree_to_diff(printed):
+            return
         names = asked_variables(printed)
         if names and consent is not None:
             if not consent:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trialtop.analysis.summary import ArmSummary, CauseCount, Cost, Figures
+from trialtop.analysis.summary import ArmSummary, CauseCount, Cost, Figures, Times
 from trialtop.core.trial import GLYPHS
 from trialtop.core.units import duration, percent, plural
 from trialtop.report import wording
@@ -23,7 +23,6 @@ from trialtop.report.plots import charts
 def arm_blocks(arm: ArmSummary, heading: str) -> Iterator[Block]:
     seen, used, times = arm.figures, arm.figures.tokens, arm.figures.seconds
     mean_reward = seen.pass_rate.mean_reward
-    typical = f"; a trial with a verdict: median {duration(times.median)}, longest {duration(times.max)}"
     yield Heading(heading)
     yield facts(
         {
@@ -40,7 +39,7 @@ def arm_blocks(arm: ArmSummary, heading: str) -> Iterator[Block]:
                 used.output, "reasoning", used.reasoning, used.reasoning_share, arm.all_tell_reasoning
             ),
             "Cost": _cost(seen.cost),
-            "Time": None if times.wall is None else f"{duration(times.wall)} in all" + (typical if times.max else ""),
+            "Time": None if times.active is None else _time(times),
         }
     )
     yield from _attempts(seen)
@@ -56,6 +55,11 @@ def _said_done(seen: Figures) -> str:
     silent = seen.counts.failed - seen.overclaim.of
     rest = f"; the logs of {silent:,} more cannot tell" if silent else ""
     return f"{wording.overclaim(seen)} failures claimed success{rest}"
+
+
+def _time(times: Times) -> str:
+    typical = f"; a trial with a verdict: median {duration(times.median)}, longest {duration(times.max)}"
+    return f"{duration(times.active)} in all" + (typical if times.max else "")
 
 
 def _cost(cost: Cost) -> str:

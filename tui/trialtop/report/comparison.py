@@ -37,7 +37,7 @@ _ROWS: dict[str, Callable[[ArmSummary], str | None]] = {
     "input tokens": lambda arm: wording.count(arm.figures.tokens.input),
     "cache share": lambda arm: wording.share(arm.figures.tokens.cache_share, arm.all_tell_cached),
     "median time": lambda arm: duration(arm.figures.seconds.median),
-    "time in all": lambda arm: duration(arm.figures.seconds.wall),
+    "time in all": lambda arm: duration(arm.figures.seconds.active),
     "cost": lambda arm: wording.known_cost(arm.figures.cost),
     "cost unknown for": lambda arm: plural(n, "trial") if (n := arm.figures.cost.unknown_trials) else None,
     "cost of a trial": lambda arm: wording.cost_of_a_trial(arm.figures.cost),

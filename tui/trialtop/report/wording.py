@@ -67,8 +67,10 @@ def harbor_mean(arm: ArmSummary) -> str:
     finished = counts.attempted + counts.cancelled
     divisors = [n for n in range(1, finished + 1) if abs(rewards / n - mean) < 1e-9]
     reasons = ["it averages rewards, where the rate counts passes"] if abs(rewards - counts.passed) > 1e-9 else []
-    if not divisors:
-        missing = counts.pending and not arm.job.state.live
+    if arm.job.sources and any(trial.origin == "reused" for trial in arm.trials):
+        reasons = ["it leaves out the reused trials"]
+    elif not divisors:
+        missing = arm.job.gone or (counts.pending and not arm.job.state.live)
         reasons = ["it covers trials that are not in this copy" if missing else "it covers other trials or rewards"]
     elif len(divisors) == 1 and divisors[0] < counts.judged:
         reasons.append(f"it divides by {divisors[0]:,}, leaving out trials that have a verdict here")
@@ -105,7 +107,7 @@ def cost_of_a_trial(cost: Cost) -> str:
 
 
 def cost_of_a_pass(cost: Cost) -> str:
-    incomplete = cost.per_pass_usd is not None and (cost.unknown_trials or cost.basis == "floor")
+    incomplete = cost.per_pass_usd is not None and cost.basis == "floor"
     return ("at least " if incomplete else "") + money(cost.per_pass_usd)
 
 
@@ -128,12 +130,48 @@ def some(names: Sequence[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
-def job_warnings(job: Job, leaks: Leaks) -> Iterator[str]:
-    if leaks.files:
+def caveats(job: Job) -> Iterator[str]:
+    """Why its rate or its cost is not the whole story."""
+    if job.gone:
+        endings = [f"{n:,} {ending}" for ending, n in Counter(ending for _, ending in job.gone).most_common()]
+        whose = "whose folder is" if len(job.gone) == 1 else "whose folders are"
         yield (
-            f"{job.name} holds something shaped like an API key, in {some(leaks.files)}. "
-            "Take it out before you publish the folder, and replace the key if it is real."
+            f"The rate leaves out {plural(len(job.gone), 'trial')} that the job's result names and {whose} gone "
+            f"({some(endings)}): {some([name for name, _ in job.gone])}."
         )
+    if not job.sources:
+        return
+    origins = Counter(trial.origin for trial in job.trials)
+    if away := [source.name for source in job.sources if source.action == "diff" and not source.path]:
+        yield f"The rate leaves out any trials that --diff reused from {some(away)}, which is not on this machine."
+    if origins["reused"]:
+        at_hand = some([source.name for source in job.sources if source.path])
+        yield f"The rate and the cost include {plural(origins['reused'], 'trial')} that --diff reused from {at_hand}."
+    if origins["regraded"]:
+        names = some([source.name for source in job.sources])
+        yield f"A regrade of {plural(origins['regraded'], 'trial')}: no agent ran here, and {names} paid the cost."
+
+
+def _key_warnings(job: Job, leaks: Leaks) -> Iterator[str]:
+    holds = f"{job.name} holds something shaped like an API key, in"
+    if leaks.of_settings:
+        yield (
+            f"{holds} {some(leaks.of_settings)}. It comes from the job's settings or your environment: "
+            "take it out before you publish the folder, and replace the key."
+        )
+    placed = {*leaks.of_settings, *leaks.of_tasks}
+    if unsure := [file for file in leaks.files if file not in placed]:
+        yield f"{holds} {some(unsure)}. Take it out before you publish the folder, and replace the key if it is real."
+    if leaks.of_tasks:
+        yield (
+            f"{holds} {some(leaks.of_tasks)}. Only one task's trials show it, so it is probably that task's own "
+            "dummy key. Look before you publish the folder."
+        )
+
+
+def job_warnings(job: Job, leaks: Leaks) -> Iterator[str]:
+    yield from _key_warnings(job, leaks)
+    yield from (f"In {job.name}: {caveat}" for caveat in caveats(job))
     if job.launch and job.launch.failure:
         yield f"Harbor did not run {job.name}: {safe_line(job.launch.failure)}"
     unreadable = [*job.problems, *(f"{trial.name}/{trial.unreadable}" for trial in job.trials if trial.unreadable)]

@@ -11,14 +11,13 @@ from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.text import safe_line
-from trialtop.core.trial import Arm
 from trialtop.ui.columns import Column
 from trialtop.ui.lines import Span, clip_front, matches
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.prompt import Prompt
 from trialtop.ui.screens.report import ReportPage
-from trialtop.ui.views.header import ROLE_OF, elapsed
+from trialtop.ui.views.header import ROLE_OF, described_arms
 from trialtop.ui.views.trials import cost
 from trialtop.ui.widgets.table import Table
 
@@ -87,14 +86,14 @@ class Jobs(JobPage):
         ]
         self._table.note = " · ".join(filter(None, notes))
         self._table.empty = "No job matches." if jobs else f"No job yet. {self.app.hint('new-run')} starts one."
-        self._table.show([job for job in jobs if matches(self._search, f"{job.name} {job.state} {_arm(job).id}")])
+        self._table.show([job for job in jobs if matches(self._search, _words(job))])
         self.key_bar.redraw()
         if unread:
             self._poller.read_now()
 
 
-def _arm(job: Job) -> Arm:
-    return job.trials[0].arm if job.trials else Arm(job.name, "")
+def _words(job: Job) -> str:
+    return " ".join((job.name, job.state, *(arm.id for arm in job.arms)))
 
 
 def _done(job: Job) -> Span:
@@ -119,8 +118,8 @@ _COLUMNS: list[Column[Job]] = [
     Column("done", 7, _done, right=True, grows_to=11),
     Column("pass", 15, _rate),
     Column("cost", 8, lambda job: (cost(job.spent), ""), right=True),
-    Column("time", 6, lambda job: (units.duration(elapsed(job, time.time())), ""), right=True, drop=1),
-    Column("agent", 14, lambda job: (_arm(job).agent.rpartition(":")[2], "muted"), drop=3),
-    Column("model", 16, lambda job: ((_arm(job).model or "").rpartition("/")[2], "muted"), grows_to=40, drop=2),
+    Column("time", 6, lambda job: (units.duration(job.active), ""), right=True, drop=1),
+    Column("agent", 14, lambda job: (described_arms([job])[0].rpartition(":")[2], "muted"), drop=3),
+    Column("model", 16, lambda job: (described_arms([job])[1].rpartition("/")[2], "muted"), grows_to=40, drop=2),
     Column("started", 12, _started, drop=4),
 ]

@@ -7,10 +7,12 @@ from trialtop.analysis.flags import job_flag
 from trialtop.analysis.forecast import forecast
 from trialtop.analysis.pins import off_pin
 from trialtop.analysis.reasons import ReasonCount
+from trialtop.analysis.summary import active_seconds
 from trialtop.core import units
 from trialtop.core.job import Counts, Job, JobState
 from trialtop.core.launch import Guards, Launch
 from trialtop.core.trial import FILLS, GLYPHS, State
+from trialtop.report.wording import caveats
 from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
 
 ROLE_OF = {
@@ -27,15 +29,28 @@ ROLE_OF = {
 
 def title_line(jobs: Sequence[Job], now: float) -> Line:
     job = next((job for job in jobs if job.state.live), jobs[0])
-    arm = job.trials[0].arm if job.trials else None
-    described = (arm.agent, (arm.model or "").removeprefix("openrouter/"), arm.dataset or "") if arm else ()
-    took = max((seconds for each in jobs if (seconds := elapsed(each, now)) is not None), default=None)
+    described = described_arms(jobs)
+    took = elapsed(jobs, now)
     return joined(
         [
             (job.name if len(jobs) == 1 else f"grid of {len(jobs)}", "title"),
             (job.state + ("" if took is None else f" {units.duration(took)}"), ROLE_OF[job.state]),
             *((part, "") for part in described),
         ]
+    )
+
+
+def described_arms(jobs: Sequence[Job]) -> tuple[str, str, str]:
+    """The agent, the model and the dataset. Where arms differ in one, a pooled rate must not bear one arm's name."""
+    arms = {arm for job in jobs for arm in job.arms}
+
+    def one_or_count(names: set[str | None], noun: str) -> str:
+        return f"{len(names)} {noun}" if len(names) > 1 else (next(iter(names), None) or "")
+
+    return (
+        one_or_count({arm.agent for arm in arms}, "agents"),
+        one_or_count({arm.model for arm in arms}, "models").removeprefix("openrouter/"),
+        one_or_count({arm.dataset for arm in arms}, "datasets"),
     )
 
 
@@ -97,14 +112,15 @@ def reason_lines(reasons: Sequence[ReasonCount], width: int) -> list[Line]:
 
 def notice_lines(jobs: Sequence[Job], now: float, hint: Callable[[str], str], width: int) -> list[Line]:
     each = (notice for job in jobs for notice in (_notice(job, now, hint), _broken_pin(job), *job.problems))
-    notices = dict.fromkeys(filter(None, each))
+    notices = dict.fromkeys(filter(None, (*each, *(caveat for job in jobs for caveat in caveats(job)))))
     return [line for notice in notices for line in wrap(notice, width, "warning")[:2]][:4]
 
 
-def elapsed(job: Job, now: float) -> float | None:
-    start = job.started or (job.launch and job.launch.started)
-    end = now if job.state.live else job.finished
-    return end - start if start and end else None
+def elapsed(jobs: Sequence[Job], now: float) -> float | None:
+    """The summary's figure. Before any trial has started, the time since the launch."""
+    starts = [start for job in jobs if job.state.live and (start := job.started or (job.launch and job.launch.started))]
+    active = active_seconds((trial for job in jobs for trial in job.trials), now)
+    return now - min(starts) if active is None and starts else active
 
 
 def _figures(job: Job) -> Line:
