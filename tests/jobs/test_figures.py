@@ -107,9 +107,9 @@ def test_the_header_and_the_summary_leave_out_the_days_between_two_runs(tmp_path
     assert "20m00s in all" in run("report", tmp_path).stdout
 
 
-@pytest.mark.parametrize("command", ["report", "status"])
-def test_a_folder_that_is_no_job_is_told_for_what_it_is(tmp_path, command):
+def test_a_folder_that_is_no_job_is_told_for_what_it_is(tmp_path):
     finish_trial(start_trial(tmp_path / "paper/runs/night"))
     write(tmp_path / "old/run_metadata.json", {"run_id": "old"})
-    assert f"deeper down. Name one, such as {tmp_path}/paper/runs/night," in run(command, tmp_path / "paper").output
-    assert "is a Terminal-Bench 1 run" in run(command, tmp_path / "old").output
+    for name, words in {"paper": f"such as {tmp_path}/paper/runs/night,", "old": "is a Terminal-Bench 1 run"}.items():
+        assert words in run("status", tmp_path / name).stdout
+        assert words in str(run("report", tmp_path / name).exception)

@@ -81,7 +81,7 @@ def test_an_unknown_cost_never_reads_as_free():
 def test_costs_say_how_far_they_can_be_trusted():
     estimated = trial("F", usage=Usage(cost=1.0, basis=CostBasis.ESTIMATE))
     made = job([trial("P", cost=2.0), estimated, trial("F")], replaced=3, replaced_usage=Usage(cost=0.5))
-    assert "$3.00 (an estimate), and unknown for 1 trial; $1.50 a trial; at least $3.00 a pass" in prose(made)
+    assert "$3.00 (a floor), and unknown for 1 trial; $1.50 a trial; at least $3.00 a pass" in prose(made)
     assert "3 retries; the attempts replaced cost $0.50" in prose(made)
 
 

@@ -103,7 +103,9 @@ def known_cost(cost: Cost) -> str:
 
 
 def cost_of_a_trial(cost: Cost) -> str:
-    return ("at least " if cost.per_trial_usd and cost.basis == "floor" else "") + money(cost.per_trial_usd)
+    """Trials of unknown cost are not in this mean, so they make it no floor."""
+    cut_short = cost.basis == "floor" and not cost.unknown_trials
+    return ("at least " if cost.per_trial_usd and cut_short else "") + money(cost.per_trial_usd)
 
 
 def cost_of_a_pass(cost: Cost) -> str:
