@@ -6,9 +6,9 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.lab.account import CHECKOUT, REAL_ENVIRONMENT
+from tests.lab.account import BIN, CHECKOUT, REAL_ENVIRONMENT
 
-NAME = "lab"
+NAME = "trialtop-lab"
 BRIDGE = "172.17.0.1"  # where its containers find their host, inside the engine's own network
 
 
@@ -29,7 +29,7 @@ class LabEngine:
     inside = staticmethod(inside)
 
     def __init__(self, folder=None):
-        self.folder = folder or Path(REAL_ENVIRONMENT.get("LAB_DIR", "/var/tmp/harbor-lab"))
+        self.folder = folder or Path(REAL_ENVIRONMENT.get("LAB_DIR", f"/var/tmp/{NAME}"))
         self.variables = dict(line.split("=", 1) for line in self.script("env").splitlines())
         if self.installed:
             # Tests empty the engine, so a second test run or benchmark waits here for the first to end.
@@ -45,7 +45,7 @@ class LabEngine:
         return self._docker("version").returncode == 0
 
     def script(self, action):
-        environment = REAL_ENVIRONMENT | {"LAB_NAME": self.name, "LAB_DIR": str(self.folder)}
+        environment = REAL_ENVIRONMENT | {"LAB_DIR": str(self.folder), "PATH": f"{BIN}:{REAL_ENVIRONMENT['PATH']}"}
         return subprocess.check_output([CHECKOUT / "tests/lab/engine", action], env=environment, text=True)
 
     def docker(self, *args, stdin=None):
@@ -76,3 +76,4 @@ class LabEngine:
         ]:
             if names := found():
                 self.docker(*remove, *names)
+        self.docker("builder", "prune", "--all", "--force")

@@ -85,6 +85,8 @@ def _tar(files):
 
 
 class _Handler(server.Handler):
+    default_request_version = "HTTP/1.0"  # Docker tries TLS first, and falls back only if the refusal has a status line
+
     def do_GET(self):
         body = self.server.owner.get(self.path)
         self.send(200, body, {"Content-Type": MANIFEST, "Docker-Content-Digest": _digest(body)})
