@@ -32,18 +32,23 @@ def test_a_downloaded_tasks_image_is_named_as_docker_lists_it(home, tmp_path, wr
     assert task_images(sandboxes_for(), tmp_path) == {"solve-1": {listed}}
 
 
-def test_images_go_in_the_order_that_costs_the_fewest_pulls(engine, tmp_path):
-    names = ["done", "old", "busy", "next", "last", "local"]
+@pytest.fixture
+def registry(engine):
     with closing(Registry(engine)) as registry:
-        image = {name: registry.image.format(task=f"{name}-1") for name in names}
-        write_tasks(tmp_path / "tasks", *names, image=registry.image)
-        write_lock(tmp_path / "job", [{"path": f"tasks/{name}-1"} for name in names])
-        engine.docker("pull", image["old"])
-        docker = sandboxes_for(timeout=30)
-        keeper = ImageKeeper(docker, images_present(docker), tmp_path)
-        for name in ("done", "busy", "next", "last"):
-            engine.docker("pull", image[name])
-        engine.docker("tag", IMAGE, image["local"])
+        yield registry
+
+
+def test_images_go_in_the_order_that_costs_the_fewest_pulls(engine, registry, tmp_path):
+    names = ["done", "old", "busy", "next", "last", "local"]
+    image = {name: registry.image.format(task=f"{name}-1") for name in names}
+    write_tasks(tmp_path / "tasks", *names, image=registry.image)
+    write_lock(tmp_path / "job", [{"path": f"tasks/{name}-1"} for name in names])
+    engine.docker("pull", image["old"])
+    docker = sandboxes_for(timeout=30)
+    keeper = ImageKeeper(docker, images_present(docker), tmp_path)
+    for name in ("done", "busy", "next", "last"):
+        engine.docker("pull", image[name])
+    engine.docker("tag", IMAGE, image["local"])  # the registry has another image of that name
 
     def jobs(**states):
         trials = tuple(Trial(None, f"{name}-1", Arm("job", "agent"), State(state)) for name, state in states.items())

@@ -1,4 +1,5 @@
 import json
+import math
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -13,6 +14,7 @@ from trialtop.core.machine import Junk, Reading
 from trialtop.launch.containers import ContainerWatcher
 from trialtop.launch.owners import trials_of
 from trialtop.sandboxes import local_engines, sandboxes_for
+from trialtop.sandboxes.docker import files
 from trialtop.sandboxes.docker.usage import memory_used
 
 TRIAL, PROJECT = "long-1__j4gMrqS", "long-1__j4gmrqs__env"  # in the recorded job killed-0.26
@@ -76,7 +78,9 @@ def test_a_log_is_read_from_inside_its_container(engine):
     assert client.read_log(TRIAL, "pipe", 0) is None
 
 
-def test_private_records_are_found_and_read_with_no_process_started_while_they_stand_still(engine):
+def test_private_records_are_found_and_read_with_no_process_started_while_they_stand_still(engine, monkeypatch):
+    monkeypatch.setattr(files, "_RELIST_SECONDS", math.inf)
+    monkeypatch.setattr(files, "_KEPT_SECONDS", math.inf)
     docker, patterns = sandboxes_for(timeout=30), ("/tmp/home/*/*.jsonl", "/tmp/home/*/sub agents/*.jsonl")
     assert docker.find(TRIAL, *patterns) is None
     name = start_project(engine, PROJECT, "--user=1234")
@@ -87,7 +91,12 @@ def test_private_records_are_found_and_read_with_no_process_started_while_they_s
     assert found == ["/tmp/home/a/1.jsonl", "/tmp/home/a/sub agents/$2 é.jsonl"]
     assert [docker.read(TRIAL, path, 1) for path in found] == [b"ne\n", b"wo\n"]
 
+    assert docker.find(TRIAL, *patterns) == found
+    engine.docker("exec", "--user=4321", name, "touch", "/tmp/home/a/sub agents/3.jsonl")
+    assert docker.find(TRIAL, *patterns) == [*found, "/tmp/home/a/sub agents/3.jsonl"]
+
     engine.docker("pause", name)  # now no process can start in it
+    assert len(docker.find(TRIAL, *patterns)) == 3
     assert [docker.read(TRIAL, path, 1) for path in found] == [b"ne\n", b"wo\n"]
     assert [docker.read(TRIAL, path, 4) for path in found] == [b"", b""]
     assert docker.read(TRIAL, found[0], 2) is None

@@ -91,7 +91,8 @@ class Sandboxes:
     def find(self, trial: str, *patterns: str) -> list[str] | None:
         """The plain files in a trial's sandbox that match; None if it cannot be asked.
 
-        A pattern is an absolute path, in which `*` stands for any part of one name.
+        A pattern is an absolute path, in which `*` stands for any part of one name. Asking again is
+        cheap while no file comes or goes.
         """
         return None
 

@@ -20,6 +20,7 @@ from trialtop.sandboxes.docker.usage import UsageMeter
 from trialtop.sandboxes.interface import Sandbox, Sandboxes, Stored
 
 _RETRY_SECONDS = 30.0
+_SYSTEM_CONTAINERD = "/run/containerd/containerd.sock"
 
 
 class Docker(Sandboxes):
@@ -118,7 +119,9 @@ class Docker(Sandboxes):
             self._data_paths_due = time.monotonic() + _RETRY_SECONDS
             with contextlib.suppress(Refusal), self._engine.api() as api:
                 info = api.info()
-                paths = (info["DockerRootDir"], *(["/var/lib/containerd"] if uses_containerd(info) else []))
+                # A containerd that the engine started itself keeps its store in the engine's folder.
+                shared = (info.get("Containerd") or {}).get("Address", _SYSTEM_CONTAINERD) == _SYSTEM_CONTAINERD
+                paths = (info["DockerRootDir"], *(["/var/lib/containerd"] if shared and uses_containerd(info) else []))
                 self._data_paths = paths if api.base_url == LOCAL else ()
         return self._data_paths or ()
 

@@ -6,7 +6,7 @@ import os
 import shlex
 import time
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import msgspec
 from msgspec import Struct
@@ -19,6 +19,8 @@ from trialtop.sandboxes.interface import AGENT_LOGS
 
 LARGEST_COPY = 2**30
 _KEPT_SECONDS = 10.0
+_RELIST_SECONDS = 20.0
+_MOST_WATCHED = 12  # folders; asking after more costs as much as a process
 
 
 class _Stat(Struct, frozen=True):
@@ -33,6 +35,7 @@ class Files:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._containers: dict[str, str] = {}
+        self._folders: dict[tuple[str, str], list[str]] = {}
         self._answers: dict[tuple[str, str], tuple[float, object, bytes]] = {}  # when last asked, for what, and what
 
     def read(self, trial: str, path: str, offset: int) -> bytes | None:
@@ -44,10 +47,19 @@ class Files:
         return None
 
     def find(self, trial: str, patterns: tuple[str, ...]) -> list[str] | None:
-        words = " ".join("*".join(map(shlex.quote, pattern.split("*"))) for pattern in patterns)
-        script = rf'for f in {words}; do [ -f "$f" ] && [ ! -h "$f" ] && printf "%s\0" "$f"; done'
+        """Looks again once a folder on the way to a match has changed, and now and then anyway."""
+        ways = [[*map(str, PurePosixPath(pattern).parents)] for pattern in patterns]
+        roots = {next(folder for folder in way if "*" not in folder) for way in ways}
+        wild = sorted({folder for way in ways for folder in way if "*" in folder})
+        script = f"{_listing(patterns, '-f', '')}; {_listing(wild, '-d', '/')}"
+        folders = sorted(roots.union(self._folders.get((trial, script), ())))
         with contextlib.suppress(Refusal):
-            return os.fsdecode(self._run(trial, words, script, time.monotonic())).split("\0")[:-1]
+            now = time.monotonic()
+            few = len(folders) <= _MOST_WATCHED
+            version = (now // _RELIST_SECONDS, [self._stat(trial, folder) for folder in folders]) if few else now
+            found = os.fsdecode(self._run(trial, script, script, version)).split("\0")[:-1]
+            self._folders[trial, script] = [path[:-1] for path in found if path.endswith("/")]
+            return [path for path in found if not path.endswith("/")]
         return None
 
     def copy_logs(self, trial: str, folder: Path) -> None:
@@ -89,6 +101,12 @@ class Files:
             headers = api.head(url, params={"path": os.fsencode(path)}, timeout=api.timeout).headers
         stat = headers.get("X-Docker-Container-Path-Stat")
         return msgspec.json.decode(base64.b64decode(stat), type=_Stat) if stat else None
+
+
+def _listing(patterns: Iterable[str], test: str, ending: str) -> str:
+    """A script that prints the matches that pass a shell's test. It needs no program but the shell."""
+    words = " ".join("*".join(map(shlex.quote, pattern.split("*"))) for pattern in patterns)
+    return rf'for f in {words}; do [ {test} "$f" ] && [ ! -h "$f" ] && printf "%s{ending}\0" "$f"; done'
 
 
 def _unpack(chunks: Iterable[bytes], folder: Path) -> None:

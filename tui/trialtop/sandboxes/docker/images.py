@@ -35,9 +35,9 @@ def can_pull_again(engine: Engine, name: str) -> bool:
         return True
     try:
         with engine.api() as api:
-            if _repository(name) not in map(_repository, api.inspect_image(name).get("RepoDigests") or ()):  # type: ignore[no-untyped-call]
-                return False
+            digests = api.inspect_image(name).get("RepoDigests") or ()  # type: ignore[no-untyped-call]
+            exact = next((each for each in digests if _repository(each) == _repository(name)), None)
             # containerd's store gives a digest to local builds too, so there only the registry can tell.
-            return not uses_containerd(api.info()) or bool(api.inspect_distribution(name))  # type: ignore[no-untyped-call]
+            return bool(exact and (not uses_containerd(api.info()) or api.inspect_distribution(exact)))  # type: ignore[no-untyped-call]
     except Refusal:
         return False
