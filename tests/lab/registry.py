@@ -34,8 +34,9 @@ class Registry:
 
     def get(self, path):
         match path.strip("/").split("/"):
-            case ["v2", name, "manifests", _]:
-                return self._manifest(name)
+            case ["v2", name, "manifests", asked]:
+                manifest = self._manifest(name)
+                return None if asked.startswith("sha256:") and asked != _digest(manifest) else manifest
             case ["v2", _, "blobs", digest]:
                 self.pulls += self._owners.get(digest, [])
                 return self._blobs[digest]
@@ -89,6 +90,9 @@ class _Handler(server.Handler):
 
     def do_GET(self):
         body = self.server.owner.get(self.path)
-        self.send(200, body, {"Content-Type": MANIFEST, "Docker-Content-Digest": _digest(body)})
+        if body is None:
+            self.send(404, b"", {})
+        else:
+            self.send(200, body, {"Content-Type": MANIFEST, "Docker-Content-Digest": _digest(body)})
 
     do_HEAD = do_GET
