@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -149,7 +150,7 @@ def test_every_recorded_job_fits_every_width_and_links_its_trials(recorded):
         for width in (40, 76, 156):
             drawn = lines(report, width)
             assert max(cell_len("".join(span.text for span in line)) for line in drawn) <= width
-            links = {span.link for line in drawn for span in line if span.link}
+            links = {span.link for line in drawn for span in line if isinstance(span.link, Path)}
             assert links == {path / each.name for each in read.trials if each.name}
 
 

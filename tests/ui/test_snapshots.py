@@ -14,7 +14,7 @@ GIB = 2**30
 HOST = Host(4, 0.61, 8 * GIB, GIB, 4 * GIB, 3 * GIB, (Disk("Docker", "/", 80 * 10**9, 19 * 10**9, 0.76),))
 SCREENS = {
     "cockpit": ((), "passed"),
-    "zoomed": (("z",), "reward"),
+    "zoomed": (("z",), "why"),
     "trial": (("enter",), "time "),
     "summary": (("s",), "95% interval"),
     "jobs": (("o",), "killed-0.26"),

@@ -15,6 +15,7 @@ from trialtop.actions.find import find_job
 from trialtop.actions.projection import earlier_trials
 from trialtop.analysis.ledger import Served, by_provider
 from trialtop.analysis.pins import off_pin
+from trialtop.analysis.selection import EVERY_TRIAL, Selection
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import Job
 from trialtop.core.record import Call, Event, HostSample
@@ -60,7 +61,7 @@ def has_several_arms(job: Job) -> bool:
     return len({trial.arm for trial in job.trials}) > 1
 
 
-def summarise(job: Job, search_all: bool = False) -> Report:
+def summarise(job: Job, search_all: bool = False, where: Selection = EVERY_TRIAL) -> Report:
     sources = JobSources(
         job,
         find_leaks(job.path, math.inf if search_all else QUICK_SEARCH),
@@ -69,7 +70,7 @@ def summarise(job: Job, search_all: bool = False) -> Report:
         read_records(job.path, Event),
         read_records(job.path, HostSample),
     )
-    return summary(sources, time.time())
+    return summary(sources, time.time(), where)
 
 
 def compare(jobs: Sequence[Job]) -> Report:

@@ -32,6 +32,10 @@ def why_line(trial: Trial) -> str:
     return sign.text if sign and sign.name != "near-miss" else trial.why or ""
 
 
+def tests_tally(trial: Trial) -> str:
+    return "" if trial.tests_share is None else f"{trial.tests_passed}/{trial.tests_total}"
+
+
 class ReasonCount(NamedTuple):
     state: State
     reason: str

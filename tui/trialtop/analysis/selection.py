@@ -8,11 +8,15 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from trialtop.analysis.reasons import reason, standing, why_line
 from trialtop.core.errors import BadInput
+from trialtop.core.job import Counts, Job, usage_of_trials
 from trialtop.core.text import safe_line
 from trialtop.core.trial import AUDIT_SIGNS, MISS_SIGNS, Cause, State, Trial
 from trialtop.core.units import parse_duration, parse_money, parse_share
+from trialtop.core.usage import NO_USAGE
 
 LONGEST = 2000  # characters
 MOST_TERMS = 32
@@ -94,6 +98,14 @@ class _Figure(NamedTuple):
         return figure is not None and _COMPARISONS[self.comparison](figure, self.bound)
 
 
+class Selected(NamedTuple):
+    """The trials that an action is to work on, and how they were chosen."""
+
+    trials: Sequence[Trial]
+    text: str  # a selection's, or "marked by hand"; empty for all of them
+    by_outcome: bool
+
+
 class Selection(NamedTuple):
     """With no terms, it holds for every trial."""
 
@@ -105,6 +117,9 @@ class Selection(NamedTuple):
 
     def among(self, trials: Iterable[Trial], now: float) -> list[Trial]:
         return [trial for trial in trials if self.holds(trial, now)] if self.terms else list(trials)
+
+    def of(self, trials: Collection[Trial], now: float) -> Selected:
+        return Selected(self.among(trials, now), self.text, self.by_outcome(trials, now))
 
     def by_outcome(self, trials: Collection[Trial], now: float) -> bool:
         """Whether how these trials went has a say in which are chosen. If so, their pass rate is no score."""
@@ -130,14 +145,6 @@ class Selection(NamedTuple):
 EVERY_TRIAL = Selection()
 
 
-class Selected(NamedTuple):
-    """The trials that an action is to work on, and how they were chosen."""
-
-    trials: Sequence[Trial]
-    text: str  # a selection's, or "marked by hand"; empty for all of them
-    by_outcome: bool
-
-
 def parse_selection(text: str) -> Selection:
     if len(text) > LONGEST:
         raise BadInput(f"A selection may have {LONGEST:,} characters, and this one has {len(text):,}.")
@@ -154,6 +161,12 @@ def parse_selection(text: str) -> Selection:
         except BadInput as problem:
             raise BadInput(safe_line(f"Bad term {safe_line(term, 60)}: {problem}")) from None
     return Selection(safe_line(" ".join(typed), LONGEST), tuple(terms))
+
+
+def narrowed(job: Job, trials: Sequence[Trial]) -> Job:
+    """The job with only these trials, and without the figures that only the whole has."""
+    part = replace(job, trials=tuple(trials), counts=Counts.of(trials), usage=usage_of_trials(trials))
+    return replace(part, harbor_means=(), harbor_mean=None, replaced=0, replaced_usage=NO_USAGE)
 
 
 def term_for(field: str, *values: str) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from trialtop.actions import reports
-from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, note, scoring_options
+from trialtop.analysis.selection import Selection
+from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, note, scoring_options, where_option
 from trialtop.core.settings import Scoring
 from trialtop.report.document import Report
 from trialtop.report.formats import FORMATS, SUFFIX_OF, render
@@ -25,12 +26,19 @@ def output_options[F: Callable[..., None]](command: F) -> F:
 
 @click.command()
 @job_argument
+@where_option
 @output_options
 @click.option("--search-all", is_flag=True, help="Search every file for API keys, however large the job.")
 @jobs_dir_option
 @scoring_options
 def report(
-    job: str | None, format: str | None, output: Path | None, search_all: bool, jobs_dir: Path, scoring: Scoring
+    job: str | None,
+    where: Selection,
+    format: str | None,
+    output: Path | None,
+    search_all: bool,
+    jobs_dir: Path,
+    scoring: Scoring,
 ) -> None:
     """Summarise a job: its pass rate, why trials were lost, and what it cost.
 
@@ -38,9 +46,10 @@ def report(
     Examples:
       trialtop report
       trialtop report jobs/tb2 -o tb2.html
+      trialtop report jobs/tb2 --where 'state:failed tests>=0.5'
     """
     [read] = reports.read_jobs((job,) if job else (), jobs_dir, scoring)
-    _deliver(reports.summarise(read, search_all), format, output)
+    _deliver(reports.summarise(read, search_all, where), format, output)
 
 
 @click.command()

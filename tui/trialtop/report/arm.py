@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from trialtop.analysis.selection import term_for
 from trialtop.analysis.summary import ArmSummary, CauseCount, Cost, Figures, Times
 from trialtop.core.trial import GLYPHS
 from trialtop.core.units import duration, percent, plural
@@ -13,6 +14,7 @@ from trialtop.report.document import (
     Heading,
     Span,
     Table,
+    Where,
     facts,
     say,
     without_empty_columns,
@@ -20,7 +22,8 @@ from trialtop.report.document import (
 from trialtop.report.plots import charts
 
 
-def arm_blocks(arm: ArmSummary, heading: str) -> Iterator[Block]:
+def arm_blocks(arm: ArmSummary, heading: str, within: str) -> Iterator[Block]:
+    """`within` is the selection that the summary is of, if it is of one."""
     seen, used, times = arm.figures, arm.figures.tokens, arm.figures.seconds
     mean_reward = seen.pass_rate.mean_reward
     yield Heading(heading)
@@ -29,7 +32,7 @@ def arm_blocks(arm: ArmSummary, heading: str) -> Iterator[Block]:
             "Pass rate": wording.headline(seen) if len(arm.trials) < len(arm.job.trials) else None,
             "95% interval": wording.interval(seen) + (", with the task as the unit" if seen.at_k else ""),
             "Mean reward": None if mean_reward is None else f"{mean_reward:.3f}, over the trials with a verdict",
-            "Harbor's mean": wording.harbor_mean(arm),
+            "Harbor's mean": None if within else wording.harbor_mean(arm),
             "Said done": _said_done(seen) if seen.counts.failed else None,
             "Steps": _steps(arm),
             "Input tokens": wording.token_total(
@@ -46,7 +49,7 @@ def arm_blocks(arm: ArmSummary, heading: str) -> Iterator[Block]:
     yield charts(arm)
     if seen.causes:
         columns = (Column("trials", right=True), Column("cause"), Column("one trial's evidence, and what to do"))
-        yield Table(columns, [_cause_row(arm, cause) for cause in seen.causes], wrap=True)
+        yield Table(columns, [_cause_row(arm, cause, within) for cause in seen.causes], wrap=True)
 
 
 def _said_done(seen: Figures) -> str:
@@ -99,11 +102,13 @@ def _attempts(seen: Figures) -> Iterator[Block]:
     yield say(f"Flaky tasks: {wording.some(flaky, 30) or 'none'}.")
 
 
-def _cause_row(arm: ArmSummary, cause: CauseCount) -> tuple[Cell, ...]:
+def _cause_row(arm: ArmSummary, cause: CauseCount, within: str) -> tuple[Cell, ...]:
     example = next((trial.path for trial in arm.trials if trial.diagnosis and trial.diagnosis.kind == cause.kind), None)
-    evidence = f"{cause.evidence} ({cause.example}, {cause.file})"
+    own_arm = term_for("arm", arm.arm.id) if len(arm.trials) < len(arm.job.trials) else ""
+    terms = (within, own_arm, f"cause:{cause.cause}", term_for("kind", cause.kind))
+    where = Where(arm.job.path, " ".join(filter(None, terms)))
     return (
         Span(f"{cause.trials:,}"),
-        (Span(f"{GLYPHS[cause.state]} {cause.label}", cause.state), Span(f"  {cause.cause}", "muted")),
-        (Span(evidence, link=example), Span(cause.advice, "muted")),
+        (Span(f"{GLYPHS[cause.state]} {cause.label}", cause.state, where), Span(f"  {cause.cause}", "muted")),
+        (Span(f"{cause.evidence} ({cause.example}, {cause.file})", link=example), Span(cause.advice, "muted")),
     )

@@ -9,10 +9,20 @@ from msgspec import Struct
 from trialtop.core.trial import State
 
 
+class Where(Struct, frozen=True):
+    """The trials of a job that a selection chooses."""
+
+    job: Path
+    text: str
+
+
+type Link = Path | Where  # a path is a trial's folder
+
+
 class Span(Struct, frozen=True, gc=False):
     text: str
     role: str = ""  # "", "title", "heading", "strong", "muted", "warning" or a trial's state
-    link: Path | None = None  # a trial's folder
+    link: Link | None = None
 
 
 type Line = list[Span]

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from trialtop.analysis.forecast import LEAST_TRIALS, forecast
-from trialtop.analysis.summary import ArmSummary, Figures, arms_of, figures
+from trialtop.analysis.reasons import reason, reason_counts, tests_tally, why_line
+from trialtop.analysis.selection import EVERY_TRIAL, Selection, narrowed
+from trialtop.analysis.summary import ArmSummary, arms_of, figures
 from trialtop.core.job import Job
 from trialtop.core.text import safe_line
 from trialtop.core.trial import GLYPHS, State, Trial
@@ -33,6 +35,7 @@ from trialtop.report.document import (
 from trialtop.report.ledger import off_pin_warnings
 from trialtop.report.plots import timeline
 from trialtop.report.projection import sweep_projection
+from trialtop.report.reasons import reason_blocks, reasons_data, selection_note
 from trialtop.report.sources import JobSources
 
 _EVENTS_SHOWN = 12
@@ -40,29 +43,41 @@ _WORST_FIRST = (State.ERRORED, State.LOST, State.FAILED, State.RUNNING, State.CA
 _TRIAL_COLUMNS = (
     Column("state"),
     Column("task"),
-    Column("cause"),
+    Column("reason"),
+    Column("tests", right=True),
     Column("steps", right=True),
     Column("time", right=True),
     Column("cost", right=True, optional=True),
     Column("reward", right=True, optional=True),
     Column("tokens", right=True, optional=True),
-    Column("evidence", optional=True),
+    Column("why", optional=True),
 )
 
 
-def summary(sources: JobSources, now: float) -> Report:
-    job, leaks, arms = sources.job, sources.leaks, arms_of([sources.job])
-    whole = arms[0].figures if len(arms) == 1 else figures(job.trials, job.harbor_mean)
+def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> Report:
+    job, leaks = sources.job, sources.leaks
     warnings = [*wording.job_warnings(job, leaks), *off_pin_warnings(sources.served)]
-    projected = sweep_projection(sources)
+    selection = ""
+    if where.terms:
+        selected = where.of(job.trials, now)
+        selection = selection_note(selected, len(job.trials))
+        warnings += [] if selected.trials else [where.why_none(job.trials)]
+        job = narrowed(job, selected.trials)
+        sources = replace(sources, job=job)
+    arms, reasons = arms_of([job]), reason_counts(job.trials)
+    whole = arms[0].figures if len(arms) == 1 else figures(job.trials, job.harbor_mean)
+    headline = wording.headline(whole) + " in a selection" * bool(selection)
+    projected = None if selection else sweep_projection(sources)
 
     @cache
     def blocks() -> list[Block]:
-        built: list[Block] = [_lead(job, whole, arms, now), *warn(warnings)]
+        built: list[Block] = [_lead(job, headline, selection, arms, now)]
+        built += [*reason_blocks(job, reasons, where.text), *warn(warnings)]
         if projected:
             built += [Heading("The whole sweep"), say(projected)]
         for number, arm in enumerate(arms, 1):
-            built += arm_blocks(arm, "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}")
+            heading = "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}"
+            built += arm_blocks(arm, heading, where.text)
         built += [*_over_time(sources, now), *_reproduction(job, arms), *_trials(arms)]
         if not leaks.searched_all:
             built.append(say("Only part of this job was searched for API keys. --search-all searches it all.", "muted"))
@@ -73,8 +88,10 @@ def summary(sources: JobSources, now: float) -> Report:
     data = {
         "schema": SCHEMA,
         "job": job_data(job),
-        "headline": wording.headline(whole),
+        "selection": where.text or None,
+        "headline": headline,
         **asdict(whole),
+        "reasons": reasons_data(reasons),
         "retries": {"trials": job.replaced, "cost_usd": job.replaced_usage.cost if job.replaced else 0.0},
         "reward_note": job.reward_note or None,
         "projection": projected,
@@ -83,18 +100,20 @@ def summary(sources: JobSources, now: float) -> Report:
         "arms": [arm_data(arm) for arm in arms],
         "trials": trials,
     }
-    return Report(f"{job.name}-summary", f"{job.name} · {job.state}", blocks, data, Sheet(TRIAL_KEYS, trials), warnings)
+    title = f"{job.name} · {job.state}" + " · a selection" * bool(selection)
+    return Report(f"{job.name}-summary", title, blocks, data, Sheet(TRIAL_KEYS, trials), warnings)
 
 
-def _lead(job: Job, whole: Figures, arms: list[ArmSummary], now: float) -> Text:
+def _lead(job: Job, headline: str, selection: str, arms: list[ArmSummary], now: float) -> Text:
     subject = wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms else ""
     notes = [subject, *wording.scoring_notes(job)]
     if job.replaced:
         retries = plural(job.replaced, "retry", "retries")
         notes.append(f"{retries}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")
-    if job.state.live:
+    if job.state.live and not selection:
         notes.append(_forecast(job, now))
-    return Text([Span(wording.headline(whole), "strong"), *(Span(note) for note in notes if note)])
+    spans = [Span(headline, "strong"), Span(selection, "warning"), *map(Span, notes)]
+    return Text([span for span in spans if span.text])
 
 
 def _forecast(job: Job, now: float) -> str:
@@ -169,7 +188,8 @@ def _trial_row(trial: Trial, one_of_several: bool) -> tuple[Span, ...]:
     return (
         Span(f"{GLYPHS[trial.state]} {trial.state}", trial.state),
         Span(trial.task + attempt, link=trial.path),
-        Span(why.label if why else trial.phase or ""),
+        Span(reason(trial) if why else trial.phase or ""),
+        Span(tests_tally(trial)),
         *map(Span, numbers),
-        Span(trial.unreadable or (why.evidence if why else ""), "muted"),
+        Span(trial.unreadable or (why_line(trial) if why else ""), "muted"),
     )

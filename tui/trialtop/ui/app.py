@@ -46,9 +46,16 @@ class Trialtop(BaseApp):
         return self.cockpit.jobs
 
     def show_job(self, path: Path) -> None:
+        self._close_screens()
+        self.cockpit.switch_to(path)
+
+    def show_trials(self, job: Path, where: str) -> None:
+        self._close_screens()
+        self.cockpit.list_trials(job, where)
+
+    def _close_screens(self) -> None:
         while self.page is not self.cockpit:
             self.pop_screen()
-        self.cockpit.switch_to(path)
 
     def show_outcome(self, outcome: Outcome) -> None:
         if outcome.started:

@@ -63,6 +63,10 @@ class BaseApp(QuietlyCrashingApp):
         """Closes every screen, and has the cockpit watch this job."""
         raise NotImplementedError
 
+    def show_trials(self, job: Path, where: str) -> None:
+        """Closes every screen, and has the cockpit list the trials of this job that a selection chooses."""
+        raise NotImplementedError
+
     def show_outcome(self, outcome: Outcome) -> None:
         raise NotImplementedError
 

@@ -22,11 +22,15 @@ class Column[T](NamedTuple):
 
 
 def fitted[T](columns: Sequence[Column[T]], width: int) -> list[Column[T]]:
-    spare, taken = width + 1, []
+    spare, taken, crowded = width + 1, list[int](), False
     for n, column in sorted(enumerate(columns), key=lambda pair: pair[1].drop):
-        if not column.drop or column.width < spare:
+        # Once a column has had to go, a lesser one gets only room that no text could use.
+        wanted = sum(max(0, columns[each].grows_to - columns[each].width) for each in taken) if crowded else 0
+        if not column.drop or column.width < spare - wanted:
             taken.append(n)
             spare -= column.width + 1
+        else:
+            crowded = True
     kept = [columns[n] for n in sorted(taken)]
     growing = [n for n, column in enumerate(kept) if column.grows_to]
     if spare > 0:  # those that need little take it first, so that what they leave goes to the others

@@ -11,11 +11,11 @@ from textual.widget import Widget
 from trialtop.actions.remembered import Visit
 from trialtop.actions.watch import GridFeed
 from trialtop.analysis.reasons import ReasonCount, reason_counts
-from trialtop.analysis.selection import Selected
+from trialtop.analysis.selection import Selected, Selection, term_for
 from trialtop.core.job import Job, JobState
 from trialtop.core.places import TrialAt
 from trialtop.core.record import Event
-from trialtop.core.text import safe_line
+from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import Trial
 from trialtop.core.units import plural
 from trialtop.ui.background import Poller
@@ -44,6 +44,7 @@ class Cockpit(JobPage):
         self._listed: list[Path] | None = None
         self.news = ""  # what happened since the last visit
         self._reasons: list[ReasonCount] = []  # of a job that has ended
+        self._from_summary: Selection | None = None
         self._visit: Visit | None = None
         self._job_poller: Poller[tuple[Job, ...]] | None = None
 
@@ -102,6 +103,15 @@ class Cockpit(JobPage):
         self.panels.show_jobs((), "Reading…")
         self._job_poller = self.poll(GridFeed(self.app.feeds, path).poll, self._show_jobs, 1)
         self._job_poller.await_first(_PATIENCE)
+
+    def list_trials(self, path: Path, where: str) -> None:
+        """For the summary, to which `back` then returns."""
+        if path not in [job.path for job in self.jobs]:
+            self.switch_to(path)
+        self.panels.trials.start_afresh()
+        self.panels.filter_by(f"{where} {term_for('job', safe_name(path.name))}" if len(self.jobs) > 1 else where)
+        self.panels.do_panel_trials()
+        self._from_summary = self.panels.trials.filter
 
     def read_now(self) -> None:
         if self._job_poller:
@@ -196,7 +206,10 @@ class Cockpit(JobPage):
 
     def do_back(self) -> None:
         self.news = ""
+        before = self.panels.trials.filter
         self.panels.step_back()
+        if before is self._from_summary and self.panels.trials.filter is not before:
+            self.app.perform("summary")
         self.redraw()
 
     def do_open(self) -> None:

@@ -13,7 +13,7 @@ from trialtop.core.job import Job
 from trialtop.core.places import TrialAt
 from trialtop.core.text import safe
 from trialtop.report.document import Line as ReportLine
-from trialtop.report.document import Report
+from trialtop.report.document import Report, Where
 from trialtop.report.formats import render
 from trialtop.report.text import continued, lines
 from trialtop.ui.lines import Line, wrap
@@ -51,13 +51,15 @@ class ReportPage(JobPage):
     @property
     def job(self) -> Job | None:
         link = self._panel.link
-        return next((job for job in self._jobs if not link or job.path == link.parent), None)
+        path = link.job if isinstance(link, Where) else link and link.parent
+        return next((job for job in self._jobs if path in (None, job.path)), None)
 
     def jobs_to_compare(self) -> Sequence[Path]:
         return self._paths
 
     def offered(self) -> dict[str, str]:
-        opening = {"open": "open trial"} if self._panel.link else {}
+        link = self._panel.link
+        opening = {"open": "list these trials" if isinstance(link, Where) else "open trial"} if link else {}
         job = self.job
         grid = {job.path.name, *(job.record.grid if job.record else ())} if job else set()
         acting = self.job_keys() if grid.issuperset(path.name for path in self._paths) else {}
@@ -90,7 +92,9 @@ class ReportPage(JobPage):
             self.fetch(lambda: lines(report, width - 4), show)
 
     def do_open(self) -> None:
-        if link := self._panel.link:
+        if isinstance(link := self._panel.link, Where):
+            self.app.show_trials(link.job, link.text)
+        elif link:
             links = self._panel.all_links()
             at = {(job.path, trial.folder): TrialAt(job, trial) for job in self._jobs for trial in job.trials}
             self.app.open(TrialPage([at[each.parent, each.name] for each in links], links.index(link)))

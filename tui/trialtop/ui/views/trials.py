@@ -70,7 +70,7 @@ def trial_columns(
         text("task", max(18, room // 4), lambda trial: (short_task(trial), "")),
         text("arm", 9, lambda trial: (contents.arms[trial.arm], "")),
         text("state", 12 if room < 70 else 16, standing),
-        figure("tests", widths["tests"], _tests),
+        figure("tests", widths["tests"], reasons.tests_tally),
         figure("steps", 5, lambda trial: units.UNKNOWN if trial.steps is None else str(trial.steps)),
         figure("time", 6, lambda trial: units.duration(trial.seconds(time.time()))),
         figure("tokens", 6, lambda trial: units.tokens(trial.usage.tokens)),
@@ -80,10 +80,6 @@ def trial_columns(
         text("labels", 12, lambda trial: (_labels(trial.labels, bool(trial.note)), "accent")),
     ]
     return [column for column in columns if column.width and column.title != (repeated or None)]
-
-
-def _tests(trial: Trial) -> str:
-    return "" if trial.tests_share is None else f"{trial.tests_passed}/{trial.tests_total}"
 
 
 def _labels(labels: Sequence[str], noted: bool) -> str:
@@ -134,7 +130,11 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
     elif trial.held:
         headline += " · held before its start"
     score = f" · reward {trial.reward:.3g}" if trial.reward is not None else ""
-    lines = wrap(headline + (f" · {_tests(trial)} tests" if _tests(trial) else score), width, trial.state)
+    lines = wrap(
+        headline + (f" · {reasons.tests_tally(trial)} tests" if reasons.tests_tally(trial) else score),
+        width,
+        trial.state,
+    )
     if trial.diagnosis:
         lines += wrap(f"{trial.why} ({trial.diagnosis.file})", width, "strong", "  ")
     for sign in trial.signs:

@@ -7,6 +7,7 @@ from textual import events
 from textual.message import Message
 
 from trialtop.report.document import Line as ReportLine
+from trialtop.report.document import Link, Where
 from trialtop.ui.lines import Line, width_of
 from trialtop.ui.widgets.panel import TextPanel
 
@@ -22,16 +23,18 @@ class ReportPanel(TextPanel):
         self._column = 0  # among the links of that row
 
     def show_report(self, lines: Sequence[ReportLine]) -> None:
+        if not self._report:  # the cursor starts on the commonest reason
+            self._row = next((n for n, line in enumerate(lines) if any(isinstance(s.link, Where) for s in line)), 0)
         self._report = lines
         self.move(0)
 
     @property
-    def link(self) -> Path | None:
+    def link(self) -> Link | None:
         links = self._links()
         return links[min(self._column, len(links) - 1)] if links else None
 
     def all_links(self) -> list[Path]:
-        return list(dict.fromkeys(span.link for line in self._report for span in line if span.link))
+        return list(dict.fromkeys(span.link for line in self._report for span in line if isinstance(span.link, Path)))
 
     def body(self, width: int, height: int) -> list[Line]:
         if not self._report:
@@ -71,5 +74,5 @@ class ReportPanel(TextPanel):
                 self.call_later(self.app.perform, "open")
         self.move(0)
 
-    def _links(self) -> list[Path]:
+    def _links(self) -> list[Link]:
         return list(dict.fromkeys(span.link for span in self._report[self._row] if span.link)) if self._report else []
