@@ -1,7 +1,7 @@
 import json
 
 from tests.launch.live import launch, until
-from tests.launch.test_guards import SILENT_AGENT
+from tests.launch.test_cost_cap import SILENT_AGENT
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import JobState
 
@@ -18,5 +18,5 @@ def test_the_cap_of_a_config_file_holds_on_a_provider_that_tells_no_cost(lab):
     lab.openrouter.release()
 
     job = until(launch(args.words, max_cost=1), lambda job: job.state in (JobState.PAUSED, JobState.FINISHED))
-    assert (job.state, job.counts.judged, job.launch.spent_from_key) == (JobState.PAUSED, 1, False)
+    assert (job.state, job.counts.judged, job.launch.meter.spent) == (JobState.PAUSED, 1, None)
     assert "neither the trials nor the key" in job.launch.hold

@@ -69,7 +69,7 @@ def change_guards(path: Path, texts: Mapping[str, str]) -> Guards:
     launch = live_launch(path, "A guard")
     named = parse_guards(texts, Guards())
     require_runnable(named.on_event, launch.spec.cwd)
-    if reached := cap_reached(named, launch.status.spent, time.time() - launch.spec.started):
+    if reached := cap_reached(named, launch.status.meter, time.time() - launch.spec.started):
         raise Refusal(
             f"That would cancel {path.name} at once: {reached}. Caps count from the start: write a larger one."
         )

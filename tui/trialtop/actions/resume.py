@@ -10,11 +10,14 @@ from msgspec.structs import replace
 from trialtop.actions.control import go_on, plan_consent
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.analysis.causes import RULES
+from trialtop.analysis.holds import cost_cap_reached
+from trialtop.analysis.meter import trials_that_fit
 from trialtop.core import units
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.guard_fields import parse_guards
 from trialtop.core.job import Counts, Job, JobState
 from trialtop.core.launch import Guards
+from trialtop.core.meter import MeterReading
 from trialtop.core.settings import Settings
 from trialtop.core.settings_file import nearest
 from trialtop.core.text import safe_line
@@ -28,7 +31,7 @@ from trialtop.jobs.liveness import liveness, look_again
 from trialtop.jobs.phases import Opening, RunPhase, RunStatus
 from trialtop.jobs.state import LaunchState, all_launches, latest_launch
 from trialtop.launch import resume_checks as checks
-from trialtop.launch.guards.spending import known_cost
+from trialtop.launch.meter import resumed_meter
 from trialtop.launch.start import claiming, hand_over
 
 _NO_VERDICT = (State.ERRORED, State.LOST, State.CANCELLED)
@@ -97,12 +100,8 @@ def _plan_launch(
         raise Refusal(f"No trial of {path.name} runs again. {_describe_kept(kept)}")
     if not wanted:
         raise NothingToRun(f"{_why_nothing(path.name, jobs, retry, causes, kept)} {_describe_kept(kept)}".rstrip())
-    spent = max(known_cost(jobs) or 0.0, (earlier and earlier.status.spent) or 0.0)
-    if guards.max_cost is not None and spent >= guards.max_cost:
-        raise Refusal(
-            f"{path.name} has spent {units.money(spent)}, and its cap is {units.money(guards.max_cost)}. "
-            "Raise it with --max-cost USD."
-        )
+    meter = resumed_meter(earlier.status.meter if earlier else MeterReading(), jobs)
+    _require_room(path.name, meter, guards.max_cost)
 
     own_harbor = earlier.spec.harbor if earlier and Path(earlier.spec.harbor).exists() else None
     executable = find_harbor(harbor or own_harbor or settings.harbor)
@@ -122,24 +121,36 @@ def _plan_launch(
     if kept:
         lines.append(_describe_kept(kept))
     if guards.max_cost is not None:
-        lines.append(f"{units.money(spent)} of the {units.money(guards.max_cost)} cap is spent.")
+        lines.append(f"{units.money(meter.spent or 0.0)} of the {units.money(guards.max_cost)} cap is spent.")
     elif earlier is None:
         lines.append("The guards of its earlier runs, if any, are not known here. It has no cost cap: see --max-cost.")
     if guards.on_event:
         lines.append("Its --on-event command will run again, when it ends too.")
     cwd = earlier.spec.cwd if earlier else os.getcwd()
-    spec = Spec(str(executable), tuple(setups[job.path] for job in jobs), cwd, settings.scoring, spent)
+    spec = Spec(str(executable), tuple(setups[job.path] for job in jobs), cwd, settings.scoring)
     verb = "Retry" if retry else "Resume"
     return ResumePlan(
         title=f"{verb} {path.name}?",
         text="\n".join(lines),
         yes=verb.lower(),
-        apply=lambda: _launch(spec, tuple(begins), tuple(runs), guards),
+        apply=lambda: _launch(spec, tuple(begins), tuple(runs), guards, meter),
         guards=guards,
     )
 
 
-def _launch(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], guards: Guards) -> Outcome:
+def _require_room(name: str, meter: MeterReading, cap: float | None) -> None:
+    if cap is None:
+        return
+    said = f"{name} has spent {units.money(meter.spent)}, and its cap is {units.money(cap)}."
+    if cost_cap_reached(cap, meter):
+        raise Refusal(f"{said} Raise it with --max-cost USD.")
+    if trials_that_fit(meter, cap, running=0) == 0:
+        raise Refusal(f"{said} A trial can cost {units.money(meter.dearest)}: raise it with --max-cost USD.")
+
+
+def _launch(
+    spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], guards: Guards, meter: MeterReading
+) -> Outcome:
     """A job with nothing to run has already ended in `runs`, and its cost counts all the same."""
     paths = [Path(setup.path) for setup in spec.jobs]
     with claiming():
@@ -147,7 +158,7 @@ def _launch(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], 
             checks.require_idle(path)
             if not all((path / trial.trial).is_dir() for trial in begin.replace):
                 raise Refusal(f"{path.name} has been resumed in the meantime. Look at it again.")
-        hand_over(spec, begins, runs, Control(guards))
+        hand_over(spec, begins, runs, Control(guards), meter)
     return Outcome(started=tuple(path for path, run in zip(paths, runs, strict=True) if run.ended is None))
 
 

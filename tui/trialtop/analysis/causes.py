@@ -56,6 +56,8 @@ _LIBRARIES = (
 RULES = (
     Rule("stopped", MODEL, "stopped by hand", fact=incident("stopped"), needs_turn=False,
          advice="It counts as a miss, so that stopping hopeless trials cannot raise the score."),
+    Rule("trial-cost", MODEL, "trial's cost cap", fact=incident("trial-cost"), needs_turn=False,
+         advice="It counts as a miss. A higher --max-trial-cost may pass it; a leaderboard allows none."),
     Rule("out-of-memory", HOST, "out of memory", STARTING + VERIFIER + MACHINE,
          r"cannot allocate memory|out of memory|OOMKilled|^MemoryError|\bexit(?:ed| code:?)? \(?137\b",
          "Run fewer trials at once or add swap, then retry.", fact=incident("host-oom")),

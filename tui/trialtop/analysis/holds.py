@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 from trialtop.core import units
 from trialtop.core.launch import Guards
 from trialtop.core.machine import DISK_HEADROOM, Disk, Host
+from trialtop.core.meter import ROUNDING, MeterReading, MeterSource
 from trialtop.core.trial import Cause, Recovery, Trial
 
 FIRST_WAIT = 15.0
@@ -22,16 +23,23 @@ class Hold(Struct, frozen=True):
     allow: int = 0  # how many trials may run all the same
 
 
-def cap_reached(guards: Guards, spent: float | None, elapsed: float) -> str:
+def cap_reached(guards: Guards, meter: MeterReading, elapsed: float) -> str:
     """Which cap, in words, or ""."""
-    return cost_cap_reached(guards.max_cost, spent) or time_cap_reached(guards.max_time, elapsed)
+    return cost_cap_reached(guards.max_cost, meter) or time_cap_reached(guards.max_time, elapsed)
 
 
-def cost_cap_reached(cap: float | None, spent: float | None, *, by_key: bool = False) -> str:
-    if cap is None or spent is None or spent < cap:
+def cost_cap_reached(cap: float | None, meter: MeterReading) -> str:
+    if cap is None or meter.spent is None or meter.spent < cap - ROUNDING:
         return ""
-    source = " by the key's usage" if by_key else ""
-    return f"the cost cap of {units.money(cap)} was reached ({units.money(spent)} spent{source})"
+    source = "" if meter.source is MeterSource.CHARGED else f" {meter.source.words}"
+    return f"the cost cap of {units.money(cap)} was reached ({units.money(meter.spent)} spent{source})"
+
+
+def no_trial_fits(cap: float, meter: MeterReading) -> str:
+    spent, dearest = units.money(meter.spent), units.money(meter.dearest)
+    return (
+        f"no more trials fit under the cost cap of {units.money(cap)} ({spent} spent, and the dearest cost {dearest})"
+    )
 
 
 def time_cap_reached(cap: float | None, elapsed: float) -> str:

@@ -32,7 +32,7 @@ class GuardField(Struct, frozen=True):
 def _above_zero(parse: Callable[[str], float]) -> Callable[[str], float]:
     def read(text: str) -> float:
         if not (value := parse(text)):
-            raise BadInput(f"{text!r} would cancel the run at once. Write a larger value, or off.")
+            raise BadInput(f"{text!r} would stop the run at once. Write a larger value, or off.")
         return value
 
     return read
@@ -52,6 +52,10 @@ def _read_on(text: str) -> bool:
 
 def _exact(number: float) -> str:
     return f"{number:.15f}".rstrip("0").rstrip(".") if "e" in repr(number) else repr(number).removesuffix(".0")
+
+
+def _write_money(usd: float) -> str:
+    return f"${_exact(usd)}"
 
 
 def _write_time(seconds: float) -> str:
@@ -75,7 +79,17 @@ GUARD_FIELDS = (
         metavar="USD",
         off=None,
         read=_above_zero(parse_money),
-        write=lambda usd: f"${_exact(usd)}",
+        write=_write_money,
+    ),
+    GuardField(
+        "max_trial_cost",
+        "Trial cap",
+        "$0.50",
+        "Stop any one trial once it has spent this much. It counts as failed.",
+        metavar="USD",
+        off=None,
+        read=_above_zero(parse_money),
+        write=_write_money,
     ),
     GuardField(
         "max_time",

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from trialtop.core.launch import Launch
+from trialtop.core.meter import ROUNDING
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.trial import FILLS, Arm, State, Trial
@@ -133,11 +134,14 @@ class Job(Struct, frozen=True):
 
     @property
     def spent(self) -> Usage:
-        """With the attempts that were run again, and without what an earlier job paid for."""
+        """With the attempts that were run again or deleted, and without what an earlier job paid for."""
+        usage = self.usage
         if self.sources:
             own = [trial for trial in self.trials if not trial.origin]
-            return total_usage((usage_of_trials(own) if own else Usage(cost=0.0), self.replaced_usage))
-        return total_usage((self.usage, self.replaced_usage))
+            usage = usage_of_trials(own) if own else Usage(cost=0.0)
+        usage = total_usage((usage, self.replaced_usage))
+        metered = self.launch.meter.told if self.launch and len(self.launch.jobs) == 1 else 0.0
+        return replace(usage, cost=metered) if metered > (usage.cost or 0.0) + ROUNDING else usage
 
     @property
     def message(self) -> str:
@@ -169,5 +173,6 @@ def job_status(job: Job) -> dict[str, object]:
         "pid": job.pid,
         "counts": asdict(job.counts),
         "cost_usd": job.spent.cost,
+        "meter": job.launch and {"spent_usd": job.launch.meter.spent, "source": job.launch.meter.source.value},
         "message": job.message or None,
     }

@@ -6,12 +6,14 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trialtop.core.meter import MeterReading
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import RunSpec
 
 
 class Guards(Struct, frozen=True):
     max_cost: float | None = None
+    max_trial_cost: float | None = None
     max_time: float | None = None
     min_free_disk: int | None = None  # None picks a floor that suits the disk; 0 is off
     max_error_streak: int = 5  # 0 is off
@@ -76,8 +78,7 @@ class Launch(Struct, frozen=True):
     started: float
     hold: str = ""  # why no new trial starts: a person's pause, or a guard's reason
     limit: int | None = None  # how many may run at once, if lowered
-    spent: float | None = None  # as the cost cap counts it
-    spent_from_key: bool = False  # the job's own cost is unknown, so this is the rise in the key's usage
+    meter: MeterReading = MeterReading()
     disk_floor: int | None = None  # the floor in force
     asking: tuple[str, ...] = ()  # host variables that Harbor wants consent to hand to tasks
     cancelled_at: float | None = None

@@ -22,6 +22,8 @@ from trialtop.jobs.verifier import VerifierFiles, step_prefix
 
 _INCIDENTS = {
     "stopped": "a person stopped this trial",
+    "trial-cost": "it had spent as much as --max-trial-cost allows",
+    "cut-off": "a guard cut its agent off",
     "task-oom": "killed at the task's own memory limit",
     "host-oom": "killed when the machine ran out of memory",
     "disk-full": "the disk was full during this trial",

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from trialtop.core.launch import Guards
+from trialtop.core.meter import MeterReading
 from trialtop.core.record import LaunchRecord, Replaced, Stored
 from trialtop.core.settings import Scoring
 from trialtop.host.processes import ProcessId
@@ -56,7 +57,6 @@ class Spec(Stored, frozen=True, rename={"jobs": "members"}):
     jobs: tuple[JobSetup, ...]
     cwd: str  # the user's own, where the --on-event command runs
     scoring: Scoring
-    spent_before: float = 0.0  # what earlier launches of these jobs had counted
     started: float = 0.0
     supervisor: tuple[str, ...] = ()  # the command with which the gate starts another
 
@@ -79,9 +79,9 @@ class Status(Stored, frozen=True, kw_only=True):
 
     supervisor: ProcessId | None
     runs: tuple[RunStatus, ...]
-    spent: float | None = None
-    spent_from_key: bool = False
-    key_offset: float | None = None  # the key's usage, less this, is what the launch has spent
+    meter: MeterReading = MeterReading()  # a resume's starts where the last launch's stood
+    blind_since: float | None = None  # when the meter lost a source, under a cap
+    winding_down: str = ""  # why the launch will be cancelled, once its finished trials are graded
     disk_floor: int | None = None
     images_before: frozenset[str] | None = None
     announced: str = ""  # the kind of hold that --on-event was last told of

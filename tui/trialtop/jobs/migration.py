@@ -1,4 +1,4 @@
-"""Reads a launch's status.json of format 1, which had flags where there are now phases."""
+"""Reads a launch's status.json of format 1, which had flags where there are now phases, and no meter."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from trialtop.analysis.holds import Hold, Streak
+from trialtop.core.meter import MeterReading, MeterSource
 from trialtop.host.processes import ProcessId
 from trialtop.jobs.launch_files import STATUS_FORMAT
 from trialtop.jobs.phases import Guarded, Opening, Retry, RunPhase, RunStatus
@@ -29,6 +30,12 @@ class _Run(Struct):
     failure: str = ""
 
 
+class _Spending(Struct):
+    spent: float | None = None
+    spent_from_key: bool = False
+    key_offset: float | None = None
+
+
 def upgraded_status(content: bytes) -> bytes:
     status = msgspec.json.decode(content, type=dict[str, Any])
     runs = [
@@ -39,12 +46,15 @@ def upgraded_status(content: bytes) -> bytes:
             run.concurrency,
             opening=Opening(run.archive, run.asking, run.cancelled and not run.began),
             retry=Retry(run.retries, run.limit, run.not_before),
-            guarded=Guarded(run.seen, run.hold, run.streak, run.counted_until),
+            guarded=Guarded(run.seen, run.hold, streak=run.streak, counted_until=run.counted_until),
             failure=run.failure,
         )
         for run in msgspec.convert(status.get("runs"), list[_Run])
     ]
-    return msgspec.json.encode(status | {"runs": runs, "format": STATUS_FORMAT})
+    old = msgspec.convert(status, _Spending)
+    source = MeterSource.KEY if old.spent_from_key else MeterSource.CHARGED
+    meter = MeterReading(old.spent, source, 0.0 if old.spent_from_key else old.spent or 0.0, key_offset=old.key_offset)
+    return msgspec.json.encode(status | {"runs": runs, "meter": meter, "format": STATUS_FORMAT})
 
 
 def _phase(run: _Run) -> RunPhase:

@@ -2,12 +2,15 @@
 
 import time
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from trialtop.analysis.holds import Hold, Streak
 from trialtop.host.processes import ProcessId
+
+Stop = Literal["trial-cost", "cut-off"]  # why a guard stops a trial: the kind of its mark
 
 
 class RunPhase(StrEnum):
@@ -64,6 +67,7 @@ class Guarded(Struct, frozen=True):
 
     seen: float = 0.0  # the latest `GateReport.asked_at` that they have answered
     hold: Hold | None = None
+    stop: dict[str, Stop] = {}  # the trials that the gate is to stop, by their folders
     streak: Streak = Streak()
     counted_until: float = 0.0  # trials that ended by then are in `streak`
 

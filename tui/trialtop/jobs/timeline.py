@@ -76,7 +76,8 @@ class JobTimelines:
             elif record.kind == "retried":
                 # Harbor's own retry deletes the folder and reuses its name.
                 _add_calls(timeline, calls.pop(name, []))
-                self._retried.append((name, _spent(usage_of(cost=record.cost), self.of.pop(name))))
+                self._retried.append((name, _spent(usage_of(cost=record.cost), timeline)))
+                self.of[name] = Timeline(held=True)
             else:
                 _add_mark(timeline, record)
             if len(calls) > 200:

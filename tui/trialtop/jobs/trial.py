@@ -95,6 +95,8 @@ def finished_trial(
         return trial
     if result.config.install_only and not exception:
         return replace(trial, state=State.CANCELLED, only_installed=True)
+    if timeline.cut_off:  # whatever its agent or its tests made of the lost network
+        return replace(trial, state=State.CANCELLED)
     # A cancel during the teardown does not undo a verdict.
     graded = reward is not None and not result.step_results
     cancelled = not agent_started if timeline.stopped else exception == "CancelledError"

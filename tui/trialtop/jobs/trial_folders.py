@@ -153,7 +153,9 @@ class TrialFolders:
 
     def _not_finished(self, name: str, live: bool) -> Entry | None:
         folder = f"{self._path}/{name}"
-        if name not in self._unfinished:
+        timeline = self._timelines.of.get(name, EMPTY_TIMELINE)
+        # A trial that is held may be Harbor's retry, of which the last attempt's logs say nothing.
+        if name not in self._unfinished or timeline.held:
             if not is_trial(folder):
                 return None
             self._unfinished[name] = UnfinishedTrial(folder, self._scoring, self._engine, self._cwd)
@@ -163,7 +165,6 @@ class TrialFolders:
         written, unreadable = self._bad_results.get(name, (None, ""))
         if live and written and time.time() - written[0] / 1e9 < WRITE_TIME:
             unreadable = ""
-        timeline = self._timelines.of.get(name, EMPTY_TIMELINE)
         return Entry(
             watcher.read(self._arms.arm(slot), timeline, live=live and not unreadable, unreadable=unreadable), slot
         )

@@ -82,6 +82,7 @@ class UnfinishedTrial:
             phase_limit=self._limits.get(self._phase) if self._limits and self._phase else None,
             last_output=max(filter(None, (log.modified or waiting_since, *timeline.calls[-1:])), default=None),
             repeats=repeats(log.steps),
+            last_reply=is_last_reply(log.steps),
             recent_requests=timeline.calls
             or tuple(step.at for step in log.steps if step.at and step.source == "agent"),
         )
@@ -119,6 +120,11 @@ class UnfinishedTrial:
         if names_in(f"{folder}/agent") or any(words in harbor_log for each in profiles for words in each.setup_words):
             return Phase.AGENT_SETUP, modified(f"{folder}/agent")
         return Phase.ENVIRONMENT, self._created
+
+
+def is_last_reply(steps: Sequence[Step]) -> bool:
+    last = steps[-1] if steps else None
+    return last is not None and last.source == "agent" and (last.claims_done or not (last.calls or last.output))
 
 
 def repeats(steps: Sequence[Step]) -> int:

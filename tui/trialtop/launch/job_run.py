@@ -59,6 +59,7 @@ class Owner(Protocol):
     def publish(self) -> None: ...
     def undisturbed(self) -> contextlib.AbstractContextManager[object]: ...
     def may_spend(self) -> bool: ...
+    def stops(self) -> set[str]: ...
 
 
 class JobRun:
@@ -139,8 +140,8 @@ class JobRun:
     def _run(self) -> RunPhase:
         while self._follow():
             self._gate.heed()
-            names = None if self._cancelled else self._owner.control.stop
-            if names != ():
+            names = None if self._cancelled else self._owner.stops()
+            if names is None or names:
                 with self._owner.events.surviving("cutting agents off"):
                     self._cut_off |= stop_spending(self.sandboxes, self.job, names, done=self._cut_off)
         report, exit_status = self._gate.heed(), self._harbor.reap()

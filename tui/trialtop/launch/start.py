@@ -18,6 +18,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import HarborArgs, parse_args
 from trialtop.core.launch import PlannedJob, RunPlan
 from trialtop.core.locations import make_state_dir
+from trialtop.core.meter import MeterReading
 from trialtop.core.record import LaunchRecord
 from trialtop.core.settings_file import load_settings
 from trialtop.core.text import safe_line
@@ -56,7 +57,7 @@ def start(plan: RunPlan, consent: bool | None = None) -> tuple[Path, ...]:
                     "Choose another --job-name, or use `trialtop resume`."
                 )
         spec = Spec(str(plan.harbor), setups, str(plan.cwd), load_settings().scoring)
-        hand_over(spec, begins, runs, Control(plan.request.guards, consent=consent))
+        hand_over(spec, begins, runs, Control(plan.request.guards, consent=consent), MeterReading())
     return tuple(job.path for job in plan.jobs)
 
 
@@ -70,7 +71,9 @@ def claiming() -> Iterator[None]:
         yield
 
 
-def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], control: Control) -> None:
+def hand_over(
+    spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...], control: Control, meter: MeterReading
+) -> None:
     """Call it while `claiming`."""
     require_runnable(control.guards.on_event, spec.cwd)
     _forget_old_launches()
@@ -91,7 +94,7 @@ def hand_over(spec: Spec, begins: tuple[Begin, ...], runs: tuple[RunStatus, ...]
     threading.Thread(target=supervisor.wait, daemon=True).start()
     assert supervisor.stdin is not None
     with supervisor.stdin as pipe:  # the supervisor does nothing until this closes
-        save(folder, Status(supervisor=identify(supervisor.pid), runs=runs))
+        save(folder, Status(supervisor=identify(supervisor.pid), runs=runs, meter=meter))
         for setup in spec.jobs:
             (draft := make_links_dir() / folder.name).symlink_to(folder)
             draft.replace(link_of(Path(setup.path)))

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from trialtop.analysis.holds import strictest
 from trialtop.core.job import Job, JobState
+from trialtop.core.trial import State
 from trialtop.harbor.plugin.pipe import CANCEL, PIPE, notify
 from trialtop.harbor.process import was_interrupted
 from trialtop.host.processes import identify
@@ -34,6 +35,7 @@ from trialtop.launch.guards.machine import MachineGuard
 from trialtop.launch.guards.retry_wait import RetryWait
 from trialtop.launch.guards.shape import View
 from trialtop.launch.guards.time_cap import TimeCap
+from trialtop.launch.guards.trial_cost import TrialCost
 from trialtop.launch.guards.watch import Rulings, Watch
 from trialtop.launch.job_run import JobRun
 from trialtop.sandboxes import sandboxes_for
@@ -57,7 +59,8 @@ class Supervisor:
         guards = (
             JobFolder(),
             ErrorStreak(self.spec, self._status),
-            CostCap(self.spec, self._status),
+            CostCap(self._status, reachable=sandboxes.reachable),
+            TrialCost(),
             TimeCap(),
             RetryWait(),
             *(InBackground(guard, lambda: notify(self.folder)) for guard in slow),
@@ -89,7 +92,7 @@ class Supervisor:
     def look(self) -> View:
         """Takes the user's orders and applies every guard."""
         with self._lock:
-            before = self.control
+            before = self.control, self.stops()
             self._read_orders()
             asked = tuple(run.asked_at() for run in self._runs)  # first, so that the jobs are no older
             stale = not self._read_jobs()
@@ -97,11 +100,13 @@ class Supervisor:
             view = View(time.time(), time.time() - self.spec.started, self.control, jobs, runs, asked)
             self._rulings = self._watch.look(view, stale=stale)
             # A cap that the very last trial reaches has nothing left to save.
-            if self._rulings.cancel and (stale or any(run.has_work for run in self._working())):
+            has_work = any(run.has_work for run in self._working())
+            if self._rulings.cancel and (stale or has_work or self.status().winding_down):
                 self._cancel(self._rulings.cancel)
             self._set_holds(asked)
+            self._set_stops()
             self.publish()
-            if self.control != before:
+            if (self.control, self.stops()) != before:
                 for run in self._runs:
                     run.orders_changed.set()
             return view
@@ -128,6 +133,9 @@ class Supervisor:
     def may_spend(self) -> bool:
         return self.control.cancelled_at is None and not self._rulings.cancel
 
+    def stops(self) -> set[str]:
+        return {*self.control.stop, *(name for guarded in self._guarded for name in guarded.stop)}
+
     def _working(self) -> list[JobRun]:
         return [run for run in self._runs if not run.status.phase.ended]
 
@@ -138,6 +146,7 @@ class Supervisor:
             view = self.look()
             for guard in self._watch.guards:
                 guard.last_look(view)
+            self.look()  # with what they have waited for
         run.enter(end)
         notify(self.folder)
 
@@ -183,6 +192,14 @@ class Supervisor:
                 self._cancel(f"no gate can hold new trials back, and {hold.reason}")
         if self._working() and self.control.cancelled_at is None:
             self._announce_hold()
+
+    def _set_stops(self) -> None:
+        """An order stands while its trial runs: one whose network is cut must not be graded."""
+        for index, run in enumerate(self._runs):
+            if orders := self._guarded[index].stop | self._rulings.stop:
+                running = {trial.folder for trial in run.job.trials if trial.state is State.RUNNING}
+                stop = {name: kind for name, kind in orders.items() if name in running}
+                self._guarded[index] = replace(self._guarded[index], stop=stop)
 
     def _announce_hold(self) -> None:
         hold = strictest(*(self._guarded[self._runs.index(run)].hold for run in self._working()))

@@ -23,6 +23,8 @@ def headline(figures: Figures, *, reasons: bool = True) -> str:
     parts = [f"{counts.passed:,} of {counts.attempted:,}" if counts.attempted else "no trial has a result"]
     if reasons and (unjudged := counts.errored + counts.lost):
         parts.append(f"{plural(unjudged, 'trial')} got no verdict: {no_verdict(figures)}")
+    if capped := sum(cause.trials for cause in figures.causes if cause.kind == "trial-cost"):
+        parts.append(f"{plural(capped, 'trial')} stopped at --max-trial-cost")
     return f"{counts.rate_range()} ({'; '.join(filter(None, [*parts, counts.partial]))})"
 
 

@@ -14,7 +14,7 @@ from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.variables import harbor_variables
 from trialtop.launch.checks import account, arguments, engine, install, machine, models, tasks
-from trialtop.launch.checks.cost_cap import check_cap
+from trialtop.launch.checks.cost_cap import check_caps
 from trialtop.launch.checks.findings import Findings, note
 from trialtop.sandboxes import sandboxes_for
 
@@ -52,6 +52,7 @@ def check_plan(plan: RunPlan, settings: Settings) -> list[Finding]:
         "network": machine.check_network(variables),
         "key": account.check_key_for(specs, variables, plan.request.guards.max_cost),
         "model": models.check_models(plan, variables, settings),
+        "cost cap": check_caps(specs, plan.request.guards),
         "tasks": tasks.check_published(plan.harbor, spec),
     }
     # These need no waiting, so no busy machine turns one of their blockers into a note.
@@ -60,7 +61,6 @@ def check_plan(plan: RunPlan, settings: Settings) -> list[Finding]:
         *arguments.check_names(plan),
         *tasks.check_local(spec),
         *arguments.check_grid(plan),
-        *(finding for each in specs for finding in check_cap(each, plan.request.guards.max_cost)),
     ]
     return _tidy([*_side_by_side(checks), *certain])
 

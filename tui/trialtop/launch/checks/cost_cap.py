@@ -1,36 +1,73 @@
-"""Can anything enforce the cost cap?"""
+"""Can anything enforce the caps on cost?"""
+
+from collections.abc import Iterable
 
 from trialtop.agents import profile_of
+from trialtop.agents.cost_source import CostSource, cost_source
 from trialtop.agents.profile import TellsCost
+from trialtop.core.launch import Guards
+from trialtop.core.provider import is_free
 from trialtop.core.run_spec import AgentSpec, RunSpec
 from trialtop.launch.checks.findings import Findings, blocker, note, problem
 from trialtop.providers.openrouter import api_key
+from trialtop.sandboxes import sandboxes_for
+
+CHECK = "cost cap"
+_RESERVING = "no trial starts that the dearest so far would carry past the cap"
+_USE_KEY = "use an openrouter/ model and export OPENROUTER_API_KEY"
 
 
-def check_cap(spec: RunSpec, cap: float | None) -> Findings:
-    for agent in spec.agents if cap is not None else ():
-        yield from _check_agent(agent, by_key=spec.may_use_openrouter and bool(api_key()))
-
-
-def _check_agent(agent: AgentSpec, *, by_key: bool) -> Findings:
-    tells = profile_of(agent.loads).tells_cost
-    if tells is TellsCost.FREE:
+def check_caps(specs: Iterable[RunSpec], guards: Guards) -> Findings:
+    if guards.max_cost is None and guards.max_trial_cost is None:
         return
-    if agent.calls_outside:
-        yield problem(
-            "cost cap",
-            f"The provider of {agent.model_name or agent.loads} may not tell what a call costs, and OpenRouter's key "
-            "does not see it. Then its first trials run uncapped, and the rest are held.",
-            "bound it with --max-time too, or set a limit at that provider",
-        )
-        return
-    if tells is TellsCost.EACH_CALL:
-        return
-    unknown = f"{agent.loads} may not tell its cost while it runs"
-    fix = "use an openrouter/ model and export OPENROUTER_API_KEY"
-    if by_key:
-        yield note("cost cap", f"{unknown}; then the cap counts all that the key spends.")
-    elif tells is TellsCost.AT_END:
-        yield problem("cost cap", f"{agent.loads} tells its cost only as each trial ends.", fix)
-    else:
-        yield blocker("cost cap", f"{unknown}, and no key's usage can stand in.", f"{fix}, or leave out --max-cost")
+    for spec in specs:
+        for agent in spec.agents:
+            # This needs no network, so that no slow answer turns its blocker into a note.
+            unknown = profile_of(agent.loads).tells_cost is TellsCost.UNKNOWN and not is_free(agent.model_name)
+            source = CostSource.UNKNOWN if unknown else cost_source(agent, sandboxes_for(spec.sandbox))
+            if guards.max_cost is not None:
+                yield from _check_launch_cap(agent, source, by_key=spec.may_use_openrouter and bool(api_key()))
+            if guards.max_trial_cost is not None:
+                yield from _check_trial_cap(agent, source)
+
+
+def _check_launch_cap(agent: AgentSpec, source: CostSource, *, by_key: bool) -> Findings:
+    if source is CostSource.PRICED:
+        yield note(CHECK, f"The cap counts the tokens of {agent.loads} times their listed price.")
+    elif source is CostSource.NO_PRICE and by_key:
+        yield note(CHECK, f"No price is known for {agent.model_name}, so the cap counts all that the key spends.")
+    elif source is CostSource.NO_PRICE:
+        yield from _no_price(agent)
+    elif source in (CostSource.AT_END, CostSource.UNKNOWN):
+        late = _tells_late(agent, source)
+        if by_key:
+            yield note(CHECK, f"{late}. Then the cap counts all that the key spends, and {_RESERVING}.")
+        elif agent.custom and not agent.calls_outside:
+            fix = f"{_USE_KEY}; or add --skip-checks, if the agent does report its cost"
+            yield blocker(CHECK, f"{late}, and no key's usage can stand in.", fix)
+        else:
+            message = f"{late}. Then its first trial runs alone and uncapped, and {_RESERVING}."
+            yield problem(CHECK, message, "set a limit at the provider too")
+
+
+def _check_trial_cap(agent: AgentSpec, source: CostSource) -> Findings:
+    if source is CostSource.NO_PRICE:
+        yield from _no_price(agent)
+    elif source in (CostSource.AT_END, CostSource.UNKNOWN):
+        message = f"{_tells_late(agent, source)}. Then --max-trial-cost cannot stop a trial."
+        yield problem(CHECK, message, "bound the agent's steps or time too")
+
+
+def _tells_late(agent: AgentSpec, source: CostSource) -> str:
+    if source is CostSource.AT_END:
+        return f"In this sandbox, {agent.loads} tells its cost only at the end of each trial"
+    return f"{agent.loads} may tell its cost only at the end of each trial, or never"
+
+
+def _no_price(agent: AgentSpec) -> Findings:
+    yield problem(
+        CHECK,
+        f"No price is known for {agent.model_name}. Unless its provider tells what a call costs, the cap holds new "
+        "trials from the first reply, and cancels two minutes later.",
+        f'add [prices."{agent.model_name}"] to the settings',
+    )

@@ -1,47 +1,107 @@
-"""`--max-cost`."""
+"""`--max-cost`, and the launch's meter, which counts with or without it."""
 
 from msgspec.structs import replace
 
-from trialtop.analysis.holds import Hold, cost_cap_reached
+from trialtop.analysis.holds import Hold, cost_cap_reached, no_trial_fits
+from trialtop.analysis.meter import trials_that_fit
 from trialtop.core import units
-from trialtop.jobs.launch_files import Spec, Status
+from trialtop.core.meter import MeterSource
+from trialtop.core.trial import Phase
+from trialtop.jobs.launch_files import Status
 from trialtop.launch.guards.shape import IDLE_SECONDS, Guard, Ruling, View
-from trialtop.launch.guards.spending import Spending
+from trialtop.launch.guards.wind_down import WindDown
+from trialtop.launch.meter import KEY_SECONDS, LaunchMeter, is_on_key, tells_late
 
-HURRIED_SECONDS = 0.25  # near the cap, since an agent in a container spends without calling
+HURRIED_SECONDS = 0.1  # near the cap, since an agent in a sandbox spends without calling
+NEAR_RISES = 20  # the cap is near when so many of the largest rise so far would reach it
 BLIND_SECONDS = 120.0
-BY_KEY = ("cost", "Some trials do not tell their cost, so the cap counts all that the key spends.")
+UNCAPPED_KEY_SECONDS = 30.0
+SOURCE_NEWS = {
+    MeterSource.CHARGED: "The cap counts what the provider charges.",
+    MeterSource.PRICED: "Not every charge is told, so the cap counts tokens times a listed price, or the agent's own.",
+    MeterSource.KEY: "Some trials do not tell their cost, so the cap counts all that the key spends.",
+}
 
 
 class CostCap(Guard):
     name = "the cost cap"
 
-    def __init__(self, spec: Spec, status: Status) -> None:
-        self._spending = Spending(spec.spent_before, status.key_offset)
+    def __init__(self, status: Status, *, reachable: bool) -> None:
+        self._meter, self._reachable = LaunchMeter(status.meter, reachable=reachable), reachable
+        self._wind_down = WindDown(status)
+        self._blind_since = status.blind_since
+        self._largest_rise = 0.0
 
     def look(self, view: View) -> Ruling:
-        spending, cap = self._spending, view.guards.max_cost
-        spending.count(view.jobs, capped=cap is not None, near_cap=self._next_look(view) == HURRIED_SECONDS)
-        return Ruling(
-            spending.hold,
-            cancel=cost_cap_reached(cap, spending.spent, by_key=spending.from_key),
-            news=(BY_KEY,) if spending.from_key else (),
-            next_look=self._next_look(view),
-        )
+        meter, cap = self._meter, view.guards.max_cost
+        before = meter.reading.spent or 0.0
+        meter.count(view.jobs, UNCAPPED_KEY_SECONDS if cap is None else KEY_SECONDS / (5 if self._is_near(cap) else 1))
+        self._largest_rise = max(self._largest_rise, (meter.reading.spent or 0.0) - before)
+        # The key cannot tell one trial's cost from another's.
+        unseen = meter.lost if view.guards.max_trial_cost is not None else meter.blind if cap is not None else ""
+        working = any(trial.phase is Phase.AGENT for job in view.jobs for trial in job.trials)
+        ruling = self._unseeing(view, unseen, working=working)
+        if reason := self._wind_down.reason or cost_cap_reached(cap, meter.reading) or ruling.cancel:
+            ruling = self._wind_down.rule(view, reason)
+        elif cap is not None and not unseen:
+            ruling = self._reserving(view, cap)
+        if cap is None:
+            return ruling
+        news = (("cost", SOURCE_NEWS[meter.reading.source]),) if meter.reading.spent else ()
+        pace = HURRIED_SECONDS if working and self._is_near(cap) else IDLE_SECONDS / 2 if working else IDLE_SECONDS
+        return replace(ruling, news=news, next_look=min(ruling.next_look, pace))
 
     def blind(self, view: View, seconds: float) -> Ruling:
-        if view.guards.max_cost is None:
-            return Ruling()
-        reason = f"the cost cap could not see what is spent for {units.duration(BLIND_SECONDS)}"
-        hold = Hold("cost", "the cost cap cannot see what is spent: turn --max-cost off to go on")
-        return Ruling(hold, cancel=reason if seconds >= BLIND_SECONDS else "")
+        capped = view.guards.max_cost is not None or view.guards.max_trial_cost is not None
+        ruling = self._unseeing(view, "its count has failed" if capped else "", working=True)
+        return replace(ruling, cancel=self._wind_down.reason or ruling.cancel)
+
+    def last_look(self, view: View) -> None:
+        self._meter.await_key()
 
     def stored_in(self, status: Status) -> Status:
-        spending = self._spending
-        return replace(status, spent=spending.spent, spent_from_key=spending.from_key, key_offset=spending.key_offset)
+        reading, reason = self._meter.reading, self._wind_down.reason
+        return replace(status, meter=reading, blind_since=self._blind_since, winding_down=reason)
 
-    def _next_look(self, view: View) -> float:
-        if (cap := view.guards.max_cost) is None:
-            return IDLE_SECONDS
-        left = self._spending.seconds_to(cap, view.elapsed)
-        return 2 * HURRIED_SECONDS if left is None else min(max(left / 20, HURRIED_SECONDS), IDLE_SECONDS)
+    def _is_near(self, cap: float) -> bool:
+        return not self._largest_rise or cap - (self._meter.reading.spent or 0.0) < NEAR_RISES * self._largest_rise
+
+    def _unseeing(self, view: View, why: str, *, working: bool) -> Ruling:
+        if not why:
+            self._blind_since = None
+            return Ruling()
+        self._blind_since = self._blind_since or view.now
+        flag = "--max-cost" if view.guards.max_trial_cost is None else "--max-trial-cost"
+        told = "neither the trials nor the key tell" if view.guards.max_trial_cost is None else "nothing tells"
+        hold = Hold("cost", f"{told} what is spent ({why}): put that right, or turn {flag} off")
+        if working and view.now - self._blind_since >= BLIND_SECONDS:
+            return Ruling(hold, cancel=f"the cost cap could not see for {units.duration(BLIND_SECONDS)} ({why})")
+        return Ruling(hold)
+
+    def _reserving(self, view: View, cap: float) -> Ruling:
+        """For agents that tell their cost only as a trial ends, and so cannot be stopped at the cap."""
+        reading = self._meter.reading
+        late = {
+            index: job
+            for index, job in enumerate(view.jobs)
+            if job.state.live
+            and any(tells_late(each.loads, each.model_name, reachable=self._reachable) for each in job.spec.agents)
+        }
+        if not late or reading.seen_live:
+            return Ruling()
+        running = sum(job.counts.running for job in late.values())
+        room = trials_that_fit(reading, cap, running)
+        why = f"trials tell their cost only as they end, and more at {units.money(reading.dearest)} could pass the cap"
+        if room is None:
+            if self._meter.key_works and all(map(is_on_key, late.values())):
+                return Ruling()
+            room, why = max(0, 1 - running), "one trial runs alone, until it tells what a trial costs"
+        elif not room and not any(job.counts.running for job in view.jobs):
+            return Ruling(cancel=no_trial_fits(cap, reading))
+        holds = {}
+        for index, job in late.items():
+            wanted = min(job.counts.pending, job.spec.n_concurrent_trials)
+            if room < wanted and job.counts.running + room < job.spec.n_concurrent_trials:
+                holds[index] = Hold("cost", why, allow=job.counts.running + room)
+            room -= min(room, wanted)
+        return Ruling(job_holds=holds)

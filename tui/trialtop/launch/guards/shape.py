@@ -8,7 +8,7 @@ from trialtop.analysis.holds import Hold
 from trialtop.core.job import Job
 from trialtop.core.launch import Guards
 from trialtop.jobs.launch_files import Control, Status
-from trialtop.jobs.phases import RunStatus
+from trialtop.jobs.phases import RunStatus, Stop
 
 IDLE_SECONDS = 2.0  # between looks when nothing calls; the gate and every command do call
 
@@ -32,6 +32,7 @@ class Ruling(Struct, frozen=True):
     hold: Hold | None = None  # on every job
     job_holds: Mapping[int, Hold] = {}  # on single jobs, by their index
     cancel: str = ""  # why nothing more may run; it is cancelled unless its work is done
+    stop: Mapping[str, Stop] = {}  # single trials, by their folders
     news: tuple[tuple[str, str], ...] = ()  # events, as kind and message; each is told once
     answered: tuple[float, ...] | None = None  # from a guard that lags: the `asked` of the view that it has seen
     next_look: float = IDLE_SECONDS

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from trialtop.analysis.holds import Hold, strictest
+from trialtop.jobs.phases import Stop
 from trialtop.launch.events import Events
 from trialtop.launch.guards.shape import IDLE_SECONDS, Guard, Ruling, View
 
@@ -18,6 +19,10 @@ class Rulings(Struct, frozen=True):
     @property
     def cancel(self) -> str:
         return next((ruling.cancel for ruling in self.each if ruling.cancel), "")
+
+    @property
+    def stop(self) -> dict[str, Stop]:
+        return {name: kind for ruling in self.each for name, kind in ruling.stop.items()}
 
     @property
     def next_look(self) -> float:

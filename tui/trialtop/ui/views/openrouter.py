@@ -27,7 +27,7 @@ def _job_lines(jobs: Sequence[Job], now: float, roomy: bool) -> tuple[list[Line]
     usage = total_usage(job.spent for job in jobs)
     launch = next((job.launch for job in jobs if job.state.live), None)
     cap = launch and launch.guards.max_cost
-    spent = f"{units.money(launch.spent)} by key" if launch and launch.spent_from_key else cost(usage)
+    spent = f"{units.money(launch.meter.spent)} by key" if launch and launch.meter.source == "key" else cost(usage)
     spending = [_row("job", (spent, "strong"), (f"{' of ' if roomy else '/'}{units.money(cap)}" if cap else "", ""))]
     cached = "" if usage.cache_share is None else f" {units.percent(usage.cache_share)} cached"
     total = None if usage.input is None else usage.input + (usage.output or 0)

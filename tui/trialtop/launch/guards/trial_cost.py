@@ -1,0 +1,25 @@
+"""`--max-trial-cost`. Where a trial's cost cannot be seen, it is the cost cap's guard that holds and cancels."""
+
+from trialtop.core import units
+from trialtop.core.meter import ROUNDING
+from trialtop.core.trial import Phase
+from trialtop.launch.guards.shape import IDLE_SECONDS, Guard, Ruling, View
+from trialtop.launch.guards.wind_down import NEXT_LOOK, has_finished
+
+
+class TrialCost(Guard):
+    name = "the cap on one trial's cost"
+
+    def look(self, view: View) -> Ruling:
+        if (cap := view.guards.max_trial_cost) is None:
+            return Ruling()
+        working = [trial for job in view.jobs for trial in job.trials if trial.phase is Phase.AGENT]
+        dear = [trial for trial in working if (trial.usage.cost or 0) >= cap - ROUNDING and not has_finished(trial)]
+        return Ruling(
+            stop={trial.folder: "trial-cost" for trial in dear if trial.folder},
+            news=tuple(("stopped", f"Stopping {trial.name}, at its cost cap of {units.money(cap)}.") for trial in dear),
+            next_look=NEXT_LOOK if working else IDLE_SECONDS,
+        )
+
+    def blind(self, view: View, seconds: float) -> Ruling:
+        return Ruling()
