@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from trialtop.agents import terminus
 from trialtop.agents.atif_replies import grouped, is_failed_call, is_reply, metrics_of, says_nothing
 from trialtop.agents.atif_schema import Call, Entry, Extra, Trajectory
-from trialtop.agents.atif_usage import stated, usages
+from trialtop.agents.atif_usage import stated, summed, usages
 from trialtop.agents.texts import content_text, join
 from trialtop.agents.tools import tool_call, with_result
 from trialtop.agents.transcript import Document, Transcript, Wanted, newest, waited
 from trialtop.core.files import Unreadable, decode, moment
 from trialtop.core.step import Step, ToolCall
-from trialtop.core.usage import Usage, amount, fuller_usage, total_usage
+from trialtop.core.usage import Usage, amount, fuller_usage
 
 _MAX_DEPTH = 8
 _LONGEST_WAIT = 60.0  # seconds that terminus-2 waits after its keystrokes, whatever the model asks
@@ -28,15 +28,16 @@ def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) ->
     chain = [decode(data, Trajectory)]
     while (name := chain[-1].continued_trajectory_ref) and (more := beside(name)):
         chain.append(decode(more, Trajectory))
-    parts = [(trajectory, _rows(trajectory, "")) for trajectory in chain]
-    usage = total_usage(used for _, rows in parts for _, used, _ in rows)
+    parts = [(trajectory, grouped(trajectory.steps)) for trajectory in chain]
+    groups = [group for _, groups in parts for group in groups]
+    usage = summed([metrics_of(group) for group in groups])
     # The agent's totals also hold summaries, subagents and a last step that was cut short.
     if final := chain[-1].final_metrics:
         usage = fuller_usage(stated(final), usage)
 
     agent = chain[0].agent.name
     done_tools = (*wanted.done_tools, _OPENHANDS_DONE) if "openhands" in agent.lower() else wanted.done_tools
-    own = [group for _, rows in parts for group, _, part in rows if group[0].source == "agent" and not part]
+    own = [group for group in groups if group[0].source == "agent" and not group[0].facts.is_sidechain]
     replies = [group for group in own if is_reply(group)]
     claimed: bool | None = bool(replies) and _claims(replies[-1], done_tools)
     if not claimed and not terminus.is_variant(agent) and done_tools is wanted.done_tools:
@@ -44,8 +45,8 @@ def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) ->
     error = _message(own[-1]) if own and is_failed_call(own[-1][0]) else ""
 
     numbered, number = [], 0
-    for trajectory, rows in parts if wanted.keep else ():
-        for group, used, part in _with_subagents(trajectory, rows, beside, 0):
+    for trajectory, its_groups in parts if wanted.keep else ():
+        for group, used, part in _with_subagents(trajectory, _rows(its_groups, ""), beside, 0):
             counted = is_reply(group) and not part
             number += counted
             numbered.append((number if counted else None, group, used, part))
@@ -55,8 +56,7 @@ def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) ->
     return Transcript(newest(steps, wanted.keep), len(numbered), len(replies), usage, claimed, error)
 
 
-def _rows(trajectory: Trajectory, part: str) -> list[_Row]:
-    groups = grouped(trajectory.steps)
+def _rows(groups: list[list[Entry]], part: str) -> list[_Row]:
     used = usages([metrics_of(group) for group in groups])
     parts = (part or ("subagent" if group[0].facts.is_sidechain else "") for group in groups)
     return list(zip(groups, used, parts, strict=True))
@@ -71,7 +71,8 @@ def _with_subagents(
 
     def rows_of(child: Trajectory | None) -> Iterator[_Row]:
         if child and depth < _MAX_DEPTH:
-            yield from _with_subagents(child, _rows(child, child.agent.name or "subagent"), beside, depth + 1)
+            its_rows = _rows(grouped(child.steps), child.agent.name or "subagent")
+            yield from _with_subagents(child, its_rows, beside, depth + 1)
 
     for row in rows:
         yield row

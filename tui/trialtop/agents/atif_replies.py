@@ -29,10 +29,9 @@ def is_reply(group: list[Entry]) -> bool:
 
 def is_failed_call(entry: Entry) -> bool:
     """Some agents write their own error text as if the model had said it."""
-    ended_badly = entry.facts.stop_reason == "error" and not entry.tool_calls
-    return entry.model_name == "<synthetic>" or (
-        ended_badly and not (entry.metrics and entry.metrics.completion_tokens)
-    )
+    if entry.facts.stop_reason == "error":
+        return not (entry.tool_calls or (entry.metrics and entry.metrics.completion_tokens))
+    return entry.model_name == "<synthetic>"
 
 
 def may_end_in_failed_call(tail: str) -> bool:
@@ -46,18 +45,20 @@ def is_blank(text: Raw) -> bool:
 
 def says_nothing(entry: Entry) -> bool:
     """Its message is empty, a converter's filler, or a copy of its result."""
-    if is_blank(entry.message) or bytes(memoryview(entry.message)[:10]) == b'"Executed ':
-        return is_blank(entry.message) or any(_is_filler(entry, call.function_name) for call in entry.tool_calls or ())
-    return not entry.tool_calls and any(result.content == entry.message for result in entry.results)
-
-
-def _is_filler(entry: Entry, tool: str) -> bool:
-    return bytes(entry.message).startswith(f'"Executed {tool}'.encode())
+    if is_blank(entry.message):
+        return True
+    if not entry.tool_calls:
+        return any(result.content == entry.message for result in entry.results)
+    fillers = (f'"Executed {entry.tool_calls[0].function_name}'.encode(), b'"[tool call', b'"Tool call"')
+    return bytes(memoryview(entry.message)[:100]).startswith(fillers)
 
 
 def metrics_of(group: list[Entry]) -> Metrics | None:
     """Where the entries of a reply repeat its usage, the last has all of it."""
-    return next((entry.metrics for entry in reversed(group) if _counts(entry.metrics)), None)
+    for entry in reversed(group):
+        if _counts(entry.metrics):
+            return entry.metrics
+    return None
 
 
 def _counts(metrics: Metrics | None) -> bool:
@@ -66,6 +67,8 @@ def _counts(metrics: Metrics | None) -> bool:
 
 def _continues(group: list[Entry], entry: Entry) -> bool:
     last = group[-1]
+    if entry.metrics and last.metrics and (entry.metrics.prompt_tokens or 0) > (last.metrics.prompt_tokens or 0) > 0:
+        return False  # the usual case, so it comes first: a longer prompt is another request
     if entry.results and not entry.tool_calls and not _counts(entry.metrics) and (last.tool_calls or last.results):
         answers_a_call = entry.facts.tool_call_id or all(result.source_call_id for result in entry.results)
         if answers_a_call or (entry.source == "agent" and says_nothing(entry)):
@@ -84,5 +87,5 @@ def _continues(group: list[Entry], entry: Entry) -> bool:
         return bool(entry.tool_calls) or is_blank(last.message)
     # A second call of one reply: only the first was given the reply's usage, or both the same.
     unsaid = says_nothing(entry) and is_blank(entry.reasoning_content)
-    repeats_usage = not is_blank(entry.message) and _counts(entry.metrics)
+    repeats_usage = _counts(entry.metrics) and bytes(memoryview(entry.message)[:9]) == b'"Executed'
     return bool(before and entry.tool_calls and unsaid and (entry.metrics is None or repeats_usage))

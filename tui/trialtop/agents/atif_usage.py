@@ -3,7 +3,7 @@
 from typing import Any
 
 from trialtop.agents.atif_schema import Metrics, Totals
-from trialtop.core.usage import NO_USAGE, CostBasis, Usage, count, usage_of
+from trialtop.core.usage import NO_USAGE, CostBasis, Usage, count, sum_known, usage_of
 
 _REASONING_KEYS = ("total_reasoning_tokens", "reasoning_tokens", "reasoning_output_tokens", "thoughts_tokens")
 _WRITE_KEYS = (
@@ -18,43 +18,46 @@ _WRITE_KEYS = (
 
 
 def usages(replies: list[Metrics | None]) -> list[Usage]:
-    """An agent counts all of its calls one way, so one call that gives the way away decides for all."""
-    known = [each for each in replies if each and each.prompt_tokens is not None]
-    without_reads = any(map(_leaves_out_reads, known))
-    without_writes = without_reads or any(_reads(each) + _writes(each) > (each.prompt_tokens or 0) for each in known)
+    left_out = _left_out([each for each in replies if each])
+    return [_sum([metrics], *left_out) if metrics else NO_USAGE for metrics in replies]
 
-    def usage(metrics: Metrics) -> Usage:
-        sent = metrics.prompt_tokens
-        if sent is not None:
-            sent += without_reads * _reads(metrics) + without_writes * _writes(metrics)
-        return _usage(sent, metrics.cached_tokens, metrics.completion_tokens, metrics.cost_usd, metrics.extra)
 
-    return [usage(metrics) if metrics else NO_USAGE for metrics in replies]
+def summed(replies: list[Metrics | None]) -> Usage:
+    """The total of `usages`, without making one for each reply."""
+    known = [each for each in replies if each]
+    return _sum(known, *_left_out(known))
+
+
+def _left_out(replies: list[Metrics]) -> tuple[bool, bool]:
+    """Cache reads, and cache writes. An agent counts all its calls one way, so one that shows the way decides."""
+    reads = writes = False
+    for each in replies:
+        if (sent := each.prompt_tokens) is not None:
+            read, written = each.cached_tokens or 0, _first(each.extra, _WRITE_KEYS) or 0
+            whole = _first(each.extra, ("total_tokens",))
+            reads |= read > sent or (read > 0 and whole == sent + read + written + (each.completion_tokens or 0))
+            writes |= read + written > sent
+    return reads, reads or writes
+
+
+def _sum(replies: list[Metrics], add_reads: bool, add_writes: bool) -> Usage:
+    extras = [each.extra for each in replies if each.extra]
+    sent = sum_known([each.prompt_tokens for each in replies])
+    read = sum_known([each.cached_tokens for each in replies])
+    written = sum_known([_first(extra, _WRITE_KEYS) for extra in extras])
+    if sent is not None:
+        sent += add_reads * (read or 0) + add_writes * (written or 0)
+    # A model that is not on the agent's price list costs 0.
+    costs = [each.cost_usd or None for each in replies]
+    basis = CostBasis.FLOOR if None in costs else CostBasis.ESTIMATE
+    output = sum_known([each.completion_tokens for each in replies])
+    return usage_of(sent, read, output, sum_known(map(_reasoning, extras)), sum_known(costs), basis, written)
 
 
 def stated(totals: Totals) -> Usage:
     tokens = totals.total_prompt_tokens, totals.total_cached_tokens, totals.total_completion_tokens
-    return _usage(*tokens, totals.total_cost_usd, totals.extra)
-
-
-def _usage(sent: object, cached: object, output: object, cost: object, extra: dict[str, Any] | None) -> Usage:
-    # A model that is not on the agent's price list costs 0.
-    written = _first(extra, _WRITE_KEYS)
-    return usage_of(sent, cached, output, _reasoning(extra), cost or None, CostBasis.ESTIMATE, written)
-
-
-def _leaves_out_reads(metrics: Metrics) -> bool:
-    sent, reads = metrics.prompt_tokens or 0, _reads(metrics)
-    apart = sent + reads + _writes(metrics) + (metrics.completion_tokens or 0)
-    return reads > sent or (reads > 0 and _first(metrics.extra, ("total_tokens",)) == apart)
-
-
-def _reads(metrics: Metrics) -> float:
-    return metrics.cached_tokens or 0
-
-
-def _writes(metrics: Metrics) -> int:
-    return _first(metrics.extra, _WRITE_KEYS) or 0
+    cost, written = totals.total_cost_usd or None, _first(totals.extra, _WRITE_KEYS)
+    return usage_of(*tokens, _reasoning(totals.extra), cost, CostBasis.ESTIMATE, written)
 
 
 def _first(extra: dict[str, Any] | None, keys: tuple[str, ...]) -> int | None:
