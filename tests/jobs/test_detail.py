@@ -1,6 +1,7 @@
 from tests.jobs.made import finish_trial, record, start_trial, write
+from trialtop.core.detail import TrialDetail, TrialFile
 from trialtop.core.record import Mark
-from trialtop.core.trial import Phase, TrialDetail
+from trialtop.core.trial import Phase
 from trialtop.jobs.detail import read_detail
 
 
@@ -37,5 +38,6 @@ def test_an_unfinished_trial_uses_the_tasks_file_and_the_marks(tmp_path):
     write(tmp_path / "tasks/task/task.toml", "")
     write(tmp_path / "tasks/task/instruction.md", "Do it.\n")
     record(folder.parent, Mark(1, folder.name, "phase", Phase.ENVIRONMENT), Mark(8, folder.name, "phase", Phase.AGENT))
-    assert read_detail(folder) == TrialDetail("Do it.", phases=((Phase.ENVIRONMENT, 7),))
+    files = (TrialFile("config.json", (folder / "config.json").stat().st_size),)
+    assert read_detail(folder) == TrialDetail("Do it.", phases=((Phase.ENVIRONMENT, 7),), files=files)
     assert read_detail(tmp_path / "gone") == TrialDetail()

@@ -72,7 +72,7 @@ async def test_keys_typed_ahead_reach_the_screen_that_they_were_meant_for(record
         await user.sees("CPU", "Docker is not", "No key")
 
 
-async def test_steps_fold_scroll_and_are_searched(copy_job):
+async def test_steps_fold_and_scroll(copy_job):
     job = copy_job("terminus-0.26")
     output = {"results": [{"content": "\n".join(f"row {n}" for n in range(30)) + "\nneedle"}]}
     steps = [{"message": f"turn {n}."} for n in range(60)]
@@ -81,20 +81,12 @@ async def test_steps_fold_scroll_and_are_searched(copy_job):
     async with cockpit(job) as user:
         await user.sees("solve-1")
         await user.press("/", *"solve-1", "enter")
-        await user.sees("turn 59.", "… 25 more lines")
+        await user.sees("turn 59.", "row 2 ", "… 25 more lines", "row 29")
+        assert "row 15" not in user.text
         await user.press("u")
-        await user.sees("row 29")
+        await user.sees("row 15")
         await user.press("2", "g")
         await user.sees("turn 0.")
-        await user.press("enter", "/", *"NEEDLE", "enter")
-        await user.sees("needle", "turn 11.")
-        await user.press("n")
-        await user.sees("needle")
-        assert "turn 11." not in user.text
-        await user.press("N")
-        await user.sees("turn 11.")
-        await user.press("/", "x", "enter")
-        await user.sees("no match")
 
 
 async def test_the_trial_screen_has_the_cause_and_each_text(recorded):
@@ -102,9 +94,9 @@ async def test_the_trial_screen_has_the_cause_and_each_text(recorded):
         await user.sees("broke-1")
         await user.press("enter")
         await user.sees("provider: no credit", "Insufficient credits", "Add credit", "environment 2s")
-        await user.press("left", "left")
-        await user.sees("╭ Exception", "Traceback")
-        await user.pilot.click(offset=(12, next(y for y, line in enumerate(user.lines) if "Instruction" in line)))
+        await user.press("left")
+        await user.sees("╭ Log", "Exception", "Traceback")
+        await user.pilot.click(offset=(18, next(y for y, line in enumerate(user.lines) if "Instruction" in line)))
         await user.sees("╭ Instruction")
 
 
@@ -207,7 +199,7 @@ async def test_marked_jobs_are_compared_and_the_grid_opens_a_trial(recorded):
         for _ in range(2):
             await user.press("enter")
             await user.sees("Instruction")
-            opened.append(user.lines[0].split()[0])
+            opened.append(re.search(r"loop-1__\w+", user.text)[0])
             await user.press("escape", "right")
         assert set(opened) == {path.name for path in recorded.glob("terminus-*/loop-1__*")}
 

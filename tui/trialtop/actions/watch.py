@@ -14,8 +14,7 @@ from trialtop.core.provider import Account
 from trialtop.core.record import Event
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
-from trialtop.core.trial import State, Trial, TrialDetail
-from trialtop.jobs.detail import read_detail
+from trialtop.core.trial import State, Trial
 from trialtop.jobs.folders import grid_of, list_jobs
 from trialtop.jobs.job import JobReader, read_job
 from trialtop.jobs.liveness import liveness
@@ -67,10 +66,6 @@ class Feeds:
 
 def events_of(job: Job) -> list[Event]:
     return read_records(job.path, Event)
-
-
-def detail_of(trial: Trial) -> TrialDetail:
-    return read_detail(trial.path) if trial.path else TrialDetail()
 
 
 class GridFeed:

@@ -13,6 +13,7 @@ PROFILES = (
     others.NO_MODEL,
     others.DEMO,
     others.TOOL_CALLERS,
+    others.OPENCLAW,
 )
 _BY_NAME = {name: profile for profile in PROFILES for name in profile.names}
 

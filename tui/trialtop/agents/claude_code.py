@@ -112,4 +112,9 @@ PROFILE = Profile(
         ("model-unreachable", "Unable to connect to API"),
         ("provider-down", "mid-response|stream closed before|server_error"),
     ),
+    boilerplate=(
+        r"(?s)<system-reminder>.*?(?:</system-reminder>|\Z)",
+        r"\AExit code \d+\n",
+        r"\A\(Bash completed with no output\)\Z",
+    ),
 )

@@ -119,4 +119,8 @@ PROFILE = Profile(
         ("bad-key", "Missing environment variable: `|token could not be refreshed"),
         ("unknown-model", "model is not supported when"),
     ),
+    boilerplate=(
+        r"\A(?:(?:Chunk ID:|Wall time:|Process exited with|Exit code:|Original token count:) .*\n)+Output:\n?",
+        r"(?s)\A<(?:permissions instructions|skills_instructions|environment_context)>.*",
+    ),
 )

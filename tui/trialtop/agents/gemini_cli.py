@@ -124,4 +124,9 @@ PROFILE = Profile(
         ("bad-key", "set an Auth method|must specify the GEMINI_API_KEY|reported as leaked"),
         ("unknown-model", "Requested entity was not found"),
     ),
+    boilerplate=(
+        r"(?s)\A<session_context>.*",
+        r"\A<untrusted_context>\n(?:Output: (?:\(empty\))?)?",
+        r"(?:\nProcess Group PGID: \d+)?\n</untrusted_context>\Z",
+    ),
 )

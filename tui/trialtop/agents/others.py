@@ -5,5 +5,6 @@ from trialtop.agents.profile import Profile, TellsCost
 NO_MODEL = Profile(names=("oracle", "nop"), tells_cost=TellsCost.FREE)
 DEMO = Profile(names=("trialtop.demo.agent:ScriptedAgent", "scripted"), tells_cost=TellsCost.FREE, pinnable=True)
 TOOL_CALLERS = Profile(names=("goose", "qwen-coder"), needs_tool_calls=True)
+OPENCLAW = Profile(names=("openclaw",), boilerplate=(r"\n\n\(Command exited with code \d+\)\Z", r"\A\(no output\)\Z"))
 CUSTOM = Profile(pinnable=True)  # a class of the user's, which gets any option that it is given
 UNKNOWN = Profile()

@@ -1,5 +1,6 @@
 """Everything that trialtop knows about one agent, as data."""
 
+import re
 from collections.abc import Callable
 from enum import Enum, auto
 
@@ -49,6 +50,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     live_log: Log | None = None  # written inside the sandbox as it works
     final_log: Log | None = None  # a better one, copied out when it ends
     around_instruction: tuple[str, str] | None = None  # its own prompt, just before and after the task's
+    boilerplate: tuple[str, ...] = ()  # patterns for the other words that it adds to messages and output
     working_words: tuple[str, ...] = ()  # in trial.log, once it is at work
     setup_words: tuple[str, ...] = ()  # in trial.log, while it is set up
 
@@ -65,6 +67,14 @@ class Profile(Struct, frozen=True, kw_only=True):
     @property
     def free(self) -> bool:
         return self.tells_cost is TellsCost.FREE
+
+    @property
+    def own_words(self) -> tuple[str, ...]:
+        """Patterns for its prompt around the task's, and its boilerplate."""
+        if not self.around_instruction:
+            return self.boilerplate
+        before, after = map(re.escape, self.around_instruction)
+        return rf"(?s)\A.*?{before}", rf"(?s){after}.*", *self.boilerplate
 
     @property
     def logs(self) -> tuple[Log, ...]:

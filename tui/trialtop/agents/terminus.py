@@ -33,6 +33,12 @@ VARIANT = Profile(
     setup_words=("tmux",),
     retries=_retries,
     invented_replies=("Technical difficulties. Please continue",),
+    boilerplate=(
+        r"\AAnalysis: ",
+        r"\ACurrent terminal state:\n",
+        r"(?s)\n*Are you sure you want to mark the task as complete\?.*",
+        r"(?<=['\"A-Z]\n)(?:>(?: .*)?\n){1,500}?> [A-Z_]+\n",  # the terminal's echo of a here-document
+    ),
 )
 PROFILE = replace(
     VARIANT,

@@ -1,10 +1,14 @@
 """One step of an agent, the same whichever agent wrote it."""
 
+from difflib import unified_diff
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
 
 from trialtop.core.usage import NO_USAGE, Usage
+
+_MOST_LINES_COMPARED = 400  # comparing is quadratic
 
 
 class ToolCall(Struct, frozen=True, gc=False):
@@ -27,9 +31,16 @@ class ToolCall(Struct, frozen=True, gc=False):
             return self.text
         if self.kind == "other":
             return f"{self.tool} {self.text}".rstrip()
-        signed = (pair for change in self.changes for pair in zip("-+", change, strict=True))
-        diff = (sign + line for sign, text in signed for line in text.splitlines())
-        return "\n".join((f"{self.kind} {self.path}", *diff, self.text)).rstrip()
+        diff = "\n@@\n".join(_diff(old, new) for old, new in self.changes)
+        return "\n".join(filter(None, (f"{self.kind} {self.path}", diff, self.text))).rstrip()
+
+
+def _diff(old: str, new: str) -> str:
+    before, after = old.splitlines(), new.splitlines()
+    if len(before) + len(after) > _MOST_LINES_COMPARED:
+        return "\n".join([*(f"-{line}" for line in before), *(f"+{line}" for line in after)])
+    lines = islice(unified_diff(before, after, lineterm="", n=_MOST_LINES_COMPARED), 3, None)  # past its headings
+    return "\n".join(lines)
 
 
 class Step(Struct, frozen=True, gc=False):
@@ -73,3 +84,4 @@ class Steps(Struct, frozen=True):
     skipped: int = 0  # how many came before steps[0], so that `skipped + index` identifies a step as the log grows
     note: str = ""  # why there are no steps, or why some are missing
     log: str = ""  # the kind of log that they come from; when it changes, the steps are counted afresh
+    boilerplate: tuple[str, ...] = ()  # patterns for the agent's own words in them, which a fold leaves out

@@ -231,15 +231,3 @@ class Trial(Struct, frozen=True, gc=False):
     def seconds(self, now: float | None = None) -> float | None:
         end = now if self.state is State.RUNNING and now is not None else self.finished
         return None if self.started is None or end is None else max(0.0, end - self.started)
-
-
-class TrialDetail(Struct, frozen=True):
-    """What the trial screen shows beside the steps. Long texts are cut to their ends."""
-
-    instruction: str = ""
-    failing_tests: tuple[tuple[str, str], ...] = ()  # name, message
-    verifier_output: str = ""
-    exception: str = ""
-    log: str = ""
-    phases: tuple[tuple[Phase, float], ...] = ()  # seconds in each
-    rewards: tuple[tuple[str, float], ...] = ()

@@ -1,42 +1,101 @@
 """What the trial screen shows beside the steps."""
 
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
 from trialtop.agents import PROFILES
 from trialtop.agents.logs import TrialLog, step_folders
-from trialtop.agents.transcript import Wanted, clip
-from trialtop.core.files import json_or_none, moment, read_text
+from trialtop.agents.texts import clip
+from trialtop.agents.transcript import Wanted
+from trialtop.core.detail import Opinion, TrialDetail, TrialFile
+from trialtop.core.files import MIB, Unreadable, decode, json_or_none, moment
 from trialtop.core.record import LaunchRecord, Mark
 from trialtop.core.text import safe, safe_line
-from trialtop.core.trial import Phase, TrialDetail
-from trialtop.harbor.schema import TrialConfig, TrialResult
+from trialtop.core.trial import Phase
+from trialtop.harbor.schema import Shape, TrialConfig, TrialResult
 from trialtop.harbor.tasks import task_folder
+from trialtop.jobs.inside import files_inside, text_inside
 from trialtop.jobs.record import FILE_OF, RecordTail
 from trialtop.jobs.verifier import read_checks
 
 TAIL = 100_000
+MAX_FILES = 2000
+_FIRST_FOLDERS = ("artifacts", "verifier", "agent", "steps")
+
+
+class AnalysisCheck(Shape):
+    outcome: str = ""
+    explanation: str = ""
+
+
+class Analysis(Shape):
+    summary: str | None = None
+    checks: dict[str, AnalysisCheck] = {}
 
 
 def read_detail(trial_dir: Path) -> TrialDetail:
     folder = str(trial_dir)
     result = json_or_none(f"{folder}/result.json", TrialResult)
-    verifiers = [f"{prefix}verifier" for prefix in (*step_folders(folder), "")]
-    outputs = {
-        name: text for name in verifiers if (text := read_text(f"{folder}/{name}/test-stdout.txt", TAIL, end=True))
-    }
+    files = list(islice(files_inside(folder), MAX_FILES + 1))
     return TrialDetail(
-        safe(_instruction(trial_dir, result)).strip(),
+        safe(_instruction(trial_dir)).strip(),
         tuple((safe_line(test.name), safe(clip(test.message)).strip()) for test in read_checks(folder).failures),
-        safe("\n".join(text if name == "verifier" else f"── {name}\n{text}" for name, text in outputs.items())),
+        verifier_output(folder),
         safe(_exception(folder, result)),
-        safe(read_text(f"{folder}/trial.log", TAIL, end=True)),
+        safe(text_inside(folder, "trial.log", TAIL, end=True)),
         tuple((_phases(result) if result else _marked_phases(trial_dir)).items()),
         tuple((safe_line(key), value) for key, value in result.rewards.items()) if result else (),
+        read_opinion(folder),
+        tuple(sorted(files[:MAX_FILES], key=_file_order)),
+        len(files) > MAX_FILES,
     )
 
 
-def _instruction(trial_dir: Path, result: TrialResult | None) -> str:
+def verifier_output(folder: str) -> str:
+    """As the Tests tab shows it. Older versions of Harbor kept the errors in a file of their own."""
+    outputs = {
+        prefix: "".join(
+            text_inside(folder, f"{prefix}verifier/test-{stream}.txt", TAIL, end=True)
+            for stream in ("stdout", "stderr")
+        )
+        for prefix in (*step_folders(folder), "")
+    }
+    return safe(
+        "\n".join(f"── {prefix}verifier\n{text}" if prefix else text for prefix, text in outputs.items() if text)
+    )
+
+
+def read_opinion(folder: str) -> Opinion | None:
+    """What `harbor analyze` left. Older versions wrote only prose."""
+    if not (text := text_inside(folder, "analysis.json", MIB)):
+        return Opinion(safe(prose).strip()) if (prose := text_inside(folder, "analysis.md", TAIL)) else None
+    try:
+        analysis = decode(text.encode(), Analysis)
+    except Unreadable as why:
+        return Opinion(safe_line(f"Cannot read analysis.json: {why}."))
+    checks = analysis.checks.items()
+    return Opinion(
+        safe(clip(analysis.summary or "")).strip(),
+        tuple((safe_line(name), safe_line(each.outcome), safe(clip(each.explanation))) for name, each in checks),
+    )
+
+
+def task_of(trial_dir: Path) -> str | None:
+    """The folder of its task, if that is on this machine."""
+    config = json_or_none(f"{trial_dir}/config.json", TrialConfig)
+    if not config and (result := json_or_none(f"{trial_dir}/result.json", TrialResult)):
+        config = result.config
+    record = json_or_none(f"{trial_dir.parent}/{FILE_OF[LaunchRecord]}", LaunchRecord)
+    return task_folder(config.task, str(trial_dir), record.cwd if record else "") if config else None
+
+
+def _file_order(file: TrialFile) -> tuple[int, str]:
+    """What no other tab shows comes first."""
+    top = file.path.partition("/")[0]
+    return _FIRST_FOLDERS.index(top) if top in _FIRST_FOLDERS else len(_FIRST_FOLDERS), file.path
+
+
+def _instruction(trial_dir: Path) -> str:
     """What the agent was really sent, else the task's file as it is today."""
     log = TrialLog(str(trial_dir), "", Wanted(10_000)).read()
     if prompts := [
@@ -46,16 +105,13 @@ def _instruction(trial_dir: Path, result: TrialResult | None) -> str:
             if before in prompts[-1]:
                 return prompts[-1].partition(before)[2].partition(after)[0]
         return prompts[-1]
-    config = result.config if result else json_or_none(f"{trial_dir}/config.json", TrialConfig)
-    record = json_or_none(f"{trial_dir.parent}/{FILE_OF[LaunchRecord]}", LaunchRecord)
-    task = task_folder(config.task, str(trial_dir), record.cwd if record else "") if config else None
-    return read_text(f"{task}/instruction.md", TAIL) if task else ""
+    return text_inside(task, "instruction.md", TAIL) if (task := task_of(trial_dir)) else ""
 
 
 def _exception(folder: str, result: TrialResult | None) -> str:
     failed = result.failed_part if result else None
     if not failed or not (error := failed.exception_info):
-        return read_text(f"{folder}/exception.txt", TAIL, end=True)
+        return text_inside(folder, "exception.txt", TAIL, end=True)
     return f"{error.exception_type}: {clip(error.exception_message)}\n\n{clip(error.exception_traceback)}"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.agents import profile_of
+from trialtop.agents import profile_of, speaks_like
 from trialtop.agents.follow import Follower, LogSource
 from trialtop.agents.logs import TrialLog
 from trialtop.agents.plain import Plain
@@ -16,6 +16,7 @@ from trialtop.core.settings import Scoring
 from trialtop.core.step import Step, Steps, ToolCall
 from trialtop.core.text import safe, safe_line
 from trialtop.harbor.schema import TrialConfig
+from trialtop.jobs.oracle import OracleLog
 
 
 def agent_of(trial_dir: Path) -> str:
@@ -30,6 +31,8 @@ class StepFeed:
         wanted = Wanted(keep, scoring.done_tools)
         self._dir, self._profile, self._engine = str(trial_dir), profile_of(agent), engine
         self._log = TrialLog(self._dir, agent, wanted)
+        self._oracle = OracleLog(trial_dir) if agent == "oracle" else None
+        self._boilerplate = tuple(pattern for profile in speaks_like(agent) for pattern in profile.own_words)
         self._harbor_log = Follower(self._dir, "trial.log", Plain, wanted)
         self._seen: tuple[Transcript, str] | None = None
         self._safe: dict[Step, Step] = {}
@@ -37,7 +40,7 @@ class StepFeed:
 
     def poll(self) -> Steps:
         """The same object until something changes."""
-        transcript, note = self._log.read(engine=self._engine), ""
+        transcript, note = self._oracle.read() if self._oracle else self._log.read(engine=self._engine), ""
         if transcript.from_end:
             note = f"{transcript.file} is very large, so this is only its end."
         elif transcript.problem:
@@ -49,7 +52,7 @@ class StepFeed:
             self._safe = {step: self._safe.get(step) or _safe_step(step) for step in transcript.steps}
             shown = tuple(self._safe[step] for step in transcript.steps)
             log = safe_line(os.path.basename(transcript.file))
-            steps = Steps(shown, transcript.total - len(shown), safe_line(note), log)
+            steps = Steps(shown, transcript.total - len(shown), safe_line(note), log, self._boilerplate)
             self._steps = self._steps if steps == self._steps else steps
         return self._steps
 

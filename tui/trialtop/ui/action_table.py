@@ -12,7 +12,8 @@ class Action(NamedTuple):
 
 
 _JOB = ("cockpit", "jobs", "report")
-_PAGES = (*_JOB, "trial", "text", "clean")
+_TRIAL = ("trial", "pair")
+_PAGES = (*_JOB, *_TRIAL, "text", "clean")
 _LISTS = (*_PAGES, "dialog", "picker")
 _ALL = (*_LISTS, "form")
 
@@ -58,13 +59,21 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("fold", "V", "fold", "Fold the chosen group, or open it", ("cockpit",)),
         Action("fold-all", "Z", "fold all", "Fold every group, or open them", ("cockpit",)),
         Action("follow", "f", "follow", "Follow a running trial's newest step again", ("cockpit",)),
-        Action("unfold", "u", "unfold", "Show long steps whole, or fold them", ("cockpit", "trial")),
+        Action("unfold", "u", "unfold", "Show long steps whole, or fold them", ("cockpit", *_TRIAL)),
+        Action("mark", "space", "mark", "Mark a trial, a job or a thing to clean", ("cockpit", "jobs", "clean")),
+        Action("save", "w", "save", "Save the report in every format", ("report",)),
+        Action("copy", "y", "copy", "Copy the report as Markdown, or a path", ("report", "trial")),
+    ),
+    "Reading a trial": (
+        Action("next-trial", "]", "next trial", "Go to the next trial of the list", ("trial",)),
+        Action("previous-trial", "[", "previous trial", "Go to the previous trial of the list", ("trial",)),
+        Action("next-failure", "f", "failure", "Go to the next failed command", _TRIAL),
+        Action("previous-failure", "F", "previous failure", "Go to the previous failed command", _TRIAL),
         Action("search", "/", "search", "Search the trial's text", ("trial",)),
         Action("next-match", "n", "next", "Go to the next match", ("trial",)),
         Action("previous-match", "N", "previous", "Go to the previous match", ("trial",)),
-        Action("mark", "space", "mark", "Mark a trial, a job or a thing to clean", ("cockpit", "jobs", "clean")),
-        Action("save", "w", "save", "Save the report in every format", ("report",)),
-        Action("copy", "y", "copy", "Copy the report as Markdown", ("report",)),
+        Action("pager", "p", "pager", "Open the chosen file in your pager", ("trial",)),
+        Action("side-by-side", "B", "side by side", "Set a pass beside a miss of the same task", ("cockpit", "trial")),
     ),
     "Moving": (
         Action("up", "up,k", "up", "Move up", _ALL),
@@ -75,7 +84,7 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("bottom", "end,G", "bottom", "Go to the end", (*_PAGES, "dialog")),
         Action("next", "tab,right,l", "next", "Go to the next panel, tab or link", _PAGES),
         Action("previous", "shift+tab,left,h", "previous", "Go to the previous panel, tab or link", _PAGES),
-        Action("open", "enter", "open", "Open or take what is chosen", (*_JOB, "clean", "picker", "form")),
+        Action("open", "enter", "open", "Open or take what is chosen", (*_JOB, *_TRIAL, "clean", "picker", "form")),
     ),
     "Forms and questions": (
         Action("pick", "ctrl+l", "list", "Pick an agent, model or provider", ("form",)),

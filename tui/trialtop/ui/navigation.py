@@ -11,9 +11,11 @@ from trialtop.actions.remembered import recall
 from trialtop.actions.watch import events_of
 from trialtop.core.errors import Refusal
 from trialtop.core.launch import RunRequest
+from trialtop.core.places import TrialAt
 from trialtop.ui.base import BaseApp
 from trialtop.ui.screens.cockpit import Cockpit
 from trialtop.ui.screens.job_page import job_page
+from trialtop.ui.views.trials import trial_key
 
 
 class Navigation:
@@ -75,6 +77,18 @@ class Navigation:
         if len(paths) < 2 and not has_several_arms(page.chosen_job()):
             raise Refusal(f"Mark the jobs to compare first, with {self._app.hint('mark')} in the list of jobs.")
         self._open_report("Comparison", paths)
+
+    def do_side_by_side(self) -> None:
+        from trialtop.ui.screens.side_by_side import SideBySide, with_counterpart
+
+        page, jobs = job_page(self._app), self._app.watched_jobs
+        marked = page.panels.trials.marked if isinstance(page, Cockpit) else set()
+        pair = [TrialAt(job, trial) for job in jobs for trial in job.trials if trial_key(trial) in marked]
+        if not pair and page.trial:
+            pair = with_counterpart(TrialAt(page.chosen_job(), page.trial), jobs)
+        if len(pair) != 2:
+            raise Refusal(f"Choose one trial, or mark exactly two with {self._app.hint('mark')}.")
+        self._app.open(SideBySide(*pair))
 
     def do_ledger(self) -> None:
         self._open_report("Ledger", job_page(self._app).jobs_to_compare())

@@ -48,9 +48,10 @@ class Colors(NamedTuple):
         """One role, which " selected" may follow."""
         role, _, selected = roles.partition(" ")
         return Style(
-            color=self.of[_BOLD_ROLES.get(role, role or "foreground")],
+            color=self.of["muted" if role == "thought" else _BOLD_ROLES.get(role, role or "foreground")],
             bgcolor=self.of["selection" if selected else "background"],
             bold=bool(selected) or role in _BOLD_ROLES or None,
+            italic=role == "thought" or None,
             reverse=role == "match" or None,
         )
 

@@ -1,26 +1,32 @@
-"""One trial, whole: its steps, instruction, verifier output, exception and log."""
+"""One trial, whole, in tabs; and the way on to the other trials of the list that it was opened from."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from textual import events
 from textual.widget import Widget
 
-from trialtop.actions.watch import ChosenSteps, detail_of
+from trialtop.actions.trial_files import path_to_paste, run_pager, text_for_pager
+from trialtop.actions.trial_watch import ChosenFile
+from trialtop.core.detail import TrialDetail, TrialFile
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.places import TrialAt
-from trialtop.core.trial import State, Trial, TrialDetail
+from trialtop.core.trial import State, Trial
+from trialtop.ui.lines import Line
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.prompt import Prompt
-from trialtop.ui.views.trial import TABS, header_lines, tab_line, text_lines
+from trialtop.ui.screens.watched_trial import WatchedTrial
+from trialtop.ui.views.trial import header_lines, leading_sign, tab_line
+from trialtop.ui.views.trial_texts import TEXTS, VERIFIER_OUTPUT
 from trialtop.ui.widgets.bars import Banner
-from trialtop.ui.widgets.panel import TextPanel
-from trialtop.ui.widgets.steps import StepsPanel
+from trialtop.ui.widgets.files import Files
+from trialtop.ui.widgets.reader import READING, Reader
+from trialtop.ui.widgets.split import Split
+from trialtop.ui.widgets.trajectory import Trajectory
 
-STEPS_KEPT = 5000
+TABS = ("Steps", "Tests", "Instruction", "Files", "Analysis", "Log")
 
 
 class TrialPage(JobPage):
@@ -29,57 +35,81 @@ class TrialPage(JobPage):
     def __init__(self, listed: Sequence[TrialAt], index: int = 0, moved: Callable[[int], object] | None = None) -> None:
         """Opens one of a list. `moved` is told the index of each other one that the user goes on to."""
         super().__init__()
-        job, trial = listed[index][:2]
-        if trial.path is None:
-            raise Refusal(f"{trial.task} has not started, so there is nothing to show yet.")
-        self._job, self._trial = job, trial
-        self._detail = TrialDetail()
-        self._tab = 0
-        self._steps = StepsPanel(TABS[0], lambda width: [])
-        self._texts = [TextPanel(tab) for tab in TABS[1:]]
-        self._panels: list[StepsPanel | TextPanel] = [self._steps, *self._texts]
-        self._tabs = Banner(lambda width: [tab_line(TABS[self._tab])])
+        self._listed, self._index, self._moved = listed, index, moved
+        self._watched = WatchedTrial(self, listed[index], self._show_detail)
+        self._file = ChosenFile()
+        self._steps, self._files = self._watched.trajectory, Files(self._read_file)
+        self._texts = {name: Reader(name) for name in TEXTS}
+        self._tabs: dict[str, Trajectory | Files | Reader] = {"Steps": self._steps, "Files": self._files, **self._texts}
+        self._tab = "Steps"
+        self._tab_bar = Banner(lambda width: [self._tab_line(width)], margin="")
+        self._needle = ""
+        self._unsought: set[str] = set()  # a tab is searched when it comes into view
+        self._test: str | None = None  # to go to, once the tests are read
 
     def content(self) -> Iterable[Widget]:
-        for panel in self._texts:
-            panel.display = False
-        return Banner(lambda width: header_lines(self._trial, self._detail, width)), self._tabs, *self._panels
+        for name, tab in self._tabs.items():
+            tab.display = name == self._tab
+        return Banner(self._header), self._tab_bar, *self._tabs.values()
+
+    def action_targets(self) -> Iterator[object]:
+        yield from (*super().action_targets(), self._tabs[self._tab])
 
     @property
     def job(self) -> Job:
-        return self._job
+        return self._watched.job
 
     @property
     def trial(self) -> Trial:
-        return self._trial
+        return self._watched.trial
 
     def offered(self) -> dict[str, str]:
-        matching = labels("next-match", "previous-match") if self._steps.needle else {}
-        stopping = labels("stop-trial") if self._trial.state is State.RUNNING else {}
-        return {"next": "next tab", **labels("search"), **matching, **labels("unfold"), **stopping, **super().offered()}
+        tab, keys = self._tabs[self._tab], labels("next-match", "previous-match") if self._needle else {}
+        keys |= labels("stop-trial") if self.trial.state is State.RUNNING else {}
+        if isinstance(tab, Split):
+            keys["open"] = "list" if tab.reading else "read"
+        keys |= {"next": "tabs"} | (labels("next-trial") if self._listed[1:2] else {})
+        if tab is self._steps:
+            keys |= labels("next-failure", "search") | {"unfold": "unfold" if self._steps.folded else "fold"}
+        keys |= labels("pager") | {"copy": "copy path"} if tab is self._files else {}
+        return keys | labels("search", "side-by-side") | super().offered()
 
     def on_mount(self) -> None:
-        self._feed = ChosenSteps(self.app.feeds, STEPS_KEPT)
-        self._tick()
-        if self._trial.state is not State.RUNNING:
-            self._steps.do_top()
-        self.poll(self._feed.poll, lambda read: self._steps.show(read[1]), 0.25)
-        self.poll(lambda: detail_of(self._trial), self._show_detail, 3 if self._steps.live else 3600)
-        self.set_interval(1, self._tick)
+        self._file_poller = self.poll(self._file.poll, self._show_file, 3600)
+        self._watched.start()
+        self._open(first=True)
 
     def on_click(self, event: events.Click) -> None:
-        if self._tabs.region.contains_point(event.screen_offset):
-            ends = accumulate(len(text) for text, _ in tab_line(""))
-            self._go_to(next((n for n, end in enumerate(ends) if event.screen_x <= end), self._tab))
+        if self._tab_bar.region.contains_point(event.screen_offset):
+            ends = zip(self._names, accumulate(len(name) + 2 for name in self._names), strict=True)
+            self._go_to(next((name for name, end in ends if event.screen_x < end), self._tab))
+        self.key_bar.redraw()
+
+    def on_descendant_focus(self) -> None:
+        self.key_bar.redraw()
+
+    def do_back(self) -> None:
+        tab = self._tabs[self._tab]
+        tab.read(reading=False) if isinstance(tab, Split) and tab.entered else self.close()
 
     def do_next(self) -> None:
-        self._go_to(self._tab + 1)
+        self._go_to(self._names[(self._names.index(self._tab) + 1) % len(self._names)])
 
     def do_previous(self) -> None:
-        self._go_to(self._tab - 1)
+        self._go_to(self._names[self._names.index(self._tab) - 1])
+
+    def do_next_trial(self) -> None:
+        self._go_on(range(self._index + 1, len(self._listed)), "last")
+
+    def do_previous_trial(self) -> None:
+        self._go_on(range(self._index - 1, -1, -1), "first")
+
+    def do_unfold(self) -> None:
+        self._steps.do_unfold()
+        self.key_bar.redraw()
 
     def do_search(self) -> None:
-        self.app.open(Prompt("Search", self._steps.needle, "", self._search))
+        self.app.open(Prompt("Search", self._needle, "", self._search))
 
     def do_next_match(self) -> None:
         self._find(1)
@@ -87,33 +117,108 @@ class TrialPage(JobPage):
     def do_previous_match(self) -> None:
         self._find(-1)
 
+    def do_copy(self) -> None:
+        file = self._files.chosen if self._tab == "Files" else None
+        pasted = path_to_paste(self._watched.folder / (file.path if file else ""))
+        self.app.copy_to_clipboard(pasted)
+        self.app.tell(f"Copied, if the terminal allows it: {pasted}")
+
+    def do_pager(self) -> None:
+        if self._tab != "Files" or not (file := self._files.chosen):
+            raise Refusal("Choose a file under Files first.")
+        folder = self._watched.folder
+        self.app.prepare(lambda: text_for_pager(folder, file.path), self._page_through)
+
+    def _page_through(self, text: str) -> None:
+        # Textual takes the terminal back only if nothing is raised inside.
+        with self.app.suspend():
+            problem = run_pager(text)
+        if problem:
+            self.app.warn(problem)
+
+    @property
+    def _names(self) -> list[str]:
+        analysed = self._tab == "Analysis" or (self._watched.detail and self._watched.detail.opinion)
+        return [name for name in TABS if name != "Analysis" or analysed]
+
+    def _header(self, width: int) -> list[Line]:
+        place = f"{self._index + 1:,} of {len(self._listed):,}" if self._listed[1:2] else ""
+        return header_lines(self.trial, place, width, max(4, self.app.size.height // 6) - 1)
+
+    def _tab_line(self, width: int) -> Line:
+        if not self._needle:
+            return tab_line(self._names, self._tab, (self.trial.name or "", "muted"), width + 1)
+        match, total = self._tabs[self._tab].matches()
+        count = f"{min(match + 1, total):,} of {total:,}" if total else "no match"
+        return tab_line(self._names, self._tab, (f"{count} /{self._needle}", "warning"), width + 1)
+
+    def _go_on(self, indices: range, end: str) -> None:
+        index = next((index for index in indices if self._listed[index].trial.id), None)
+        if index is None:
+            return self.app.tell(f"This is the {end} trial of the list that has begun.", 2)
+        self._index = index
+        self._open(first=False)
+        if self._moved:
+            self._moved(index)
+        return None
+
+    def _open(self, *, first: bool) -> None:
+        """At the place that was asked for; else at the evidence, which does not take the user to another tab."""
+        at = self._listed[self._index]
+        step, self._test = at.step, at.test
+        asked = step is not None or at.test is not None or at.needle
+        if not asked and (sign := leading_sign(at.trial)):
+            step, self._test = sign.step, sign.test
+        if at.needle:
+            self._needle = at.needle.strip().partition("\t")[0]  # a tab is shown as spaces
+        place = "Tests" if step is None and self._test is not None else "Steps"
+        self._unsought = set(TABS) - {"Steps", "Tests"}
+        self._texts["Tests"].seek(self._needle)
+        self._watched.show(at, step, self._needle, at_match=bool(at.needle) and at.test is None)
+        self._go_to(place if asked or first else self._tab)
+
+    def _go_to(self, name: str) -> None:
+        self._tab, tab = name, self._tabs[name]
+        for other in self._tabs.values():
+            other.display = other is tab
+        if isinstance(tab, Split):
+            tab.show_panels()
+        self.set_focus(tab.panel if isinstance(tab, Split) else tab)
+        if name in self._unsought:
+            self._unsought.remove(name)
+            tab.seek(self._needle)
+        self._read_file()
+        self.redraw()
+
     def _search(self, needle: str) -> None:
-        if needle != self._steps.needle:
-            for panel in self._panels:
-                panel.seek(needle)
-            self.redraw()
+        if needle != self._needle:
+            self._needle, self._unsought = needle, set(TABS)
+            self._go_to(self._tab)
 
     def _find(self, direction: int) -> None:
-        if self._steps.needle:
-            self._panels[self._tab].find(direction)
+        self._tabs[self._tab].find(direction)
+        self._tab_bar.redraw()
 
-    def _go_to(self, tab: int) -> None:
-        self._tab = tab % len(TABS)
-        for n, panel in enumerate(self._panels):
-            panel.display = n == self._tab
-        self.set_focus(self._panels[self._tab])
-        self._tabs.redraw()
-
-    def _show_detail(self, detail: TrialDetail) -> None:
-        self._detail = detail
-        for panel in self._texts:
-            panel.show(partial(text_lines, panel.title, detail))
+    def _show_detail(self, detail: TrialDetail | None) -> None:
+        self._files.show_files(detail)
+        for name, reader in self._texts.items():
+            reader.show(TEXTS[name](detail) if detail else READING)
+            if not detail:
+                reader.go_to("")
+        if detail and self._test is not None:
+            named = next((name for name, _ in detail.failing_tests if self._test and name.endswith(self._test)), None)
+            self._texts["Tests"].go_to(named or VERIFIER_OUTPUT)
+            self._test = None
+        self._read_file()
         self.redraw()
 
-    def _tick(self) -> None:
-        trials = (trial for job in self.app.watched_jobs if job.path == self._job.path for trial in job.trials)
-        if self._trial.state in (State.RUNNING, State.PENDING):
-            self._trial = next((trial for trial in trials if trial.id == self._trial.id), self._trial)
-        self._steps.live = self._trial.state is State.RUNNING
-        self._feed.choose(self._trial)
-        self.redraw()
+    def _read_file(self) -> None:
+        file = self._files.chosen if self._tab == "Files" else None
+        self._file.wanted = (self._watched.folder, file) if file else None
+        self._file_poller.read_now()
+
+    def _show_file(self, read: tuple[object, TrialFile | None, str, str]) -> None:
+        wanted, file, text, refusal = read
+        if file and wanted == self._file.wanted:
+            self._files.show_text(file, text, refusal)
+            self._tab_bar.redraw()

@@ -22,6 +22,7 @@ class Canvas(Widget):
 
     def redraw(self) -> None:
         if not self.size:
+            self._drawn_size = self.size  # so that it is drawn afresh when it is shown again
             return
         before, self._drawn = self._drawn, self._drawing()
         width = self._drawn_size.width

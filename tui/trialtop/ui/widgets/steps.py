@@ -1,17 +1,14 @@
 """A trial's steps. Only those in view are laid out, so its place is a step and a line within it."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from itertools import islice
 
 from trialtop.core.step import Steps
-from trialtop.ui.lines import Line, plain, wrap
-from trialtop.ui.views.steps import step_lines, step_text
-from trialtop.ui.widgets.panel import FAR, Panel, next_of
+from trialtop.ui.lines import Line, wrap
+from trialtop.ui.views.steps import stream_lines
+from trialtop.ui.widgets.panel import FAR, Panel
 
 type Place = tuple[int, int]
-
-_laid_out = lru_cache(maxsize=64)(step_lines)
 
 
 class StepsPanel(Panel):
@@ -24,7 +21,6 @@ class StepsPanel(Panel):
         self._steps = Steps()
         self._folded = True
         self._place: Place | None = None  # None follows the end
-        self._match: Place = (-1, 0)
 
     def show(self, steps: Steps) -> None:
         if self._steps.log and steps.log != self._steps.log:
@@ -34,7 +30,7 @@ class StepsPanel(Panel):
 
     def notes(self) -> list[str]:
         following = "" if not self.live else "following" if self._place is None else "scrolled"
-        return [self.subject, following, *super().notes()]
+        return [self.subject, following]
 
     def body(self, width: int, height: int) -> list[Line]:
         step, skip = self._top()
@@ -61,29 +57,6 @@ class StepsPanel(Panel):
         self._folded = not self._folded
         self.redraw()
 
-    def seek(self, needle: str) -> None:
-        self.needle, self._match = needle, (-1, 0)
-        if needle:
-            self.find(1)
-
-    def find(self, direction: int) -> None:
-        needle = self.needle.lower()
-        steps = enumerate(self._steps.steps, self._steps.skipped)
-        holders = [number for number, step in steps if needle in step_text(step).lower()]
-        self.found = bool(holders)
-        if not holders:
-            return
-        self._folded = False
-        nearby = {self._match[0], next_of(holders, self._match[0], direction)}.intersection(holders)
-        places = [(number, row) for number in sorted(nearby) for row in self._rows_with(needle, number)]
-        self._match = next_of(places, self._match, direction)
-        self._place = min(self._moved(self._match, -2), self._last_top())
-        self.redraw()
-
-    def _rows_with(self, needle: str, number: int) -> list[int]:
-        # A match that wrapping split is in no one row.
-        return [row for row, line in enumerate(self._lines(number)) if needle in plain(line).lower()] or [0]
-
     @property
     def _end(self) -> int:
         return self._steps.skipped + len(self._steps.steps)
@@ -92,7 +65,8 @@ class StepsPanel(Panel):
         width, steps, index = self.room[0], self._steps.steps, number - self._steps.skipped
         if number == self._end:
             return (wrap(self._steps.note, width, "muted") if self._steps.note else []) + self._after_steps(width)
-        return _laid_out(steps[index], steps[index - 1] if index else None, width, folded=self._folded)
+        previous = steps[index - 1] if index else None
+        return stream_lines(steps[index], previous, self._steps.boilerplate, width, folded=self._folded)
 
     def _top(self) -> Place:
         last = self._last_top()

@@ -1,0 +1,55 @@
+"""Looking into a trial's files: a preview, a path to paste, and the user's pager."""
+
+import locale
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+from trialtop.core import units
+from trialtop.core.errors import Refusal
+from trialtop.core.files import LOG_WINDOW, Unreadable
+from trialtop.core.text import mask, safe, safe_line
+from trialtop.jobs.detail import TAIL
+from trialtop.jobs.inside import read_inside
+
+_CANNOT_RUN = (126, 127)  # as a shell exits
+
+
+def preview(trial_dir: Path, path: str) -> str:
+    return _safe_text(trial_dir, path, TAIL, units.size(TAIL))
+
+
+def text_for_pager(trial_dir: Path, path: str) -> str:
+    return _safe_text(trial_dir, path, LOG_WINDOW, units.size(LOG_WINDOW, binary=True))
+
+
+def path_to_paste(path: Path) -> str:
+    """Quoted for a shell, since a container may have chosen the name."""
+    whole = os.path.abspath(path)
+    if not whole.isprintable() or mask(whole) != whole:
+        raise Refusal("This path holds a control character or a key, so it is not copied.")
+    return shlex.quote(whole)
+
+
+def run_pager(text: str) -> str:
+    """Returns what went wrong, if anything. The pager is never told a file's name, so it cannot open a link."""
+    pager = os.environ.get("PAGER", "").strip() or "less"
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # ctrl+c is the pager's
+    try:
+        # Through a shell, as `man` and `git` run it.
+        status = subprocess.run(pager, shell=True, input=text.encode(locale.getencoding(), "replace")).returncode
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return f"Cannot run the pager `{pager}`. Set PAGER to one that is installed." if status in _CANNOT_RUN else ""
+
+
+def _safe_text(trial_dir: Path, path: str, limit: int, limit_in_words: str) -> str:
+    try:
+        text, whole = read_inside(str(trial_dir), path, limit)
+    except Unreadable as why:
+        raise Refusal(f"Cannot show {safe_line(path)}: {why}.") from None
+    if "\0" in text[:8000]:
+        raise Refusal(f"Cannot show {safe_line(path)}: it is not text.")
+    return safe(text) if whole else f"{safe(text)}\n… only the first {limit_in_words} are shown\n"

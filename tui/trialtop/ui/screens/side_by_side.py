@@ -1,0 +1,83 @@
+"""Two trials side by side, each with its own outline and chosen step."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from textual import events
+from textual.containers import Horizontal, Vertical
+from textual.widget import Widget
+
+from trialtop.analysis.counterpart import counterpart
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.places import TrialAt
+from trialtop.core.trial import State
+from trialtop.ui.lines import Line, joined
+from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.screens.watched_trial import WatchedTrial
+from trialtop.ui.views.trial import header_lines
+from trialtop.ui.widgets.bars import Banner
+
+
+class SideBySide(Page):
+    """Any screen opens it with `app.open(SideBySide(TrialAt(job, trial), TrialAt(other_job, other)))`."""
+
+    KIND = "pair"
+
+    def __init__(self, left: TrialAt, right: TrialAt) -> None:
+        super().__init__()
+        self._opened = left, right
+        self._sides = [WatchedTrial(self, at, lambda _: None, stacked=True) for at in self._opened]
+
+    def content(self) -> Iterable[Widget]:
+        yield Horizontal(*(Vertical(Banner(partial(self._header, side)), side.trajectory) for side in self._sides))
+
+    def action_targets(self) -> Iterator[object]:
+        yield from (*super().action_targets(), self._sides[self._chosen].trajectory)
+
+    def offered(self) -> dict[str, str]:
+        reading = self._sides[self._chosen].trajectory.reading
+        moving = {"next": "other side", "open": "list" if reading else "read"}
+        return moving | labels("next-failure", "unfold") | super().offered()
+
+    def on_mount(self) -> None:
+        for side, at in zip(self._sides, self._opened, strict=True):
+            side.start()
+            side.show(at, 1 if at.step is None else at.step)
+
+    def on_descendant_focus(self, _event: events.DescendantFocus) -> None:
+        self.key_bar.redraw()
+
+    def do_next(self) -> None:
+        self.set_focus(self._sides[1 - self._chosen].trajectory.panel)
+
+    do_previous = do_next
+
+    def do_back(self) -> None:
+        trajectory = self._sides[self._chosen].trajectory
+        trajectory.read(reading=False) if trajectory.entered else self.close()
+
+    @property
+    def _chosen(self) -> int:
+        return int(self.focused in self._sides[1].trajectory.children)
+
+    def _header(self, side: WatchedTrial, width: int) -> list[Line]:
+        """Of the same height on both sides, and with what tells them apart."""
+        a, b, own = (
+            (each.trial.arm.job, each.trial.arm.agent, each.trial.arm.model, each.trial.arm.pin)
+            for each in (*self._sides, side)
+        )
+        apart = [name for name, left, right in zip(own, a, b, strict=True) if name and left != right]
+        names = joined((name, "muted") for name in apart or [side.trial.name or ""])
+        return [*header_lines(side.trial, "", width, 2), names]
+
+
+def with_counterpart(at: TrialAt, jobs: Iterable[Job]) -> list[TrialAt]:
+    """The pass comes first."""
+    job_of = {trial.id: (job, trial) for job in (at.job, *jobs) for trial in job.trials if trial.task == at.trial.task}
+    other = counterpart(at.trial, (trial for _, trial in job_of.values()))
+    passed = at.trial.state is State.PASSED
+    if other is None:
+        raise Refusal(f"No other trial of {at.trial.task} here {'missed' if passed else 'passed'}.")
+    beside = TrialAt(*job_of[other.id])
+    return [at, beside] if passed else [beside, at]

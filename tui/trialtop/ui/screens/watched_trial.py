@@ -1,0 +1,80 @@
+"""Keeps one trial of a screen up to date: its state, its steps and the rest of its folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from trialtop.actions.trial_watch import ChosenDetail
+from trialtop.actions.watch import ChosenSteps
+from trialtop.core.detail import TrialDetail
+from trialtop.core.errors import Refusal
+from trialtop.core.places import TrialAt
+from trialtop.core.step import Steps
+from trialtop.ui.screens.page import Page
+from trialtop.ui.widgets.trajectory import Trajectory
+
+STEPS_KEPT = 10_000
+
+
+class WatchedTrial:
+    def __init__(
+        self, page: Page, at: TrialAt, detailed: Callable[[TrialDetail | None], object], *, stacked: bool = False
+    ) -> None:
+        """`detailed` is given None while a trial's folder is being read."""
+        if at.trial.id is None:
+            raise Refusal(f"{at.trial.task} has not started, so there is nothing to show yet.")
+        self.job, self.trial = at.job, at.trial
+        self.detail: TrialDetail | None = None
+        self.trajectory = Trajectory(at.trial, stacked=stacked)
+        self._page, self._detailed = page, detailed
+        self._last_steps: tuple[object, Steps] = None, Steps()
+        self._last_detail: tuple[object, TrialDetail] = None, TrialDetail()
+
+    @property
+    def folder(self) -> Path:
+        assert self.trial.path
+        return self.trial.path
+
+    def start(self) -> None:
+        page = self._page
+        self._steps, self._details = ChosenSteps(page.app.feeds, STEPS_KEPT), ChosenDetail()
+        self._pollers = (
+            page.poll(self._steps.poll, self._show_steps, 0.25),
+            page.poll(self._details.poll, self._show_detail, 3),
+        )
+        page.set_interval(1, self._tick)
+
+    def show(self, at: TrialAt, step: int | None, needle: str = "", *, at_match: bool = False) -> None:
+        self.job, self.trial, self.detail = at.job, at.trial, None
+        self.trajectory.begin(at.trial, step, needle, at_match=at_match)
+        self._detailed(None)
+        self._tick()
+        # A poller hands over only what has changed, and this may be the same trial again.
+        self._show_steps(self._last_steps)
+        self._show_detail(self._last_detail)
+
+    def _tick(self) -> None:
+        for job in self._page.app.watched_jobs:
+            if job.path == self.job.path:
+                self.job = job
+                self.trial = next((trial for trial in job.trials if trial.id == self.trial.id), self.trial)
+        before = self._steps.wanted
+        self._steps.choose(self.trial)
+        self._details.wanted = self._steps.wanted
+        if before != self._steps.wanted:
+            for poller in self._pollers:
+                poller.read_now()
+        self.trajectory.show_trial(self.trial, self.detail or TrialDetail())
+        self._page.redraw()
+
+    def _show_steps(self, read: tuple[object, Steps]) -> None:
+        self._last_steps = read
+        if read[0] and read[0] == self._steps.wanted:
+            self.trajectory.show_steps(read[1])
+            self._page.redraw()
+
+    def _show_detail(self, read: tuple[object, TrialDetail]) -> None:
+        self._last_detail = read
+        if read[0] and read[0] == self._details.wanted:
+            self.detail = read[1]
+            self.trajectory.show_trial(self.trial, self.detail)
+            self._detailed(self.detail)

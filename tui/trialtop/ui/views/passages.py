@@ -1,0 +1,99 @@
+"""Long texts as rows for a width: wrapped behind a gutter, folded, and with a search's matches marked."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from trialtop.core.units import plural
+from trialtop.report.cells import rows_of
+from trialtop.ui.lines import Line, Span, plain
+
+FOUND = "warning selected"
+
+
+class Passage(NamedTuple):
+    lines: Sequence[Line]
+    gutter: Span = ("", "")  # before the first row; later rows are indented past it
+    ruled: bool = False  # the gutter stands before every row
+    numbered: bool = False
+    most: int = 0  # rows; the middle of a longer one is folded away. 0 is no limit
+    searched: bool = True
+    anchor: str = ""  # a name to scroll to
+
+
+class Layout(NamedTuple):
+    rows: list[Line]
+    matches: list[tuple[int, int]]  # where each begins: the row, and the span within it
+    anchors: dict[str, int]
+
+
+def text_lines(text: str, role: str = "") -> list[Line]:
+    return [[(line, role)] for line in text.expandtabs(4).split("\n")] if text else []
+
+
+def remark(text: str, role: str = "muted", gutter: Span = ("", "")) -> Passage:
+    """Our own words, which no search should find."""
+    return Passage(text_lines(text, role), gutter, searched=False)
+
+
+GAP = Passage([[]], searched=False)
+
+
+def lay_out(passages: Iterable[Passage], width: int, needle: str = "") -> Layout:
+    """With a needle nothing is folded."""
+    layout = Layout([], [], {})
+    pattern = re.compile(re.escape(needle), re.IGNORECASE) if needle else None
+    for passage in passages:
+        start = len(layout.rows)
+        if passage.anchor:
+            layout.anchors.setdefault(passage.anchor, start)
+        for row, matches in _rows(passage, width, pattern if passage.searched else None):
+            layout.matches.extend((len(layout.rows), span) for span in matches)
+            layout.rows.append(row)
+        if not needle and passage.most and (hidden := len(layout.rows) - start - passage.most) > 1:
+            head = start + (passage.most + 1) // 2
+            gutter = _gutter(passage, None)
+            layout.rows[head : head + hidden] = [[gutter, (f"… {plural(hidden, 'more line')}", "accent")]]
+    return layout
+
+
+def _gutter(passage: Passage, line: int | None) -> Span:
+    """`line` counts from 1, and is None for a row that continues one."""
+    text, role = passage.gutter
+    if passage.numbered:
+        return f"{text}{line or '':>{len(str(len(passage.lines)))}} │ ", "border"
+    return (text, role) if passage.ruled or line == 1 else (" " * len(text), role)
+
+
+def _rows(passage: Passage, width: int, pattern: re.Pattern[str] | None) -> Iterator[tuple[Line, list[int]]]:
+    room = max(1, width - len(_gutter(passage, 1)[0]))
+    for number, line in enumerate(passage.lines, 1):
+        for wrapped, (spans, matches) in enumerate(_wrapped(line, room, pattern)):
+            yield [_gutter(passage, None if wrapped else number), *spans], [span + 1 for span in matches]
+
+
+def _wrapped(line: Line, room: int, pattern: re.Pattern[str] | None) -> Iterator[tuple[Line, list[int]]]:
+    """Matches are found before wrapping, so that one across two rows or colours is still one."""
+    text = plain(line)
+    found = list(pattern.finditer(text)) if pattern else []
+    rows = rows_of(text.rstrip(), room)
+    if not found and len(rows) == 1:
+        yield line if len(text) == len(rows[0]) else [*line[:-1], (line[-1][0].rstrip(), line[-1][1])], []
+        return
+    marks = [(role, 0) for part, role in line for _ in part]
+    for number, match in enumerate(found, 1):
+        marks[match.start() : match.end()] = [(FOUND, number)] * len(match[0])
+    at, seen = 0, 0
+    for row in rows:
+        at = max(at, text.find(row, at))
+        spans: Line = []
+        matches = []
+        for (role, number), run in groupby(marks[at : at + len(row)]):
+            if number > seen:
+                matches.append(len(spans))
+                seen = number
+            length = len(list(run))
+            spans.append((text[at : at + length], role))
+            at += length
+        yield spans, matches

@@ -1,0 +1,87 @@
+"""Colours code with Pygments' lexers, in the theme's roles. The text itself is never changed."""
+
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from trialtop.ui.lines import Line
+from trialtop.ui.views.passages import text_lines
+
+_LONGEST, _LONGEST_LINE = 25_000, 400  # characters; some lexers are slow on long lines
+# Only well-worn lexers, since the text is a model's or a container's. Each has its suffixes and interpreters.
+_LEXERS = {
+    name: lexer
+    for lexer, names in {
+        "bash": "sh bash zsh",
+        "c": "c h",
+        "cpp": "cpp cc hpp cu",
+        "css": "css",
+        "docker": "dockerfile",
+        "go": "go",
+        "html": "html",
+        "ini": "ini cfg",
+        "java": "java",
+        "javascript": "js mjs cjs node",
+        "json": "json jsonl",
+        "make": "makefile",
+        "python": "py pyx python python3",
+        "ruby": "rb ruby",
+        "rust": "rs",
+        "splus": "r rscript",
+        "sql": "sql sqlite3 psql",
+        "toml": "toml",
+        "typescript": "ts",
+        "xml": "xml",
+        "yaml": "yaml yml",
+    }.items()
+    for name in names.split()
+}
+# The first that begins a token's name.
+_ROLES = {
+    "Comment.Preproc": "accent",
+    "Comment": "muted",
+    "Keyword": "accent",
+    "Operator.Word": "accent",
+    "Literal.String": "ok",
+    "Literal.Number": "warning",
+    "Name.Tag": "accent",
+    "Name.Builtin": "command",
+    "Name.Function": "command",
+    "Name.Class": "command",
+    "Name.Variable": "command",
+}
+_DIFF_ROLES = {"+": "ok", "-": "critical", "@": "accent", "*": "accent"}
+
+
+def language_of(name: str) -> str:
+    """Of a file or an interpreter; empty if it is none that is coloured."""
+    return _LEXERS.get(re.split(r"[./]", name.lower())[-1], "")
+
+
+@lru_cache(maxsize=32)
+def code_lines(text: str, language: str) -> list[Line]:
+    text = text.expandtabs(4)
+    if not (text and language) or len(text) > _LONGEST or max(map(len, text.split("\n"))) > _LONGEST_LINE:
+        return text_lines(text)
+    lines: list[Line] = [[]]
+    for kind, token in _lexer(language).get_tokens(text + "\n"):
+        first, *more = token.split("\n")
+        lines[-1].append((first, _role(kind)))
+        lines += [[(part, _role(kind))] for part in more]
+    return lines[:-1]
+
+
+def diff_lines(text: str) -> list[Line]:
+    return [[(line, _DIFF_ROLES.get(line[:1], "muted"))] for line in text.expandtabs(4).split("\n")]
+
+
+@cache
+def _lexer(language: str) -> Any:
+    from pygments.lexers import get_lexer_by_name  # only now, for a quick start
+
+    return get_lexer_by_name(language, stripnl=False)
+
+
+@cache
+def _role(kind: object) -> str:
+    return next((role for name, role in _ROLES.items() if str(kind).startswith(f"Token.{name}")), "")
