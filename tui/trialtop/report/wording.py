@@ -134,15 +134,13 @@ def some(names: Sequence[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
-def caveats(job: Job) -> Iterator[str]:
+def caveats(job: Job, *, brief: bool = True) -> Iterator[str]:
     """Why its rate or its cost is not the whole story."""
     if job.gone:
         endings = [f"{n:,} {ending}" for ending, n in Counter(ending for _, ending in job.gone).most_common()]
         whose = "whose folder is" if len(job.gone) == 1 else "whose folders are"
-        yield (
-            f"The rate leaves out {plural(len(job.gone), 'trial')} that the job's result names and {whose} gone "
-            f"({some(endings)}): {some([name for name, _ in job.gone])}."
-        )
+        which = "" if brief else f" The job's result names {some([name for name, _ in job.gone])}."
+        yield f"The rate leaves out {plural(len(job.gone), 'trial')} {whose} gone ({some(endings)}).{which}"
     if not job.sources:
         return
     origins = Counter(trial.origin for trial in job.trials)
@@ -175,7 +173,7 @@ def _key_warnings(job: Job, leaks: Leaks) -> Iterator[str]:
 
 def job_warnings(job: Job, leaks: Leaks) -> Iterator[str]:
     yield from _key_warnings(job, leaks)
-    yield from (f"In {job.name}: {caveat}" for caveat in caveats(job))
+    yield from (f"In {job.name}: {caveat}" for caveat in caveats(job, brief=False))
     if job.launch and job.launch.failure:
         yield f"Harbor did not run {job.name}: {safe_line(job.launch.failure)}"
     unreadable = [*job.problems, *(f"{trial.name}/{trial.unreadable}" for trial in job.trials if trial.unreadable)]
