@@ -51,6 +51,7 @@ def test_two_cancels_send_one_sigint_start_nothing_and_can_be_forced(lab, disk, 
 
     cancel(path)
     wait_until((lab.folder / "signals").exists)
+    (path / "trialtop-cancel.json").unlink()  # as if the jobs' disk had been full too
     assert look(path).state is JobState.CANCELLING
     if ours:
         wait_until(lambda: ("cancel", "Cancelling, as asked.") in events(path))
@@ -64,5 +65,4 @@ def test_two_cancels_send_one_sigint_start_nothing_and_can_be_forced(lab, disk, 
 
     assert (lab.folder / "signals").read_text() == "INT\n"
     assert len({call.task for call in lab.openrouter.requests if call.task}) == 1
-    # Nothing is left to tell the forced stop of a plain Harbor from a kill.
-    assert look(path).state is (JobState.CANCELLED if ours else JobState.DEAD)
+    assert look(path).state is JobState.CANCELLED

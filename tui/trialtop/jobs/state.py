@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from trialtop.core.files import json_or_none
 from trialtop.core.locations import make_state_dir, state_dir
 from trialtop.core.record import FORMAT, Stored
 from trialtop.harbor.process import was_interrupted
@@ -15,6 +16,7 @@ from trialtop.jobs.launch_files import STATUS_FORMAT, Control, Interrupt, Spec, 
 from trialtop.jobs.migration import upgraded_status
 
 FILE_OF: dict[type[Stored], str] = {Spec: "spec.json", Control: "control.json", Status: "status.json"}
+SPARE_INTERRUPT_FILE = "trialtop-cancel.json"  # in the job, when the state folder cannot be written
 _LINKS = "jobs"
 
 
@@ -102,8 +104,8 @@ def latest_launch(job: Path) -> LaunchState | None:
 
 
 def last_interrupt(job: Path) -> Interrupt | None:
-    sent = load(interrupt_file(job), Interrupt)
-    return sent if sent and (alive(sent.harbor) or not _started_since(job, sent.at)) else None
+    notes = (load(interrupt_file(job), Interrupt), json_or_none(f"{job}/{SPARE_INTERRUPT_FILE}", Interrupt))
+    return next((sent for sent in notes if sent and (alive(sent.harbor) or not _started_since(job, sent.at))), None)
 
 
 def _started_since(job: Path, moment: float) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 from trialtop.harbor import process as harbor_process
 from trialtop.host.processes import ProcessId, alive
 from trialtop.jobs.launch_files import Interrupt
-from trialtop.jobs.state import interrupt_file, load, make_links_dir
+from trialtop.jobs.state import SPARE_INTERRUPT_FILE, interrupt_file, last_interrupt, make_links_dir
 from trialtop.jobs.store import locked, replace_file
 
 
@@ -18,9 +18,11 @@ def interrupt(job: Path, harbor: ProcessId) -> None:
     with contextlib.ExitStack() as lock:
         with contextlib.suppress(OSError):
             lock.enter_context(locked(make_links_dir()))
-        sent = load(interrupt_file(job), Interrupt)
+        sent = last_interrupt(job)
         if (sent and sent.harbor == harbor) or not alive(harbor):
             return
-        with contextlib.suppress(OSError):
-            replace_file(interrupt_file(job), msgspec.json.encode(Interrupt(harbor, time.time())))
+        for place in (interrupt_file(job), job / SPARE_INTERRUPT_FILE):
+            with contextlib.suppress(OSError):
+                replace_file(place, msgspec.json.encode(Interrupt(harbor, time.time())))
+                break
         harbor_process.interrupt(harbor)
