@@ -76,7 +76,7 @@ class _Word(NamedTuple):
         said = [trial.task, trial.name, trial.state, standing(trial, now), trial.arm.pin, trial.why, why_line(trial)]
         said += [trial.diagnosis.cause, trial.diagnosis.kind] if trial.diagnosis else []
         said += [*trial.labels, *(name for sign in trial.signs for name in (sign.name, sign.label))]
-        return self.word in " ".join(filter(None, said)).lower()
+        return self.word in "\n".join(filter(None, said)).lower()
 
 
 class _Field(NamedTuple):

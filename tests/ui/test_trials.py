@@ -1,0 +1,103 @@
+"""The Trials panel: its groups, marks, selections and columns."""
+
+import re
+
+import pytest
+
+from tests.report.made_up import job, trial
+from tests.ui.user import cockpit
+from trialtop.analysis.selection import parse_selection
+from trialtop.ui.columns import Column, fitted
+from trialtop.ui.views.trial_groups import GROUPINGS, groups_of, in_order
+
+TRIALS = job(
+    [
+        trial("P", "a", steps=0),
+        trial("E", "a", labels=("x",)),
+        trial("F", "b", steps=7, labels=("x", "y z")),
+        trial("F", "b", steps=2),
+        trial(".", "c"),
+    ]
+).trials
+
+
+def selected(user):
+    trials, text, by_outcome = user.app.cockpit.selected()
+    return sorted(each.task.rpartition("/")[2] for each in trials), text, by_outcome
+
+
+@pytest.mark.anyio
+async def test_groups_fold_and_give_the_selection(recorded):
+    async with cockpit(recorded / "terminus-0.26", size=(80, 24)) as user:
+        await user.sees("✗ 1 said done", "! 1 no credit", "solve-2")
+        assert selected(user)[1:] == ("", False)
+        await user.press("v")
+        await user.sees("by reason", "▾ said done · 1", "2 Steps · overclaim-1")
+        await user.press("j")
+        assert "loop-1" in user.chosen_row
+        await user.press("Z", "G")
+        assert "▸ passed · 3" in user.chosen_row
+        assert selected(user) == (["hostile-1", "solve-1", "solve-2"], "reason:passed", True)
+        await user.press("enter", "space", "space")
+        await user.sees("2 marked", "■ ✓ hostile-1")
+        assert selected(user) == (["hostile-1", "solve-1"], "marked by hand", True)
+        await user.press("escape", "/", *"task:solve*", "enter")
+        assert selected(user) == (["solve-1", "solve-2"], "task:solve*", False)
+
+
+@pytest.mark.anyio
+async def test_a_bad_term_stays_in_place_until_it_is_put_right(recorded):
+    async with cockpit(recorded / "terminus-0.26", size=(80, 24)) as user:
+        await user.sees("solve-2")
+        await user.press("/", *"state:faild", "enter")
+        await user.sees("Did you mean state:failed?", "Filter state:faild")
+        await user.press("backspace", *"ed", "enter", "S", "I")
+        await user.sees("/state:failed · 2 of 7 · by task ↓")
+        assert re.findall(r"^. ✗ (\S+-1)", user.text, re.MULTILINE) == ["overclaim-1", "loop-1"]
+        await user.press("/", *" task:lop-1", "enter")
+        await user.sees("Did you mean task:loop-1?")
+
+
+@pytest.mark.anyio
+async def test_a_reason_in_the_summary_lists_its_trials_and_escape_returns(recorded):
+    async with cockpit(recorded / "terminus-0.26") as user:
+        await user.sees("solve-2")
+        await user.press("s")
+        await user.sees("why they missed", "enter list these trials")
+        await user.press("j", "enter")
+        await user.sees("1 of 7", "2 Steps · loop-1")
+        await user.press("escape")
+        await user.sees("why they missed")
+
+
+@pytest.mark.anyio
+async def test_the_gauges_of_an_ended_job_fold_and_come_back(recorded):
+    async with cockpit(recorded / "terminus-0.26") as user:
+        await user.until(lambda: re.search(r"4 Host .*RAM .*5 Containers", user.lines[-2]))
+        await user.press("4")
+        await user.sees("╭ 4 Host", "Swap")
+        await user.press("escape")
+        await user.stops_seeing("╭ 4 Host")
+
+
+@pytest.mark.parametrize("by", GROUPINGS)
+def test_a_groups_term_selects_its_trials(by):
+    groups = groups_of(TRIALS, by)
+    assert {id(each) for group in groups for each in group.trials} == set(map(id, TRIALS))
+    assert [parse_selection(group.term).among(TRIALS, 0) for group in groups] == [group.trials for group in groups]
+
+
+def test_groups_lead_with_the_misses():
+    assert [group.name for group in groups_of(TRIALS, "cause")] == ["model", "host", "passed", "pending"]
+    assert [group.name for group in groups_of(TRIALS, "label")] == ["x", "y z", "no label"]
+
+
+def test_what_is_unknown_sorts_last_both_ways():
+    assert [each.steps for each in in_order(TRIALS, "steps", True)] == [7, 2, 0, None, None]
+    assert [each.steps for each in in_order(TRIALS, "steps", False)] == [0, 2, 7, None, None]
+
+
+@pytest.mark.parametrize("width", range(30, 120, 7))
+def test_no_column_is_cut_beside_empty_space(width):
+    columns = [Column("a", 10, str, grows_to=90), Column("b", 30, str, drop=1), Column("c", 5, str, grows_to=8, drop=2)]
+    assert sum(column.width + 1 for column in fitted(columns, width)) - 1 == width
