@@ -63,6 +63,11 @@ def test_runner(tmp_path, file, text, passed, total, why):
     assert (trial.tests_passed, trial.tests_total, trial.why) == (passed, total, why)
 
 
+def test_a_failure_in_a_stopped_run_is_named_without_a_total(tmp_path):
+    finish_trial(start_trial(tmp_path), files={"verifier/test-stdout.txt": "test a ... ok\ntest sums::b ... FAILED\n"})
+    assert (only_trial(tmp_path).tests_total, only_trial(tmp_path).why) == (None, "b failed")
+
+
 def test_evidence_is_whole_and_its_paths_are_short(tmp_path):
     deep = "/home/user/benchmarks/jobs/a-long-name-of-a-job/task__AAAAAAA/verifier/total.txt"
     finish_trial(start_trial(tmp_path), files={"verifier/test-stdout.txt": PYTEST.replace("/app/total.txt", deep)})

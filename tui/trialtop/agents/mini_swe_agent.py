@@ -20,7 +20,7 @@ from trialtop.harbor.schema import Shape
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _CALL_FAILED = re.compile(r"^\w+ .{0,40}litellm\.|^(?:OpenRouter|API|RateLimit|Authentication|Retry)\w*Error")
-_RETRYING = re.compile(r"seconds\s+as\s+it\s+raised((?:(?!Retrying|Traceback|╭)[\s\S]){1,400})")
+_RETRYING = re.compile(r"seconds\s+as\s+it\s+raised((?:(?!Retrying|Traceback|tenacity|╭)[\s\S]){1,400})")
 # In 1.x a command is the one bash block of a reply, and its output comes back in tags.
 _BASH_BLOCK = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DOTALL)
 _TAGGED = re.compile(r"<returncode>(-?\d{1,3})</returncode>\s*(?:<output>\n?)?")
@@ -94,6 +94,9 @@ def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) ->
         else:
             steps.append(Step(None, "user" if message.role == "user" else "system", at, message=text))
         previous = at
+    if status == "RetryError":  # which names only the type of the error that it printed at each try
+        printed = (beside("mini-swe-agent.txt") or b"")[-20_000:].decode(errors="replace")
+        ending = join(*(" ".join(error.split()) for error in _RETRYING.findall(printed)[-1:]), ending)
     if status:
         steps.append(Step(None, "system", message=join(status, ending if ending != status else "")))
     error = clip(f"{status}: {ending}") if status != "Submitted" and _CALL_FAILED.search(f"{status} {ending}") else ""

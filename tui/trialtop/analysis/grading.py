@@ -74,7 +74,7 @@ def _not_the_agents_fault(raised: str, frames: str) -> bool:
             line_with(_REMOTE, raised) and not line_with(_OWN_SERVER, raised)
         )
         return bool(outside)
-    unreadable = re.match(r"[\w.]*(?:JSONDecode|Key|Index|Type|Attribute|Validation)Error", raised)
+    unreadable = re.match(r"[\w.]{0,80}(?:JSONDecode|Key|Index|Type|Attribute|Validation)Error", raised)
     return bool(unreadable and line_with(_READS_A_REPLY, frames))
 
 

@@ -9,15 +9,17 @@ from trialtop.core.verifier import NO_CHECKS, Checks, Failure
 MAX_FAILURES = 200
 _COUNT = re.compile(r"(\d{1,9}) (\w+)")
 _PYTEST_TALLY = re.compile(r"\n=* ?((?:\d{1,9} [a-z ]{4,20}, )*\d{1,9} [a-z]{4,12}) in \d[\d.]* ?s")
-_PYTEST_SUMMARY = re.compile(r"\n(?:FAILED|ERROR) (\S+\.py(?:::[^\s\[]+(?:\[.*?\](?= - |$))?)?)(?: - (.*))?", re.M)
-_PYTEST_VERBOSE = re.compile(r"\n(\S+\.py::.+?) (?:FAILED|ERROR)\b")
+_PYTEST_SUMMARY = re.compile(
+    r"\n(?:FAILED|ERROR) (\S+\.py(?:::[^\s\[]+(?:\[.{0,500}?\](?= - |$))?)?)(?: - (.*))?", re.M
+)
+_PYTEST_VERBOSE = re.compile(r"\n(\S{1,300}\.py::.{1,500}?) (?:FAILED|ERROR)\b")
 _PYTEST_PROGRESS = re.compile(
-    r"\n(?:(\S+\.py) ([.sxX]*[FE][.FEsxX]*)|[.sxX]*F[.FEsxX]*(?= +\[ *\d+%\])) *(?:\[.*)?$", re.M
+    r"\n(?:(\S{1,300}\.py) ([.sxX]*+[FE][.FEsxX]*+)|[.sxX]*+F[.FEsxX]*+(?= +\[ *\d+%\])) *(?:\[.*)?$", re.M
 )
 _PYTEST_SECTION = re.compile(r"\n_+ (?:ERROR (?:at \w+ of|collecting) )?([^_\n].*|_\w.*) _+(?=\n)")
 # A grader's own line, or that of a runner which was stopped before its tally.
 _ONE_FAILED = re.compile(
-    r"\n(?:\[FAIL\]|FAIL(?:ED)?:?) +([^\s(].*?)(?:(?::| -) (.*))?$|\n(?:test )?(\S+).* \.\.\. FAIL|\n +✕ (.+)", re.M
+    r"\n(?:\[FAIL\]|FAIL(?:ED)?:?) +([^\s(].*?)(?:(?::| -) (.*))?$|\n(?:test )?(\S++).* \.\.\. FAIL|\n +✕ (.+)", re.M
 )
 
 

@@ -41,7 +41,7 @@ NO_CREDIT = (
     status("402") + r"|insufficient.(?:credit|quota|balance|funds)|more credits|payment.(?:required|instrument)"
     r"|(?:no|out of) credits|credits are depleted|key limit exceeded|credit balance is too low|ApiUsageLimitError"
     r"|usage limit|budget has been exceeded|exceeded your current quota|BudgetExceededError|unpaid invoice"
-    r"|billing(?:_error|_not_active|_hard_limit|_disabled| to be enabled)|upgrade to paid credits"
+    r"|billing(?:_error|_not_active|_hard_limit|_disabled| to be enabled)|upgrade to paid credits|free tier users do not have"
 )
 RATE_LIMIT = (
     status("429") + r"|rate.?limit|too many (?:requests|tokens, please wait)|ThrottlingException"
@@ -57,12 +57,12 @@ BAD_KEY = (
 )
 UNKNOWN_MODEL = (
     status("404") + r"|\bNotFoundError|model.?not.?found|not a valid model|no endpoints found|no allowed providers"
-    r"|unknown model|model \S{1,200} (?:does not exist|(?:was )?not found)|no models loaded|DeploymentNotFound"
+    r"|unknown model|cannot use this model|model \S{1,200} (?:does not exist|(?:was )?not found)|no models loaded|DeploymentNotFound"
     r"|is not found for API version|invalid model (?:name|identifier)|model identifier is invalid"
     r"|on-demand throughput isn.t supported|use case details have not been submitted|don.t have access to the model"
 )
 BAD_REQUEST = (
-    r"maximum tokens you requested exceeds?|Unsupported\w*Param|unsupported (?:parameter|value): "
+    r"maximum tokens you requested exceeds?|Unsupported\w{0,20}Param|unsupported (?:parameter|value): "
     r"|does not support (?:tools|thinking|parameters)|--enable-auto-tool-choice|requires --jinja"
     r"|requires more system memory"
 )
@@ -80,7 +80,7 @@ PROVIDER_DOWN = (
 )
 # A line of a log that reports a failed call, and does not merely speak of one.
 CLIENT_ERROR = (
-    r"\b(?:litellm|openai|anthropic|google\.(?:genai|api_core|auth)|botocore)\.[\w.]*(?:Error|Exception|Timeout)\b"
+    r"\b(?:litellm|openai|anthropic|google\.(?:genai|api_core|auth)|botocore)\.[\w.]{0,80}(?:Error|Exception|Timeout)\b"
     r"|^\W{0,3}API Error\b|Error code: \d{3} - |\b(?:model|llm|api) (?:call|request)s? failed"
 )
 CRASH = (

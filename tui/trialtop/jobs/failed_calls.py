@@ -46,9 +46,7 @@ def failed_call(
     if unanswered and agent.printed_name and agent.last_lines:
         yield Evidence(agent.file(agent.printed_name), Place.LAST_WORDS, agent.last_lines)
     if call := _find(agent, error, replies, log, status):
-        # An agent that gave up names only the type of the error, which its retries gave in full.
-        retried = read_retries(agent) if "RetryError" in call.text else ()
-        yield retried[0].last if retried else call
+        yield call
 
 
 def _find(
