@@ -41,7 +41,8 @@ NO_CREDIT = (
     status("402") + r"|insufficient.(?:credit|quota|balance|funds)|more credits|payment.(?:required|instrument)"
     r"|(?:no|out of) credits|credits are depleted|key limit exceeded|credit balance is too low|ApiUsageLimitError"
     r"|usage limit|budget has been exceeded|exceeded your current quota|BudgetExceededError|unpaid invoice"
-    r"|billing(?:_error|_not_active|_hard_limit|_disabled| to be enabled)|upgrade to paid credits|free tier users do not have"
+    r"|billing(?:_error|_not_active|_hard_limit|_disabled| to be enabled)|upgrade to paid credits"
+    r"|free tier users do not have"
 )
 RATE_LIMIT = (
     status("429") + r"|rate.?limit|too many (?:requests|tokens, please wait)|ThrottlingException"
@@ -57,8 +58,8 @@ BAD_KEY = (
 )
 UNKNOWN_MODEL = (
     status("404") + r"|\bNotFoundError|model.?not.?found|not a valid model|no endpoints found|no allowed providers"
-    r"|unknown model|cannot use this model|model \S{1,200} (?:does not exist|(?:was )?not found)|no models loaded|DeploymentNotFound"
-    r"|is not found for API version|invalid model (?:name|identifier)|model identifier is invalid"
+    r"|unknown model|cannot use this model|model \S{1,200} (?:does not exist|(?:was )?not found)|no models loaded"
+    r"|DeploymentNotFound|is not found for API version|invalid model (?:name|identifier)|model identifier is invalid"
     r"|on-demand throughput isn.t supported|use case details have not been submitted|don.t have access to the model"
 )
 BAD_REQUEST = (

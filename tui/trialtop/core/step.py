@@ -1,5 +1,6 @@
 """One step of an agent, the same whichever agent wrote it."""
 
+import re
 from difflib import unified_diff
 from itertools import islice
 from typing import Literal
@@ -9,6 +10,8 @@ from msgspec import Struct
 from trialtop.core.usage import NO_USAGE, Usage
 
 _MOST_LINES_COMPARED = 400  # comparing is quadratic
+
+_WAITS = re.compile(r"process|poll|wait|sleep|stdin|bashoutput|taskoutput|^task$|agent", re.IGNORECASE)
 
 
 class ToolCall(Struct, frozen=True, gc=False):
@@ -71,8 +74,8 @@ class Step(Struct, frozen=True, gc=False):
 
     @property
     def command_seconds(self) -> float | None:
-        """None if a shell command's time is unknown. Any other tool that tells no time is taken to need none."""
-        if any(call.seconds is None and call.kind == "shell" for call in self.calls):
+        """None if a shell command's or a wait's time is unknown. Any other tool is taken to need none."""
+        if any(call.seconds is None and (call.kind == "shell" or _WAITS.search(call.tool)) for call in self.calls):
             return None
         return sum(call.seconds or 0.0 for call in self.calls)
 

@@ -31,8 +31,8 @@ _INCIDENTS = {
 _TEST_RESULT = re.compile(
     r"\b\d+ (?:passed|failed|passing|failing)\b|^Ran [1-9]|^(?:not )?ok \d|^FAILED |Tests run: [1-9]", re.MULTILINE
 )
-_ALL_STEPS = Wanted(10_000)
-_EMPTY_REPLY = 20  # output tokens, at most, for each reply that says nothing
+ALL_STEPS = 10_000
+_EMPTY_REPLY = 20  # output tokens, at most, of a model that said nothing
 _LONG_LOG = 60  # lines, which are more than an agent prints as it fails to start
 
 
@@ -59,12 +59,15 @@ def gather_facts(
     output_tokens = _output_tokens(part, trial)
     calls_model = trial.agent_started and not profile_of(trial.arm.agent).free
     # Nearly every miss has paid for its replies, and only the others are worth reading step by step.
-    if calls_model and (timed_out or output_tokens <= _EMPTY_REPLY or (trial.steps == 1 and log.turns)):
-        log = TrialLog(f"{folder}/{prefix}", trial.arm.agent, _ALL_STEPS).read([])
+    doubtful = output_tokens <= _EMPTY_REPLY or (trial.steps == 1 and log.turns)
+    has_steps = timed_out and not prefix and log.total == len(log.steps)
+    if calls_model and not has_steps and (doubtful or (timed_out and prefix)):
+        log = TrialLog(f"{folder}/{prefix}", trial.arm.agent, Wanted(ALL_STEPS)).read([])
+    elif prefix:
+        log = EMPTY
+    replies = Replies.SOME if calls_model else Replies.NOT_ASKED
+    if calls_model and doubtful:
         replies = _replies(log, agent, part, trial, output_tokens)
-    else:
-        log = EMPTY if prefix else log
-        replies = Replies.SOME if calls_model else Replies.NOT_ASKED
 
     texts = _verifier_texts(verifier, trial)
     if error and place:

@@ -26,7 +26,7 @@ from trialtop.core.usage import (
     usage_of,
 )
 from trialtop.harbor.schema import AgentResult, TrialResult
-from trialtop.jobs.facts import gather_facts
+from trialtop.jobs.facts import ALL_STEPS, gather_facts
 from trialtop.jobs.timeline import Timeline
 from trialtop.jobs.verifier import all_checks, verifiers_of
 
@@ -58,7 +58,9 @@ def finished_trial(
     log = EMPTY
     native = profile_of(arm.agent).live_log
     if steps or exception or not reported.cost or (native and native.has_charges):
-        log = TrialLog(folder, arm.agent, Wanted(0, scoring.done_tools)).read(None if result.step_results else [])
+        # A timeout's verdict needs its last step, and the division of its time all of them.
+        keep = (ALL_STEPS if steps else 2) if exception == "AgentTimeoutError" else 0
+        log = TrialLog(folder, arm.agent, Wanted(keep, scoring.done_tools)).read(None if result.step_results else [])
     metadata = result.metadata
     turns = sum_known([_steps_in(account.facts) for account in accounts])
     rewards = result.rewards
@@ -109,7 +111,7 @@ def finished_trial(
     facts = gather_facts(folder, result, trial, log, timeline, verifiers)
     found = diagnose(facts)
     state = State.FAILED if found.cause is Cause.MODEL else State.ERRORED
-    return replace(trial, state=state, diagnosis=found, time_spent=facts.time_spent)
+    return replace(trial, state=state, diagnosis=found, time_spent=facts.time_spent if steps else None)
 
 
 def trial_usage(arm: Arm, reported: Usage, log: Transcript, timeline: Timeline, cut_short: bool) -> Usage:
