@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from tests.jobs.made import append, finish_trial, lines, only_trial, record, start_trial, write
+from trialtop.core.job import JobState, Liveness
 from trialtop.core.record import Call, Mark
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import settings_path
@@ -90,6 +91,7 @@ class Watch:
     def __init__(self, folder, patch):
         self.job, self.box, self._now = folder / "job", Box(folder / "box"), time.monotonic()
         patch.setattr(time, "monotonic", lambda: self._now)
+        patch.setattr("trialtop.jobs.job.liveness", lambda path: Liveness(JobState.RUNNING))
         self.reader = JobReader(self.job, Scoring(), self.box, steps=False, record=Journal(self.job).add)
 
     def start(self, agent, model):
