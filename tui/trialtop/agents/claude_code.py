@@ -6,12 +6,13 @@ from typing import Any
 from msgspec import field
 
 from trialtop.agents.profile import Log, Maker, Profile, TellsCost, failed_tries
+from trialtop.agents.records import CallLines, ModelCall, Records
 from trialtop.agents.replies import ApiUsage, Message, take_message
 from trialtop.agents.texts import content_text, join
 from trialtop.agents.transcript import Stream
 from trialtop.analysis.facts import Retries
-from trialtop.core.files import moment
-from trialtop.core.usage import CostBasis, Usage, fuller_usage, total_usage, usage_of
+from trialtop.core.files import decode, moment
+from trialtop.core.usage import CostBasis, Usage, count, fuller_usage, total_usage, usage_of
 from trialtop.harbor.schema import Shape
 
 _RETRY = re.compile(r'"subtype": ?"api_retry"')
@@ -90,11 +91,31 @@ def _retries(events: str, file: str) -> Retries | None:
     return failed_tries(errors[-trailing:], file, trailing > 0, waited)
 
 
+class Entry(Shape):
+    type: str = ""
+    timestamp: str | None = None
+    message: Message | None = None
+
+
+class Session(CallLines):
+    """Unlike the stream, a session's file has each reply's final count of output tokens."""
+
+    words = (b'"usage"',)
+
+    def take(self, line: bytes) -> ModelCall | None:
+        entry = decode(line, Entry)
+        if entry.type != "assistant" or not (reply := entry.message) or not reply.id or not reply.usage:
+            return None
+        for_an_hour = count(reply.usage.cache_creation and reply.usage.cache_creation.ephemeral_1h_input_tokens)
+        return ModelCall(reply.id, reply.model, reply.usage.usage(), moment(entry.timestamp), for_an_hour or 0)
+
+
 PROFILE = Profile(
     names=("claude-code",),
     needs_tool_calls=True,
     maker=Maker(("anthropic", "bedrock", "amazon-bedrock", "vertex_ai"), "ANTHROPIC_BASE_URL"),
-    tells_cost=TellsCost.AT_END,
+    tells_cost=TellsCost.EACH_CALL,
+    records=Records(Session, ("sessions/projects/*/*.jsonl", "sessions/projects/*/*/subagents/*.jsonl")),
     live_log=Log("claude-code.txt", ClaudeCode),
     retries=_retries,
     out_of_steps=r'"subtype": ?"error_max_(?:turns|budget_usd)"',

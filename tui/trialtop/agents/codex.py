@@ -6,12 +6,14 @@ from typing import Any, Literal
 from msgspec import field
 
 from trialtop.agents.profile import Log, Maker, Profile, TellsCost, failed_tries
+from trialtop.agents.records import CallLines, ModelCall, Records
 from trialtop.agents.texts import content_text
 from trialtop.agents.tools import tool_call
 from trialtop.agents.transcript import Stream, Wanted
 from trialtop.analysis.facts import Retries
+from trialtop.core.files import decode, moment
 from trialtop.core.step import ToolCall
-from trialtop.core.usage import total_usage, usage_of
+from trialtop.core.usage import Usage, total_usage, usage_of
 from trialtop.harbor.schema import Shape
 
 
@@ -39,6 +41,11 @@ class Tokens(Shape):
     cached_input_tokens: float | None = None
     output_tokens: float | None = None
     reasoning_output_tokens: float | None = None
+    cache_write_input_tokens: float | None = None
+
+    def usage(self) -> Usage:
+        tokens = self.input_tokens, self.cached_input_tokens, self.output_tokens, self.reasoning_output_tokens
+        return usage_of(*tokens, cache_write=self.cache_write_input_tokens)
 
 
 class Failure(Shape):
@@ -65,8 +72,7 @@ class Codex(Stream):
         if event.type in ("error", "turn.failed"):
             self.fail(event.error.message if event.error else event.message)
         elif used := event.usage:
-            tokens = used.input_tokens, used.cached_input_tokens, used.output_tokens, used.reasoning_output_tokens
-            self.reported = total_usage((self.reported, usage_of(*tokens)))
+            self.reported = total_usage((self.reported, used.usage()))
             self.error = ""
         elif item.type == "command_execution":
             if item.id not in self._running:
@@ -104,12 +110,57 @@ def _retries(events: str, file: str) -> Retries | None:
     return failed_tries(re.findall(r'(?m)^\{"type": ?"error", ?"message": ?"(.*)"\}', since_progress), file)
 
 
+class Counts(Shape):
+    total_token_usage: Tokens = field(default_factory=Tokens)
+    last_token_usage: Tokens = field(default_factory=Tokens)
+
+
+class Payload(Shape):
+    type: str = ""
+    model: str | None = None
+    response_id: str | None = None
+    usage: Tokens | None = None
+    info: Counts | None = None
+
+
+class Entry(Shape):
+    type: str = ""
+    timestamp: str | None = None
+    payload: Payload = field(default_factory=Payload)
+
+
+class Rollout(CallLines):
+    """Newer versions note a call as it ends. All note it after its commands have run, and may repeat that."""
+
+    words = (b'"token_usage_record"', b'"token_count"', b'"turn_context"')
+    _model: str | None = None
+    _notes_at_once = False
+
+    def take(self, line: bytes) -> ModelCall | None:
+        entry = decode(line, Entry)
+        told, at = entry.payload, moment(entry.timestamp)
+        if entry.type == "turn_context":
+            self._model = told.model
+        elif entry.type == "token_usage_record" and told.usage and told.response_id:
+            self._notes_at_once = True
+            return ModelCall(told.response_id, told.model or self._model, told.usage.usage(), at)
+        elif told.type == "token_count" and told.info and not self._notes_at_once:
+            so_far = told.info.total_token_usage.usage().tokens
+            return ModelCall(f"{self.file} {so_far}", self._model, told.info.last_token_usage.usage(), at)
+        return None
+
+
+_ROLLOUTS = "sessions/*/*/*/*.jsonl"
 PROFILE = Profile(
     names=("codex",),
     needs_model=True,
     needs_tool_calls=True,
     maker=Maker(("openai", "azure"), "OPENAI_BASE_URL"),
-    tells_cost=TellsCost.AT_END,
+    tells_cost=TellsCost.EACH_CALL,
+    # Harbor's CODEX_HOME is in /installed-agent, or in /tmp in older versions.
+    records=Records(
+        Rollout, (_ROLLOUTS,), (f"/installed-agent/codex-home/{_ROLLOUTS}", f"/tmp/codex-home/{_ROLLOUTS}")
+    ),
     live_log=Log("codex.txt", Codex),
     retries=_retries,
     error_words=(

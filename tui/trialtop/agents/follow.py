@@ -15,7 +15,6 @@ from trialtop.core.usage import CostBasis
 
 PIECE = 2**17  # a burst is read in pieces, since Python keeps the memory that a large read took
 CONTAINER_POLL = 1.0
-CONTAINER_RETRY = 4.0
 
 
 class LogSource(Protocol):
@@ -113,7 +112,7 @@ class ContainerFollower(Follower):
         if time.monotonic() < self._next_poll:
             return self.transcript
         data = engine.read_log(trial_name, self.file, self._offset)
-        self._next_poll = time.monotonic() + (CONTAINER_RETRY if data is None else CONTAINER_POLL)
+        self._next_poll = time.monotonic() + CONTAINER_POLL
         if data and (seen := (self._offset, hash(data))) != self._seen:
             self._seen = seen
             with suppress(Unreadable):  # caught in mid-write

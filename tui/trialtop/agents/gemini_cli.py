@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from trialtop.agents.plain import Plain
 from trialtop.agents.profile import Log, Maker, Profile, TellsCost, failed_tries
+from trialtop.agents.records import CallLines, ModelCall, Records
 from trialtop.agents.texts import content_text, join
 from trialtop.agents.tools import tool_call, with_result
 from trialtop.agents.transcript import Stream
 from trialtop.analysis.facts import Retries
-from trialtop.core.files import moment
+from trialtop.core.files import decode, moment
 from trialtop.core.step import Step, ToolCall
-from trialtop.core.usage import NO_USAGE, usage_of
+from trialtop.core.usage import NO_USAGE, Usage, usage_of
 from trialtop.harbor.schema import Shape
 
 _NOT_PROSE = re.compile(r"Attempt \d+ failed|\* Quota exceeded|Please retry in|\W*\w*Error\b|Retrying|Max attempts")
@@ -29,6 +30,9 @@ class Tokens(Shape):
     cached: float | None = None
     output: float = 0  # without the thoughts
     thoughts: float = 0
+
+    def usage(self) -> Usage:
+        return usage_of(self.input, self.cached, self.output + self.thoughts, self.thoughts)
 
 
 class FunctionResponse(Shape):
@@ -77,9 +81,7 @@ class GeminiCli(Stream):
                 reasoning=join(*(thought.description for thought in event.thoughts)),
                 message=content_text(event.content),
                 calls=tuple(map(_call, event.tool_calls, ends, ends[1:])),
-                usage=usage_of(used.input, used.cached, used.output + used.thoughts, used.thoughts)
-                if used
-                else NO_USAGE,
+                usage=used.usage() if used else NO_USAGE,
             )
             self.replied(event.id, at)
             self.idle_since = ends[-1]
@@ -108,13 +110,32 @@ def _retries(printed: str, file: str) -> Retries | None:
     )
 
 
+class Entry(Shape):
+    id: str = ""
+    timestamp: str | None = None
+    model: str | None = None
+    tokens: Tokens | None = None
+
+
+class Session(CallLines):
+    words = (b'"tokens"',)
+
+    def take(self, line: bytes) -> ModelCall | None:
+        entry = decode(line, Entry)
+        return ModelCall(entry.id, entry.model, entry.tokens.usage(), moment(entry.timestamp)) if entry.tokens else None
+
+
+_COPY = "gemini-cli.trajectory.jsonl"
+# A subagent's session is in a folder that is named after its parent's.
+_SESSIONS = tuple(f"{home}/.gemini/tmp/*/chats/{name}.jsonl" for home in ("/root", "/home/*") for name in ("*", "*/*"))
 PROFILE = Profile(
     names=("gemini-cli",),
     needs_model=True,
     maker=Maker(("gemini", "google", "vertex_ai"), "GOOGLE_GEMINI_BASE_URL", bridged=False),
-    tells_cost=TellsCost.AT_END,
+    tells_cost=TellsCost.EACH_CALL,
+    records=Records(Session, (_COPY,), _SESSIONS),
     live_log=Log("gemini-cli.txt", Plain),
-    final_log=Log("gemini-cli.trajectory.jsonl", GeminiCli),
+    final_log=Log(_COPY, GeminiCli),
     retries=_retries,
     gave_up=r"Error when talking to Gemini API|^\W{0,3}\[API Error: ",
     out_of_steps=r"(?m)^\W*(?:\w+Error: )?Reached max session turns",

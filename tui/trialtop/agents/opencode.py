@@ -6,12 +6,13 @@ from typing import Any
 from msgspec import field
 
 from trialtop.agents.profile import Log, Profile, TellsCost, failed_tries
+from trialtop.agents.records import CallTable, ModelCall, Records
 from trialtop.agents.texts import content_text
 from trialtop.agents.tools import tool_call
 from trialtop.agents.transcript import Stream
 from trialtop.analysis.facts import Retries
-from trialtop.core.files import moment, plausible_time
-from trialtop.core.usage import CostBasis, usage_of
+from trialtop.core.files import decode, moment, plausible_time
+from trialtop.core.usage import CostBasis, Usage, amount, usage_of
 from trialtop.harbor.schema import Shape
 
 _LOGGED_AT = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+")
@@ -27,6 +28,11 @@ class Tokens(Shape):
     output: float = 0  # without the reasoning
     reasoning: float = 0
     cache: Cache = field(default_factory=Cache)
+
+    def usage(self, cost: float | None) -> Usage:
+        """A model that is not on its price list costs 0."""
+        sent, said = self.input + self.cache.read + self.cache.write, self.output + self.reasoning
+        return usage_of(sent, self.cache.read, said, self.reasoning, cost or None, CostBasis.ESTIMATE, self.cache.write)
 
 
 class Metadata(Shape):
@@ -96,10 +102,7 @@ class OpenCode(Stream):
             code = state.metadata and state.metadata.exit
             self.answer(part.call_id, content_text(state.output or state.error), state.status == "error", code, seconds)
         elif used := part.tokens:
-            sent = used.input + used.cache.read + used.cache.write
-            tokens = sent, used.cache.read, used.output + used.reasoning, used.reasoning
-            # A model that is not on its price list costs 0.
-            self.charge(key, usage_of(*tokens, part.cost or None, CostBasis.ESTIMATE, used.cache.write))
+            self.charge(key, used.usage(part.cost))
             if not self.steps[key].calls:
                 self.replied(key, at)
             self.idle_since = at
@@ -122,11 +125,28 @@ def _retries(own_log: str, file: str) -> Retries | None:
     return failed_tries(errors[-trailing:], file, trailing > 0, lost)
 
 
+class Message(Shape):
+    provider: str = field(default="", name="providerID")
+    model: str = field(default="", name="modelID")
+    tokens: Tokens | None = None
+    cost: float | None = None
+
+
+def _call(id: bytes, milliseconds: object, data: bytes) -> ModelCall | None:
+    message, at = decode(data, Message), plausible_time((amount(milliseconds) or 0) / 1000)
+    if not message.tokens:
+        return None
+    return ModelCall(str(id), f"{message.provider}/{message.model}", message.tokens.usage(message.cost), at)
+
+
+# Unlike the stream, its database has the subagents' sessions too.
+_MESSAGES = CallTable("SELECT id, time_created, CAST(data AS TEXT) FROM message WHERE data LIKE '%\"tokens\"%'", _call)
 PROFILE = Profile(
     names=("opencode",),
     needs_model=True,
     needs_tool_calls=True,
     tells_cost=TellsCost.EACH_CALL,
+    records=Records(_MESSAGES, ("opencode/xdg-data/opencode/opencode.db",)),
     live_log=Log("opencode.txt", OpenCode),
     retries=_retries,
     retry_log="opencode/xdg-data/opencode/log/*.log",

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from trialtop.agents.records import Records
 from trialtop.agents.transcript import Document, Stream
 from trialtop.analysis.facts import Evidence, Place, Retries
 
@@ -49,6 +50,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     in_harbor: bool = False  # it runs in Harbor's own process, and writes nothing before its first reply
     live_log: Log | None = None  # written inside the sandbox as it works
     final_log: Log | None = None  # a better one, copied out when it ends
+    records: Records | None = None  # of each call, where its log leaves out tokens or subagents
     around_instruction: tuple[str, str] | None = None  # its own prompt, just before and after the task's
     boilerplate: tuple[str, ...] = ()  # patterns for the other words that it adds to messages and output
     working_words: tuple[str, ...] = ()  # in trial.log, once it is at work

@@ -72,6 +72,21 @@ class Call(Stored, frozen=True):
     output: int | None = None
     reasoning: int | None = None
     cost: float | None = None
+    cache_write: int | None = None
+
+
+class Spent(Stored, frozen=True):
+    """A line of trialtop-usage.jsonl: all that one trial had spent when the supervisor looked."""
+
+    at: float
+    trial: str
+    input: int | None = None
+    cached: int | None = None
+    cache_write: int | None = None
+    output: int | None = None
+    reasoning: int | None = None
+    cost: float | None = None
+    basis: str = "estimate"  # a `CostBasis`, in small letters
 
 
 class Replaced(Stored, frozen=True):

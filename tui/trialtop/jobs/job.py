@@ -2,19 +2,18 @@
 
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from math import inf
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from trialtop.agents.follow import LogSource
 from trialtop.analysis.summary import active_seconds
 from trialtop.core.files import MAX_LOCK, MAX_TRIALS, JsonFile, Unreadable, moment, names_in
 from trialtop.core.job import Counts, Job, JobState, Liveness, usage_of_trials
 from trialtop.core.launch import Launch
-from trialtop.core.record import LaunchRecord
+from trialtop.core.record import LaunchRecord, Spent
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe, safe_line, safe_name
@@ -28,8 +27,10 @@ from trialtop.jobs.arms import Arms
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.record import FILE_OF
 from trialtop.jobs.reused import reused_trials, sources_of
+from trialtop.jobs.spend import Accounts
 from trialtop.jobs.timeline import JobTimelines
 from trialtop.jobs.trial_folders import TrialFolders
+from trialtop.sandboxes import Sandboxes
 
 
 def read_job(path: Path, scoring: Scoring, steps: bool = True) -> Job:
@@ -37,16 +38,27 @@ def read_job(path: Path, scoring: Scoring, steps: bool = True) -> Job:
 
 
 class JobReader:
-    """Without `steps`, logs that would only add steps and claims of success are skipped."""
+    """Without `steps`, logs that would only add steps and claims of success are skipped.
 
-    def __init__(self, path: Path, scoring: Scoring, engine: LogSource | None = None, steps: bool = True) -> None:
-        self._path, self._scoring, self._engine, self._steps = path, scoring, engine, steps
+    The supervisor gives `record`, which stores what is seen in the sandboxes for every other reader.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        scoring: Scoring,
+        sandboxes: Sandboxes | None = None,
+        steps: bool = True,
+        record: Callable[[Spent], None] | None = None,
+    ) -> None:
+        self._path, self._scoring, self._steps = path, scoring, steps
         self._name = safe_name(path.name)
         self._config = JsonFile(f"{path}/config.json", dict[str, Any])
         self._record = JsonFile(f"{path}/{FILE_OF[LaunchRecord]}", LaunchRecord)
         self._lock = JsonFile(f"{path}/lock.json", JobLock, MAX_LOCK)
         self._result = JsonFile(f"{path}/result.json", JobResult)
         self._timelines = JobTimelines(path)
+        self._accounts = Accounts(sandboxes, record and (lambda *seen: record(self._timelines.keep(*seen))))
         self._basis: object = None
         self._liveness: Liveness | None = None
         self._job: Job | None = None
@@ -82,7 +94,7 @@ class JobReader:
             self._arms = Arms(self._name, self._spec, self._record.value)
             cwd = self._record.value.cwd if self._record.value else ""
             self._folders = TrialFolders(
-                str(self._path), self._arms, self._timelines, self._scoring, self._engine, self._steps, cwd
+                str(self._path), self._arms, self._timelines, self._scoring, self._accounts, self._steps, cwd
             )
         if not self._lock.refresh():
             return any(changed)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from trialtop.core.files import Unreadable, decode, names_in, stamp, whole_lines
-from trialtop.core.record import Call, Event, HostSample, LaunchRecord, Mark, Replaced, Stored
+from trialtop.core.record import Call, Event, HostSample, LaunchRecord, Mark, Replaced, Spent, Stored
 
 FILE_OF: dict[type[Stored], str] = {
     LaunchRecord: "trialtop.json",
@@ -14,6 +14,7 @@ FILE_OF: dict[type[Stored], str] = {
     Event: "trialtop-events.jsonl",
     HostSample: "trialtop-host.jsonl",
     Call: "trialtop-ledger.jsonl",
+    Spent: "trialtop-usage.jsonl",
     Replaced: "trialtop-replaced.jsonl",
 }
 

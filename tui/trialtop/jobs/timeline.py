@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trialtop.core.files import MIB, Stamp, plausible_time, stamp
-from trialtop.core.record import Call, Mark, Replaced
+from trialtop.core.record import Call, Mark, Replaced, Spent
 from trialtop.core.trial import Phase, State
 from trialtop.core.usage import NO_USAGE, CostBasis, Usage, amount, fuller_usage, total_usage, usage_of
 from trialtop.jobs.record import FILE_OF, RecordTail
@@ -24,7 +24,8 @@ class Timeline(Struct, gc=False):
     phase_started: float | None = None
     agent_started: bool = False
     incidents: tuple[Mark, ...] = ()  # the first of each kind
-    usage: Usage = NO_USAGE
+    usage: Usage = NO_USAGE  # by the ledger
+    kept: Usage = NO_USAGE  # as the supervisor last saw it in the sandbox
     calls: tuple[float, ...] = ()  # the times of the newest
     failing: int = 0  # how many of the last calls failed
     failed_status: int = 0
@@ -49,6 +50,7 @@ class JobTimelines:
         self._path = job_path
         self._marks = RecordTail(job_path, Mark)
         self._calls = RecordTail(job_path, Call)
+        self._spent = RecordTail(job_path, Spent)
         self._retried: list[tuple[str, Usage]] = []
         self._archived: dict[str, Usage] = {}
         self._archive_stamp: Stamp | None = None
@@ -58,14 +60,20 @@ class JobTimelines:
         archived = ((name, _spent(usage, self.of.get(name, EMPTY_TIMELINE))) for name, usage in self._archived.items())
         return (*self._retried, *archived)
 
+    def keep(self, name: str, usage: Usage) -> Spent:
+        """It counts from now on, whether or not the record that is returned can be written."""
+        self.of.setdefault(name, Timeline()).kept = usage
+        tokens = usage.input, usage.cached, usage.cache_write, usage.output, usage.reasoning
+        return Spent(time.time(), name, *tokens, usage.cost, usage.basis.name.lower())
+
     def refresh(self, *, hurry: bool, harbor: int | None = None) -> set[str]:
         """The trials with something new. In a hurry, long records are left for the next time."""
-        if hurry and self._marks.backlog() + self._calls.backlog() > MIB:
+        if hurry and self._marks.backlog() + self._calls.backlog() + self._spent.backlog() > MIB:
             return set()
         touched = set()
         calls: dict[str, list[Call]] = {}
         streams: list[Iterator[Call | Mark]] = [tail.with_unwritten(harbor) for tail in (self._calls, self._marks)]
-        for record in merge(*streams, key=lambda record: record.at):
+        for record in merge(*streams, self._spent, key=lambda record: record.at):
             if not (name := record.trial) or not plausible_time(record.at):
                 continue
             touched.add(name)
@@ -73,6 +81,8 @@ class JobTimelines:
             if isinstance(record, Call):
                 calls.setdefault(name, []).append(record)
                 self.providers.add(record.provider or "")
+            elif isinstance(record, Spent):
+                timeline.kept = _usage_of_spent(record)
             elif record.kind == "retried":
                 # Harbor's own retry deletes the folder and reuses its name.
                 _add_calls(timeline, calls.pop(name, []))
@@ -96,6 +106,12 @@ class JobTimelines:
             _add_calls(self.of[name], batch)
 
 
+def _usage_of_spent(spent: Spent) -> Usage:
+    tokens = spent.input, spent.cached, spent.output, spent.reasoning
+    basis = CostBasis.__members__.get(spent.basis.upper(), CostBasis.ESTIMATE)
+    return usage_of(*tokens, spent.cost, basis, spent.cache_write)
+
+
 def _usage_of_replaced(trial: Replaced) -> Usage:
     """A call that was under way at a cancel or a crash is paid for, and in no log."""
     cut_short = trial.cost and trial.state in (State.CANCELLED, State.LOST)
@@ -103,7 +119,8 @@ def _usage_of_replaced(trial: Replaced) -> Usage:
 
 
 def _spent(recorded: Usage, timeline: Timeline) -> Usage:
-    return replace(fuller_usage(recorded, timeline.usage), basis=recorded.basis)
+    seen = fuller_usage(timeline.usage, timeline.kept)
+    return replace(fuller_usage(recorded, seen), basis=max(recorded.basis, timeline.kept.basis))
 
 
 def _add_mark(timeline: Timeline, mark: Mark) -> None:
@@ -122,9 +139,14 @@ def _add_mark(timeline: Timeline, mark: Mark) -> None:
 def _add_calls(timeline: Timeline, calls: list[Call]) -> None:
     if not calls:
         return
-    used = [Usage(call.input, call.cached, call.output, call.reasoning, amount(call.cost)) for call in calls]
+    used = [
+        Usage(call.input, call.cached, call.output, call.reasoning, amount(call.cost), cache_write=call.cache_write)
+        for call in calls
+    ]
     total = total_usage((timeline.usage, *used))
-    timeline.usage = usage_of(total.input, total.cached, total.output, total.reasoning, total.cost)
+    timeline.usage = usage_of(
+        total.input, total.cached, total.output, total.reasoning, total.cost, cache_write=total.cache_write
+    )
     since = time.time() - RECENT
     timeline.calls = tuple(at for at in (*timeline.calls, *(call.at for call in calls)) if at > since)
     for call in calls:

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from trialtop.agents import profile_of
 from trialtop.agents.logs import TrialLog
-from trialtop.agents.transcript import EMPTY, Transcript, Wanted
+from trialtop.agents.transcript import EMPTY, Wanted
 from trialtop.analysis.causes import diagnose
 from trialtop.core.files import moment
-from trialtop.core.provider import is_free
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import Arm, Cause, State, Trial
@@ -27,6 +26,7 @@ from trialtop.core.usage import (
 )
 from trialtop.harbor.schema import AgentResult, TrialResult
 from trialtop.jobs.facts import ALL_STEPS, gather_facts
+from trialtop.jobs.spend import Accounts, cut_short
 from trialtop.jobs.timeline import Timeline
 from trialtop.jobs.verifier import all_checks, verifiers_of
 
@@ -48,11 +48,11 @@ def primary_key(rewards: dict[str, float], scoring: Scoring) -> str | None:
 
 
 def finished_trial(
-    folder: str, result: TrialResult, arm: Arm, timeline: Timeline, scoring: Scoring, steps: bool
+    folder: str, result: TrialResult, arm: Arm, timeline: Timeline, scoring: Scoring, steps: bool, accounts: Accounts
 ) -> Trial:
     """Without `steps`, logs are read only where the state or the cost depends on them."""
-    accounts = [part.agent_result for part in result.parts if part.agent_result]
-    reported = total_usage(map(_reported, accounts)) if len(accounts) != 1 else _reported(accounts[0])
+    told = [part.agent_result for part in result.parts if part.agent_result]
+    reported = total_usage(map(_reported, told)) if len(told) != 1 else _reported(told[0])
     failed = result.failed_part
     exception = failed.exception_info.exception_type if failed and failed.exception_info else None
     log = EMPTY
@@ -62,12 +62,15 @@ def finished_trial(
         keep = (ALL_STEPS if steps else 2) if exception == "AgentTimeoutError" else 0
         log = TrialLog(folder, arm.agent, Wanted(keep, scoring.done_tools)).read(None if result.step_results else [])
     metadata = result.metadata
-    turns = sum_known([_steps_in(account.facts) for account in accounts])
+    turns = sum_known([_steps_in(account.facts) for account in told])
     rewards = result.rewards
     reward = rewards.get(primary_key(rewards, scoring) or "")
     # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
-    cut_short = exception == "CancelledError" or (exception == "AgentTimeoutError" and native is not None)
+    unfinished = exception == "CancelledError" or (exception == "AgentTimeoutError" and native is not None)
     agent_started = result.agent_started or timeline.agent_started
+    usage = Usage(cost=0.0)
+    if agent_started:
+        usage = accounts.at_end(folder, arm, reported, log, timeline, raised=exception is not None)
     harness = metadata.get("harness")
     passed = reward is not None and reward >= scoring.pass_at
     verifiers = verifiers_of(folder, result) if steps or not passed else {}
@@ -79,7 +82,7 @@ def finished_trial(
         State.PASSED,
         reward=reward,
         exception=exception and intern(safe_name(exception)),
-        usage=trial_usage(arm, reported, log, timeline, cut_short) if agent_started else Usage(cost=0.0),
+        usage=cut_short(usage) if unfinished else usage,
         steps=count(turns) if log.turns is None else log.turns,
         started=timeline.released or moment(result.started_at),
         finished=moment(result.finished_at),
@@ -112,32 +115,6 @@ def finished_trial(
     found = diagnose(facts)
     state = State.FAILED if found.cause is Cause.MODEL else State.ERRORED
     return replace(trial, state=state, diagnosis=found, time_spent=facts.time_spent if steps else None)
-
-
-def trial_usage(arm: Arm, reported: Usage, log: Transcript, timeline: Timeline, cut_short: bool) -> Usage:
-    """The fullest account of Harbor's, the agent's and the ledger's."""
-    profile = profile_of(arm.agent)
-    usage = fuller_usage(reported, log.usage) if not log.from_end or not reported.cost else reported
-    if usage.basis is CostBasis.ESTIMATE and _passes_on_charges(arm):
-        usage = replace(usage, basis=CostBasis.CHARGED)
-    usage = fuller_usage(usage, timeline.usage)
-    if log.turns != 0 and not profile.free:
-        usage = _without_zeros(usage)
-    if is_free(arm.model) and (not usage.cost or usage.basis is CostBasis.ESTIMATE):
-        return replace(usage, cost=0.0, basis=CostBasis.CHARGED)
-    return replace(usage, basis=CostBasis.FLOOR) if cut_short and usage.cost else usage
-
-
-def _passes_on_charges(arm: Arm) -> bool:
-    """Only OpenRouter tells what a call cost, and only terminus is known to keep that figure."""
-    return profile_of(arm.agent).in_harbor and (arm.model or "").startswith("openrouter/")
-
-
-def _without_zeros(usage: Usage) -> Usage:
-    """No call is made of no tokens: a gateway that does not count them reports 0."""
-    if usage.input == 0:
-        usage = replace(usage, input=None, cached=None, cache_write=None)
-    return replace(usage, output=None, reasoning=None) if usage.output == 0 else usage
 
 
 def _reported(account: AgentResult) -> Usage:

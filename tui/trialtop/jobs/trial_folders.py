@@ -9,13 +9,13 @@ from sys import intern
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.agents.follow import LogSource
 from trialtop.core.files import MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Trial
 from trialtop.harbor.schema import TrialResult
 from trialtop.jobs.arms import Arms, Slot
 from trialtop.jobs.folders import is_trial
+from trialtop.jobs.spend import Accounts
 from trialtop.jobs.timeline import EMPTY_TIMELINE, RECENT, JobTimelines
 from trialtop.jobs.trial import finished_trial
 from trialtop.jobs.unfinished import UnfinishedTrial
@@ -39,7 +39,7 @@ class TrialFolders:
         arms: Arms,
         timelines: JobTimelines,
         scoring: Scoring,
-        engine: LogSource | None,
+        accounts: Accounts,
         steps: bool,
         cwd: str,
     ) -> None:
@@ -47,7 +47,7 @@ class TrialFolders:
         self.unread: list[str] = []
         self.problem = ""
         self._path, self._arms, self._timelines, self._scoring = path, arms, timelines, scoring
-        self._engine, self._steps, self._cwd = engine, steps, cwd
+        self._accounts, self._steps, self._cwd = accounts, steps, cwd
         self._unfinished: dict[str, UnfinishedTrial] = {}
         self._bad_results: dict[str, tuple[Stamp | None, str]] = {}
         self._listed: Stamp | None = None
@@ -146,7 +146,9 @@ class TrialFolders:
         self._unfinished.pop(name, None)
         slot = self._arms.slot(result.config, result)
         timeline = self._timelines.of.get(name, EMPTY_TIMELINE)
-        trial = finished_trial(folder, result, self._arms.arm(slot), timeline, self._scoring, self._steps)
+        trial = finished_trial(
+            folder, result, self._arms.arm(slot), timeline, self._scoring, self._steps, self._accounts
+        )
         if not trial.recent_requests and (before := self.entries.get(name)):
             trial = replace(trial, recent_requests=before.trial.recent_requests)
         return Entry(trial, slot, intern(", ".join(result.rewards)), written if trial.exception else None)
@@ -158,7 +160,7 @@ class TrialFolders:
         if name not in self._unfinished or timeline.held:
             if not is_trial(folder):
                 return None
-            self._unfinished[name] = UnfinishedTrial(folder, self._scoring, self._engine, self._cwd)
+            self._unfinished[name] = UnfinishedTrial(folder, self._scoring, self._accounts, self._cwd)
         watcher = self._unfinished[name]
         config = watcher.config()
         slot = self._arms.slot(config) if config else None

@@ -7,7 +7,6 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from trialtop.agents import profile_of, speaks_like
-from trialtop.agents.follow import LogSource
 from trialtop.agents.logs import TrialLog
 from trialtop.agents.transcript import Transcript, Wanted
 from trialtop.core.files import JsonFile, modified, names_in, read_text
@@ -18,21 +17,24 @@ from trialtop.core.trial import Arm, Phase, State, Trial
 from trialtop.core.usage import NO_USAGE, Usage
 from trialtop.harbor.schema import TrialConfig
 from trialtop.harbor.tasks import phase_limits, task_folder
+from trialtop.jobs.spend import Accounts, LiveAccount, cut_short
 from trialtop.jobs.timeline import Timeline
-from trialtop.jobs.trial import trial_usage
 
 RECENT_STEPS = 50
 DAY = 86400
+_SPENDING = (Phase.AGENT, Phase.VERIFIER)  # an agent whose time is up may go on calling while it is graded
 
 
 class UnfinishedTrial:
-    def __init__(self, folder: str, scoring: Scoring, engine: LogSource | None, cwd: str) -> None:
-        self._folder, self._scoring, self._engine, self._cwd = folder, scoring, engine, cwd
+    def __init__(self, folder: str, scoring: Scoring, accounts: Accounts, cwd: str) -> None:
+        self._folder, self._scoring, self._accounts, self._cwd = folder, scoring, accounts, cwd
         self._name = os.path.basename(folder)
         self._config = JsonFile(f"{folder}/config.json", TrialConfig)
         self._lock = JsonFile(f"{folder}/lock.json", TrialConfig)
         self._created: float | None = None
         self._log: TrialLog | None = None
+        self._account: LiveAccount | None = None
+        self._attempt: float | None = None  # when the gate let it start
         self._limits: dict[Phase, float] | None = None
         self._phase: Phase | None = None
         self._phase_started: float | None = None
@@ -52,17 +54,22 @@ class UnfinishedTrial:
         trial = replace(trial, origin="regraded") if config and config.source_trial else trial
         if timeline.held:
             return trial
+        if timeline.released != self._attempt:  # Harbor's own retry uses the folder's name again
+            self._attempt, self._log, self._account = timeline.released, None, None
+        self._account = self._account or LiveAccount(self._folder, arm, self._accounts)
         self._log = self._log or TrialLog(self._folder, arm.agent, Wanted(RECENT_STEPS, self._scoring.done_tools))
-        log = self._log.read(engine=self._engine if live and self._phase is Phase.AGENT else None)
+        log = self._log.read(engine=self._accounts.sandboxes if live and self._phase in _SPENDING else None)
         self._created = self._created or modified(f"{self._folder}/config.json")
         marked = timeline.phase and (timeline.phase, timeline.phase_started)
         phase, since = marked or self._phase_from_files(arm.agent, log)
         if phase is not self._phase or timeline.phase:
             self._phase, self._phase_started = phase, since
-        agent_started = timeline.agent_started or phase in (Phase.AGENT, Phase.VERIFIER)
+        agent_started = timeline.agent_started or phase in _SPENDING
+        usage, blind = self._account.read(log, timeline, phase if live else None) if agent_started else (NO_USAGE, None)
         trial = replace(
             trial,
-            usage=trial_usage(arm, NO_USAGE, log, timeline, cut_short=not live) if agent_started else NO_USAGE,
+            usage=usage if live else cut_short(usage),
+            blind=blind,
             steps=log.turns,
             started=timeline.released or self._created,
             agent_started=agent_started,
@@ -88,7 +95,7 @@ class UnfinishedTrial:
         )
 
     def _lost(self, trial: Trial, log: Transcript, timeline: Timeline, unreadable: str) -> Trial:
-        self._log = None
+        self._log = self._account = None
         # A copy's modification times mean nothing, so only written times count.
         times = [at for at in (timeline.released, timeline.phase_started, *(step.at for step in log.steps)) if at]
         first = min(times, default=None)

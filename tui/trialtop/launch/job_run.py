@@ -70,7 +70,7 @@ class JobRun:
         self.path = Path(self.setup.path)
         self.status = status
         self.sandboxes = sandboxes_for(self.setup.sandbox_type)
-        self.reader = JobReader(self.path, owner.spec.scoring, self.sandboxes, steps=False)
+        self.reader = JobReader(self.path, owner.spec.scoring, self.sandboxes, steps=False, record=journal.add)
         self.job = Job(self.path.name, self.path, JobState.STARTING)  # as the guards last saw it
         self.orders_changed = threading.Event()
         self._owner, self._index, self._journal = owner, index, journal

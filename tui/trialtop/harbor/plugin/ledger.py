@@ -82,8 +82,19 @@ def _answer(response: Any) -> dict[str, Any]:
         "cached": _field(response, "usage", "prompt_tokens_details", "cached_tokens"),
         "output": _field(response, "usage", "completion_tokens"),
         "reasoning": _field(response, "usage", "completion_tokens_details", "reasoning_tokens"),
-        "cost": _field(response, "usage", "cost", kind=(int, float)),
+        "cost": _charged(response),
+        "cache_write": _field(response, "usage", "prompt_tokens_details", "cache_write_tokens")
+        or _field(response, "usage", "cache_creation_input_tokens"),
     }
+
+
+def _charged(response: Any) -> Any:
+    """With the user's own key for a provider, OpenRouter's `cost` is only its fee."""
+    cost = _field(response, "usage", "cost", kind=(int, float))
+    if not _field(response, "usage", "is_byok", kind=bool):
+        return cost
+    upstream = _field(response, "usage", "cost_details", "upstream_inference_cost", kind=(int, float))
+    return None if upstream is None else upstream + (cost or 0)
 
 
 def _status(error: Exception) -> Any:
@@ -93,5 +104,5 @@ def _status(error: Exception) -> Any:
 
 def _field(value: Any, *names: str, kind: type | tuple[type, ...] = int) -> Any:
     for name in names:
-        value = getattr(value, name, None)
+        value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
     return value if isinstance(value, kind) else None
