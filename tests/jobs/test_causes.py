@@ -90,6 +90,7 @@ CASES = [
         {"files": {"agent/trajectory.json": trajectory(step(message="", tool_calls=[], observation=None))}},
     ),
     ("stopped", {"error": "CancelledError", "reward": None, "marks": ["stopped"]}),
+    ("trial-cost", {"error": "CancelledError", "reward": None, "marks": ["trial-cost"]}),
     ("task-oom", {"marks": ["task-oom"]}),
     ("out-of-memory", {"error": TIMEOUT, "marks": ["host-oom"]}),
     ("out-of-memory", exited("Killed", status=137, reward=None, reached="agent_setup")),

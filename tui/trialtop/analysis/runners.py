@@ -79,7 +79,7 @@ def _pytest(text: str, file: str) -> Checks:
     if passed and not failed and "\nERROR " not in text and "\nFAILED " not in text:
         return Checks(passed, passed)
     # The summary's lines are cut to the terminal's width, and the sections above it are not.
-    pieces = _PYTEST_SECTION.split(text)
+    pieces = _PYTEST_SECTION.split(text) if "\n_" in text else []
     reasons = {short_name(title): reason(body) for title, body in zip(pieces[1::2], pieces[2::2], strict=True)}
     named = dict(_PYTEST_SUMMARY.findall(text)) or {title: "" for title, said in reasons.items() if said}
     if not named and "collected " in text:  # it was stopped before its report

@@ -11,7 +11,7 @@ from trialtop.core.step import Step, ToolCall
 from trialtop.core.trial import TimeSpent
 from trialtop.harbor.exceptions import TAIL
 
-_STAMP = re.compile(r'(?<!\\)"timestamp": ?(?:"([^"]{19,40})"|(\d{10}))')
+_STAMP = re.compile(r'"timestamp": ?(?:"([^"]{19,40})"|(\d{10}))')
 _CUT_SHORT = re.compile(r"timed out|interrupted|aborted|cancell?ed", re.IGNORECASE)
 
 
