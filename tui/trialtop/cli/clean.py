@@ -18,7 +18,7 @@ from trialtop.core.machine import Removable
 @yes_option
 @jobs_dir_option
 def clean(dry_run: bool, yes: bool, jobs_dir: Path) -> None:
-    """Show, then free, what Harbor left: its cache, and the containers, networks and images of ended jobs.
+    """Show, then free, what Harbor left: its cache, and the containers, images and build cache of ended jobs.
 
     Job folders are never touched, and the cache stays while any Harbor job runs.
 

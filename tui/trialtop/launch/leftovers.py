@@ -19,7 +19,8 @@ def tidy_up(sandboxes: Sandboxes, job: Path) -> Freed:
 def rescue_logs(sandboxes: Sandboxes, job: Path) -> None:
     """Every sandbox is stopped before the first copy, so that a slow copy costs no money."""
     trials = own_trials(sandboxes, job).values()
-    sandboxes.stop(trials)
+    if not sandboxes.stop(trials):
+        return
     for trial in trials:
         if (job / trial).is_dir() and not (job / trial / "result.json").exists():
             sandboxes.copy_logs(trial, job / trial)

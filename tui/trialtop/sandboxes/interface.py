@@ -99,8 +99,9 @@ class Sandboxes:
     def cut_off(self, trials: Collection[str]) -> None:
         """Ends the spending of agents inside these sandboxes, and leaves them for Harbor to stop."""
 
-    def stop(self, trials: Collection[str]) -> None:
-        """Kills what runs in these sandboxes. Their files stay."""
+    def stop(self, trials: Collection[str]) -> bool:
+        """Kills what runs in these sandboxes. Their files stay. Returns whether the engine answered."""
+        return False
 
     def copy_logs(self, trial: str, folder: Path) -> None:
         """Saves the agent's logs under `folder`/agent. No file that is there is replaced."""

@@ -20,6 +20,7 @@ from trialtop.sandboxes.docker.usage import UsageMeter
 from trialtop.sandboxes.interface import Sandbox, Sandboxes, Stored
 
 _RETRY_SECONDS = 30.0
+_IMAGES_SECONDS = 20.0  # containerd's store measures each image that it lists
 _SYSTEM_CONTAINERD = "/run/containerd/containerd.sock"
 
 
@@ -28,7 +29,8 @@ class Docker(Sandboxes):
     reachable = local = True
 
     def __init__(self, timeout: float) -> None:
-        self._engine, self._patient = (Engine(wait, self.name, self._address()) for wait in (timeout, PATIENT))
+        waits = (timeout, max(timeout, _IMAGES_SECONDS), PATIENT)
+        self._engine, self._listing, self._patient = (Engine(wait, self.name, self._address()) for wait in waits)
         self._files, self._usage = Files(self._engine), UsageMeter(self._engine)
         self._kills: OomWatcher | None = None
         self._data_paths: tuple[str, ...] | None = None
@@ -70,21 +72,23 @@ class Docker(Sandboxes):
 
     def cut_off(self, trials: Collection[str]) -> None:
         """Harbor takes 10 seconds to stop a container. It needs no network for that; the agent does, to spend."""
-        for container in self._running(trials, self._engine):
+        for container in self._running(trials, self._engine) or ():
             for network in container["NetworkSettings"]["Networks"]:
                 with contextlib.suppress(Refusal), self._engine.api() as api:
                     api.disconnect_container_from_network(container["Id"], network)
 
-    def stop(self, trials: Collection[str]) -> None:
-        for container in self._running(trials, self._patient):
+    def stop(self, trials: Collection[str]) -> bool:
+        running = self._running(trials, self._patient)
+        for container in running or ():
             with contextlib.suppress(Refusal), self._patient.api() as api:
                 api.kill(container["Id"])
+        return running is not None
 
-    def _running(self, trials: Collection[str], engine: Engine) -> list[Listed]:
+    def _running(self, trials: Collection[str], engine: Engine) -> list[Listed] | None:
         keys = set(map(compose_name, trials))
         with contextlib.suppress(Refusal), engine.api() as api:
             return [container for container in api.containers() if key_of(container) in keys]
-        return []
+        return None
 
     def copy_logs(self, trial: str, folder: Path) -> None:
         Files(self._patient).copy_logs(trial, folder)
@@ -108,7 +112,7 @@ class Docker(Sandboxes):
         return images.as_listed(written)
 
     def images(self) -> dict[str, int]:
-        with self._engine.api() as api:
+        with self._listing.api() as api:
             return {name: image["Size"] for image in api.images() for name in images.names_of(image)}
 
     def can_pull_again(self, image: str) -> bool:
