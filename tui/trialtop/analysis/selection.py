@@ -6,6 +6,7 @@ import glob
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -82,10 +83,10 @@ class _Word(NamedTuple):
 class _Field(NamedTuple):
     name: str
     values: Sequence[str]
-    pattern: re.Pattern[str]
+    matches: Callable[[str], object]
 
     def holds(self, trial: Trial, _now: float) -> bool:
-        return any(self.pattern.match(value.lower()) for value in _FIELDS[self.name](trial))
+        return any(map(self.matches, _FIELDS[self.name](trial)))
 
 
 class _Figure(NamedTuple):
@@ -116,7 +117,10 @@ class Selection(NamedTuple):
         return all(term.holds(trial, now) == wanted for term, wanted in self.terms)
 
     def among(self, trials: Iterable[Trial], now: float) -> list[Trial]:
-        return [trial for trial in trials if self.holds(trial, now)] if self.terms else list(trials)
+        kept = list(trials)
+        for term, wanted in self.terms:
+            kept = [trial for trial in kept if term.holds(trial, now) == wanted]
+        return kept
 
     def of(self, trials: Collection[Trial], now: float) -> Selected:
         return Selected(self.among(trials, now), self.text, self.by_outcome(trials, now))
@@ -201,16 +205,18 @@ def _parse_field(name: str, text: str) -> _Field:
     if not values:
         raise BadInput(f"{name} needs a value{f': {", ".join(choices)}' if choices else ', or * for any'}.")
     for value in values:
-        if choices and not any(map(_wildcards([value]).match, choices)):
+        if choices and not any(map(_matcher([value]), choices)):
             near = _nearest(value, choices)
             hint = f"Did you mean {name}:{near}?" if near else f"Use {', '.join(choices)}."
             raise BadInput(f"there is no {name} {safe_line(value, 40)}. {hint}")
-    return _Field(name, values, _wildcards(values))
+    return _Field(name, values, _matcher(values))
 
 
-def _wildcards(values: Iterable[str]) -> re.Pattern[str]:
+def _matcher(values: Iterable[str]) -> Callable[[str], object]:
     """Only `*` is special. fnmatch's patterns never backtrack, however many stars they have."""
-    return re.compile("|".join(fnmatch.translate("*".join(map(glob.escape, value.split("*")))) for value in values))
+    patterns = (fnmatch.translate("*".join(map(glob.escape, value.split("*")))) for value in values)
+    match = re.compile("|".join(patterns)).match
+    return cache(lambda text: match(text.lower()))  # thousands of trials share a few values
 
 
 def _nearest(word: str, known: Collection[str]) -> str | None:

@@ -184,8 +184,7 @@ class Panels(Widget):
 
     def do_follow(self) -> None:
         self.trials.following = True
-        self.trials.relist()
-        self._follow_cursor()
+        self.filter_by(self.trials.filter.text)  # which opens folded groups too
         self.steps.move(FAR)
 
     def do_unfold(self) -> None:

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from trialtop.analysis.reasons import reason
@@ -48,9 +47,10 @@ class Group(NamedTuple):
 
 def in_order(trials: Sequence[Trial], order: str, descending: bool) -> list[Trial]:
     """What is unknown comes last, both ways."""
-    figures = list(zip(map(ORDERS[order][0], trials), trials, strict=True))
-    known = sorted((pair for pair in figures if pair[0] is not None), key=itemgetter(0), reverse=descending)
-    return [trial for _, trial in known] + [trial for figure, trial in figures if figure is None]
+    figures = list(map(ORDERS[order][0], trials))
+    known = [n for n, figure in enumerate(figures) if figure is not None]
+    known.sort(key=figures.__getitem__, reverse=descending)
+    return [trials[n] for n in known] + [trials[n] for n, figure in enumerate(figures) if figure is None]
 
 
 def groups_of(trials: Sequence[Trial], by: str) -> list[Group]:

@@ -1,7 +1,7 @@
 """Trials as rows: their columns, and what is said of one."""
 
 import time
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -49,7 +49,7 @@ class Contents(NamedTuple):
 
 
 def trial_columns(
-    contents: Contents, room: int, order: str, grouping: str, marked: Container[tuple[str, str]]
+    contents: Contents, room: int, order: str, grouping: str, marked: Container[Hashable]
 ) -> list[Column[Any]]:
     """The column that orders the rows stays, and the one that a group's heading repeats goes."""
     widths, wanted = contents.widths, _WHILE_RUNNING if contents.running else _AFTERWARDS
@@ -87,8 +87,8 @@ def _labels(labels: Sequence[str], noted: bool) -> str:
     return " ".join(words).ljust(len("labels")) if words else ""
 
 
-def trial_key(trial: Trial) -> tuple[str, str]:
-    return trial.arm.job, trial.id or trial.task
+def trial_key(trial: Trial) -> Hashable:
+    return trial.id or (trial.arm, trial.task)
 
 
 def short_task(trial: Trial) -> str:

@@ -22,7 +22,7 @@ class TrialsPanel(Table[Row]):
         super().__init__(title, (), _row_key, id)
         self.following = True
         self.filter = EVERY_TRIAL
-        self.marked: set[tuple[str, str]] = set()
+        self.marked: set[Hashable] = set()
         self._orders, self._groupings = cycle(ORDERS), cycle(("", *GROUPINGS))
         self._order, self._grouping = next(self._orders), next(self._groupings)
         self._descending = False
@@ -31,6 +31,7 @@ class TrialsPanel(Table[Row]):
         self._kept: list[Trial] = []  # by the filter, in order
         self._groups: list[Group] = []
         self._contents = Contents.of(())
+        self._lasting: Sequence[object] = ()
 
     @property
     def trial(self) -> Trial | None:
@@ -59,7 +60,13 @@ class TrialsPanel(Table[Row]):
 
     def show_jobs(self, jobs: Sequence[Job]) -> None:
         self._all = [trial for job in jobs for trial in job.trials]
-        self._contents = Contents.of(self._all)
+        running = State.RUNNING
+        # Most seconds only bring new steps, which change no column.
+        lasting = [(each.id, each.labels, each.note) if each.state is running else each for each in self._all]
+        if lasting != self._lasting:
+            self._lasting, self._contents = lasting, Contents.of(self._all)
+        if self.marked:  # a retry replaces trials, and a mark that shows must select something
+            self.marked.intersection_update(map(trial_key, self._all))
         self.relist()
 
     def filter_by(self, selection: Selection) -> None:
@@ -74,8 +81,9 @@ class TrialsPanel(Table[Row]):
             self.empty = self.filter.why_none(self._all)
         self._show_rows()
         if self.following and not (self.trial and self.trial.state is State.RUNNING):
-            rows = [(n, row) for n, row in enumerate(self.items) if isinstance(row, Trial)]
-            self.cursor = next((n for n, trial in rows if trial.state is State.RUNNING), rows[0][0] if rows else 0)
+            running = (n for n, row in enumerate(self.items) if isinstance(row, Trial) and row.state is State.RUNNING)
+            first = int(self.grouped)
+            self.cursor = next(running, first) if self._contents.running else first
             self.redraw()
 
     def _show_rows(self) -> None:
@@ -127,7 +135,7 @@ class TrialsPanel(Table[Row]):
         self._folded.clear()
         self.relist()
         if not (self.following and self.trial and self.trial.state is State.RUNNING):
-            self.top, self.cursor = 0, int(bool(self._groups))
+            self.top, self.cursor = 0, int(self.grouped)
         self.redraw()
         self.post_message(self.Moved())
 
