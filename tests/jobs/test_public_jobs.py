@@ -39,7 +39,8 @@ def test_every_job_is_found():
 
 
 @pytest.mark.parametrize("expected", EXPECTED, ids=lambda job: job["name"])
-def test_public_job(expected):
+def test_public_job(expected, monkeypatch):
+    monkeypatch.setattr("trialtop.providers.prices.price_of", lambda model: None)  # the file has no estimates of ours
     job = read_job(PUBLIC / expected["name"], Scoring())
     trials = {trial.name: trial for trial in job.trials if trial.name}
     assert (trials.keys(), job.problems) == (expected["trials"].keys(), ())

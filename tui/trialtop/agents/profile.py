@@ -14,8 +14,7 @@ from trialtop.analysis.facts import Evidence, Place, Retries
 class TellsCost(Enum):
     FREE = auto()  # it calls no model
     EACH_CALL = auto()
-    AT_END = auto()  # of each trial
-    UNKNOWN = auto()
+    UNKNOWN = auto()  # at the end of each trial, if at all
 
 
 class Log(Struct, frozen=True):

@@ -19,6 +19,7 @@ from trialtop.core.trial import Trial
 from trialtop.harbor.datasets import chosen_folders, chosen_tasks, tasks_at
 from trialtop.harbor.schema import SourceJobConfig, TrialConfig, TrialResult
 from trialtop.jobs.arms import Arms
+from trialtop.jobs.spend import Accounts
 from trialtop.jobs.timeline import EMPTY_TIMELINE
 from trialtop.jobs.trial import finished_trial
 
@@ -55,11 +56,11 @@ def reused_trials(
         if (result.config.agent.loads, result.config.agent.model_name, result.config.agent.pin) in agents
     ]
     wanted = _tasks_of(spec, sorted({result.config.task.label for _, result in found})) if found else set()
-    filled, trials = Counter(arms.planned), []
+    filled, trials, accounts = Counter(arms.planned), [], Accounts()
     for folder, result in found:
         if result.config.task.label in wanted and filled[slot := arms.slot_from_elsewhere(result)] < spec.n_attempts:
             filled[slot] += 1
-            trial = finished_trial(folder, result, arms.arm(slot), EMPTY_TIMELINE, scoring, steps)
+            trial = finished_trial(folder, result, arms.arm(slot), EMPTY_TIMELINE, scoring, steps, accounts)
             # Its times are another job's.
             trials.append(replace(trial, origin="reused", started=None, finished=None))
     return trials
