@@ -64,6 +64,9 @@ def _progress(job: Job) -> str:
         parts.append(f"{len(job.arms)} arms together")
     if job.spent.cost is not None:
         parts.append(_COST_SIGN[job.spent.basis] + money(job.spent.cost))
+    if job.launch and job.state.live and job.launch.meter.spent and (cap := job.launch.guards.max_cost):
+        meter = job.launch.meter
+        parts.append(f"{money(meter.spent)} of the {money(cap)} cap, {meter.source.words}")
     parts += [safe_line(job.message), job_flag(job, time.time()), *job.problems]
     return " · ".join(part for part in parts if part)
 

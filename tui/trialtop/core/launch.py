@@ -79,6 +79,7 @@ class Launch(Struct, frozen=True):
     hold: str = ""  # why no new trial starts: a person's pause, or a guard's reason
     limit: int | None = None  # how many may run at once, if lowered
     meter: MeterReading = MeterReading()
+    winding_down: bool = False  # a guard has cut trials off, and cancels once the others are graded
     disk_floor: int | None = None  # the floor in force
     asking: tuple[str, ...] = ()  # host variables that Harbor wants consent to hand to tasks
     cancelled_at: float | None = None

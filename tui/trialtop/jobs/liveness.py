@@ -120,7 +120,7 @@ def _live_state(launch: LaunchState, index: int) -> JobState:
 def _view(launch: LaunchState, index: int) -> Launch:
     control, status, run = launch.control, launch.status, launch.status.runs[index]
     live = launch.runs_job(index)
-    hold = PAUSED_BY_USER if control.paused else run.hold.reason if run.hold else ""
+    hold = PAUSED_BY_USER if control.paused else run.hold.reason if run.hold else status.winding_down
     abandoned = not (live or run.phase.ended or run.phase.accepted or launch.cancelled)
     asking = dict.fromkeys(name for each in status.runs for name in each.opening.asking)
     return Launch(
@@ -130,6 +130,7 @@ def _view(launch: LaunchState, index: int) -> Launch:
         hold=hold if live else "",
         limit=min(filter(None, (control.limit, run.retry.limit)), default=None),
         meter=status.meter,
+        winding_down=bool(status.winding_down),
         disk_floor=status.disk_floor,
         asking=tuple(asking) if live and control.consent is None else (),
         cancelled_at=control.cancelled_at,

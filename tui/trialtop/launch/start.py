@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 import trialtop
+from trialtop.agents import profile_of
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import HarborArgs, parse_args
 from trialtop.core.launch import PlannedJob, RunPlan
@@ -130,7 +131,8 @@ def _setup(plan: RunPlan, job: PlannedJob) -> JobSetup:
 
 def _model_variables(job: PlannedJob, args: HarborArgs) -> tuple[str, ...]:
     """Those through which this job reaches its model, as far as their names tell."""
-    providers = {agent.model_name.partition("/")[0].upper() for agent in job.spec.agents if agent.model_name}
+    models = (agent.model_name for agent in job.spec.agents if not profile_of(agent.loads).free)
+    providers = {model.partition("/")[0].upper() for model in models if model}
     names = {f"{provider}_API_{end}" for provider in providers for end in ("KEY", "BASE")}
     names = (names - {name for name, _ in job.copy_env} - set(job.unset_env)) | {source for _, source in job.copy_env}
     return tuple(sorted(names & harbor_variables(args).keys()))

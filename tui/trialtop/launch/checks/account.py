@@ -3,6 +3,7 @@
 import os
 from collections.abc import Generator, Mapping
 
+from trialtop.agents import profile_of
 from trialtop.core.launch import Finding
 from trialtop.core.provider import Account, is_free
 from trialtop.core.run_spec import RunSpec
@@ -26,7 +27,8 @@ def check_key() -> Findings:
 
 
 def check_key_for(specs: list[RunSpec], variables: Mapping[str, str], cap: float | None) -> Findings:
-    routed = [(spec, agent, model) for spec in specs for agent in spec.agents if (model := agent.openrouter_model)]
+    calling = [(spec, agent) for spec in specs for agent in spec.agents if not profile_of(agent.loads).free]
+    routed = [(spec, agent, model) for spec, agent in calling if (model := agent.openrouter_model)]
     if not routed:
         return
     agent = routed[0][1]

@@ -74,7 +74,7 @@ class NewRun(Form):
         yield Static(self._heading, classes="heading", markup=False)
         yield from rows(*([self._fields[name] for name in row.split()] for row in _LAYOUT.split("|")))
         yield Static("Guards", classes="heading")
-        yield from rows(guards[:3], guards[3:6], guards[6:])
+        yield from rows(guards[:4], guards[4:7], guards[7:])
         yield self.field_help
         yield self._command
 

@@ -18,7 +18,7 @@ from trialtop.ui.screens.page import Page
 from trialtop.ui.views.trial_groups import Group
 from trialtop.ui.views.trials import short_task, verdict_lines
 from trialtop.ui.widgets.bars import Banner
-from trialtop.ui.widgets.gauges import ContainersPanel, HostPanel, OpenRouterPanel, gauges_line
+from trialtop.ui.widgets.gauges import ContainersPanel, HostPanel, UsagePanel, gauges_line
 from trialtop.ui.widgets.panel import FAR, Panel
 from trialtop.ui.widgets.steps import StepsPanel
 from trialtop.ui.widgets.trials import TrialsPanel
@@ -31,15 +31,15 @@ class Panels(Widget):
     def __init__(self, page: Page) -> None:
         self.trials = TrialsPanel("1 Trials", "trials")
         self.steps = StepsPanel("2 Steps", self._after_steps, "steps")
-        self.openrouter = OpenRouterPanel("3 OpenRouter", id="openrouter")
+        self.usage = UsagePanel("3 OpenRouter", id="openrouter")
         self.host = HostPanel("4 Host", "host")
         self.containers = ContainersPanel("5 Containers", "containers")
-        self._all: list[Panel] = [self.trials, self.steps, self.openrouter, self.host, self.containers]
+        self._all: list[Panel] = [self.trials, self.steps, self.usage, self.host, self.containers]
         self._page = page
         self._jobs: Sequence[Job] = ()
         self._gauges_started = False
         self._gauges_wanted = False
-        self._folded_gauges = Banner(lambda width: [gauges_line(self.openrouter, self.host, self.containers, width)])
+        self._folded_gauges = Banner(lambda width: [gauges_line(self.usage, self.host, self.containers, width)])
         work, gauges = Container(*self._all[:2], id="work"), Container(*self._all[2:], id="gauges")
         super().__init__(work, gauges, self._folded_gauges, id="panels")
 
@@ -55,7 +55,8 @@ class Panels(Widget):
         self._steps_poller = self._page.poll(self._chosen_steps.poll, self._show_steps, 0.25)
 
     def show_jobs(self, jobs: Sequence[Job], empty: str) -> None:
-        self._jobs = self.openrouter.jobs = jobs
+        self._jobs = jobs
+        self.usage.show_jobs(jobs)
         self.trials.empty = empty
         self.trials.show_jobs(jobs)
         self.containers.elsewhere = jobs[0].sandbox if jobs and not self._page.app.feeds.reaches(jobs[0]) else ""
@@ -78,7 +79,9 @@ class Panels(Widget):
     def _poll_gauges(self, gauges: Gauges) -> None:
         self._page.poll(gauges.host, self._show_host, 2)
         self._page.poll(gauges.containers, self._show_containers, 3)
-        self._page.poll(gauges.account, self.openrouter.show_account, 1)
+        self._page.poll(
+            lambda: gauges.account() if self.usage.uses_key else machine.Reading(), self.usage.show_account, 1
+        )
 
     def _show_host(self, host: machine.Host) -> None:
         self.host.add(host)

@@ -148,6 +148,7 @@ def _guards(launch: Launch, concurrency: int | None) -> list[str]:
 def guard_words(guards: Guards, disk_floor: int | None) -> list[str]:
     return [
         f"cap {units.money(guards.max_cost)}" if guards.max_cost else "no cost cap",
+        f"{units.money(guards.max_trial_cost)} a trial" if guards.max_trial_cost else "",
         f"stops at {units.duration(guards.max_time)}" if guards.max_time else "",
         f"disk ≥ {units.size(disk_floor)}" if disk_floor else "",
         f"holds at {guards.max_error_streak} errors" if guards.max_error_streak else "",
@@ -165,7 +166,8 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
     if job.state.live and launch and launch.asking:
         return f"Harbor waits to be allowed to hand {', '.join(launch.asking)} to tasks. {hint('resume')} answers."
     if job.state.live and launch and launch.hold:
-        return f"{launch.hold.rstrip('.')}. {hint('pause')} goes on." if job.state is JobState.PAUSED else launch.hold
+        can_go_on = job.state is JobState.PAUSED and not launch.winding_down
+        return f"{launch.hold.rstrip('.')}. {hint('pause')} goes on." if can_go_on else launch.hold
     if launch and launch.failure and not job.state.live:
         return f"Harbor exited: {launch.failure.splitlines()[-1]}"
     if job.state is JobState.CANCELLED and job.trials and launch and launch.cancel_reason:

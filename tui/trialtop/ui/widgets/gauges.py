@@ -1,25 +1,32 @@
-"""The three small panels: OpenRouter, Host and Containers."""
+"""The three small panels: the provider's, Host and Containers."""
 
 import time
 from collections import deque
 from collections.abc import Sequence
 
+from trialtop.analysis.providers import OPENROUTER, providers_of
 from trialtop.core import units
 from trialtop.core.job import Job
 from trialtop.core.machine import Container, Host, Reading
 from trialtop.core.provider import Account
-from trialtop.core.usage import total_usage
 from trialtop.ui.lines import Line, Span, joined, width_of, wrap
 from trialtop.ui.views.machine import CONTAINER_COLUMNS, host_figures, host_lines, staleness
-from trialtop.ui.views.openrouter import openrouter_lines
-from trialtop.ui.views.trials import cost
+from trialtop.ui.views.usage import spent, usage_lines
 from trialtop.ui.widgets.panel import TextPanel
 from trialtop.ui.widgets.table import Table
 
 
-class OpenRouterPanel(TextPanel):
+class UsagePanel(TextPanel):
+    """Named after the jobs' provider. It says nothing of OpenRouter's key unless they use it."""
+
     jobs: Sequence[Job] = ()
+    uses_key = True
     _account: Reading[Account] = Reading()
+
+    def show_jobs(self, jobs: Sequence[Job]) -> None:
+        names = providers_of(jobs)
+        self.jobs, self.title = jobs, f"3 {'Providers' if names[1:] else names[0] if names else OPENROUTER}"
+        self.uses_key = not jobs or OPENROUTER in names
 
     def show_account(self, account: Reading[Account]) -> None:
         self._account = account
@@ -27,10 +34,14 @@ class OpenRouterPanel(TextPanel):
 
     @property
     def lines(self) -> Sequence[Line]:
-        return openrouter_lines(self.jobs, self._account, time.time(), self.room[0])
+        return usage_lines(self.jobs, self._shown, time.time(), self.room[0])
 
     def notes(self) -> list[str]:
-        return [staleness(self._account)]
+        return [staleness(self._shown)]
+
+    @property
+    def _shown(self) -> Reading[Account]:
+        return self._account if self.uses_key else Reading()
 
 
 class HostPanel(TextPanel):
@@ -85,12 +96,12 @@ class ContainersPanel(Table[Container]):
         return self.has_focus or bool(self.trial and self.chosen and self.chosen.trial == self.trial)
 
 
-def gauges_line(provider: OpenRouterPanel, host: HostPanel, containers: ContainersPanel, width: int) -> Line:
+def gauges_line(provider: UsagePanel, host: HostPanel, containers: ContainersPanel, width: int) -> Line:
     """The three, folded. Where it is short of room, the host's calm figures go."""
-    spent = cost(total_usage(job.spent for job in provider.jobs))
+    amount = spent(provider.jobs)
     figures = host_figures(host.latest) if host.latest else []
     while True:
-        line = [(f"{provider.title} ", "muted"), (spent, ""), (f"   {host.title} ", "muted"), *joined(figures)]
+        line = [(f"{provider.title} ", "muted"), (amount, ""), (f"   {host.title} ", "muted"), *joined(figures)]
         line += [(f"   {containers.title} ", "muted"), containers.in_brief()]
         if width_of(line) <= width or not figures:
             return line

@@ -1,4 +1,4 @@
-"""The OpenRouter panel: what the job spends, from its files, and what the key has left."""
+"""The usage panel: what the job spends, and what the OpenRouter key has left."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from trialtop.core import units
 from trialtop.core.job import Job
 from trialtop.core.machine import Reading
+from trialtop.core.meter import ROUNDING, MeterSource
 from trialtop.core.provider import FREE_REQUESTS_A_MINUTE, Account, is_free
-from trialtop.core.usage import total_usage
+from trialtop.core.usage import CostBasis, Usage, total_usage
 from trialtop.ui.lines import Line, Span, sparkline, wrap
 from trialtop.ui.views.trials import cost
 
 _MINUTES_SHOWN = 8
+_SOURCE = {MeterSource.PRICED: "tokens × price", MeterSource.KEY: "by key's usage"}
 
 
-def openrouter_lines(jobs: Sequence[Job], reading: Reading[Account], now: float, width: int) -> list[Line]:
+def usage_lines(jobs: Sequence[Job], reading: Reading[Account], now: float, width: int) -> list[Line]:
     """The most urgent lines come first, since a small window shows five."""
     roomy = width >= 29
     spending, traffic = _job_lines(jobs, now, roomy) if jobs else ([], [])
@@ -23,12 +25,25 @@ def openrouter_lines(jobs: Sequence[Job], reading: Reading[Account], now: float,
     return [*spending, *left, *traffic, *problem, *used]
 
 
+def spent(jobs: Sequence[Job]) -> str:
+    """By the jobs' files, or by their launch's meter where that has counted more."""
+    usage = total_usage(job.spent for job in jobs)
+    meter = next((job.launch.meter for job in jobs if job.launch and len(job.launch.jobs) == len(jobs)), None)
+    if meter and (meter.spent or 0.0) > (usage.cost or 0.0) + ROUNDING:
+        basis = usage.basis if meter.source is MeterSource.CHARGED else CostBasis.ESTIMATE
+        usage = Usage(cost=meter.spent, basis=basis)
+    return cost(usage)
+
+
 def _job_lines(jobs: Sequence[Job], now: float, roomy: bool) -> tuple[list[Line], list[Line]]:
     usage = total_usage(job.spent for job in jobs)
     launch = next((job.launch for job in jobs if job.state.live), None)
     cap = launch and launch.guards.max_cost
-    spent = f"{units.money(launch.meter.spent)} by key" if launch and launch.meter.source == "key" else cost(usage)
-    spending = [_row("job", (spent, "strong"), (f"{' of ' if roomy else '/'}{units.money(cap)}" if cap else "", ""))]
+    of_cap = f"{' of ' if roomy else '/'}{units.money(cap)}" if cap else ""
+    spending = [_row("job", (spent(jobs), "strong"), (of_cap, ""))]
+    # A charge needs no explaining, and a small window has no line to spare.
+    if launch and launch.meter.spent and launch.meter.source is not MeterSource.CHARGED:
+        spending.append(_row("", (_SOURCE[launch.meter.source], "muted")))
     cached = "" if usage.cache_share is None else f" {units.percent(usage.cache_share)} cached"
     total = None if usage.input is None else usage.input + (usage.output or 0)
     traffic = [_row("tokens", (units.tokens(total), ""), (cached, "muted"))]

@@ -1,0 +1,146 @@
+"""What the guards of cost rule, and what the launch check says, on made-up trials."""
+
+import pytest
+
+from trialtop.analysis.providers import providers_of
+from trialtop.core.job import Counts, Job, JobState
+from trialtop.core.launch import Guards, Severity
+from trialtop.core.trial import Arm, Blind, Phase, State, Trial
+from trialtop.core.usage import Usage
+from trialtop.harbor.spec import spec_of_args
+from trialtop.jobs.launch_files import Control, Status
+from trialtop.jobs.phases import RunPhase, RunStatus
+from trialtop.launch.checks.cost_cap import check_caps
+from trialtop.launch.guards.cost_cap import CostCap
+from trialtop.launch.guards.shape import View
+
+AGENT, MODEL = "mini-swe-agent", "anthropic/claude-sonnet-4-5"
+
+
+def trial(name, cost=None, phase=Phase.AGENT, model=MODEL, **facts):
+    state = facts.pop("state", State.RUNNING)
+    arm, phase = Arm("job", AGENT, model), phase if state is State.RUNNING else None
+    return Trial(f"/job/{name}", name, arm, state, phase, usage=Usage(cost=cost), agent_started=True, **facts)
+
+
+class Watched:
+    def __init__(self, folder, gated=True, **guards):
+        self.folder, self.control = folder, Control(Guards(**guards))
+        self.status = Status(supervisor=None, runs=(RunStatus(RunPhase.RUNNING, gated=gated),))
+        self.take_over()
+        self.look()
+
+    def take_over(self):
+        self.guard = CostCap(self.status, reachable=True)
+
+    def look(self, *trials, at=1000.0):
+        spec = spec_of_args(["-a", AGENT, "-m", MODEL])
+        job = Job("job", self.folder, JobState.RUNNING, trials, Counts.of(trials), spec=spec)
+        ruling = self.guard.look(View(at, at, self.control, (job,), self.status.runs, (0.0,)))
+        self.status = self.guard.stored_in(self.status)
+        return ruling
+
+
+@pytest.mark.parametrize("cap", ["max_cost", "max_trial_cost"])
+def test_a_blind_meter_holds_at_once_and_cancels_two_minutes_later_whoever_supervises(tmp_path, cap):
+    launch, lost = Watched(tmp_path, **{cap: 1}), trial("a", 0.1, blind=Blind.LOST)
+    ruling = launch.look(lost)
+    assert (ruling.hold.allow, ruling.cancel) == (0, "") and "records cannot be read" in ruling.hold.reason
+    launch.take_over()
+    assert not launch.look(lost, at=1119).cancel
+    assert "could not see for 2m" in launch.look(lost, at=1120).cancel
+
+
+def test_a_source_that_comes_back_ends_the_hold_and_the_two_minutes(tmp_path):
+    launch = Watched(tmp_path, max_cost=1)
+    launch.look(trial("a", blind=Blind.NO_PRICE))
+    assert launch.look(trial("a", 0.1), at=1100).hold is None
+    assert not launch.look(trial("a", 0.1, blind=Blind.LOST), at=1200).cancel
+
+
+@pytest.mark.parametrize(("state", "holds"), [(State.FAILED, True), (State.ERRORED, False)])
+def test_a_verdict_with_no_cost_holds_but_never_cancels_while_no_agent_works(tmp_path, state, holds):
+    launch = Watched(tmp_path, max_cost=1)
+    launch.look(trial("a", state=state))
+    ruling = launch.look(trial("a", state=state), at=9000)
+    assert (ruling.hold is not None, ruling.cancel) == (holds, "")
+    assert Watched(tmp_path).look(trial("a", state=state)).hold is None
+
+
+def test_an_agent_that_cannot_record_its_calls_blinds_the_meter_until_it_records_one(tmp_path):
+    launch = Watched(tmp_path / "unwritable", max_cost=1)
+    assert "cannot be written" in launch.look(trial("a", 0.1)).hold.reason
+    assert launch.look(trial("a", 0.2)).hold is None
+
+
+def test_a_free_model_neither_blinds_nor_reaches_the_cap(tmp_path):
+    ruling = Watched(tmp_path, max_cost=0.1).look(trial("a", model="x/y:free", blind=Blind.LOST))
+    assert (ruling.hold, ruling.cancel) == (None, "")
+
+
+def test_at_the_cap_only_agents_at_work_are_cut_off_and_the_cancel_waits_for_the_rest(tmp_path):
+    launch = Watched(tmp_path, max_cost=1)
+    finished = (trial("graded", 0.4, Phase.VERIFIER), trial("closing", 0.4, last_reply=True))
+    ruling = launch.look(*finished, trial("working", 0.2))
+    assert (ruling.stop, ruling.cancel, ruling.hold.allow) == ({"working": "cut-off"}, "", 0)
+
+    launch.control = Control(Guards(max_cost=9))  # too late: a trial is cut off
+    launch.take_over()
+    assert not launch.look(*finished, trial("working", 0.2, state=State.CANCELLED), at=5000).cancel
+    assert "cost cap of $1.00" in launch.look().cancel
+
+
+def test_the_cancel_does_not_wait_with_nothing_to_grade_or_no_gate_that_obeys(tmp_path):
+    graded, working = trial("graded", 0.5, Phase.VERIFIER), trial("working", 0.5)
+    assert Watched(tmp_path, max_cost=0.5).look(working).cancel
+    assert Watched(tmp_path, gated=False, max_cost=1).look(graded, working).cancel
+    launch = Watched(tmp_path, max_cost=1)
+    assert [bool(launch.look(graded, working, at=at).cancel) for at in (1000, 1006)] == [False, True]
+
+
+def test_an_agent_that_spends_on_after_its_time_is_up_is_cut_off(tmp_path):
+    launch = Watched(tmp_path, max_cost=1)
+    rulings = [launch.look(trial("a", cost, Phase.VERIFIER)) for cost in (1, 2, 3, 4)]
+    assert [bool(ruling.cancel) for ruling in rulings] == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("args", "key", "severity", "words"),
+    [
+        ("-a terminus-2 -m openrouter/lab/scripted", False, None, ""),
+        ("-a claude-code -m anthropic/some:free", False, None, ""),
+        ("-a codex -m openai/gpt-5.1", False, Severity.NOTE, "listed price"),
+        ("-a codex -m openai/gpt-5.1 -e daytona", False, Severity.WARNING, "only at the end"),
+        ("-a aider -m openai/gpt-5.1", True, Severity.WARNING, "only at the end"),
+        ("-a terminus-2 -m openai/own --ak api_base=http://127.0.0.1/v1", True, Severity.WARNING, "No price"),
+        ("-a mine:Agent -m openrouter/lab/scripted", True, Severity.NOTE, "all that the key spends"),
+        ("-a mine:Agent -m openrouter/lab/scripted", False, Severity.BLOCKER, "no key"),
+    ],
+)
+def test_the_launch_check_says_how_the_cap_will_count(openrouter, monkeypatch, args, key, severity, words):
+    if not key:
+        monkeypatch.delenv("OPENROUTER_API_KEY")
+    specs = [spec_of_args(args.split())]
+
+    found = [(each.severity, words in each.message) for each in check_caps(specs, Guards(max_cost=1))]
+    assert found == ([(severity, True)] if severity else [])
+    assert list(check_caps(specs, Guards())) == []
+
+
+def test_a_trials_cap_that_may_not_act_is_warned_of():
+    (finding,) = check_caps([spec_of_args(["-a", "aider"])], Guards(max_trial_cost=1))
+    assert finding.severity is Severity.WARNING and "cannot stop a trial" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("args", "names"),
+    [
+        ("-a terminus-2 -m openrouter/anthropic/claude", ["OpenRouter"]),
+        ("-a codex -m openai/gpt-5.1 -m gemini/gemini-2.5-pro", ["OpenAI", "Google"]),
+        ("-a claude-code", ["Anthropic"]),
+        ("-a terminus-2 -m openai/own --ak api_base=https://me:word@api.example.org/v1", ["example.org"]),
+        ("-a oracle", []),
+    ],
+)
+def test_a_jobs_providers_are_named(tmp_path, args, names):
+    assert providers_of([Job("job", tmp_path, JobState.RUNNING, spec=spec_of_args(args.split()))]) == names
