@@ -6,7 +6,7 @@ from trialtop.core.errors import BadInput
 from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts, parse_guards
 from trialtop.core.launch import Guards
 
-ALL_ON = Guards(2, 5400, 15 * 10**9, 5, True, 2, "./notify.sh")
+ALL_ON = Guards(2, 0.5, 5400, 15 * 10**9, 5, True, 2, "./notify.sh")
 
 
 def test_every_guard_has_a_field_whose_example_reads():
@@ -17,7 +17,7 @@ def test_every_guard_has_a_field_whose_example_reads():
 
 def test_blank_keeps_a_guard_and_off_clears_it():
     assert parse_guards({"max_cost": " "}, ALL_ON) == ALL_ON
-    assert parse_guards(dict.fromkeys(Guards.__struct_fields__, "OFF"), ALL_ON) == Guards(None, None, 0, 0)
+    assert parse_guards(dict.fromkeys(Guards.__struct_fields__, "OFF"), ALL_ON) == Guards(None, None, None, 0, 0)
     assert parse_guards({"min_free_disk": "auto"}, ALL_ON).min_free_disk is None
     assert parse_guards({"on_event": "false"}, ALL_ON).on_event == "false"
 
