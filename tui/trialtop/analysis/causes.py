@@ -219,7 +219,7 @@ def diagnose(facts: Facts) -> Diagnosis:
 
 
 def _diagnosis(rule: Rule, found: Evidence, whole_text: str, facts: Facts) -> Diagnosis:
-    evidence, why = (safe_line(_LONG_PATH.sub(r"…\1", text[: LINE * 10]), LINE) for text in (found.text, found.why))
+    evidence, why = _shown(found.text), found.why and _shown(found.why)
     status = facts.exit_status
     if status and status != "?" and not re.search(rf"(?:exit|status) {status}\b", evidence):
         evidence, why = f"{evidence} (exit status {status})", why or evidence
@@ -228,6 +228,10 @@ def _diagnosis(rule: Rule, found: Evidence, whole_text: str, facts: Facts) -> Di
     if rule.kind in _TIMED and facts.agent_ended and (lifts := lifts_at(whole_text, facts.agent_ended)):
         return replace(diagnosis, recovery=Recovery.DAILY_RESET, lifts_at=lifts)
     return diagnosis
+
+
+def _shown(text: str) -> str:
+    return safe_line(_LONG_PATH.sub(r"…\1", text[: LINE * 10]) if text.count("/") > 4 else text, LINE)
 
 
 @cache

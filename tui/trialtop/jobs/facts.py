@@ -1,6 +1,7 @@
 """Gathers the facts that the rules judge, each text from the one place where it means something."""
 
 import re
+from functools import cache
 
 from trialtop.agents import profile_of, speaks_like
 from trialtop.agents.logs import TrialLog
@@ -90,7 +91,7 @@ def gather_facts(
     return Facts(
         trial=trial,
         texts=texts,
-        error_words=tuple(words for profile in speaks_like(trial.arm.agent) for words in profile.error_words),
+        error_words=_error_words(trial.arm.agent),
         incidents={mark.kind: _incident(mark) for mark in timeline.incidents},
         reward_keys=tuple(result.rewards),
         checks=verifier.checks,
@@ -107,6 +108,11 @@ def gather_facts(
         retries=retries if unexplained else (),
         failed_calls=FailedCalls(FILE_OF[Call], timeline.failing, timeline.failed_status) if unexplained else None,
     )
+
+
+@cache
+def _error_words(agent: str) -> tuple[tuple[str, str], ...]:
+    return tuple(words for profile in speaks_like(agent) for words in profile.error_words)
 
 
 def _output_tokens(part: StepResult, trial: Trial) -> float:
