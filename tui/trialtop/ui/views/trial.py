@@ -28,7 +28,8 @@ def header_lines(trial: Trial, place: str, width: int, most: int) -> list[Line]:
         *((f"#{label}", "accent") for label in trial.labels),
     ]
     first = [*fit(joined(figures), width - len(place) - 2), (f"  {place}", "muted")]
-    added = [line for line in (_by_hand(trial), _time_line(trial.time_spent)) if line][: most - 2]
+    timed_out = _time_line(trial.time_spent if trial.state is not State.ERRORED else None)  # an error says more
+    added = [line for line in (_by_hand(trial), timed_out) if line][: most - 2]
     room = most - 1 - len(added)
     finding = _finding(trial)
     rows = wrap(finding, width, "strong")
