@@ -33,7 +33,7 @@ class SideBySide(Page):
         yield Horizontal(*(Vertical(Banner(partial(self._header, side)), side.trajectory) for side in self._sides))
 
     def action_targets(self) -> Iterator[object]:
-        yield from (*super().action_targets(), self._sides[self._chosen].trajectory)
+        yield from (self, self._sides[self._chosen].trajectory, self.focused)
 
     def offered(self) -> dict[str, str]:
         reading = self._sides[self._chosen].trajectory.reading
@@ -41,7 +41,7 @@ class SideBySide(Page):
         return moving | labels("next-failure", "unfold") | super().offered()
 
     def on_mount(self) -> None:
-        for side, at in zip(self._sides, self._opened, strict=True):
+        for side, at in zip(self._sides[::-1], self._opened[::-1], strict=True):  # keys wait for the last one
             side.start()
             side.show(at, 1 if at.step is None else at.step)
 

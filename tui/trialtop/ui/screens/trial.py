@@ -53,7 +53,7 @@ class TrialPage(JobPage):
         return Banner(self._header), self._tab_bar, *self._tabs.values()
 
     def action_targets(self) -> Iterator[object]:
-        yield from (*super().action_targets(), self._tabs[self._tab])
+        yield from (self, self._tabs[self._tab], self.focused)
 
     @property
     def job(self) -> Job:
@@ -146,11 +146,10 @@ class TrialPage(JobPage):
         return header_lines(self.trial, place, width, max(4, self.app.size.height // 6) - 1)
 
     def _tab_line(self, width: int) -> Line:
-        if not self._needle:
-            return tab_line(self._names, self._tab, (self.trial.name or "", "muted"), width + 1)
-        match, total = self._tabs[self._tab].matches()
+        match, total = self._tabs[self._tab].matches() if self._needle else (0, 0)
         count = f"{min(match + 1, total):,} of {total:,}" if total else "no match"
-        return tab_line(self._names, self._tab, (f"{count} /{self._needle}", "warning"), width + 1)
+        search = self._needle and f"{count} · /{self._needle}"
+        return tab_line(self._names, self._tab, self.trial.name or "", search, width + 1)
 
     def _go_on(self, indices: range, end: str) -> None:
         index = next((index for index in indices if self._listed[index].trial.id), None)
@@ -210,7 +209,6 @@ class TrialPage(JobPage):
             self._texts["Tests"].go_to(named or VERIFIER_OUTPUT)
             self._test = None
         self._read_file()
-        self.redraw()
 
     def _read_file(self) -> None:
         file = self._files.chosen if self._tab == "Files" else None

@@ -1,5 +1,6 @@
 """Keeps one trial of a screen up to date: its state, its steps and the rest of its folder."""
 
+import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from trialtop.ui.screens.page import Page
 from trialtop.ui.widgets.trajectory import Trajectory
 
 STEPS_KEPT = 10_000
+_PATIENCE = 2  # seconds
 
 
 class WatchedTrial:
@@ -44,7 +46,11 @@ class WatchedTrial:
         page.set_interval(1, self._tick)
 
     def show(self, at: TrialAt, step: int | None, needle: str = "", *, at_match: bool = False) -> None:
+        """Keys that are typed ahead wait until the trial is read."""
         self.job, self.trial, self.detail = at.job, at.trial, None
+        self._read = asyncio.Event()
+        asyncio.get_running_loop().call_later(_PATIENCE, self._read.set)
+        self._page.app.key_queue.hold_until(asyncio.create_task(self._read.wait()))
         self.trajectory.begin(at.trial, step, needle, at_match=at_match)
         self._detailed(None)
         self._tick()
@@ -70,7 +76,7 @@ class WatchedTrial:
         self._last_steps = read
         if read[0] and read[0] == self._steps.wanted:
             self.trajectory.show_steps(read[1])
-            self._page.redraw()
+            self._shown()
 
     def _show_detail(self, read: tuple[object, TrialDetail]) -> None:
         self._last_detail = read
@@ -78,3 +84,9 @@ class WatchedTrial:
             self.detail = read[1]
             self.trajectory.show_trial(self.trial, self.detail)
             self._detailed(self.detail)
+            self._shown()
+
+    def _shown(self) -> None:
+        self._page.redraw()
+        if self._last_steps[0] == self._last_detail[0]:
+            self._read.set()

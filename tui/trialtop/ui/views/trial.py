@@ -6,7 +6,7 @@ from trialtop.analysis.reasons import reason, telling_sign, why_line
 from trialtop.core import units
 from trialtop.core.detail import TrialDetail
 from trialtop.core.trial import GLYPHS, Sign, State, TimeSpent, Trial
-from trialtop.ui.lines import DOT, Line, Span, cut, fit, joined, width_of, wrap
+from trialtop.ui.lines import DOT, Line, cut, fit, joined, width_of, wrap
 from trialtop.ui.views.passages import Passage, remark, text_lines
 from trialtop.ui.views.steps import spaced
 from trialtop.ui.views.trials import cost, short_task, standing, verdict_lines
@@ -51,14 +51,16 @@ def end_line(trial: Trial) -> Line:
     )
 
 
-def verdict_passages(trial: Trial, detail: TrialDetail, last_words: str) -> list[Passage]:
+def verdict_passages(trial: Trial, detail: TrialDetail, last_words: str, fold: int) -> list[Passage]:
     diagnosis = trial.diagnosis
     cause = f"{diagnosis.cause}: {diagnosis.label}" if diagnosis else "held before its start" * trial.held
     reward = "" if trial.reward is None else f"reward {trial.reward:.3g}"
     headline = joined([(f"{GLYPHS[trial.state]} {trial.state}", trial.state), (cause, trial.state), (reward, "")])
     verdict = [_said(end_line(trial) if trial.state is State.RUNNING else headline)]
     if diagnosis:
-        verdict.append(_said([(diagnosis.evidence.replace("\n", " "), ""), (f" ({diagnosis.file})", "muted")], "  "))
+        told_by_tests = trial.state is State.FAILED and detail.failing_tests and "verifier/" in diagnosis.file
+        evidence = [(" ".join(diagnosis.evidence.split()), ""), (f" ({diagnosis.file})", "muted")]
+        verdict += [] if told_by_tests else [_said(evidence, "  ")]
         verdict.append(remark(diagnosis.advice, "muted", ("→ ", "accent")))
     verdict += [remark(f"Unreadable: {trial.unreadable}", "warning", ("  ", ""))] if trial.unreadable else []
     signs = [_said([(f"{sign.label}: ", "warning"), (sign.text, "")], "◆ ", "warning") for sign in trial.signs]
@@ -66,7 +68,7 @@ def verdict_passages(trial: Trial, detail: TrialDetail, last_words: str) -> list
     if (more := len(detail.failing_tests) - _FAILURES_IN_VERDICT) > 0:
         failing.append(remark(f"  and {more} more, under Tests"))
     by_hand = [_said(line)] if (line := _by_hand(trial)) else []
-    words = Passage(text_lines(last_words), ("│ ", "border"), ruled=True, most=8, searched=False)
+    words = Passage(text_lines(last_words), ("│ ", "border"), ruled=True, most=fold, searched=False)
     said = [remark("Its last words"), words] if last_words and trial.state is not State.RUNNING else []
     return spaced([verdict, by_hand, signs, failing, said, _facts(trial, detail)])
 
@@ -136,7 +138,9 @@ def _said(line: Line, gutter: str = "", role: str = "") -> Passage:
     return Passage([line], (gutter, role), searched=False)
 
 
-def tab_line(tabs: list[str], chosen: str, note: Span, width: int) -> Line:
+def tab_line(tabs: list[str], chosen: str, name: str, search: str, width: int) -> Line:
+    """At its right end stands how a search goes, or else the trial's name if that fits."""
     line = [(f" {tab} ", "accent selected" if tab == chosen else "muted") for tab in tabs]
-    right = cut([note], width - width_of(line) - 1)
+    room = width - width_of(line) - 1
+    right = cut([(search, "warning")], room) if search else [(name if len(name) <= room else "", "muted")]
     return [*fit(line, width - width_of(right)), *right]

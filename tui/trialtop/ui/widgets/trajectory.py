@@ -4,7 +4,6 @@ from bisect import bisect_right
 from itertools import accumulate
 
 from trialtop.core.detail import TrialDetail
-from trialtop.core.errors import Refusal
 from trialtop.core.places import step_texts
 from trialtop.core.step import Step, Steps
 from trialtop.core.trial import State, Trial
@@ -91,6 +90,10 @@ class Trajectory(Split):
         within = self.reader.match if self._matches_in(self.outline.cursor) else 0
         return self._before[self.outline.cursor] + within, self._before[-1]
 
+    def do_bottom(self) -> None:
+        """In the outline of a running trial, that is its newest step, which is then followed."""
+        self.reader.do_bottom() if self.reading else self.choose(self._newest)
+
     def do_unfold(self) -> None:
         self.folded = not self.folded
         self._redraw()
@@ -140,9 +143,10 @@ class Trajectory(Split):
         around = ((self.outline.cursor + direction * distance) % count for distance in range(1, count + 1))
         index = next((index for index in around if index < self._end and failure_mark(steps[index])), None)
         if index is None:
-            raise Refusal("No command failed, as far as the log tells.")
-        self.choose(index)
-        self.reader.go_to(FAILED_CALL)
+            self.app.tell("No command failed, as far as the log tells.", 2)
+        else:
+            self.choose(index)
+            self.reader.go_to(FAILED_CALL)
 
     def _count_matches(self) -> None:
         needle, known, steps = self._needle.lower(), self._counts, self._steps.steps
@@ -188,5 +192,6 @@ class Trajectory(Split):
     def _verdict(self) -> list[Passage]:
         steps = self._steps
         said = next((step.message for step in reversed(steps.steps) if step.source == "agent"), "")
-        verdict = verdict_passages(self._trial, self._detail, without_boilerplate(said, steps.boilerplate))
+        fold = self.reader.room[1] * 2 // 5 if self.folded else 0
+        verdict = verdict_passages(self._trial, self._detail, without_boilerplate(said, steps.boilerplate), fold)
         return spaced([verdict, [remark(steps.note)] if steps.note else []])

@@ -1,0 +1,109 @@
+"""A container can write to its trial's folder, so nothing there may lead to a file outside it."""
+
+import os
+
+import pytest
+
+from tests.jobs.made import finish_trial, start_trial, write
+from trialtop.actions import trial_files
+from trialtop.actions.trial_files import path_to_paste, preview, text_for_pager
+from trialtop.core.errors import Refusal
+from trialtop.core.settings import Scoring
+from trialtop.jobs import detail
+from trialtop.jobs.detail import read_detail, read_opinion
+from trialtop.jobs.steps import StepFeed
+
+KEY = "sk-or-v1-" + "a1" * 32
+
+
+@pytest.fixture
+def trial(tmp_path):
+    write(tmp_path / "outside/notes.txt", "private")
+    return finish_trial(start_trial(tmp_path / "jobs/job"), files={"artifacts/sub/notes.txt": "mine"})
+
+
+def test_links_and_special_files_are_listed_and_never_opened(trial, tmp_path):
+    (trial / "verifier").mkdir()
+    for name in ("artifacts/link", "trial.log", "analysis.md", "verifier/test-stdout.txt"):
+        (trial / name).symlink_to(tmp_path / "outside/notes.txt")
+    (trial / "artifacts/folder").symlink_to(tmp_path / "outside")
+    os.mkfifo(trial / "artifacts/pipe")
+    read = read_detail(trial)
+    assert "private" not in repr(read)
+    assert [(file.path, bool(file.refused)) for file in read.files[:4]] == [
+        ("artifacts/folder", True),
+        ("artifacts/link", True),
+        ("artifacts/pipe", True),
+        ("artifacts/sub/notes.txt", False),
+    ]
+    for path in ("artifacts/link", "artifacts/folder/notes.txt", "artifacts/pipe", "../../../outside/notes.txt"):
+        with pytest.raises(Refusal, match="Cannot show"):
+            text_for_pager(trial, path)
+    assert preview(trial, "artifacts/sub/notes.txt") == "mine"
+
+
+@pytest.mark.parametrize(("swapped", "target"), [("artifacts/sub/notes.txt", "notes.txt"), ("artifacts/sub", "")])
+def test_a_link_that_appears_between_the_look_and_the_opening_is_not_followed(
+    trial, tmp_path, monkeypatch, swapped, target
+):
+    def open_after_a_swap(name, *args, real=os.open, **options):
+        if name == os.path.basename(swapped):
+            (trial / swapped).rename(trial / "moved")
+            (trial / swapped).symlink_to(tmp_path / "outside" / target)
+        return real(name, *args, **options)
+
+    monkeypatch.setattr(os, "open", open_after_a_swap)
+    with pytest.raises(Refusal, match="Cannot show"):
+        preview(trial, "artifacts/sub/notes.txt")
+    assert (trial / "artifacts/sub/notes.txt").read_text() == "private"
+
+
+def test_a_text_is_safe_and_bounded_and_a_cut_leaves_no_half_of_a_key(trial, monkeypatch):
+    write(trial / "a.txt", f"\ufeff\x1b]0;title\x07one {KEY}\r\ntwo")
+    assert text_for_pager(trial, "a.txt") == "one [masked]\ntwo"
+    monkeypatch.setattr(trial_files, "LOG_WINDOW", 20)
+    write(trial / "a.txt", "one hf_" + "b2" * 20)
+    assert text_for_pager(trial, "a.txt") == "one \n… only the first 20 bytes are shown\n"
+    write(trial / "a.bin", "\x7fELF\0")
+    with pytest.raises(Refusal, match="not text"):
+        preview(trial, "a.bin")
+
+
+def test_a_huge_tree_does_not_crowd_out_the_logs(trial, monkeypatch):
+    monkeypatch.setattr(detail, "MAX_FILES", 5)
+    for n in range(9):
+        write(trial / f"artifacts/sub/{n}", "")
+    read = read_detail(trial)
+    assert (len(read.files), read.more_files, read.files[-1].path) == (5, True, "result.json")
+
+
+def test_a_copied_path_is_one_word_for_a_shell(tmp_path):
+    assert path_to_paste(tmp_path / "a $(b)") == f"'{tmp_path}/a $(b)'"
+    for name in ("a\nb", "a\x1b[201~", KEY):
+        with pytest.raises(Refusal, match="not copied"):
+            path_to_paste(tmp_path / name)
+
+
+def test_an_analysis_is_read_in_either_form_and_a_torn_one_says_so(trial):
+    assert read_opinion(str(trial)) is None
+    write(trial / "analysis.md", "Fine.\n")
+    assert read_opinion(str(trial)).summary == "Fine."
+    write(trial / "analysis.json", {"summary": "Hm.", "checks": {"hack": {"outcome": "fail", "explanation": KEY}}})
+    assert read_opinion(str(trial)).checks == (("hack", "fail", "[masked]"),)
+    write(trial / "analysis.json", '{"summ')
+    assert read_opinion(str(trial)).summary.startswith("Cannot read analysis.json")
+
+
+def test_an_oracles_step_is_its_script_with_what_it_printed(tmp_path):
+    files = {"agent/oracle.txt": "no such table\n", "agent/exit-code.txt": "2"}
+    folder = finish_trial(start_trial(tmp_path / "jobs/job", agent="oracle"), files=files)
+
+    def only_step():
+        (step,) = StepFeed(folder, "oracle", Scoring()).poll().steps
+        return step
+
+    assert "not on this machine" in only_step().message
+    write(tmp_path / "tasks/task/task.toml", "")
+    write(tmp_path / "tasks/task/solution/solve.sh", "#!/bin/sh\nsqlite3 db\n")
+    (call,) = only_step().calls
+    assert (call.text, call.output, call.exit_code, call.failed) == ("#!/bin/sh\nsqlite3 db", "no such table", 2, True)
