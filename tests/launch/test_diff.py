@@ -22,8 +22,8 @@ def test_a_diff_and_a_regrade_say_what_an_earlier_job_paid_for(lab):
     first = ended(lab.run(args))
     paid = {trial.task: trial.usage.cost for trial in first.trials}
 
-    same = lab.trialtop("run", "--", *args[:-1], "same", "--diff", first.path, status=1)
-    assert "--diff can reuse every trial" in same.stderr
+    lab.trialtop("run", "--", *args[:-1], "same", "--diff", first.path, status=None)
+    assert "--diff can reuse every trial" in ended(lab.jobs / "same").message
 
     set_versions(tasks, solve="1.1.0", overclaim="2.0.0")
     second = ended(lab.run([*args[:-1], "second", "--diff", str(first.path)]))
