@@ -238,12 +238,15 @@ async def test_the_palette_runs_an_action_by_name(recorded):
         await user.sees("╭ Doctor", "Harbor 0.26", "Docker")
 
 
-async def test_the_panels_fill_every_width(recorded):
+@pytest.mark.parametrize("key", ["1", "4"], ids=["gauges folded", "five panels"])
+async def test_the_panels_fill_every_width(recorded, key):
     async with cockpit(recorded / "terminus-0.26") as user:
+        await user.press(key)
         for width in (70, 81, 101, 118, 120, 133, 157, 199, 250):
             await user.pilot.resize_terminal(width, 24)
             tops = [line for line in user.lines if "╭" in line]
             assert {len(line) for line in tops} == {width}
+            assert all(line.endswith("╮") for line in tops)
             assert not re.search("[╮│] +╭", "".join(tops))
 
 

@@ -69,7 +69,7 @@ def trial_columns(
         Column[Trial]("", 1, lambda trial: (GLYPHS[trial.state], trial.state)),
         text("task", max(18, room // 4), lambda trial: (short_task(trial), "")),
         text("arm", 9, lambda trial: (contents.arms[trial.arm], "")),
-        text("state", 12 if room < 70 else 16, standing),
+        text("state", 12 if room < 50 else 16, standing),
         figure("tests", widths["tests"], reasons.tests_tally),
         figure("steps", 5, lambda trial: units.UNKNOWN if trial.steps is None else str(trial.steps)),
         figure("time", 6, lambda trial: units.duration(trial.seconds(time.time()))),
