@@ -1,5 +1,6 @@
 """A job: its trials, and what they add up to."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -133,6 +134,17 @@ class Job(Struct, frozen=True):
         return next((trial.arm.pin for trial in self.trials), None)
 
     @property
+    def parent_path(self) -> Path | None:
+        """Where the job that this one reruns should be. It is not safe to show."""
+        parent = self.record and self.record.parent
+        return Path(os.path.normpath(self.path.parent / parent.path)) if parent else None
+
+    @property
+    def chosen_by_outcome(self) -> bool:
+        """Whether its tasks were picked by how they went before. If so, its pass rate is no score: never pool it."""
+        return bool(self.record and self.record.parent and self.record.parent.by_outcome)
+
+    @property
     def spent(self) -> Usage:
         """With the attempts that were run again or deleted, and without what an earlier job paid for."""
         usage = self.usage
@@ -175,4 +187,5 @@ def job_status(job: Job) -> dict[str, object]:
         "cost_usd": job.spent.cost,
         "meter": job.launch and {"spent_usd": job.launch.meter.spent, "source": job.launch.meter.source.value},
         "message": job.message or None,
+        "chosen_by_outcome": job.chosen_by_outcome,
     }

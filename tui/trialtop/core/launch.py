@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from trialtop.core.meter import MeterReading
-from trialtop.core.record import LaunchRecord
+from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.run_spec import RunSpec
 
 
@@ -34,6 +34,7 @@ class RunRequest(Struct, frozen=True):
     reasoning: Literal["on", "off"] | None = None
     sample: int | None = None  # try this many tasks of the sweep first
     values_from: Path | None = None  # the job whose config has the true value of each masked variable
+    parents: dict[str, Parent] = {}  # of a rerun, with absolute paths: under "" its own, and a grid's by their pins
 
 
 class PlannedJob(Struct, frozen=True):

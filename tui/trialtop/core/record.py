@@ -13,6 +13,15 @@ class Stored(Struct, frozen=True, kw_only=True, gc=False):
     format: int = FORMAT
 
 
+class Parent(Struct, frozen=True, gc=False):
+    """The job that a rerun was made from."""
+
+    path: str  # from the folder that holds the rerun, so that the two can move together
+    started: float | None = None  # tells it from a later job of the same name
+    selection: str = ""  # how the rerun's tasks were chosen from it; empty for all of them
+    by_outcome: bool = False  # by how its trials went, or those of a job before it
+
+
 class LaunchRecord(Stored, frozen=True):
     """trialtop.json. For display and for filling in a form; nothing in it is ever run unasked."""
 
@@ -25,6 +34,7 @@ class LaunchRecord(Stored, frozen=True):
     host_models: tuple[tuple[str, str], ...] = ()
     sample: int | None = None  # `harbor_args` is the whole sweep, and this job tries so many of its tasks
     sweep_trials: int | None = None  # for a sample: the trials of the whole sweep, if known
+    parent: Parent | None = None
 
 
 class Mark(Stored, frozen=True):

@@ -243,4 +243,5 @@ def _safe_record(record: LaunchRecord) -> LaunchRecord:
         harbor_args=hide_secrets(map(safe, record.harbor_args)),
         pin=record.pin and safe_name(record.pin),
         reasoning=record.reasoning and safe_name(record.reasoning),
+        parent=record.parent and replace(record.parent, selection=safe_line(record.parent.selection)),
     )

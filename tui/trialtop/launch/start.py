@@ -20,7 +20,7 @@ from trialtop.core.harbor_args import HarborArgs, parse_args
 from trialtop.core.launch import PlannedJob, RunPlan
 from trialtop.core.locations import make_state_dir
 from trialtop.core.meter import MeterReading
-from trialtop.core.record import LaunchRecord
+from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.settings_file import load_settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.plugin.pipe import PIPE
@@ -113,6 +113,7 @@ def _setup(plan: RunPlan, job: PlannedJob) -> JobSetup:
         host_models=plan.request.host_models,
         sample=plan.request.sample,
         sweep_trials=plan.sweep_trials,
+        parent=_parent(plan, job),
     )
     plugin_args = [word for option in args.options if option.flag in ("--plugin", "--pk") for word in option.words]
     return JobSetup(
@@ -127,6 +128,16 @@ def _setup(plan: RunPlan, job: PlannedJob) -> JobSetup:
         env_files=env_files(args),
         plugin_args=hide_secrets(tuple(plugin_args)),
     )
+
+
+def _parent(plan: RunPlan, job: PlannedJob) -> Parent | None:
+    parent = plan.request.parents.get(job.pin or "") or plan.request.parents.get("")
+    if parent is None:
+        return None
+    # The choice may have been undone since, in the form or by Harbor's arguments.
+    if not job.spec.tasks and all("*" in (dataset.task_names or ("*",)) for dataset in job.spec.datasets):
+        parent = Parent(parent.path, parent.started)
+    return replace(parent, path=os.path.relpath(parent.path, job.path.parent))
 
 
 def _model_variables(job: PlannedJob, args: HarborArgs) -> tuple[str, ...]:
