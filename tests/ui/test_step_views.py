@@ -107,4 +107,4 @@ def test_the_header_keeps_to_its_rows_and_only_the_finding_is_bold():
     assert [any(role == "strong" for _, role in line) for line in lines] == [False, True, False]
     assert "#flaky" in plain(lines[0])
     assert plain(lines[2]) == "overruled, was failed · note: seen twice"
-    assert plain(header_lines(trial, "", 78, 4)[3]).endswith("▄▄▁▁▁ model 7m30s · commands 1m00s · untold 1m30s")
+    assert plain(header_lines(trial, "", 78, 4)[3]).endswith("▃▃▁▁▁ model 7m30s · commands 1m00s · untold 1m30s")

@@ -1,6 +1,5 @@
 """Lines of styled text. A span is text and the role that the theme colours it by, so nothing is ever markup."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
@@ -55,14 +54,6 @@ def wrap(text: str, width: int, role: str = "", label: str = "") -> list[Line]:
 
 def plain(line: Line) -> str:
     return "".join(text for text, _ in line)
-
-
-def highlighted(line: Line, needle: str) -> Line:
-    return [
-        (part, "match" if n % 2 else role)
-        for text, role in line
-        for n, part in enumerate(re.split(f"({re.escape(needle)})", text, flags=re.IGNORECASE))
-    ]
 
 
 def bar(share: float, width: int, role: str) -> Line:

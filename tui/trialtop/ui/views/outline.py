@@ -42,7 +42,11 @@ def outline_line(step: Step, signs: Sequence[Sign], boilerplate: Sequence[str], 
 def _gist(step: Step, boilerplate: Sequence[str]) -> Line:
     said = _first_line(without_boilerplate(step.message, boilerplate))
     if step.source != "agent":
-        return [(said, "")] if step.source == "log" else [(f"{step_name(step)} ", "accent"), (said, "muted")]
+        return (
+            [(said, "")]
+            if step.source == "log"
+            else [(f"{step_name(step)} ", "accent"), (said or "boilerplate", "muted")]
+        )
     calls = [call for call in step.calls if call.kind != "other"] if step.claims_done else step.calls
     if calls:
         return _call_gist(next((call for call in calls if call.failed), calls[0]))

@@ -28,6 +28,12 @@ class Layout(NamedTuple):
     anchors: dict[str, int]
 
 
+class _Row(NamedTuple):
+    line: int
+    spans: Line
+    matches: list[int]  # the spans with which one begins
+
+
 def text_lines(text: str, role: str = "") -> list[Line]:
     return [[(line, role)] for line in text.expandtabs(4).split("\n")] if text else []
 
@@ -40,22 +46,29 @@ def remark(text: str, role: str = "muted", gutter: Span = ("", "")) -> Passage:
 GAP = Passage([[]], searched=False)
 
 
-def lay_out(passages: Iterable[Passage], width: int, needle: str = "") -> Layout:
-    """With a needle nothing is folded."""
+def lay_out(passages: Iterable[Passage], width: int, needle: str = "", height: int = 0) -> Layout:
+    """Nothing is folded if there is a needle, or if all of it fits the height."""
     layout = Layout([], [], {})
     pattern = re.compile(re.escape(needle), re.IGNORECASE) if needle else None
-    for passage in passages:
-        start = len(layout.rows)
+    whole = [(each, list(_rows(each, width, pattern if each.searched else None))) for each in passages]
+    folding = not needle and sum(len(rows) for _, rows in whole) > height
+    for passage, rows in whole:
         if passage.anchor:
-            layout.anchors.setdefault(passage.anchor, start)
-        for row, matches in _rows(passage, width, pattern if passage.searched else None):
-            layout.matches.extend((len(layout.rows), span) for span in matches)
-            layout.rows.append(row)
-        if not needle and passage.most and (hidden := len(layout.rows) - start - passage.most) > 1:
-            head = start + (passage.most + 1) // 2
-            gutter = _gutter(passage, None)
-            layout.rows[head : head + hidden] = [[gutter, (f"… {plural(hidden, 'more line')}", "accent")]]
+            layout.anchors.setdefault(passage.anchor, len(layout.rows))
+        for row in _folded(passage, rows) if folding else rows:
+            layout.matches.extend((len(layout.rows), span) for span in row.matches)
+            layout.rows.append(row.spans)
     return layout
+
+
+def _folded(passage: Passage, rows: list[_Row]) -> list[_Row]:
+    head = (passage.most + 1) // 2
+    hidden = rows[head : head + max(0, len(rows) - passage.most)]
+    if not passage.most or len(hidden) < 2:
+        return rows
+    lines, characters = len({row.line for row in hidden}), sum(len(plain(row.spans[1:])) for row in hidden)
+    more = plural(lines, "more line") if lines > 1 else plural(characters, "more character")
+    return [*rows[:head], _Row(0, [_gutter(passage, None), (f"… {more}", "accent")], []), *rows[head + len(hidden) :]]
 
 
 def _gutter(passage: Passage, line: int | None) -> Span:
@@ -66,18 +79,19 @@ def _gutter(passage: Passage, line: int | None) -> Span:
     return (text, role) if passage.ruled or line == 1 else (" " * len(text), role)
 
 
-def _rows(passage: Passage, width: int, pattern: re.Pattern[str] | None) -> Iterator[tuple[Line, list[int]]]:
+def _rows(passage: Passage, width: int, pattern: re.Pattern[str] | None) -> Iterator[_Row]:
     room = max(1, width - len(_gutter(passage, 1)[0]))
     for number, line in enumerate(passage.lines, 1):
         for wrapped, (spans, matches) in enumerate(_wrapped(line, room, pattern)):
-            yield [_gutter(passage, None if wrapped else number), *spans], [span + 1 for span in matches]
+            yield _Row(number, [_gutter(passage, None if wrapped else number), *spans], [span + 1 for span in matches])
 
 
 def _wrapped(line: Line, room: int, pattern: re.Pattern[str] | None) -> Iterator[tuple[Line, list[int]]]:
     """Matches are found before wrapping, so that one across two rows or colours is still one."""
     text = plain(line)
     found = list(pattern.finditer(text)) if pattern else []
-    rows = rows_of(text.rstrip(), room)
+    indent = " " * min(len(text) - len(text.lstrip(" ")), room // 2)
+    rows = rows_of(text.rstrip(), room, indent)
     if not found and len(rows) == 1:
         yield line if len(text) == len(rows[0]) else [*line[:-1], (line[-1][0].rstrip(), line[-1][1])], []
         return
@@ -85,9 +99,10 @@ def _wrapped(line: Line, room: int, pattern: re.Pattern[str] | None) -> Iterator
     for number, match in enumerate(found, 1):
         marks[match.start() : match.end()] = [(FOUND, number)] * len(match[0])
     at, seen = 0, 0
-    for row in rows:
+    for n, indented in enumerate(rows):
+        row = indented.removeprefix(indent) if n else indented
         at = max(at, text.find(row, at))
-        spans: Line = []
+        spans: Line = [(indent, "")] if row != indented else []
         matches = []
         for (role, number), run in groupby(marks[at : at + len(row)]):
             if number > seen:

@@ -64,7 +64,7 @@ def step_passages(step: Step, fold: int, boilerplate: Sequence[str]) -> list[lis
         groups[2:] = [[passage for group in groups[2:] for passage in group]]
     groups[-1].append(output(step.feedback))
     if not any(passage.lines for group in groups for passage in group):
-        return [[remark("Only the agent's own boilerplate." if step.message else "The reply is empty.")]]
+        return [[remark("The agent's own boilerplate is folded away." if step.message else "The reply is empty.")]]
     return [kept for group in groups if (kept := [passage for passage in group if passage.lines])]
 
 

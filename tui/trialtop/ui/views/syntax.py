@@ -7,7 +7,7 @@ from typing import Any
 from trialtop.ui.lines import Line
 from trialtop.ui.views.passages import text_lines
 
-_LONGEST, _LONGEST_LINE = 25_000, 400  # characters; some lexers are slow on long lines
+_MOST_CHARACTERS, _MOST_LINES, _LONGEST_LINE = 25_000, 800, 400  # some lexers are quadratic on odd text
 # Only well-worn lexers, since the text is a model's or a container's. Each has its suffixes and interpreters.
 _LEXERS = {
     name: lexer
@@ -61,7 +61,9 @@ def language_of(name: str) -> str:
 @lru_cache(maxsize=32)
 def code_lines(text: str, language: str) -> list[Line]:
     text = text.expandtabs(4)
-    if not (text and language) or len(text) > _LONGEST or max(map(len, text.split("\n"))) > _LONGEST_LINE:
+    lengths = [len(line) for line in text.split("\n")]
+    small = len(text) <= _MOST_CHARACTERS and len(lengths) <= _MOST_LINES and max(lengths) <= _LONGEST_LINE
+    if not (text and language and small):
         return text_lines(text)
     lines: list[Line] = [[]]
     for kind, token in _lexer(language).get_tokens(text + "\n"):

@@ -33,7 +33,7 @@ def header_lines(trial: Trial, place: str, width: int, most: int) -> list[Line]:
     room = most - 1 - len(added)
     finding = _finding(trial)
     rows = wrap(finding, width, "strong")
-    return [first, *(rows if len(rows) <= room else [[(finding, "strong")]]), *added]
+    return [first, *(rows if len(rows) <= room else [cut([(finding, "strong")], width)]), *added]
 
 
 def leading_sign(trial: Trial) -> Sign | None:
@@ -96,7 +96,7 @@ def _time_line(spent: TimeSpent | None) -> Line:
     if not spent or not (told := spent.model + spent.commands):
         return []
     whole = max(spent.seconds, told)
-    parts = [("model", spent.model, "█", "accent"), ("commands", spent.commands, "▄", "warning")]
+    parts = [("model", spent.model, "▆", "accent"), ("commands", spent.commands, "▃", "warning")]
     parts += [("untold", whole - told, "▁", "muted")] if whole - told >= whole / _TIME_BAR else []
     bar: Line = [(fill * round(_TIME_BAR * seconds / whole), role) for _, seconds, fill, role in parts]
     legend = joined((f"{name} {units.duration(seconds)}", role) for name, seconds, _, role in parts)
@@ -117,13 +117,14 @@ def _facts(trial: Trial, detail: TrialDetail) -> list[Passage]:
         f"cost {cost(usage)}",
     ]
     phases = ", ".join(f"{phase} {units.duration(seconds)}" for phase, seconds in detail.phases)
-    longest = trial.time_spent and trial.time_spent.longest_command
+    spent = trial.time_spent
+    longest = spent.longest_command if spent and spent.commands >= spent.seconds / 10 else None
     facts: dict[str, Line] = {
         "trial": _listed(trial.name, arm.job),
         "agent": _listed(trial.harness or arm.agent, arm.model, arm.pin),
         "used": _listed(*used),
         "time": _listed(units.duration(trial.seconds(time.time())) + (f": {phases}" if phases else "")),
-        "spent": (line := _time_line(trial.time_spent))
+        "spent": (line := _time_line(spent))
         and [*line, *([DOT, (f"the longest command is in step {longest}", "")] if longest else [])],
         "rewards": _listed(*(f"{key} {value:.3g}" for key, value in detail.rewards[:40] if detail.rewards[1:])),
     }
@@ -131,7 +132,7 @@ def _facts(trial: Trial, detail: TrialDetail) -> list[Passage]:
 
 
 def _listed(*texts: str | None) -> Line:
-    return joined((text or "", "") for text in texts)
+    return joined((text or "", "") for text in dict.fromkeys(texts))
 
 
 def _said(line: Line, gutter: str = "", role: str = "") -> Passage:

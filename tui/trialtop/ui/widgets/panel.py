@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from textual import events
 
-from trialtop.ui.lines import Line, cut, fit, highlighted, joined, plain, width_of, wrap
+from trialtop.ui.lines import Line, cut, fit, joined, width_of, wrap
 from trialtop.ui.widgets.canvas import Canvas
 
 FAR = 10**9
@@ -16,8 +16,6 @@ class Panel(Canvas, can_focus=True):
         self.title = title
         self.top = 0
         self.hidden = 0  # how many rows do not fit
-        self.needle = ""
-        self.found = True
         self.pointer: int | None = None  # the row of the body that the frame points at
 
     def body(self, width: int, height: int) -> list[Line]:
@@ -27,7 +25,7 @@ class Panel(Canvas, can_focus=True):
         raise NotImplementedError
 
     def notes(self) -> list[str]:
-        return [f"/{self.needle}", "" if self.found else "no match"] if self.needle else []
+        return []
 
     def position(self) -> float | None:
         """How far it is scrolled, from 0 to 1; None if everything is in view."""
@@ -51,8 +49,7 @@ class Panel(Canvas, can_focus=True):
         lines = [[("╭ ", edge), *title, (" " + "─" * (inner - width_of(title)) + "╮", edge)]]
         for y, line in enumerate(body + [[]] * (rows - len(body))):
             left = ("▸ ", "accent") if y == self.pointer else ("│ ", edge)
-            marked = highlighted(line, self.needle) if self.needle else line
-            lines.append([left, *fit(marked, inner), (" ┃", "foreground") if y == thumb else (" │", edge)])
+            lines.append([left, *fit(line, inner), (" ┃", "foreground") if y == thumb else (" │", edge)])
         return [*lines, [("╰" + "─" * (width - 2) + "╯", edge)]]
 
     def watch_has_focus(self, _has_focus: bool) -> None:
@@ -88,7 +85,6 @@ class TextPanel(Panel):
 
     def __init__(self, title: str, text: str = "", id: str | None = None) -> None:
         super().__init__(title, id)
-        self._match = -1
         self.note = ""
         self._layout: Callable[[int], Sequence[Line]] = lambda width: wrap(text, width, "muted")
         self._laid_out: tuple[int, Sequence[Line]] | None = None
@@ -108,7 +104,7 @@ class TextPanel(Panel):
         return self._laid_out[1]
 
     def notes(self) -> list[str]:
-        return [self.note, *super().notes()]
+        return [self.note]
 
     def body(self, width: int, height: int) -> list[Line]:
         lines = self.lines
@@ -119,22 +115,3 @@ class TextPanel(Panel):
     def move(self, rows: int) -> None:
         self.top += rows
         self.redraw()
-
-    def seek(self, needle: str) -> None:
-        self.needle, self._match = needle, -1
-        if needle:
-            self.find(1)
-
-    def find(self, direction: int) -> None:
-        """Goes to the next line that holds the needle, round the end."""
-        holders = [n for n, line in enumerate(self.lines) if self.needle.lower() in plain(line).lower()]
-        self.found = bool(holders)
-        if holders:
-            self._match = next_of(holders, self._match, direction)
-            self.move(self._match - 2 - self.top)
-
-
-def next_of[T: (int, tuple[int, int])](ascending: list[T], current: T, direction: int) -> T:
-    if direction > 0:
-        return next((place for place in ascending if place > current), ascending[0])
-    return next((place for place in reversed(ascending) if place < current), ascending[-1])

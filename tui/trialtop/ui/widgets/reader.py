@@ -17,7 +17,7 @@ class Reader(Panel):
         self.match = 0
         self.overrun: Callable[[int], object] = lambda direction: None  # a key asks to go past an end
         self._passages: Sequence[Passage] = READING
-        self._laid_out: tuple[tuple[int, str], Layout] | None = None
+        self._laid_out: tuple[tuple[int, str, int], Layout] | None = None
         # Where to scroll is settled when it is next drawn, since a hidden panel does not know its width.
         self._anchor: str | None = None
         self._to_match = False
@@ -82,7 +82,7 @@ class Reader(Panel):
 
     @property
     def _layout(self) -> Layout:
-        key = self.room[0], self.sought
+        key = self.room[0], self.sought, self.room[1]
         if self._laid_out is None or self._laid_out[0] != key:
             self._laid_out = key, lay_out(self._passages, *key)
         return self._laid_out[1]

@@ -185,13 +185,13 @@ class Trajectory(Split):
         self.outline.redraw()
 
     def _passages(self, step: Step) -> list[Passage]:
-        fold = max(_LEAST_FOLD, self.reader.room[1] * 2 // (1 + max(2, len(step.calls))))
+        fold = max(_LEAST_FOLD, self.app.size.height // (1 + max(1, len(step.calls))))
         whole = self.reader.sought or not self.folded
         return spaced(step_passages(step, 0 if whole else fold, self._steps.boilerplate))
 
     def _verdict(self) -> list[Passage]:
         steps = self._steps
         said = next((step.message for step in reversed(steps.steps) if step.source == "agent"), "")
-        fold = self.reader.room[1] * 2 // 5 if self.folded else 0
+        fold = self.app.size.height // 3 if self.folded else 0
         verdict = verdict_passages(self._trial, self._detail, without_boilerplate(said, steps.boilerplate), fold)
         return spaced([verdict, [remark(steps.note)] if steps.note else []])
