@@ -48,7 +48,7 @@ def _analysis(detail: TrialDetail) -> list[Passage]:
     return spaced([[remark(caution, "warning")], [Passage(_prose(opinion.summary))], *checks])
 
 
-def _log(detail: TrialDetail) -> list[Passage]:
+def _logs(detail: TrialDetail) -> list[Passage]:
     texts = {"Exception": detail.exception, "trial.log": detail.log}
     groups = [[remark(name, "title"), Passage(text_lines(text.rstrip()))] for name, text in texts.items() if text]
     return spaced(groups) or [remark("There is no log and no exception.")]
@@ -67,5 +67,5 @@ TEXTS: dict[str, Callable[[TrialDetail], list[Passage]]] = {
     "Tests": _tests,
     "Instruction": _instruction,
     "Analysis": _analysis,
-    "Log": _log,
+    "Log": _logs,
 }
