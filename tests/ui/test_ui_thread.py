@@ -50,6 +50,7 @@ async def test_no_screen_or_action_does_io_on_it(copy_job, io_on_ui_thread, tmp_
     monkeypatch.chdir(tmp_path)
     copy_job("terminus-0.26")
     async with cockpit(copy_job("killed-0.26")) as user:
+        await user.press("3")
         await user.sees("dead", "CPU", "in all", "Docker is not")
         tour = [
             (["c"], "Remove any containers"),
