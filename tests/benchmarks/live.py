@@ -49,7 +49,7 @@ def streaming(lab, engine):
     yield Row(f"A step on disk to the screen, p95 of {len(delays)}", seconds(late), "", "< 0.5 s", late < 0.5)
 
     with cockpit(sized_job(lab.folder, 89)) as terminal:
-        terminal.wait_for("89/89", "Swap")
+        terminal.wait_for("89/89", "RAM")
         terminal.read_for(5)
         cpu, rate, _ = _watch(terminal, WINDOW / 2)
     yield Row("CPU of the cockpit, nothing running", f"{cpu:.1%}", "", "≤ 1.5%", cpu <= 0.015)

@@ -98,6 +98,7 @@ def _refresh(job, warm_list):
 def _cockpit_memory(job, trials):
     with cockpit(job) as terminal:
         await_bytes(terminal, FIRST_TRIAL)
+        terminal.press("4")  # an ended job's gauges are folded
         terminal.wait_for(f"{trials:,}/{trials:,}", "Swap", "left", "Docker is not")
         terminal.read_for(3)
         return peak_memory(terminal.process.pid)
