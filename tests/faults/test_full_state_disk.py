@@ -66,3 +66,24 @@ def test_two_cancels_send_one_sigint_start_nothing_and_can_be_forced(lab, disk, 
     assert (lab.folder / "signals").read_text() == "INT\n"
     assert len({call.task for call in lab.openrouter.requests if call.task}) == 1
     assert look(path).state is JobState.CANCELLED
+
+
+def test_the_cost_cap_counts_on_when_the_jobs_fill_it_too_and_the_supervisor_dies(lab, disk):
+    model, lab.jobs = lab.openrouter, disk / "jobs"
+    model.price, model.delay, model.byok = 0.01, 0.5, True
+    path = launch(lab.args("long", agent="terminus-2"), max_cost=0.3, min_free_disk=0)
+    wait_until(lambda: len(model.calls) > 1)
+    model.fail("chat", "hang")
+    wait_until(lambda: model.waiting)
+    ledger = path / "trialtop-ledger.jsonl"
+    with ledger.open("a") as file:
+        file.write("\n" * (-ledger.stat().st_size % 4096))  # or its last block would take more calls
+    fill(disk)
+    model.heal()
+    wait_until(lambda: look(path).spent.cost >= 0.05)
+    kill_supervisor(path)
+    model.price = 0.05
+
+    job = until(path, lambda job: not job.state.live)
+    assert job.state is JobState.CANCELLED and "cost cap of $0.30" in job.message
+    assert 0.3 <= round(job.spent.cost, 6) <= round(model.spent, 6) <= 0.3 + 2 * 0.05

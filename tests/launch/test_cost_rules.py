@@ -5,6 +5,7 @@ import pytest
 from trialtop.analysis.providers import providers_of
 from trialtop.core.job import Counts, Job, JobState
 from trialtop.core.launch import Guards, Severity
+from trialtop.core.meter import MeterReading
 from trialtop.core.trial import Arm, Blind, Phase, State, Trial
 from trialtop.core.usage import Usage
 from trialtop.harbor.spec import spec_of_args
@@ -13,6 +14,8 @@ from trialtop.jobs.phases import RunPhase, RunStatus
 from trialtop.launch.checks.cost_cap import check_caps
 from trialtop.launch.guards.cost_cap import CostCap
 from trialtop.launch.guards.shape import View
+from trialtop.launch.guards.trial_cost import TrialCost
+from trialtop.launch.meter import LaunchMeter
 
 AGENT, MODEL = "mini-swe-agent", "anthropic/claude-sonnet-4-5"
 
@@ -95,7 +98,27 @@ def test_the_cancel_does_not_wait_with_nothing_to_grade_or_no_gate_that_obeys(tm
     assert Watched(tmp_path, max_cost=0.5).look(working).cancel
     assert Watched(tmp_path, gated=False, max_cost=1).look(graded, working).cancel
     launch = Watched(tmp_path, max_cost=1)
-    assert [bool(launch.look(graded, working, at=at).cancel) for at in (1000, 1006)] == [False, True]
+    assert [bool(launch.look(graded, working, at=at).cancel) for at in (1000, 1031)] == [False, True]
+    launch = Watched(tmp_path, max_cost=1)
+    rulings = [launch.look(graded, trial("working", 0.5 + calls), at=1000 + calls) for calls in range(4)]
+    assert [bool(ruling.cancel) for ruling in rulings] == [False, False, False, True]
+
+
+def test_a_trial_past_its_own_cap_is_spared_only_while_its_last_reply_stays_the_last(tmp_path):
+    guard, control = TrialCost(), Control(Guards(max_trial_cost=1))
+    trials = [trial("a", 0.9), trial("a", 1, last_reply=True), trial("a", 1.1, last_reply=True)]
+    views = [View(0, 0, control, (Job("job", tmp_path, JobState.RUNNING, (each,)),), (), ()) for each in trials]
+    assert [guard.look(view).stop for view in views] == [{}, {}, {"a": "trial-cost"}]
+
+
+def test_a_key_that_has_not_risen_does_not_stand_in_for_an_agent_that_may_call_anybody(tmp_path, openrouter):
+    def blind(model):
+        meter, spec = LaunchMeter(MeterReading(), reachable=True), spec_of_args(["-a", "mine:Agent", "-m", model])
+        for trials in ((), (trial("a", state=State.FAILED),)):
+            meter.count([Job("job", tmp_path, JobState.RUNNING, trials, spec=spec)])
+        return meter.blind
+
+    assert (blind("openrouter/lab/scripted"), blind("acme/own")) == ("", "a trial has ended and told no cost")
 
 
 def test_an_agent_that_spends_on_after_its_time_is_up_is_cut_off(tmp_path):

@@ -62,13 +62,17 @@ def _progress(job: Job) -> str:
         parts.append(f"{len(job.gone):,} gone")
     if len(job.arms) > 1:
         parts.append(f"{len(job.arms)} arms together")
-    if job.spent.cost is not None:
-        parts.append(_COST_SIGN[job.spent.basis] + money(job.spent.cost))
-    if job.launch and job.state.live and job.launch.meter.spent and (cap := job.launch.guards.max_cost):
-        meter = job.launch.meter
-        parts.append(f"{money(meter.spent)} of the {money(cap)} cap, {meter.source.words}")
-    parts += [safe_line(job.message), job_flag(job, time.time()), *job.problems]
+    parts += [_spent(job), safe_line(job.message), job_flag(job, time.time()), *job.problems]
     return " · ".join(part for part in parts if part)
+
+
+def _spent(job: Job) -> str:
+    own = "" if job.spent.cost is None else _COST_SIGN[job.spent.basis] + money(job.spent.cost)
+    launch = job.launch
+    if not (launch and job.state.live and launch.meter.spent and launch.guards.max_cost):
+        return own
+    metered = f"{money(launch.meter.spent)} of the {money(launch.guards.max_cost)} cap, {launch.meter.source.words}"
+    return f"{own} (the grid: {metered})".lstrip() if launch.jobs[1:] else metered
 
 
 @click.command()

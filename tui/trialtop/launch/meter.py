@@ -1,8 +1,10 @@
 """Feeds a launch's meter from its jobs and the OpenRouter key, and tells when it cannot see."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from math import inf
 from pathlib import Path
 
 from trialtop.agents import profile_of
@@ -10,7 +12,7 @@ from trialtop.agents.profile import TellsCost
 from trialtop.analysis.meter import Attempt, Meter, Sight, carried_on
 from trialtop.analysis.summary import JUDGED
 from trialtop.core.job import Job
-from trialtop.core.meter import MeterReading
+from trialtop.core.meter import MeterReading, MeterSource
 from trialtop.core.provider import is_free
 from trialtop.core.trial import Blind, Phase, State, Trial
 from trialtop.core.usage import CostBasis
@@ -20,6 +22,7 @@ from trialtop.sandboxes import sandboxes_for
 
 KEY_SECONDS = 3.0
 LAST_KEY_SECONDS = 3.0
+MUTE_SECONDS = 15.0  # a full disk still takes what fits into a file's last block
 _NO_COST = "a trial has ended and told no cost"
 _NO_PRICE = "no price is known for {}"
 _NO_RECORDS = "an agent's records cannot be read"
@@ -33,7 +36,7 @@ class LaunchMeter:
         self.lost = ""  # why some trial's own cost cannot be seen
         self.blind = ""  # the same, where the key does not stand in
         self._meter, self._key, self._reachable = Meter(saved), KeyUsage(), reachable
-        self._before_fault: dict[str | None, float | None] = {}  # each trial's cost, when its disk last had room
+        self._heard: dict[str | None, tuple[float | None, float]] = {}  # each trial's cost, and when it rose
 
     @property
     def reading(self) -> MeterReading:
@@ -57,7 +60,11 @@ class LaunchMeter:
         whys = {attempt.id: why for attempt, why in seen if why}
         lost = [each for each in unseen if each.sight is Sight.LOST]
         self.lost = next((whys[each.id] for each in lost), "")
-        self.blind = next((whys[each.id] for each in lost if not (each.on_key and self.key_works)), "")
+        # A custom agent may call anybody. Unless its model names OpenRouter, the key must show that it sees the calls.
+        named = all(agent.openrouter_model for job in jobs if is_on_key(job) for agent in job.spec.agents)
+        proven = named or self.reading.source is MeterSource.KEY
+        by_key = {each.id for each in lost if each.on_key and self.key_works and (proven or not each.ended)}
+        self.blind = next((whys[each.id] for each in lost if each.id not in by_key), "")
 
     def await_key(self) -> None:
         """So that the next count has its latest figure. This may block."""
@@ -65,13 +72,17 @@ class LaunchMeter:
             self._key.wait(LAST_KEY_SECONDS)
 
     def _mute(self, job: Job) -> Iterator[Trial]:
-        """The working agents that have recorded nothing since the job's disk last had room."""
+        """The working agents that have not lately recorded a call, while the job's disk cannot be written."""
         working = [trial for trial in job.trials if trial.phase is Phase.AGENT]
         writable = not working or _is_writable(job.path)
         for trial in working:
             if writable:
-                self._before_fault.pop(trial.id, None)
-            elif self._before_fault.setdefault(trial.id, trial.usage.cost) == trial.usage.cost:
+                self._heard.pop(trial.id, None)
+                continue
+            cost, since = self._heard.setdefault(trial.id, (trial.usage.cost, -inf))
+            if cost != trial.usage.cost:
+                self._heard[trial.id] = trial.usage.cost, time.monotonic()
+            elif time.monotonic() - since > MUTE_SECONDS:
                 yield trial
 
 

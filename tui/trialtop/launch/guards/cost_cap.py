@@ -45,9 +45,12 @@ class CostCap(Guard):
             ruling = self._wind_down.rule(view, reason)
         elif cap is not None and not unseen:
             ruling = self._reserving(view, cap)
+        news: tuple[tuple[str, str], ...] = (
+            (("cost", f"The cap cannot see all that is spent: {unseen}."),) if unseen else ()
+        )
         if cap is None:
-            return ruling
-        news = (("cost", SOURCE_NEWS[meter.reading.source]),) if meter.reading.spent else ()
+            return replace(ruling, news=news)
+        news += (("cost", SOURCE_NEWS[meter.reading.source]),) if meter.reading.spent else ()
         pace = HURRIED_SECONDS if working and self._is_near(cap) else IDLE_SECONDS / 2 if working else IDLE_SECONDS
         return replace(ruling, news=news, next_look=min(ruling.next_look, pace))
 

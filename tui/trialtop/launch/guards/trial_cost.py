@@ -4,17 +4,21 @@ from trialtop.core import units
 from trialtop.core.meter import ROUNDING
 from trialtop.core.trial import Phase
 from trialtop.launch.guards.shape import IDLE_SECONDS, Guard, Ruling, View
-from trialtop.launch.guards.wind_down import NEXT_LOOK, has_finished
+from trialtop.launch.guards.wind_down import NEXT_LOOK, Spenders
 
 
 class TrialCost(Guard):
     name = "the cap on one trial's cost"
 
+    def __init__(self) -> None:
+        self._spenders = Spenders()
+
     def look(self, view: View) -> Ruling:
         if (cap := view.guards.max_trial_cost) is None:
             return Ruling()
         working = [trial for job in view.jobs for trial in job.trials if trial.phase is Phase.AGENT]
-        dear = [trial for trial in working if (trial.usage.cost or 0) >= cap - ROUNDING and not has_finished(trial)]
+        dear = [trial for trial in working if (trial.usage.cost or 0) >= cap - ROUNDING]
+        dear = list(filter(self._spenders.includes, dear))
         return Ruling(
             stop={trial.folder: "trial-cost" for trial in dear if trial.folder},
             news=tuple(("stopped", f"Stopping {trial.name}, at its cost cap of {units.money(cap)}.") for trial in dear),

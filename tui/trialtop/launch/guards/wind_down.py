@@ -7,21 +7,33 @@ from trialtop.core.trial import Phase, State, Trial
 from trialtop.jobs.launch_files import Status
 from trialtop.launch.guards.shape import Ruling, View
 
-GATE_SECONDS = 5.0  # a gate that has not stopped a trial by then cannot hear its orders
+STOPPING_SECONDS = 30.0  # an agent tidies up as it is stopped
+SPENDING_SECONDS = 1.0
+LATE_FIGURES = 2  # that come once an agent has ended: its last call, and Harbor's sum
 NEXT_LOOK = 0.25
 
 
-def has_finished(trial: Trial) -> bool:
-    """Its agent has ended, or has given its last reply."""
-    return trial.phase is Phase.VERIFIER or trial.last_reply
+class Spenders:
+    """Tells, of trials that have reached a cap, which still spend. One that seems to have finished must show it."""
+
+    def __init__(self) -> None:
+        self._costs: dict[str | None, float | None] = {}
+        self.rises = Counter[str | None]()
+
+    def includes(self, trial: Trial) -> bool:
+        if self._costs.setdefault(trial.id, trial.usage.cost) != trial.usage.cost:
+            self._costs[trial.id] = trial.usage.cost
+            self.rises[trial.id] += 1
+        if trial.phase is Phase.VERIFIER:
+            return self.rises[trial.id] > LATE_FIGURES  # an agent that has timed out can just go on
+        return not trial.last_reply or self.rises[trial.id] > 0
 
 
 class WindDown:
     def __init__(self, status: Status) -> None:
         self.reason = status.winding_down  # once a trial has been cut off there is no way back
         self._cut: dict[str, float] = {}  # since when
-        self._costs: dict[str, float | None] = {}
-        self._rises = Counter[str]()
+        self._spenders = Spenders()
 
     def rule(self, view: View, reason: str) -> Ruling:
         running = {
@@ -30,16 +42,14 @@ class WindDown:
             for trial in job.trials
             if trial.folder and trial.state is State.RUNNING
         }
-        working = [name for name, trial in running.items() if self._spends_on(name, trial)]
+        working = [name for name, trial in running.items() if self._spenders.includes(trial)]
         gated = all(run.gated for run in view.runs)
         if not running or not gated or (len(working) == len(running) and not self.reason):
             return Ruling(cancel=reason)
         for name in working:
             self.reason = reason
             self._cut.setdefault(name, view.now)
-        unheard = any(
-            running[name].phase is Phase.AGENT and view.now - self._cut[name] > GATE_SECONDS for name in working
-        )
+        unheard = any(self._is_unheard(running[name], view.now - self._cut[name]) for name in working)
         return Ruling(
             Hold("cost", f"{reason}: finished work is being graded"),
             cancel=reason if unheard else "",
@@ -47,10 +57,7 @@ class WindDown:
             next_look=NEXT_LOOK,
         )
 
-    def _spends_on(self, name: str, trial: Trial) -> bool:
-        """A finished agent's last call, and Harbor's sum, come late. But one that has timed out can just go on."""
-        if self._costs.setdefault(name, trial.usage.cost) != trial.usage.cost:
-            self._costs[name] = trial.usage.cost
-            self._rises[name] += 1
-        late_figures = 2 if trial.phase is Phase.VERIFIER else 1
-        return not has_finished(trial) or self._rises[name] > late_figures
+    def _is_unheard(self, trial: Trial, waited: float) -> bool:
+        """Whether the gate has failed to stop it, as when it cannot read its orders."""
+        patience = SPENDING_SECONDS if self._spenders.rises[trial.id] > LATE_FIGURES else STOPPING_SECONDS
+        return trial.phase is Phase.AGENT and waited > patience
