@@ -118,7 +118,7 @@ def test_the_examples_that_control_a_job_run_on_a_live_one(lab):
 
 
 @pytest.mark.parametrize(
-    "text", [block for page in SETTINGS_PAGES for block in blocks(page, "toml")], ids=SETTINGS_PAGES
+    "text", [pytest.param(block, id=page) for page in SETTINGS_PAGES for block in blocks(page, "toml")]
 )
 def test_example_settings_load(text):
     write_settings(text)
