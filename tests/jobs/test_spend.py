@@ -81,6 +81,9 @@ class Box(Sandboxes):
         self.sent += len(data := file.read_bytes()[offset:])
         return data
 
+    def read_deleted(self, trial, path, offset):
+        return self.read(trial, f"{path}.open", offset)
+
     def problem(self):
         return "" if self.up else "down"
 
@@ -179,6 +182,18 @@ def test_lost_records_make_a_trial_blind_and_lower_nothing(watch, fault):
     write(path, lines(codex("a"), codex("b")))
     trial = watch.after()
     assert (trial.blind, trial.usage.output) == (None, 1000)
+
+
+def test_records_are_followed_after_a_timeout_has_deleted_them(watch):
+    watch.start("codex", GPT)
+    path = write(watch.box.root / ROLLOUT, lines(codex("a")))
+    watch.after()
+    write(watch.folder / "agent" / ROLLOUT.partition("codex-home/")[2], path.read_text())
+    record(watch.job, Mark(time.time(), watch.folder.name, "phase", Phase.VERIFIER))
+    append(path.rename(f"{path}.open"), lines(codex("b")))
+    assert watch.after().usage.output == 1000
+    finish_trial(watch.folder, 0, "AgentTimeoutError: too slow")
+    assert only_trial(watch.job).usage.cost == pytest.approx(2 * OTHER_CALL)
 
 
 @pytest.mark.parametrize("agent", ["gemini-cli", "mini-swe-agent"])

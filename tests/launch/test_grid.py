@@ -37,7 +37,7 @@ def grid(args, providers, harbor=None, settings=None, reasoning=None, **guards):
 
 def test_terminus_is_pinned_in_each_arm_and_the_ledger_equals_what_the_server_saw(lab, any_harbor, monkeypatch):
     with closing(OpenRouter()) as outside:
-        outside.key = "outside-key-0123456789"
+        outside.key, lab.openrouter.byok = "outside-key-0123456789", True
         monkeypatch.setenv("OUTSIDE_API_KEY", outside.key)
         settings = Settings(hosts={"outside": ModelHost(outside.url, "OUTSIDE_API_KEY")})
         for server in (lab.openrouter, outside):

@@ -38,8 +38,8 @@ class RecordFile:
         self._seen = now
         return calls
 
-    def read_in(self, sandboxes: Sandboxes, trial: str) -> list[ModelCall]:
-        data = sandboxes.read(trial, self._path, self._offset)
+    def read_in(self, sandboxes: Sandboxes, trial: str, *, deleted: bool = False) -> list[ModelCall]:
+        data = (sandboxes.read_deleted if deleted else sandboxes.read)(trial, self._path, self._offset)
         if data is None:
             raise Unreadable("not in the sandbox")
         if isinstance(self._format, CallTable):

@@ -92,17 +92,19 @@ class _InSandbox:
         self._patterns = (*records.elsewhere, *(f"{AGENT_LOGS}/{pattern}" for pattern in records.in_logs))
         self._files: dict[str, RecordFile] = {}
         self._grew: dict[str, float] = {}  # of each file that is there now
+        self._deleted: set[str] = set()
         self._due: dict[str, float] = {}
         self._began = time.monotonic()
         self._searched = -inf
         self._found = True
 
     def read(self, sandboxes: Sandboxes) -> list[ModelCall]:
-        now = time.monotonic()
+        now, calls = time.monotonic(), []
         if self._search_is_due(now):
             self._search(sandboxes, now)
-        self.seen, calls = self._found, []
-        for path in self._grew:
+            calls += self._read_deleted(sandboxes)
+        self.seen = self._found
+        for path in self._grew if self._found else ():
             if now >= self._due.get(path, 0):
                 try:
                     new = self._files[path].read_in(sandboxes, self._trial)
@@ -114,9 +116,19 @@ class _InSandbox:
                 self._due[path] = now + min((now - self._grew[path]) / 10, RESTING_SECONDS)
         return calls
 
+    def _read_deleted(self, sandboxes: Sandboxes) -> list[ModelCall]:
+        """At a timeout Harbor deletes codex's records, but codex goes on calling and writing to them."""
+        calls = []
+        for path in sorted(self._deleted):
+            try:
+                calls += self._files[path].read_in(sandboxes, self._trial, deleted=True)
+            except Unreadable:
+                self._deleted.remove(path)
+        return calls
+
     def _search_is_due(self, now: float) -> bool:
         since, quiet = now - self._searched, now - max(self._grew.values(), default=self._began)
-        if not self._grew or not self.seen:
+        if not self._grew or not self.seen or self._deleted:
             return since >= PAUSE_SECONDS
         return since >= SEARCH_SECONDS or PAUSE_SECONDS <= quiet <= 2 * since
 
@@ -125,5 +137,8 @@ class _InSandbox:
         self._searched = time.monotonic()
         starting = not self._files and now - self._began < FIRST_RECORD_SECONDS
         self._found = paths is not None and (bool(paths) or starting)
-        self._grew = {path: self._grew.get(path, now) for path in paths or ()}
+        if paths is None:
+            return
+        self._deleted = self._deleted.union(self._grew).difference(paths)
+        self._grew = {path: self._grew.get(path, now) for path in paths}
         self._files |= {path: RecordFile(path, self._format) for path in self._grew if path not in self._files}

@@ -85,6 +85,10 @@ class Sandboxes:
         """
         return None
 
+    def read_deleted(self, trial: str, path: str, offset: int) -> bytes | None:
+        """As `read`, for a file that is deleted but that a process in the sandbox still has open. It is not cheap."""
+        return None
+
     def read_log(self, trial: str, file: str, offset: int) -> bytes | None:
         return self.read(trial, f"{AGENT_LOGS}/{file}", offset)
 

@@ -67,6 +67,9 @@ class Docker(Sandboxes):
     def read(self, trial: str, path: str, offset: int = 0) -> bytes | None:
         return self._files.read(trial, path, offset)
 
+    def read_deleted(self, trial: str, path: str, offset: int) -> bytes | None:
+        return self._files.read_deleted(trial, path, offset)
+
     def find(self, trial: str, *patterns: str) -> list[str] | None:
         return self._files.find(trial, patterns)
 

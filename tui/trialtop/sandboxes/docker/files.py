@@ -46,6 +46,17 @@ class Files:
                 return b"" if stat.size <= offset else self._run(trial, path, script, (offset, stat)) or None
         return None
 
+    def read_deleted(self, trial: str, path: str, offset: int) -> bytes | None:
+        link = shlex.quote(f" -> {path} (deleted)")
+        script = (
+            f"f=$(ls -l /proc/[0-9]*/fd/* | grep -F -e {link} | grep -o '/proc/[0-9]*/fd/[0-9]*' | head -n 1); "
+            f'[ -f "$f" ] && printf + && tail -c +{offset + 1} "$f" | head -c {MAX_JSON}'
+        )
+        with contextlib.suppress(Refusal):
+            found = self._run(trial, f"{path} (deleted)", script, time.monotonic())
+            return found[1:] if found else None
+        return None
+
     def find(self, trial: str, patterns: tuple[str, ...]) -> list[str] | None:
         """Looks again once a folder on the way to a match has changed, and now and then anyway."""
         ways = [[*map(str, PurePosixPath(pattern).parents)] for pattern in patterns]
