@@ -80,7 +80,9 @@ async def test_the_next_trial_keeps_the_tab_and_moves_the_lists_cursor(job):
         await user.sees("✗ 1")
         await user.press("enter", "left", "left")
         await user.sees("A model's opinion", "It guessed.", "✗ reward_hacking")
-        await user.press("left", "y")
+        await user.press("left")
+        await user.sees("the artifact")
+        await user.press("j", "k", "y")
         await user.sees("the artifact")
         assert user.app.clipboard == f"{job}/task__MISS000/artifacts/out.txt"
         await user.press("]", "[", "]")

@@ -1,6 +1,7 @@
 """What the trial screen polls beside the steps. Each answer comes with what was wanted, since that may have changed."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from trialtop.actions.trial_files import preview
 from trialtop.core.detail import TrialDetail, TrialFile
@@ -21,16 +22,22 @@ class ChosenDetail:
         return self._read
 
 
+class Preview(NamedTuple):
+    folder: Path
+    file: TrialFile
+    text: str = ""
+    refusal: str = ""  # why there is no text
+
+
 class ChosenFile:
     def __init__(self) -> None:
         self.wanted: tuple[Path, TrialFile] | None = None
 
-    def poll(self) -> tuple[object, TrialFile | None, str, str]:
-        """With its text, or why that cannot be shown."""
+    def poll(self) -> Preview | None:
         if (wanted := self.wanted) is None:
-            return None, None, "", ""
+            return None
         folder, file = wanted
         try:
-            return wanted, file, preview(folder, file.path), ""
+            return Preview(folder, file, preview(folder, file.path))
         except Refusal as refusal:
-            return wanted, file, "", str(refusal)
+            return Preview(folder, file, refusal=str(refusal))

@@ -7,8 +7,8 @@ from textual import events
 from textual.widget import Widget
 
 from trialtop.actions.trial_files import path_to_paste, run_pager, text_for_pager
-from trialtop.actions.trial_watch import ChosenFile
-from trialtop.core.detail import TrialDetail, TrialFile
+from trialtop.actions.trial_watch import ChosenFile, Preview
+from trialtop.core.detail import TrialDetail
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.places import TrialAt
@@ -38,6 +38,7 @@ class TrialPage(JobPage):
         self._listed, self._index, self._moved = listed, index, moved
         self._watched = WatchedTrial(self, listed[index], self._show_detail)
         self._file = ChosenFile()
+        self._last_file: Preview | None = None
         self._steps, self._files = self._watched.trajectory, Files(self._read_file)
         self._texts = {name: Reader(name) for name in TEXTS}
         self._tabs: dict[str, Trajectory | Files | Reader] = {"Steps": self._steps, "Files": self._files, **self._texts}
@@ -214,9 +215,10 @@ class TrialPage(JobPage):
         file = self._files.chosen if self._tab == "Files" else None
         self._file.wanted = (self._watched.folder, file) if file else None
         self._file_poller.read_now()
+        self._show_file(self._last_file)  # a poller hands over only what has changed
 
-    def _show_file(self, read: tuple[object, TrialFile | None, str, str]) -> None:
-        wanted, file, text, refusal = read
-        if file and wanted == self._file.wanted:
-            self._files.show_text(file, text, refusal)
+    def _show_file(self, read: Preview | None) -> None:
+        self._last_file = read
+        if read and (read.folder, read.file) == self._file.wanted:
+            self._files.show_text(read.file, read.text, read.refusal)
             self._tab_bar.redraw()
