@@ -13,23 +13,25 @@ from trialtop.jobs import detail
 from trialtop.jobs.detail import read_detail, read_opinion
 from trialtop.jobs.steps import StepFeed
 
+PRIVATE = "FAILED t.py::private - no\n1 failed in 1s"
 KEY = "sk-or-v1-" + "a1" * 32
 
 
 @pytest.fixture
 def trial(tmp_path):
-    write(tmp_path / "outside/notes.txt", "private")
+    write(tmp_path / "outside/notes.txt", PRIVATE)
     return finish_trial(start_trial(tmp_path / "jobs/job"), files={"artifacts/sub/notes.txt": "mine"})
 
 
 def test_links_and_special_files_are_listed_and_never_opened(trial, tmp_path):
     (trial / "verifier").mkdir()
-    for name in ("artifacts/link", "trial.log", "analysis.md", "verifier/test-stdout.txt"):
+    (trial / "agent").mkdir()
+    for name in ("artifacts/link", "trial.log", "analysis.md", "verifier/test-stdout.txt", "agent/log.txt"):
         (trial / name).symlink_to(tmp_path / "outside/notes.txt")
     (trial / "artifacts/folder").symlink_to(tmp_path / "outside")
     os.mkfifo(trial / "artifacts/pipe")
     read = read_detail(trial)
-    assert "private" not in repr(read)
+    assert "::private" not in repr((read, StepFeed(trial, "custom", Scoring()).poll()))
     assert [(file.path, bool(file.refused)) for file in read.files[:4]] == [
         ("artifacts/folder", True),
         ("artifacts/link", True),
@@ -55,7 +57,7 @@ def test_a_link_that_appears_between_the_look_and_the_opening_is_not_followed(
     monkeypatch.setattr(os, "open", open_after_a_swap)
     with pytest.raises(Refusal, match="Cannot show"):
         preview(trial, "artifacts/sub/notes.txt")
-    assert (trial / "artifacts/sub/notes.txt").read_text() == "private"
+    assert (trial / "artifacts/sub/notes.txt").read_text() == PRIVATE
 
 
 def test_a_text_is_safe_and_bounded_and_a_cut_leaves_no_half_of_a_key(trial, monkeypatch):

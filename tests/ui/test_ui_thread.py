@@ -60,6 +60,7 @@ async def test_no_screen_or_action_does_io_on_it(copy_job, io_on_ui_thread, tmp_
             (["tab", "tab", "ctrl+l"], "lab/scripted"),
             (["escape", "enter"], "go back"),
             (["n", "escape", "enter"], "Instruction"),
+            (["left", "left", "j", "y", "]"], "╭ Files"),
             (["escape", "s"], "95%"),
             (["y", "w"], "scp "),
             (["o"], "terminus-0.26"),

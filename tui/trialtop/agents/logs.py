@@ -11,7 +11,7 @@ from trialtop.agents.follow import ContainerFollower, Follower, LogSource, Repli
 from trialtop.agents.plain import Plain
 from trialtop.agents.profile import Log
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted, newest
-from trialtop.core.files import modified, names_in, stamp
+from trialtop.core.files import modified, names_in, own_names_in, stamp
 from trialtop.core.step import Step
 from trialtop.core.usage import fuller_usage, sum_known, total_usage
 
@@ -60,7 +60,7 @@ class TrialLog:
 
     def _read_folder(self, relative: str) -> Transcript:
         folder = f"{self._dir}/{relative}"
-        if not (names := names_in(folder)):
+        if not (names := own_names_in(folder)):
             return EMPTY
         # A log that is being followed stays the one shown when Harbor's conversion of it appears.
         chosen = self._chosen.get(relative)

@@ -45,6 +45,15 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
+def own_names_in(folder: str) -> list[str]:
+    """Without links. For a folder that a container writes to, where one may point at any file of this machine."""
+    try:
+        with os.scandir(folder) as entries:
+            return [] if os.path.islink(folder) else [entry.name for entry in entries if not entry.is_symlink()]
+    except OSError:
+        return []
+
+
 def read_bytes(path: str, limit: int, start: int | None = None) -> bytes | None:
     """All of a file, or `limit` bytes from `start`, which counts from the end if negative. None if it is missing."""
     try:

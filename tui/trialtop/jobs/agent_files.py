@@ -7,7 +7,7 @@ from itertools import takewhile
 from trialtop.agents import speaks_like
 from trialtop.agents.logs import plain_log
 from trialtop.analysis.words import CLIENT_ERROR, status
-from trialtop.core.files import names_in, read_text
+from trialtop.core.files import own_names_in, read_text
 from trialtop.core.text import safe
 from trialtop.harbor.exceptions import TAIL, is_event
 from trialtop.harbor.schema import ExceptionInfo
@@ -27,7 +27,7 @@ class AgentFiles:
         self.trial_dir, self.prefix, self.profiles = trial_dir, prefix, speaks_like(agent)
         self.step_dir = f"{trial_dir}/{prefix}"
         self.folder = f"{self.step_dir}agent"
-        self.names = names_in(self.folder)
+        self.names = own_names_in(self.folder)
         # Early versions of Harbor kept each command's output and status in a folder, and raised nothing.
         commands = [name for name in self.names if name.startswith("command-")]
         self._command = max(commands, key=lambda name: (len(name), name), default=None)
@@ -45,7 +45,7 @@ class AgentFiles:
         name = name or plain_log(self.folder, [name for name in self.names if name not in _OWN_FILES])
         if name or not self._command:
             return name
-        kept = names_in(f"{self.folder}/{self._command}")
+        kept = own_names_in(f"{self.folder}/{self._command}")
         return next((f"{self._command}/{name}" for name in ("stderr.txt", "stdout.txt") if name in kept), None)
 
     @cached_property

@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec import field
 
 from trialtop.analysis.runners import MAX_FAILURES, read_output, reason, short_name, summed
-from trialtop.core.files import MAX_LINE, json_or_none, names_in, read_text
+from trialtop.core.files import MAX_LINE, json_or_none, names_in, own_names_in, read_text
 from trialtop.core.text import safe
 from trialtop.core.verifier import NO_CHECKS, Checks, Failure
 from trialtop.harbor.schema import Shape, TrialResult
@@ -34,7 +34,7 @@ class VerifierFiles:
 
     def __init__(self, trial_dir: str, prefix: str = "") -> None:
         self._trial_dir, self._folder = trial_dir, f"{prefix}verifier"
-        self._names = names_in(f"{trial_dir}/{self._folder}")
+        self._names = own_names_in(f"{trial_dir}/{self._folder}")
         self.file = f"{self._folder}/test-stdout.txt"
 
     @cached_property
