@@ -11,7 +11,7 @@ from trialtop.agents.follow import Follower, LogSource
 from trialtop.agents.logs import TrialLog
 from trialtop.agents.plain import Plain
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted
-from trialtop.core.files import json_or_none, stamp
+from trialtop.core.files import json_or_none, own_names_in, stamp
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Step, Steps, ToolCall
 from trialtop.core.text import safe, safe_line
@@ -58,11 +58,11 @@ class StepFeed:
 
     def _without_steps(self) -> tuple[Transcript, str]:
         if stamp(f"{self._dir}/result.json"):
-            log = self._harbor_log.read(["trial.log"])
+            log = self._harbor_log.read(own_names_in(self._dir))
             return log, "The agent left no log" + (", so these lines are Harbor's own." if log.total else ".")
         if self._profile.live_log:
             return EMPTY, "No step yet. If Harbor has not mounted the agent's log, it is read through Docker."
-        if self._profile.in_harbor or not self._harbor_log.read(["trial.log"]).total:
+        if self._profile.in_harbor or not self._harbor_log.read(own_names_in(self._dir)).total:
             return EMPTY, "No step yet."
         return self._harbor_log.transcript, "No agent log yet, so these lines are Harbor's own."
 
