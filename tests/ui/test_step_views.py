@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from trialtop.agents import profile_of
-from trialtop.core.places import step_texts
+from trialtop.core.places import step_text
 from trialtop.core.step import Step, ToolCall
 from trialtop.core.trial import Arm, Overruled, Sign, State, TimeSpent, Trial
 from trialtop.ui.lines import plain
@@ -41,7 +41,7 @@ def shell(text, **result):
 def test_the_screen_marks_exactly_what_a_search_finds(reasoning, message, calls, needle, width):
     step = Step(1, reasoning=reasoning, message=message, calls=tuple(calls))
     layout = lay_out(spaced(step_passages(step, 0, ())), width, needle)
-    assert len(layout.matches) == sum(text.lower().count(needle.lower()) for text in step_texts(step).values())
+    assert len(layout.matches) == step_text(step).lower().count(needle.lower())
     assert all(needle.lower().startswith(layout.rows[row][span][0].lower()) for row, span in layout.matches)
     assert all(cell_len(plain(row).rstrip()) <= width for row in layout.rows)
 

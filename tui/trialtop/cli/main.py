@@ -30,6 +30,7 @@ MODULE_OF_COMMAND = {
     "report": "report",
     "compare": "report",
     "ledger": "report",
+    "grep": "grep",
     "clean": "clean",
     "doctor": "doctor",
     "settings": "settings",
@@ -95,6 +96,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a locale that is not UTF-8 lacks some of our glyphs
+    failed = 2 if sys.argv[1:2] == ["grep"] else 1  # there 1 means no hit
     try:
         sys.exit(trialtop(prog_name="trialtop", standalone_mode=False))
     except click.UsageError as error:
@@ -103,16 +105,16 @@ def main() -> None:
         hint = "Harbor's own arguments go after a --. " if misplaced else ""
         _fail(f"{error.format_message()}\n{hint}See `{command} --help`.", 2)
     except click.Abort:
-        sys.exit(1)
+        sys.exit(failed)
     except Refusal as refusal:
-        _fail(str(refusal), refusal.exit_status)
+        _fail(str(refusal), max(failed, refusal.exit_status))
     except (OSError, click.ClickException) as error:
-        _fail(str(error), 1)
+        _fail(str(error), failed)
     except Exception:
         import traceback
 
         # Through `_fail`, since an exception's text can quote a key.
-        _fail(f"This is a bug in trialtop. Runs go on without this command.\n{traceback.format_exc()}", 1)
+        _fail(f"This is a bug in trialtop. Runs go on without this command.\n{traceback.format_exc()}", failed)
 
 
 def _fail(message: str, status: int) -> None:

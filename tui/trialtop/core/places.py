@@ -6,7 +6,17 @@ from trialtop.core.job import Job
 from trialtop.core.step import Step
 from trialtop.core.trial import Trial
 
-type StepPlace = Literal["messages", "commands", "output"]
+type Place = Literal["commands", "output", "messages", "verifier"]
+
+PLACES: tuple[Place, ...] = ("commands", "output", "messages", "verifier")
+STEPS_KEPT = 10_000  # by the trial screen, and so by a search
+
+
+class Spot(NamedTuple):
+    """Where one match lies. A number would not do: prompts, subagents and plain logs have none."""
+
+    row: int  # of its step, among all of a trial's
+    offset: int  # in the step's parts joined by newlines, or in the verifier's output
 
 
 class TrialAt(NamedTuple):
@@ -17,11 +27,18 @@ class TrialAt(NamedTuple):
     step: int | None = None  # a `Step.number`; 0 is what comes before the first
     test: str | None = None  # a test's name, or "" for the verifier's output as a whole
     needle: str = ""  # plain text. Its first match from that step or test on is shown
+    spot: Spot | None = None  # or else the match that lies here
 
 
-def step_texts(step: Step) -> dict[StepPlace, str]:
-    """All that the trial screen shows of a step. A log that has no steps counts as output."""
-    said = "\n".join(filter(None, (step.reasoning, step.message)))
-    if step.source == "log":
-        return {"messages": "", "commands": "", "output": "\n".join(filter(None, (said, step.output)))}
-    return {"messages": said, "commands": "\n".join(step.commands), "output": step.output}
+def step_parts(step: Step) -> list[tuple[Place, str]]:
+    """All that the trial screen shows of a step, in its order. A log that has no steps counts as output."""
+    said: Place = "output" if step.source == "log" else "messages"
+    parts: list[tuple[Place, str]] = [(said, step.reasoning), (said, step.message)]
+    for call in step.calls:
+        parts += [("commands", call.shown), ("output", call.output)]
+    parts.append(("output", step.feedback))
+    return [part for part in parts if part[1]]
+
+
+def step_text(step: Step) -> str:
+    return "\n".join(text for _, text in step_parts(step))

@@ -88,3 +88,4 @@ class Steps(Struct, frozen=True):
     note: str = ""  # why there are no steps, or why some are missing
     log: str = ""  # the kind of log that they come from; when it changes, the steps are counted afresh
     boilerplate: tuple[str, ...] = ()  # patterns for the agent's own words in them, which a fold leaves out
+    gap: Literal["", "unreadable", "too large"] = ""  # what `note` tells, if it is that some are missing

@@ -16,11 +16,30 @@ KEY_SHAPE = re.compile(
     r"|github_pat_\w{20,}|hf_[A-Za-z0-9]{30,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?<=Bearer )[\w.~+/=-]{20,})",
     re.ASCII,
 )
+# Each of those shapes has one of these in it. Looking for them first is quicker, in a long text.
+_KEY_STARTS = (
+    "sk-",
+    "ghp_",
+    "gho_",
+    "ghu_",
+    "ghs_",
+    "ghr_",
+    "gsk_",
+    "xai-",
+    "dtn_",
+    "github_pat_",
+    "hf_",
+    "AKIA",
+    "AIza",
+    "Bearer ",
+)
 _UNPRINTABLE = re.compile(
     r"\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?|\x1b[ -/]*[0-~]?"
     # Control codes, line and direction overrides, and halves of surrogate pairs.
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+_LONG = 60
+_PLAIN_BYTES = b"\t\n" + bytes(range(32, 127))
 _PLAIN_NAME = re.compile(r"[ -~]{1,300}")
 _OWN_SECRETS = [value for name, value in os.environ.items() if SECRET_NAME.search(name) and len(value) >= 12]
 
@@ -28,6 +47,8 @@ _OWN_SECRETS = [value for name, value in os.environ.items() if SECRET_NAME.searc
 def mask(text: str) -> str:
     for secret in _OWN_SECRETS:
         text = text.replace(secret, MASK)
+    if len(text) > _LONG and not any(start in text for start in _KEY_STARTS):
+        return text
     return KEY_SHAPE.sub(MASK, text)
 
 
@@ -37,6 +58,8 @@ def own_secrets_in(text: str) -> list[str]:
 
 def safe(text: str) -> str:
     """No escape sequence, no control character but newline and tab, and no key."""
+    if text.isascii() and not text.encode().translate(None, _PLAIN_BYTES):
+        return mask(text)  # as most text is, and the pattern is slow
     return mask(_UNPRINTABLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n")))
 
 

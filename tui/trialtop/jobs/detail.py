@@ -39,7 +39,7 @@ def read_detail(trial_dir: Path) -> TrialDetail:
     files = list(islice(files_inside(folder), MAX_FILES + 1))
     return TrialDetail(
         safe(_instruction(trial_dir)).strip(),
-        tuple((safe_line(test.name), safe(clip(test.message)).strip()) for test in read_checks(folder).failures),
+        failing_tests(folder),
         verifier_output(folder),
         safe(_exception(folder, result)),
         safe(text_inside(folder, "trial.log", TAIL, end=True)),
@@ -49,6 +49,10 @@ def read_detail(trial_dir: Path) -> TrialDetail:
         tuple(sorted(files[:MAX_FILES], key=_file_order)),
         len(files) > MAX_FILES,
     )
+
+
+def failing_tests(folder: str) -> tuple[tuple[str, str], ...]:
+    return tuple((safe_line(test.name), safe(clip(test.message)).strip()) for test in read_checks(folder).failures)
 
 
 def verifier_output(folder: str) -> str:

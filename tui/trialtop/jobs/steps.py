@@ -53,6 +53,9 @@ class StepFeed:
             shown = tuple(self._safe[step] for step in transcript.steps)
             log = safe_line(os.path.basename(transcript.file))
             steps = Steps(shown, transcript.total - len(shown), safe_line(note), log, self._boilerplate)
+            steps = replace(
+                steps, gap="unreadable" if transcript.problem else "too large" if transcript.from_end else ""
+            )
             self._steps = self._steps if steps == self._steps else steps
         return self._steps
 
@@ -92,4 +95,4 @@ def _safe_call(call: ToolCall) -> ToolCall:
 
 def _safe_output(output: str) -> str:
     # A terminal's screen is padded with empty lines.
-    return re.sub(r"\n{3,}", "\n\n", safe(output)).strip("\n").rstrip()
+    return re.sub(r"\n\n\n+", "\n\n", safe(output)).strip("\n").rstrip()

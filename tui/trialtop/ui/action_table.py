@@ -13,7 +13,7 @@ class Action(NamedTuple):
 
 _JOB = ("cockpit", "jobs", "report")
 _TRIAL = ("trial", "pair")
-_PAGES = (*_JOB, *_TRIAL, "text", "clean")
+_PAGES = (*_JOB, *_TRIAL, "text", "clean", "hits")
 _LISTS = (*_PAGES, "dialog", "picker")
 _ALL = (*_LISTS, "form")
 
@@ -36,6 +36,7 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("summary", "s", "summary", "Show the job's summary", _JOB),
         Action("jobs", "o", "jobs", "List every job", ("cockpit", "report")),
         Action("compare", "C", "compare", "Compare the marked jobs, or a job's arms", _JOB),
+        Action("grep", "F", "search", "Search the trials' steps and test output", ("cockpit", "jobs", "hits")),
         Action("ledger", "L", "ledger", "Show model calls by provider", _JOB),
         Action("events", "e", "events", "Show what happened to the job", _JOB),
         Action("doctor", "d", "doctor", "Check that this machine can run a sweep", _JOB),
@@ -84,7 +85,9 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("bottom", "end,G", "bottom", "Go to the end", (*_PAGES, "dialog")),
         Action("next", "tab,right,l", "next", "Go to the next panel, tab or link", _PAGES),
         Action("previous", "shift+tab,left,h", "previous", "Go to the previous panel, tab or link", _PAGES),
-        Action("open", "enter", "open", "Open or take what is chosen", (*_JOB, *_TRIAL, "clean", "picker", "form")),
+        Action(
+            "open", "enter", "open", "Open or take what is chosen", (*_JOB, *_TRIAL, "clean", "hits", "picker", "form")
+        ),
     ),
     "Forms and questions": (
         Action("pick", "ctrl+l", "list", "Pick an agent, model or provider", ("form",)),

@@ -90,6 +90,16 @@ class Navigation:
             raise Refusal(f"Choose one trial, or mark exactly two with {self._app.hint('mark')}.")
         self._app.open(SideBySide(*pair))
 
+    def do_grep(self) -> None:
+        from trialtop.ui.screens.hits import search_jobs, search_trials
+
+        page = job_page(self._app)
+        page.chosen_job()
+        if isinstance(page, Cockpit):
+            search_trials(self._app, page.jobs, page.selected())
+        else:
+            search_jobs(self._app, page.jobs_to_compare())
+
     def do_ledger(self) -> None:
         self._open_report("Ledger", job_page(self._app).jobs_to_compare())
 

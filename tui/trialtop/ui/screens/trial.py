@@ -166,7 +166,7 @@ class TrialPage(JobPage):
         """At the place that was asked for; else at the evidence, which does not take the user to another tab."""
         at = self._listed[self._index]
         step, self._test = at.step, at.test
-        asked = step is not None or at.test is not None or at.needle
+        asked = step is not None or at.test is not None or at.needle or at.spot
         if not asked and (sign := leading_sign(at.trial)):
             step, self._test = sign.step, sign.test
         if at.needle:
@@ -208,6 +208,8 @@ class TrialPage(JobPage):
         if detail and self._test is not None:
             named = next((name for name, _ in detail.failing_tests if self._test and name.endswith(self._test)), None)
             self._texts["Tests"].go_to(named or VERIFIER_OUTPUT)
+            if self._needle and (spot := self._listed[self._index].spot):
+                self._texts["Tests"].find(detail.verifier_output[: spot.offset].lower().count(self._needle.lower()))
             self._test = None
         self._read_file()
 

@@ -8,12 +8,11 @@ from trialtop.actions.trial_watch import ChosenDetail
 from trialtop.actions.watch import ChosenSteps
 from trialtop.core.detail import TrialDetail
 from trialtop.core.errors import Refusal
-from trialtop.core.places import TrialAt
+from trialtop.core.places import STEPS_KEPT, TrialAt
 from trialtop.core.step import Steps
 from trialtop.ui.screens.page import Page
 from trialtop.ui.widgets.trajectory import Trajectory
 
-STEPS_KEPT = 10_000
 _PATIENCE = 2  # seconds
 
 
@@ -51,7 +50,7 @@ class WatchedTrial:
         self._read = asyncio.Event()
         asyncio.get_running_loop().call_later(_PATIENCE, self._read.set)
         self._page.app.key_queue.hold_until(asyncio.create_task(self._read.wait()))
-        self.trajectory.begin(at.trial, step, needle, at_match=at_match)
+        self.trajectory.begin(at.trial, step, needle, at_match=at_match, spot=at.spot if at.test is None else None)
         self._detailed(None)
         self._tick()
         # A poller hands over only what has changed, and this may be the same trial again.

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from itertools import accumulate
 
 from trialtop.core.detail import TrialDetail
-from trialtop.core.places import step_texts
+from trialtop.core.places import Spot, step_text
 from trialtop.core.step import Step, Steps
 from trialtop.core.trial import State, Trial
 from trialtop.ui.lines import Line
@@ -27,13 +27,13 @@ class Trajectory(Split):
         self._counts: dict[Step, int] = {}
         self._before = [0]  # how many matches lie before each step, and last in all
         self._trial, self._detail, self._steps = trial, TrialDetail(), Steps()
-        self._opening: tuple[int | None, bool] | None = None
+        self._opening: tuple[int | None, bool, Spot | None] | None = None
         self._following = False
 
-    def begin(self, trial: Trial, step: int | None, needle: str, *, at_match: bool) -> None:
+    def begin(self, trial: Trial, step: int | None, needle: str, *, at_match: bool, spot: Spot | None = None) -> None:
         """Forgets the last trial. This one opens at a step or at its end, once its steps are read."""
         self._trial, self._detail, self._steps = trial, TrialDetail(), Steps()
-        self._opening, self._following = (step, at_match), False
+        self._opening, self._following = (step, at_match, spot), False
         self._needle, self._counts = needle, {}
         self.outline.count = self.outline.cursor = self.outline.top = 0
         self._count_matches()
@@ -76,7 +76,7 @@ class Trajectory(Split):
         self._count_matches()
         self._redraw()
         if self._opening:
-            self._opening = None, bool(needle)
+            self._opening = None, bool(needle), None
         elif self._before[-1]:
             self._show_match(0)
 
@@ -120,8 +120,11 @@ class Trajectory(Split):
     def _newest(self) -> int:
         return max(0, self._end - 1) if self._live else self._end
 
-    def _open(self, number: int | None, at_match: bool) -> None:
+    def _open(self, number: int | None, at_match: bool, spot: Spot | None) -> None:
         self._opening = None
+        if spot and 0 <= (row := spot.row - self._steps.skipped) < self._end:
+            self._open_at(row, spot.offset)
+            return
         numbers = enumerate(step.number or 0 for step in self._steps.steps)
         index = self._newest if number is None else next((n for n, own in numbers if own >= number), self._newest)
         self.choose(index)
@@ -131,6 +134,12 @@ class Trajectory(Split):
             # An outline with no step in it would only stand in the way of the verdict.
             bare = not self._live and all(step.source != "agent" for step in self._steps.steps)
             self.read(reading=bare and self.takes_turns, entered=False)
+
+    def _open_at(self, index: int, offset: int) -> None:
+        self.choose(index)
+        if matches := self._matches_in(index):
+            earlier = step_text(self._steps.steps[index])[:offset].lower().count(self._needle.lower())
+            self._show_match(self._before[index] + min(earlier, matches - 1), entered=False)
 
     def _read_on(self, direction: int) -> None:
         if 0 <= self.outline.cursor + direction < self.outline.count:
@@ -152,7 +161,7 @@ class Trajectory(Split):
         needle, known, steps = self._needle.lower(), self._counts, self._steps.steps
 
         def count(step: Step) -> int:
-            return sum(text.lower().count(needle) for text in step_texts(step).values())
+            return step_text(step).lower().count(needle)
 
         self._counts = {step: known[step] if step in known else count(step) for step in steps} if needle else {}
         self._before = [0, *accumulate(self._counts[step] if needle else 0 for step in steps)]

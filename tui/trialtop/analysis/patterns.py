@@ -1,0 +1,73 @@
+"""A search's pattern, and the lines that it matches.
+
+RE2 never backtracks, bounds its own memory and lets other threads run, so no pattern can run away.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import re2
+
+from trialtop.core.errors import BadInput
+from trialtop.core.text import safe_line
+
+LONGEST_PATTERN = 1000
+LONGEST_LINE = 500
+_LEAD = 100  # characters before the match, in a line that is cut
+
+
+class Found(NamedTuple):
+    line: str  # a long one is cut to the part about its match
+    start: int  # of its first match, in `line`
+    end: int
+    offset: int  # of that match, in the whole text
+
+    @property
+    def match(self) -> str:
+        return self.line[self.start : self.end]
+
+
+class Pattern:
+    def __init__(self, text: str, *, ignore_case: bool = False, fixed: bool = False) -> None:
+        """As in grep, each line of `text` is a pattern of its own."""
+        if len(text) > LONGEST_PATTERN:
+            raise BadInput(f"A pattern may have {LONGEST_PATTERN:,} characters, and this one has {len(text):,}.")
+        options = re2.Options()
+        options.case_sensitive, options.never_nl = not ignore_case, True
+        options.never_capture, options.log_errors = True, False
+        lines = text.encode(errors="replace").splitlines()
+        try:
+            self._search = re2.compile(b"(?m)" + b"|".join(map(re2.escape, lines) if fixed else lines), options).search
+        except re2.error as error:
+            raise BadInput(_explain(error.args[0].decode(errors="replace"))) from None
+
+    def lines_in(self, text: str) -> Iterator[Found]:
+        # In bytes, since RE2 would encode the whole text again for each match.
+        data, position, characters = text.encode(), 0, 0
+        while position < len(data) and (match := self._search(data, position)):
+            start, end = match.span()
+            first = data.rfind(b"\n", 0, start) + 1
+            if first == len(data):
+                return  # an empty match after the last line
+            last = len(data) if (newline := data.find(b"\n", end)) < 0 else newline
+            cuts = (position, first), (first, start), (start, end), (end, last)
+            passed, before, matched, after = (data[a:b].decode(errors="replace") for a, b in cuts)
+            offset = characters + len(passed) + len(before)
+            yield _excerpt(before, matched, after, offset)
+            position, characters = last + 1, offset + len(matched) + len(after) + 1
+
+
+def _excerpt(before: str, match: str, after: str, offset: int) -> Found:
+    if len(before) > _LEAD and len(before) + len(match) + len(after) > LONGEST_LINE:
+        before = "…" + before[-_LEAD:]
+    line = before + match + after
+    if len(line) <= LONGEST_LINE:
+        return Found(line, len(before), len(before) + len(match), offset)
+    kept = LONGEST_LINE - 1
+    return Found(line[:kept] + "…", len(before), min(kept, len(before) + len(match)), offset)
+
+
+def _explain(problem: str) -> str:
+    unsupported = problem.startswith(("invalid perl operator", "invalid escape sequence", "invalid named capture"))
+    advice = "There are no back-references or look-arounds." if unsupported else "A \\ makes a sign plain, as in \\(."
+    return f"The pattern is no regular expression: {safe_line(problem.replace('(?m)', '', 1), 120)}. {advice}"

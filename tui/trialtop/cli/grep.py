@@ -1,0 +1,81 @@
+"""grep."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+import msgspec
+
+from trialtop.actions.search import Hit, Search, jobs_to_search
+from trialtop.analysis.patterns import Pattern
+from trialtop.analysis.selection import Selection
+from trialtop.cli.common import complete_job, jobs_dir_option, json_option, note, scoring_options, where_option
+from trialtop.core.places import PLACES, Place
+from trialtop.core.settings import Scoring
+
+
+@click.command()
+@click.argument("pattern")
+@click.argument("jobs", nargs=-1, metavar="[JOB]...", shell_complete=complete_job)
+@click.option("--in", "places", type=click.Choice(PLACES), multiple=True, help="Look only here. It may be repeated.")
+@where_option
+@click.option("--ignore-case", "-i", is_flag=True, help="Take capitals and small letters as the same.")
+@click.option("--fixed-strings", "-F", "fixed", is_flag=True, help="PATTERN is plain text, not a regular expression.")
+@json_option
+@jobs_dir_option
+@scoring_options
+def grep(
+    pattern: str,
+    jobs: tuple[str, ...],
+    places: tuple[Place, ...],
+    where: Selection,
+    ignore_case: bool,
+    fixed: bool,
+    as_json: bool,
+    jobs_dir: Path,
+    scoring: Scoring,
+) -> None:
+    """Search trials' steps and verifier output. The exit status is 1 with no hit, and 2 on an error.
+
+    Each hit is a line of JOB/TRIAL:STEP:PLACE:TEXT. A folder of jobs stands for all of them.
+
+    \b
+    Examples:
+      trialtop grep -i 'error|failed' jobs/tb2
+      trialtop grep -F assert jobs --in verifier --where state:failed
+    """
+    search = Search(Pattern(pattern, ignore_case=ignore_case, fixed=fixed), scoring, places or PLACES)
+    hits = search.hits(search.trials_of(jobs_to_search(jobs, jobs_dir), where))
+    try:
+        count = _print_json(hits) if as_json else _print_lines(hits)
+    except BrokenPipeError:  # the reader has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return
+    for message in (*search.notes, *search.unreadable):
+        note(f"trialtop: {message}")
+    sys.exit(2 if search.unreadable else 0 if count else 1)
+
+
+def _print_lines(hits: Iterable[Hit]) -> int:
+    count, coloured = 0, sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for at, place, found in hits:
+        where, line = f"{at.job.name}/{at.trial.name}:{at.step or '-'}:{place}:", found.line
+        if coloured:
+            where = click.style(where, dim=True)
+            line = line[: found.start] + click.style(found.match, "red", bold=True) + line[found.end :]
+        click.echo(where + line)
+        count += 1
+    return count
+
+
+def _print_json(hits: Iterable[Hit]) -> int:
+    """A hit at a time, so that none is held. In bytes, because JSON is UTF-8 whatever the terminal is."""
+    count, opening = 0, b'{"schema": 1, "hits": ['
+    for at, place, found in hits:
+        fields = {"job": at.job.name, "trial": at.trial.name, "step": at.step, "in": place, "line": found.line}
+        click.echo((b",\n  " if count else opening + b"\n  ") + msgspec.json.encode(fields), nl=False)
+        count += 1
+    click.echo(b"\n]}" if count else opening + b"]}")
+    return count

@@ -1,0 +1,182 @@
+"""The hits of a search through many trials, as they are found."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+from rich.cells import cell_len
+from textual.widget import Widget
+
+from trialtop.actions.search import Hit, Search
+from trialtop.analysis.patterns import Found, Pattern
+from trialtop.analysis.selection import Selected
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.places import PLACES, Place, TrialAt
+from trialtop.core.text import safe_line
+from trialtop.core.trial import GLYPHS
+from trialtop.core.units import plural
+from trialtop.ui.base import BaseApp
+from trialtop.ui.columns import Column
+from trialtop.ui.lines import Line, clip_front, cut, joined, width_of
+from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.screens.prompt import Prompt
+from trialtop.ui.screens.trial import TrialPage
+from trialtop.ui.views.passages import FOUND
+from trialtop.ui.views.trials import short_task
+from trialtop.ui.widgets.bars import Banner
+from trialtop.ui.widgets.table import Table
+
+MOST_HITS = 5000
+_LOOKS: tuple[tuple[Place, ...], ...] = (PLACES, *((place,) for place in PLACES))
+
+
+type _Trials = Callable[[Search], Iterable[TrialAt]]
+
+
+def search_jobs(app: BaseApp, paths: Sequence[Path]) -> None:
+    scope = plural(len(paths), "job") if paths[1:] else paths[0].name
+    _ask(app, scope, lambda search: search.trials_of(paths, to_open=True), len(paths))
+
+
+def search_trials(app: BaseApp, jobs: Sequence[Job], selected: Selected) -> None:
+    """Those of the cockpit's jobs that are selected."""
+    if any(job.unread for job in jobs):
+        raise Refusal("The job is still being read. Try again in a moment.")
+    named = {job.name: job for job in jobs}
+    trials = [TrialAt(named[trial.arm.job], trial) for trial in selected.trials if trial.id]
+    scope = plural(len(trials), "trial") + (f" ({selected.text})" if selected.text else "")
+    _ask(app, scope, lambda _: trials, len(jobs))
+
+
+def _ask(app: BaseApp, scope: str, trials: _Trials, jobs: int) -> None:
+    scope = safe_line(scope)
+    app.open(PatternPrompt(scope, "", lambda text: app.open(Hits(text, scope, trials, several_jobs=jobs > 1))))
+
+
+class PatternPrompt(Prompt):
+    """It checks each letter, but searches only on `open`, since a search reads every trial."""
+
+    def __init__(self, scope: str, text: str, search: Callable[[str], object]) -> None:
+        super().__init__(f"Search {safe_line(scope, 36)}", text, "a regular expression, in any case", Pattern)
+        self._search = search
+
+    def offered(self) -> dict[str, str]:
+        return {"open": "search"} | labels("back")
+
+    def do_open(self) -> None:
+        super().do_open()
+        if self._field.value and not self._problem:
+            self._search(self._field.value)
+
+
+class Hits(Page):
+    KIND = "hits"
+
+    def __init__(self, text: str, scope: str, trials: _Trials, *, several_jobs: bool) -> None:
+        """`scope` names the trials in words."""
+        super().__init__()
+        self._text, self._scope, self._trials = text, scope, trials
+        self._look = 0
+        self._search: Search | None = None
+        self._hits: list[Hit] = []  # the search's thread adds to it
+        self._done = False
+        self._table = _HitTable("Hits", _COLUMNS if several_jobs else _COLUMNS[1:], id)
+
+    def content(self) -> Iterable[Widget]:
+        return Banner(self._header), self._table
+
+    def offered(self) -> dict[str, str]:
+        return labels("open") | {"next": "where to look", "grep": "new search"} | super().offered()
+
+    def on_mount(self) -> None:
+        self._ticker = self.set_interval(0.2, self._show)
+        self._start(self._text)
+
+    def on_unmount(self) -> None:
+        if self._search:
+            self._search.stop()
+
+    def do_grep(self) -> None:
+        self.app.open(PatternPrompt(self._scope, self._text, self._start))
+
+    def do_next(self) -> None:
+        self._look = (self._look + 1) % len(_LOOKS)
+        self._start(self._text)
+
+    def do_previous(self) -> None:
+        self._look = (self._look - 1) % len(_LOOKS)
+        self._start(self._text)
+
+    def do_open(self) -> None:
+        table = self._table
+        if not table.items:
+            raise Refusal("There is no hit to open.")
+        listed = [hit.at for hit in table.items]
+        self.app.open(TrialPage(listed, table.cursor, lambda index: table.move(index - table.cursor)))
+
+    def _start(self, text: str) -> None:
+        if self._search:
+            self._search.stop()
+        search = Search(Pattern(text, ignore_case=True), self.app.settings.scoring, _LOOKS[self._look])
+        hits: list[Hit] = []
+        self._text, self._search, self._hits, self._done = text, search, hits, False
+
+        def collect() -> None:
+            hits.extend(islice(search.hits(self._trials(search)), MOST_HITS))
+
+        def end(problem: str | None) -> None:
+            search.unreadable += filter(None, [problem])
+            if search is self._search:
+                self._done = True
+                self._ticker.pause()
+                self._show()
+
+        self._ticker.resume()
+        self._show()
+        self.fetch(collect, end, end)
+
+    def _show(self) -> None:
+        hits, table = self._hits[:], self._table
+        searched = len(self._search.searched) if self._search else 0
+        with_hits = len({hit.at.trial.id for hit in hits})
+        state = "searching…" if not self._done else "stopped at the limit" if len(hits) == MOST_HITS else ""
+        counts = f"{len(hits):,} in {with_hits:,} of {plural(searched, 'trial')}"
+        table.note = " · ".join(filter(None, (counts, state)))
+        table.empty = "No hit." if self._done else "Searching…"
+        table.show(hits)
+        self.redraw()
+
+    def _header(self, width: int) -> list[Line]:
+        place = "everywhere" if self._look == 0 else f"only in {_LOOKS[self._look][0]}"
+        lines = [joined([(f"/{safe_line(self._text, width // 2)}", "title"), (place, ""), (self._scope, "muted")])]
+        if left_out := self._search and [*self._search.unreadable, *self._search.notes]:
+            more = f"{len(left_out):,} trials were not searched whole. " if left_out[1:] else ""
+            lines.append([(safe_line(more + left_out[0]), "warning")])
+        return [cut(line, width) for line in lines]
+
+
+class _HitTable(Table[Hit]):
+    def row_line(self, columns: list[Column[Hit]], item: Hit) -> Line:
+        return [*super().row_line(columns[:-1], item), (" ", ""), *_marked(item.found, columns[-1].width)]
+
+
+def _marked(found: Found, width: int) -> Line:
+    """The line's start gives way to its match."""
+    before, match, after = (
+        part.replace("\t", " ") for part in (found.line[: found.start].lstrip(), found.match, found.line[found.end :])
+    )
+    rest: Line = [(match, FOUND), (after, "")]
+    if cell_len(before + match) >= width:
+        before = clip_front(before, max(width // 4, width - width_of(rest)))
+    return cut([(before, ""), *rest], width)
+
+
+_COLUMNS: list[Column[Hit]] = [
+    Column("job", 10, lambda hit: (hit.at.job.name, "muted"), grows_to=24, shorten=clip_front, drop=1),
+    Column("", 1, lambda hit: (GLYPHS[hit.at.trial.state], hit.at.trial.state)),
+    Column("task", 14, lambda hit: (short_task(hit.at.trial), ""), grows_to=22),
+    Column("step", 4, lambda hit: (str(hit.at.step or ""), "muted"), right=True),
+    Column("in", 8, lambda hit: (hit.place, "muted"), drop=2),
+    Column("line", 32, lambda hit: (hit.found.line, ""), grows_to=500),
+]
