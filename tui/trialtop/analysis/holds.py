@@ -21,6 +21,7 @@ class Hold(Struct, frozen=True):
     kind: str  # "errors", "disk", "memory", "engine", "cost", or "blind" for a guard that cannot see
     reason: str
     allow: int = 0  # how many trials may run all the same
+    routine: bool = False  # nothing is wrong, so --on-event does not hear of it
 
 
 def cap_reached(guards: Guards, meter: MeterReading, elapsed: float) -> str:

@@ -202,7 +202,8 @@ class Supervisor:
                 self._guarded[index] = replace(self._guarded[index], stop=stop)
 
     def _announce_hold(self) -> None:
-        hold = strictest(*(self._guarded[self._runs.index(run)].hold for run in self._working()))
+        holds = (self._guarded[self._runs.index(run)].hold for run in self._working())
+        hold = strictest(*(each for each in holds if each and not each.routine))
         # Trying one trial after errors is part of the same wait, but a disk that no longer lets one run is news.
         kind = "" if hold is None else hold.kind if hold.kind == "errors" else f"{hold.kind} {hold.allow}"
         if kind != self._status.announced:

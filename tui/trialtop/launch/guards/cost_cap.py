@@ -12,10 +12,12 @@ from trialtop.launch.guards.shape import IDLE_SECONDS, Guard, Ruling, View
 from trialtop.launch.guards.wind_down import WindDown
 from trialtop.launch.meter import KEY_SECONDS, LaunchMeter, is_on_key, tells_late
 
+WORKING_SECONDS = 1.0  # between looks, while an agent works under the cap
 HURRIED_SECONDS = 0.1  # near the cap, since an agent in a sandbox spends without calling
 NEAR_RISES = 20  # the cap is near when so many of the largest rise so far would reach it
 BLIND_SECONDS = 120.0
 UNCAPPED_KEY_SECONDS = 30.0
+RESERVING_NEWS = "Trials tell their cost only as they end, so none starts that the dearest would carry past the cap."
 SOURCE_NEWS = {
     MeterSource.CHARGED: "The cap counts what the provider charges.",
     MeterSource.PRICED: "Not every charge is told, so the cap counts tokens times a listed price, or the agent's own.",
@@ -45,13 +47,12 @@ class CostCap(Guard):
             ruling = self._wind_down.rule(view, reason)
         elif cap is not None and not unseen:
             ruling = self._reserving(view, cap)
-        news: tuple[tuple[str, str], ...] = (
-            (("cost", f"The cap cannot see all that is spent: {unseen}."),) if unseen else ()
+        told = [f"The cap cannot see all that is spent: {unseen}."] if unseen else []
+        told += [SOURCE_NEWS[meter.reading.source]] if cap is not None and meter.reading.spent else []
+        pace = (
+            IDLE_SECONDS if cap is None or not working else HURRIED_SECONDS if self._is_near(cap) else WORKING_SECONDS
         )
-        if cap is None:
-            return replace(ruling, news=news)
-        news += (("cost", SOURCE_NEWS[meter.reading.source]),) if meter.reading.spent else ()
-        pace = HURRIED_SECONDS if working and self._is_near(cap) else IDLE_SECONDS / 2 if working else IDLE_SECONDS
+        news = (*(("cost", message) for message in told), *ruling.news)
         return replace(ruling, news=news, next_look=min(ruling.next_look, pace))
 
     def blind(self, view: View, seconds: float) -> Ruling:
@@ -105,6 +106,7 @@ class CostCap(Guard):
         for index, job in late.items():
             wanted = min(job.counts.pending, job.spec.n_concurrent_trials)
             if room < wanted and job.counts.running + room < job.spec.n_concurrent_trials:
-                holds[index] = Hold("cost", why, allow=job.counts.running + room)
+                holds[index] = Hold("cost", why, allow=job.counts.running + room, routine=True)
             room -= min(room, wanted)
-        return Ruling(job_holds=holds)
+        news = (("cost", RESERVING_NEWS),) if holds and reading.dearest else ()
+        return Ruling(job_holds=holds, news=news)
