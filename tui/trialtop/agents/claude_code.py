@@ -119,6 +119,7 @@ PROFILE = Profile(
     live_log=Log("claude-code.txt", ClaudeCode),
     retries=_retries,
     out_of_steps=r'"subtype": ?"error_max_(?:turns|budget_usd)"',
+    complaint=r"\A(?:<tool_use_error>)?(?:InputValidationError|Error: No such tool available)",
     error_words=(
         ("context-overflow", "Conversation too long"),
         ("output-limit", "output token maximum"),

@@ -163,6 +163,7 @@ PROFILE = Profile(
     ),
     live_log=Log("codex.txt", Codex),
     retries=_retries,
+    complaint=r"\A(?:failed to parse function arguments|unsupported call: )",
     error_words=(
         ("context-overflow", "ran out of room in the model"),
         ("refusal", "blocked by our safety system|Trusted Access for Cyber"),

@@ -139,6 +139,7 @@ PROFILE = Profile(
     retries=_retries,
     gave_up=r"Error when talking to Gemini API|^\W{0,3}\[API Error: ",
     out_of_steps=r"(?m)^\W*(?:\w+Error: )?Reached max session turns",
+    complaint=r"\A(?:params must have required property|Tool .{1,60} not found)",
     error_words=(
         ("usage-limit", "TerminalQuotaError"),
         ("rate-limit", "RetryableQuotaError"),

@@ -150,6 +150,7 @@ PROFILE = Profile(
     live_log=Log("opencode.txt", OpenCode),
     retries=_retries,
     retry_log="opencode/xdg-data/opencode/log/*.log",
+    complaint=r"\AThe (?:arguments provided to the tool are invalid|\w+ tool was called with invalid arguments)",
     error_words=(
         ("context-overflow", "ContextOverflow"),
         ("bad-key", "LoadAPIKeyError"),

@@ -32,6 +32,7 @@ VARIANT = Profile(
     working_words=("LLM interaction", "Sending keys: ['clear'"),
     setup_words=("tmux",),
     retries=_retries,
+    complaint=r"\APrevious response had parsing errors|\AERROR!! NONE of the actions",
     invented_replies=("Technical difficulties. Please continue",),
     boilerplate=(
         r"\AAnalysis: ",

@@ -1,9 +1,9 @@
 """Live warnings about a running trial or job."""
 
+from trialtop.analysis.loops import LOOP_REPEATS
 from trialtop.core.job import Job, JobState
 from trialtop.core.trial import Phase, State, Trial
 
-LOOP_REPEATS = 4
 SILENT_AFTER = 300.0
 LAST_SHARE_OF_LIMIT = 0.15
 STALLED_AFTER = 120.0

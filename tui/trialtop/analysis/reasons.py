@@ -8,6 +8,19 @@ from trialtop.analysis.flags import trial_flag
 from trialtop.core.trial import MISS_SIGNS, Phase, Sign, State, Trial
 
 _MISSED = (State.FAILED, State.ERRORED, State.LOST)
+_PLAIN_KINDS = ("wrong-answer", "false-claim", "agent-exit", "failed-then-timeout")
+_EFFECTS = ("no-output", "near-miss")
+_ADVICE = {
+    "no-action": "Read the reply. If many trials end so, check that the model can call tools, and its output limit.",
+    "bad-replies": "Read what the agent complained of. Another reply format, or a higher output limit, may help.",
+    "wrong-place": "The work may be right. Compare the path in the instruction with the one that it wrote.",
+    "looped": "More time or steps would not help. Read the step at which the loop began.",
+    "slow-model": "The time went to waiting for replies. A faster provider or less reasoning leaves more for the work.",
+    "slow-command": "The time went to commands. Read the longest, and check whether the machine was overloaded.",
+    "missing-tool": "The sandbox lacks that program. See whether the agent could have installed it, or done without.",
+    "no-output": "The tests had nothing to check. Read the last steps to see why it stopped.",
+    "near-miss": "Read the test that failed. Another attempt may pass.",
+}
 _DOING = {Phase.ENVIRONMENT: "starting", Phase.AGENT_SETUP: "agent setup", Phase.VERIFIER: "verifying"}
 
 
@@ -15,7 +28,9 @@ def telling_sign(trial: Trial) -> Sign | None:
     """The sign that best explains a failure. An error is explained by its kind, whatever the agent did before it."""
     if trial.state is not State.FAILED or not trial.signs:
         return None
-    signs = {sign.name: sign for sign in trial.signs}
+    # A timeout or a full context says more than the state in which it left the work.
+    explained = trial.diagnosis is not None and trial.diagnosis.kind not in _PLAIN_KINDS
+    signs = {sign.name: sign for sign in trial.signs if not (explained and sign.name in _EFFECTS)}
     return next((signs[name] for name in MISS_SIGNS if name in signs), None)
 
 
@@ -26,10 +41,10 @@ def reason(trial: Trial) -> str:
     return trial.diagnosis.label if trial.diagnosis else trial.state.value
 
 
-def why_line(trial: Trial) -> str:
-    """What bears its reason out. Of a near miss, the failed test says more than the tally."""
+def advice(trial: Trial) -> str | None:
+    """What to do about its reason."""
     sign = telling_sign(trial)
-    return sign.text if sign and sign.name != "near-miss" else trial.why or ""
+    return _ADVICE[sign.name] if sign else trial.diagnosis and trial.diagnosis.advice
 
 
 def tests_tally(trial: Trial) -> str:

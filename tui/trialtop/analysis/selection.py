@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from trialtop.analysis.reasons import reason, standing, why_line
+from trialtop.analysis.reasons import reason, standing
 from trialtop.core.errors import BadInput
 from trialtop.core.job import Counts, Job, usage_of_trials
 from trialtop.core.text import safe_line
@@ -74,7 +74,7 @@ class _Word(NamedTuple):
     word: str
 
     def holds(self, trial: Trial, now: float) -> bool:
-        said = [trial.task, trial.name, trial.state, standing(trial, now), trial.arm.pin, trial.why, why_line(trial)]
+        said = [trial.task, trial.name, trial.state, standing(trial, now), trial.arm.pin, trial.why]
         said += [trial.diagnosis.cause, trial.diagnosis.kind] if trial.diagnosis else []
         said += [*trial.labels, *(name for sign in trial.signs for name in (sign.name, sign.label))]
         return self.word in "\n".join(filter(None, said)).lower()

@@ -44,7 +44,10 @@ class Mark(Stored, frozen=True):
     trial: str
     # "phase" ends a hold; "stopped" is a person stopping this trial alone; "retried" is Harbor's own `-r`.
     # A guard stops one trial with "trial-cost", and with "cut-off" as it ends the launch.
-    kind: Literal["held", "phase", "stopped", "trial-cost", "cut-off", "retried", "task-oom", "host-oom", "disk-full"]
+    # "shell" is a person opening a shell in its sandbox, which the audit tells of; `detail` is their command, if any.
+    kind: Literal[
+        "held", "phase", "stopped", "trial-cost", "cut-off", "retried", "task-oom", "host-oom", "disk-full", "shell"
+    ]
     phase: Phase | None = None
     detail: str = ""
     cost: float | None = None  # for "retried": what the attempt that Harbor deleted had cost

@@ -28,6 +28,11 @@ class ToolCall(Struct, frozen=True, gc=False):
     id: str = ""
 
     @property
+    def waits(self) -> bool:
+        """For a command that is already running, or for a subagent."""
+        return bool(_WAITS.search(self.tool)) and self.kind == "other"
+
+    @property
     def shown(self) -> str:
         """The whole call as plain text."""
         if self.kind == "shell":
@@ -75,7 +80,7 @@ class Step(Struct, frozen=True, gc=False):
     @property
     def command_seconds(self) -> float | None:
         """None if a shell command's or a wait's time is unknown. Any other tool is taken to need none."""
-        if any(call.seconds is None and (call.kind == "shell" or _WAITS.search(call.tool)) for call in self.calls):
+        if any(call.seconds is None and (call.kind == "shell" or call.waits) for call in self.calls):
             return None
         return sum(call.seconds or 0.0 for call in self.calls)
 

@@ -120,6 +120,7 @@ class Sign(Struct, frozen=True, gc=False):
     text: str  # one short line, such as "the tests want /app/fit.json, and step 7 wrote /tmp/fit.json"
     step: int | None = None  # counted as the trial screen does
     test: str | None = None
+    why: str = ""  # for the list, if it says better than the failed test why the trial missed
 
     @property
     def label(self) -> str:

@@ -1,9 +1,8 @@
 """What the trial screen shows beside the steps."""
 
-from itertools import islice, pairwise, takewhile
+from itertools import islice, pairwise
 from pathlib import Path
 
-from trialtop.agents import PROFILES
 from trialtop.agents.logs import TrialLog, step_folders
 from trialtop.agents.texts import clip
 from trialtop.agents.transcript import Wanted
@@ -16,6 +15,7 @@ from trialtop.harbor.schema import Shape, TrialConfig, TrialResult
 from trialtop.harbor.tasks import task_folder
 from trialtop.jobs.inside import files_inside, text_inside
 from trialtop.jobs.record import FILE_OF, RecordTail
+from trialtop.jobs.signs import instruction_in
 from trialtop.jobs.verifier import read_checks
 
 TAIL = 100_000
@@ -102,13 +102,8 @@ def _file_order(file: TrialFile) -> tuple[int, str]:
 def _instruction(trial_dir: Path) -> str:
     """What the agent was really sent, else the task's file as it is today."""
     log = TrialLog(str(trial_dir), "", Wanted(10_000)).read()
-    if prompts := [
-        step.message for step in takewhile(lambda step: step.source != "agent", log.steps) if step.source == "user"
-    ]:
-        for before, after in filter(None, (profile.around_instruction for profile in PROFILES)):
-            if before in prompts[-1]:
-                return prompts[-1].partition(before)[2].partition(after)[0]
-        return prompts[-1]
+    if sent := instruction_in(log.steps):
+        return sent
     return text_inside(task, "instruction.md", TAIL) if (task := task_of(trial_dir)) else ""
 
 

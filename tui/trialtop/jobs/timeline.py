@@ -132,7 +132,7 @@ def _add_mark(timeline: Timeline, mark: Mark) -> None:
         timeline.held, timeline.released = False, timeline.released or mark.at
         timeline.phase, timeline.phase_started = mark.phase, mark.at
         timeline.agent_started |= mark.phase is Phase.AGENT
-    elif mark.kind != "held" and all(mark.kind != earlier.kind for earlier in timeline.incidents):
+    elif mark.kind not in ("held", "shell") and all(mark.kind != earlier.kind for earlier in timeline.incidents):
         timeline.incidents += (replace(mark, detail=mark.detail[:500]),)
 
 

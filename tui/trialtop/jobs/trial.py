@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from trialtop.agents import profile_of
 from trialtop.agents.logs import TrialLog
-from trialtop.agents.transcript import EMPTY, Wanted
+from trialtop.agents.transcript import EMPTY, Transcript, Wanted
 from trialtop.analysis.causes import diagnose
 from trialtop.core.files import moment
 from trialtop.core.settings import Scoring
@@ -28,7 +28,7 @@ from trialtop.harbor.schema import AgentResult, TrialResult
 from trialtop.jobs.facts import ALL_STEPS, gather_facts
 from trialtop.jobs.spend import Accounts, cut_short
 from trialtop.jobs.timeline import Timeline
-from trialtop.jobs.verifier import all_checks, verifiers_of
+from trialtop.jobs.verifier import VerifierFiles, all_checks, verifiers_of
 
 # What custom agents call these in their metadata.
 _STEP_KEYS = ("steps", "n_steps", "num_steps", "n_episodes", "episodes", "turns", "n_turns", "num_turns")
@@ -55,16 +55,17 @@ def finished_trial(
     reported = total_usage(map(_reported, told)) if len(told) != 1 else _reported(told[0])
     failed = result.failed_part
     exception = failed.exception_info.exception_type if failed and failed.exception_info else None
+    rewards = result.rewards
+    reward = rewards.get(primary_key(rewards, scoring) or "")
+    passed = reward is not None and reward >= scoring.pass_at
     log = EMPTY
     native = profile_of(arm.agent).live_log
     if steps or exception or not reported.cost or (native and native.has_charges):
-        # A timeout's verdict needs its last step, and the division of its time all of them.
-        keep = (ALL_STEPS if steps else 2) if exception == "AgentTimeoutError" else 0
+        # A miss's signs need all of its steps, and a timeout's verdict the last.
+        keep = 0 if passed else ALL_STEPS if steps else 2 if exception == "AgentTimeoutError" else 0
         log = TrialLog(folder, arm.agent, Wanted(keep, scoring.done_tools)).read(None if result.step_results else [])
     metadata = result.metadata
     turns = sum_known([_steps_in(account.facts) for account in told])
-    rewards = result.rewards
-    reward = rewards.get(primary_key(rewards, scoring) or "")
     # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
     unfinished = exception == "CancelledError" or (exception == "AgentTimeoutError" and native is not None)
     agent_started = result.agent_started or timeline.agent_started
@@ -72,7 +73,6 @@ def finished_trial(
     if agent_started:
         usage = accounts.at_end(folder, arm, reported, log, timeline, raised=exception is not None)
     harness = metadata.get("harness")
-    passed = reward is not None and reward >= scoring.pass_at
     verifiers = verifiers_of(folder, result) if steps or not passed else {}
     checks = all_checks(verifiers.values())
     trial = Trial(
@@ -98,12 +98,30 @@ def finished_trial(
     )
     if passed:
         return trial
+    trial = _judged(trial, result, log, timeline, verifiers, steps)
+    if not steps:
+        return trial
+    from trialtop.jobs.signs import signed  # `status` and the first screen start sooner without the rules
+
+    return signed(trial, log, verifiers.values(), scoring.done_tools)
+
+
+def _judged(
+    trial: Trial,
+    result: TrialResult,
+    log: Transcript,
+    timeline: Timeline,
+    verifiers: dict[str, VerifierFiles],
+    steps: bool,
+) -> Trial:
+    """The state of one that did not pass."""
+    folder, exception, agent_started = trial.id or "", trial.exception, trial.agent_started
     if result.config.install_only and not exception:
         return replace(trial, state=State.CANCELLED, only_installed=True)
     if timeline.cut_off:  # whatever its agent or its tests made of the lost network
         return replace(trial, state=State.CANCELLED)
     # A cancel during the teardown does not undo a verdict.
-    graded = reward is not None and not result.step_results
+    graded = trial.reward is not None and not result.step_results
     cancelled = not agent_started if timeline.stopped else exception == "CancelledError"
     if cancelled:
         if timeline.held and not timeline.stopped:

@@ -53,12 +53,16 @@ class TrialFolders:
         self._listed: Stamp | None = None
         self._others: set[str] = set()
         self._live: bool | None = None
+        self._glanced: set[str] = set()
 
     def refresh(self, noted: set[str], *, live: bool, deadline: float | None) -> bool:
         """Whether anything changed. `noted` are the trials with new marks or calls."""
         sizes = len(self._unfinished), len(self.entries)
         changed = self._list(hurry=deadline is not None)
-        again = {name for name in noted if name in self.entries}
+        again = {name for name in noted | self._glanced if name in self.entries}
+        # The first screen does not wait for steps and signs. Its trials are read again with the next ones.
+        glance = self._steps and deadline is not None and self._live is None and len(self.unread) > SCREENFUL
+        self._glanced = set(self.unread[-SCREENFUL:]) if glance else set()
         if live:
             # A folder is made a moment before its first file.
             again |= self._others
@@ -73,7 +77,7 @@ class TrialFolders:
         while self.unread:
             for _ in range(min(len(self.unread), SCREENFUL)):
                 changed |= self._read(self.unread.pop(), live)
-            if deadline is not None and time.monotonic() > deadline:
+            if glance or (deadline is not None and time.monotonic() > deadline):
                 break
         if changed and (len(self._unfinished), len(self.entries)) != sizes:
             self._tidy()
@@ -146,9 +150,8 @@ class TrialFolders:
         self._unfinished.pop(name, None)
         slot = self._arms.slot(result.config, result)
         timeline = self._timelines.of.get(name, EMPTY_TIMELINE)
-        trial = finished_trial(
-            folder, result, self._arms.arm(slot), timeline, self._scoring, self._steps, self._accounts
-        )
+        steps = self._steps and name not in self._glanced
+        trial = finished_trial(folder, result, self._arms.arm(slot), timeline, self._scoring, steps, self._accounts)
         if not trial.recent_requests and (before := self.entries.get(name)):
             trial = replace(trial, recent_requests=before.trial.recent_requests)
         return Entry(trial, slot, intern(", ".join(result.rewards)), written if trial.exception else None)

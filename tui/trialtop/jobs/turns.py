@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from trialtop.agents import speaks_like
 from trialtop.agents.transcript import Transcript
@@ -67,6 +68,11 @@ def time_spent(steps: Sequence[Step], seconds: float, silence: Silence, requests
     own = [step for step in steps if step.number]
     model = requests or sum(step.model_seconds or 0 for step in own)
     ran = {step.number: sum(call.seconds or 0 for call in step.calls) for step in own}
+    # Some logs do not time a wait for a command. It took what the slowest reply leaves of the gap to the next step.
+    slowest = max((step.model_seconds or 0 for step in own), default=0)
+    for step, following in pairwise(own if slowest else ()):
+        if step.command_seconds is None and step.at and following.at:
+            ran[step.number] = max(ran[step.number], following.at - step.at - slowest)
     if silence.seconds and silence.in_call:
         model += silence.seconds
     elif silence.seconds and own and not own[-1].feedback and not all(map(_answered, own[-1].calls)):

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from itertools import takewhile
 
 from msgspec.structs import replace
 
 from trialtop.agents import profile_of, speaks_like
 from trialtop.agents.logs import TrialLog
 from trialtop.agents.transcript import Transcript, Wanted
+from trialtop.analysis.loops import looped, repeats
 from trialtop.core.files import JsonFile, modified, names_in, read_text
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Step
@@ -107,6 +107,7 @@ class UnfinishedTrial:
             finished=max(times, default=None),
             usage=trial.usage if trial.agent_started or problem else Usage(cost=0.0),
             unreadable=safe_line(problem) or None,
+            signs=looped(log.steps),
         )
 
     def _phase_from_files(self, agent: str, log: Transcript) -> tuple[Phase, float | None]:
@@ -132,12 +133,3 @@ class UnfinishedTrial:
 def is_last_reply(steps: Sequence[Step]) -> bool:
     last = steps[-1] if steps else None
     return last is not None and last.source == "agent" and (last.claims_done or not (last.calls or last.output))
-
-
-def repeats(steps: Sequence[Step]) -> int:
-    """How many times in a row the newest command gave the same result. Waiting, with no command, is no loop."""
-    acts = ((step.commands, step.output.split()) for step in reversed(steps) if step.source == "agent" and step.output)
-    last = next(acts, None)
-    if not last or not any(command.strip() for command in last[0]):
-        return 0
-    return 1 + sum(1 for _ in takewhile(last.__eq__, acts))

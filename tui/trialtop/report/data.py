@@ -2,6 +2,7 @@
 
 from msgspec.structs import asdict
 
+from trialtop.analysis.reasons import advice
 from trialtop.analysis.summary import ArmSummary
 from trialtop.core.job import Job
 from trialtop.core.record import LaunchRecord
@@ -69,7 +70,7 @@ def trial_data(trial: Trial, arm_id: str) -> dict[str, object]:
         "claimed_done": trial.claimed_done,
         "kind": why and why.kind,
         "evidence_file": why and why.file,
-        "advice": why and why.advice,
+        "advice": advice(trial),
         "exception": trial.exception,
         "unreadable": trial.unreadable,
         "harness": trial.harness,

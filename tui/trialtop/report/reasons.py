@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from trialtop.analysis.reasons import ReasonCount, why_line
+from trialtop.analysis.reasons import ReasonCount
 from trialtop.analysis.selection import Selected, term_for
 from trialtop.core.job import Job
 from trialtop.core.trial import GLYPHS
@@ -22,7 +22,7 @@ def reason_blocks(job: Job, reasons: Sequence[ReasonCount], within: str) -> Iter
             (
                 Span(f"{len(each.trials):,}", "strong"),
                 Span(f"{GLYPHS[each.state]} {each.reason}", each.state, where),
-                Span(f"{example.task}: {why_line(example)}", "muted"),
+                Span(f"{example.task}: {example.why}", "muted"),
             )
         )
     if rows:

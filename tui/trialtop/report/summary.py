@@ -7,7 +7,7 @@ from functools import cache
 from msgspec.structs import asdict, replace
 
 from trialtop.analysis.forecast import LEAST_TRIALS, forecast
-from trialtop.analysis.reasons import reason, reason_counts, tests_tally, why_line
+from trialtop.analysis.reasons import reason, reason_counts, tests_tally
 from trialtop.analysis.selection import EVERY_TRIAL, Selection, narrowed
 from trialtop.analysis.summary import ArmSummary, arms_of, figures
 from trialtop.core.job import Job
@@ -191,5 +191,5 @@ def _trial_row(trial: Trial, one_of_several: bool) -> tuple[Span, ...]:
         Span(reason(trial) if why else trial.phase or ""),
         Span(tests_tally(trial)),
         *map(Span, numbers),
-        Span(trial.unreadable or (why_line(trial) if why else ""), "muted"),
+        Span(trial.unreadable or (why and trial.why) or "", "muted"),
     )

@@ -2,7 +2,7 @@
 
 import time
 
-from trialtop.analysis.reasons import reason, telling_sign, why_line
+from trialtop.analysis.reasons import advice, reason, telling_sign
 from trialtop.core import units
 from trialtop.core.detail import TrialDetail
 from trialtop.core.trial import GLYPHS, Sign, State, TimeSpent, Trial
@@ -61,7 +61,7 @@ def verdict_passages(trial: Trial, detail: TrialDetail, last_words: str, fold: i
         told_by_tests = trial.state is State.FAILED and detail.failing_tests and "verifier/" in diagnosis.file
         evidence = [(" ".join(diagnosis.evidence.split()), ""), (f" ({diagnosis.file})", "muted")]
         verdict += [] if told_by_tests else [_said(evidence, "  ")]
-        verdict.append(remark(diagnosis.advice, "muted", ("→ ", "accent")))
+        verdict.append(remark(advice(trial) or "", "muted", ("→ ", "accent")))
     verdict += [remark(f"Unreadable: {trial.unreadable}", "warning", ("  ", ""))] if trial.unreadable else []
     signs = [_said([(f"{sign.label}: ", "warning"), (sign.text, "")], "◆ ", "warning") for sign in trial.signs]
     failing = [_failure(name, message) for name, message in detail.failing_tests[:_FAILURES_IN_VERDICT]]
@@ -78,7 +78,8 @@ def _finding(trial: Trial) -> str:
         return "".join(text for text, _ in end_line(trial)).removeprefix(f"{GLYPHS[trial.state]} ")
     if trial.diagnosis:
         whose = f"{trial.diagnosis.cause}, " if trial.state is State.ERRORED else ""
-        return " ".join(f"{whose}{reason(trial)}: {why_line(trial)}".split())
+        sign = telling_sign(trial)
+        return " ".join(f"{whose}{reason(trial)}: {sign.text if sign and sign.why else trial.why}".split())
     if sign := leading_sign(trial):
         return f"passed, but {sign.label}: {sign.text}"
     reward = "" if trial.reward is None else f", with reward {trial.reward:.3g}"

@@ -76,7 +76,7 @@ def trial_columns(
         figure("tokens", 6, lambda trial: units.tokens(trial.usage.tokens)),
         figure("cost", widths["cost"], lambda trial: cost(trial.usage)),
         figure("reward", 6, lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}"),
-        text("why", max(28, room // (2 if repeated else 3)), lambda trial: (reasons.why_line(trial), "muted")),
+        text("why", max(28, room // (2 if repeated else 3)), lambda trial: (trial.why or "", "muted")),
         text("labels", 12, lambda trial: (_labels(trial.labels, bool(trial.note)), "accent")),
     ]
     return [column for column in columns if column.width and column.title != (repeated or None)]
@@ -135,12 +135,12 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
         width,
         trial.state,
     )
-    if trial.diagnosis:
+    if trial.diagnosis and all(sign.why != trial.why for sign in trial.signs):
         lines += wrap(f"{trial.why} ({trial.diagnosis.file})", width, "strong", "  ")
     for sign in trial.signs:
         lines += wrap(f"{sign.label}: {sign.text}", width, "warning", "  ")
-    if trial.diagnosis and trial.diagnosis.advice:
-        lines += wrap(trial.diagnosis.advice, width, "muted", "→ ")
+    if advice := reasons.advice(trial):
+        lines += wrap(advice, width, "muted", "→ ")
     if trial.labels or trial.note:
         lines += wrap(f"{_labels(trial.labels, False).strip()} {trial.note or ''}".strip(), width, "accent", "  ")
     return lines + (wrap(f"Unreadable: {trial.unreadable}", width, "warning", "  ") if trial.unreadable else [])

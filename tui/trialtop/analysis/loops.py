@@ -1,0 +1,82 @@
+"""Finds an agent that repeats itself: the same commands, with the same output."""
+
+import re
+from collections.abc import Iterator, Sequence
+from sys import intern
+from typing import NamedTuple
+
+from trialtop.core.step import Step
+from trialtop.core.text import safe_line
+from trialtop.core.trial import Sign
+
+LOOP_REPEATS = 4
+_LONGEST_CYCLE = 3
+_CLOSING_STEPS = 2  # in which an agent gives up, or says that it is done
+_CHANGES_EACH_TIME = re.compile(r"^(?:Chunk ID|Wall time|Process Group PGID|Original token count): .*", re.MULTILINE)
+_SLEEPS = re.compile(r"\bsleep +\d")
+
+
+class Loop(NamedTuple):
+    first: Step
+    times: int
+    length: int  # in steps
+    steps_after: int
+
+
+def repeats(steps: Sequence[Step]) -> int:
+    """How many times in a row the newest commands gave the same result."""
+    return max((loop.times for loop in _loops(_acting(steps)) if not loop.steps_after), default=0)
+
+
+def looped(steps: Sequence[Step]) -> tuple[Sign, ...]:
+    """The sign, if it holds. A short loop that the agent left behind explains nothing."""
+    acting = _acting(steps)
+    loops = [
+        loop
+        for loop in _loops(acting)
+        if loop.times >= LOOP_REPEATS
+        and (loop.steps_after <= _CLOSING_STEPS or loop.times >= 2 * LOOP_REPEATS or 3 * loop.length >= len(acting))
+    ]
+    if not (loop := max(loops, key=lambda loop: loop.times, default=None)):
+        return ()
+    text = intern(f"{loop.times} times the same: {safe_line('; '.join(loop.first.commands), 60)}")
+    return (Sign("looped", text, loop.first.number, why=text),)
+
+
+def _acting(steps: Sequence[Step]) -> list[Step]:
+    """A call whose result is not in the log cannot be compared."""
+    return [
+        step
+        for step in steps
+        if step.feedback or any(call.output or call.failed is not None for call in step.calls)
+        if step.calls
+    ]
+
+
+def _loops(steps: list[Step]) -> Iterator[Loop]:
+    for period in range(1, _LONGEST_CYCLE + 1):
+        run = 0
+        for at in range(period, len(steps) + 1):
+            if at < len(steps) and _same(steps[at - period], steps[at]):
+                run += 1
+                continue
+            start = at - run - period
+            if run >= period and not any(map(_waits, steps[start : start + period])):
+                yield Loop(steps[start], 1 + run // period, run + period, len(steps) - at)
+            run = 0
+
+
+def _same(a: Step, b: Step) -> bool:
+    asked, again = ([(call.text, call.path, call.changes) for call in step.calls] for step in (a, b))
+    return asked == again and _result(a) == _result(b)
+
+
+def _result(step: Step) -> list[str]:
+    return _CHANGES_EACH_TIME.sub("", step.output).split()
+
+
+def _waits(step: Step) -> bool:
+    """Watching a build is no loop."""
+    return all(call.waits or not call.shown.strip() for call in step.calls) or any(
+        call.kind == "shell" and _SLEEPS.search(call.text) for call in step.calls
+    )

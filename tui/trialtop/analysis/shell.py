@@ -1,0 +1,141 @@
+"""Reads an agent's shell commands well enough to tell which programs they ran, on which files. Nothing is run."""
+
+import re
+from collections.abc import Iterable, Iterator
+from posixpath import basename, join, normpath
+from typing import NamedTuple
+
+from trialtop.core.heredocs import command_parts
+from trialtop.core.step import Step, ToolCall
+
+_QUOTED = r"""'[^']*+'?|"(?:[^"\\]++|\\.)*+"?|\\."""
+_TOKEN = re.compile(
+    r"(?P<comment>#[^\n]*+)|(?P<redirect>\d?>&\d?|[\d&]?>[>|]?|<<?[<-]?)|(?P<end>\|\||&&|[;&|()`\n]|\$\()"
+    rf"""|(?P<word>(?:[^\s'"\\;&|<>()`$]++|\$(?!\()|{_QUOTED})++)""",
+    re.DOTALL,
+)
+_QUOTES = re.compile(_QUOTED, re.DOTALL)
+_VARIABLE = re.compile(r"\$\{?(\w++)\}?")
+_ASSIGNMENT = re.compile(r"(\w++)=(.*)", re.DOTALL)
+_SUBSTITUTED = re.compile(r"\$\(([^()]++)\)")
+_BEFORE_A_PROGRAM = re.compile(
+    r"sudo|env|time|timeout|nohup|exec|export|if|then|else|do|while|until|[!{]|-\S*|[\d.]+[smh]?"
+)
+_SHELLS = ("sh", "bash", "zsh", "dash")
+_DEEPEST = 3
+_LONGEST_VALUE = 300
+
+
+class Command(NamedTuple):
+    program: str  # without its folder
+    args: tuple[str, ...]  # unquoted. A here-document or a file on standard input is one of them
+    redirects: tuple[str, ...]  # the files that its output goes to
+    cwd: str  # "" where no `cd` has told it
+    piped: bool = False  # the command before it feeds it
+
+    def path(self, word: str) -> str:
+        return normpath(join(self.cwd, word))
+
+    @property
+    def operands(self) -> list[str]:
+        return [arg for arg in self.args if arg and not arg.startswith("-")]
+
+    @property
+    def written(self) -> list[str]:
+        """The files that it makes, changes or links."""
+        files, operands = list(self.redirects), self.operands
+        if self.program in ("tee", "touch") or (self.program == "sed" and "-i" in self.args):
+            files += operands
+        elif self.program in ("cp", "mv", "install", "ln") and len(operands) > 1:
+            *sources, target = operands
+            files += [target, *(join(target, basename(source)) for source in sources if "." not in basename(target))]
+        elif self.program == "dd":
+            files += [arg.removeprefix("of=") for arg in operands if arg.startswith("of=")]
+        elif "-o" in self.args[:-1] and self.program not in ("find", "grep", "ssh", "set"):
+            files.append(self.args[self.args.index("-o") + 1])
+        return [self.path(file) for file in files]
+
+
+class Act(NamedTuple):
+    """One call of a tool, with the commands in it."""
+
+    step: int | None  # of a subagent, the step that started it
+    call: ToolCall
+    commands: list[Command]
+    output: str  # with the terminal's screen, where several calls share one
+
+    @property
+    def written(self) -> list[str]:
+        if self.call.path:
+            return [normpath(self.call.path)]
+        return [file for command in self.commands for file in command.written]
+
+
+def acts_in(steps: Iterable[Step]) -> Iterator[Act]:
+    shell, number = Shell(), None
+    for step in steps:
+        number = step.number or number
+        for call in step.calls:
+            commands = list(shell.commands(call.text)) if call.kind == "shell" else []
+            yield Act(number, call, commands, call.output or step.feedback)
+
+
+class Shell:
+    """Remembers `cd` and plain variables from one call to the next."""
+
+    def __init__(self, cwd: str = "") -> None:
+        self._cwd = cwd
+        self._variables: dict[str, str] = {}
+
+    def commands(self, script: str, depth: int = 0) -> Iterator[Command]:
+        found: list[Command] = []
+        for part in command_parts(script) if depth < _DEEPEST else ():
+            if part.reader is None:
+                found += self._plain(part.text, depth)
+            elif part.reader in _SHELLS:
+                found += self.commands(part.text, depth + 1)
+            elif part.reader and not part.written:
+                found.append(Command(part.reader, (part.text,), (), self._cwd))
+        return iter(found)
+
+    def _plain(self, text: str, depth: int) -> Iterator[Command]:
+        words: list[str] = []
+        redirects: list[str] = []
+        redirect, piped = "", False
+        for token in _TOKEN.finditer(text.replace("\\\n", " ") + "\n"):
+            if token.lastgroup == "redirect":
+                redirect = "" if ">&" in token[0] else token[0]
+            elif token.lastgroup == "word":
+                for inner in _SUBSTITUTED.findall(token[0]) if token[0][-1] == '"' else ():
+                    yield from self.commands(inner, depth + 1)
+                if not redirect.startswith("<<"):
+                    (redirects if ">" in redirect else words).append(self._plainly(token[0]))
+                redirect = ""
+            elif token.lastgroup == "end":
+                yield from self._simple(words, redirects, piped, depth)
+                words, redirects, piped = [], [], token[0] == "|"
+
+    def _plainly(self, word: str) -> str:
+        word = _QUOTES.sub(lambda found: found[0][1:].removesuffix(found[0][0]), word)
+        return _VARIABLE.sub(lambda found: self._variables.get(found[1], found[0]), word)
+
+    def _simple(self, words: list[str], redirects: list[str], piped: bool, depth: int) -> Iterator[Command]:
+        start = 0
+        for word in words:
+            if assigned := _ASSIGNMENT.fullmatch(word):
+                self._variables[assigned[1]] = assigned[2][:_LONGEST_VALUE]
+            elif not _BEFORE_A_PROGRAM.fullmatch(word):
+                break
+            start += 1
+        program, *args = words[start:] or [""]
+        if not program and not redirects:
+            return
+        command = Command(basename(program), tuple(args), tuple(redirects), self._cwd, piped)
+        yield command
+        if command.program in ("cd", "pushd"):
+            place = command.path(args[-1]) if args else ""
+            self._cwd = place[:_LONGEST_VALUE] if place.startswith("/") and not re.search(r"[$~]|/-$", place) else ""
+        elif command.program == "for" and args[2:]:
+            self._variables[args[0]] = args[2][:_LONGEST_VALUE]
+        elif command.program in _SHELLS and args[1:] and re.fullmatch(r"-\w*c", args[0]):
+            yield from self.commands(args[1], depth + 1)

@@ -1,0 +1,46 @@
+"""Gathers what the rules for a miss's signs are given."""
+
+from collections.abc import Collection, Sequence
+from itertools import takewhile
+
+from trialtop.agents import PROFILES, profile_of, speaks_like
+from trialtop.agents.transcript import Transcript
+from trialtop.analysis.signs import Miss, with_signs
+from trialtop.core.step import Step
+from trialtop.core.trial import Trial
+from trialtop.core.verifier import Failure
+from trialtop.harbor.exceptions import last_lines
+from trialtop.jobs.verifier import VerifierFiles, all_checks
+
+
+def signed(trial: Trial, log: Transcript, verifiers: Collection[VerifierFiles], done_tools: tuple[str, ...]) -> Trial:
+    """`log` has its steps."""
+    profile, checks = profile_of(trial.arm.agent), all_checks(verifiers)
+    # A script that names no test says what it missed in its last lines.
+    unnamed = (
+        Failure("", line)
+        for verifier in verifiers
+        if not any(failure.message for failure in checks.failures) and not checks.total
+        for line in last_lines(verifier.output, 4).splitlines()
+    )
+    miss = Miss(
+        trial=trial,
+        steps=log.steps,
+        whole=log.total == len(log.steps) and not log.from_end and not log.problem,
+        logs_calls=bool(profile.names or profile.in_harbor),
+        instruction=instruction_in(log.steps),
+        failures=(*checks.failures, *unnamed),
+        complaints=tuple(each.complaint for each in speaks_like(trial.arm.agent) if each.complaint),
+        done_tools=done_tools,
+    )
+    return with_signs(miss)
+
+
+def instruction_in(steps: Sequence[Step]) -> str:
+    """What the agent was sent, without its own prompt. Some logs leave it out."""
+    opening = takewhile(lambda step: step.source != "agent", steps)
+    prompt = next(reversed([step.message for step in opening if step.source == "user"]), "")
+    for before, after in filter(None, (profile.around_instruction for profile in PROFILES)):
+        if before in prompt:
+            return prompt.partition(before)[2].partition(after)[0]
+    return prompt
