@@ -8,9 +8,11 @@ from tests.jobs.made import finish_trial, start_trial, write
 from trialtop.actions import trial_files
 from trialtop.actions.trial_files import path_to_paste, preview, text_for_pager
 from trialtop.core.errors import Refusal
+from trialtop.core.files import own_names_in
 from trialtop.core.settings import Scoring
 from trialtop.jobs import detail
 from trialtop.jobs.detail import read_detail, read_opinion
+from trialtop.jobs.job import read_job
 from trialtop.jobs.steps import StepFeed
 
 PRIVATE = "FAILED t.py::private - no\n1 failed in 1s"
@@ -109,3 +111,18 @@ def test_an_oracles_step_is_its_script_with_what_it_printed(tmp_path):
     write(tmp_path / "tasks/task/solution/solve.sh", "#!/bin/sh\nsqlite3 db\n")
     (call,) = only_step().calls
     assert (call.text, call.output, call.exit_code, call.failed) == ("#!/bin/sh\nsqlite3 db", "no such table", 2, True)
+
+
+def test_a_job_in_a_download_cache_is_read_but_for_a_link_that_leaves_the_store(copy_job, tmp_path):
+    job, blobs = copy_job("terminus-0.26"), tmp_path / "blobs"
+    before = read_job(job, Scoring()).trials
+    blobs.mkdir()
+    for number, file in enumerate([path for path in job.rglob("*") if path.is_file()]):
+        file.symlink_to(file.rename(blobs / str(number)))
+    assert read_job(job, Scoring()).trials == before
+
+    log = next(job.glob("solve-1__*/agent/trajectory.json"))
+    moved = log.resolve().rename(tmp_path / "outside.json")
+    log.unlink()
+    log.symlink_to(moved)
+    assert "trajectory.json" not in own_names_in(str(log.parent))

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -48,10 +49,21 @@ def names_in(folder: str) -> list[str]:
 def own_names_in(folder: str) -> list[str]:
     """Without links. For a folder that a container writes to, where one may point at any file of this machine."""
     try:
-        with os.scandir(folder) as entries:
-            return [] if os.path.islink(folder) else [entry.name for entry in entries if not entry.is_symlink()]
+        with os.scandir(folder) as found:
+            entries = [] if os.path.islink(folder) else list(found)
+        return [entry.name for entry in entries if not entry.is_symlink() or _in_trials_store(entry.path)]
     except OSError:
         return []
+
+
+def _in_trials_store(link: str) -> bool:
+    """In a download cache every file is a link into one store, even the result, which no container can reach."""
+    above = Path(link).parents[:4]
+    outermost = max((n for n, folder in enumerate(above) if folder.name in ("agent", "verifier")), default=-1)
+    result = next(filter(os.path.lexists, (folder / "result.json" for folder in above[outermost + 1 :])), None)
+    if result is None or not result.is_symlink() or '"trial_name"' not in read_text(str(result), 4096):
+        return False
+    return Path(os.path.realpath(link)).is_relative_to(os.path.dirname(os.path.realpath(result)))
 
 
 def read_bytes(path: str, limit: int, start: int | None = None) -> bytes | None:
