@@ -1,7 +1,7 @@
 """How jobs stand now, and waiting for one to end."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from trialtop.actions.find import find_jobs
@@ -9,11 +9,13 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line
-from trialtop.jobs.job import JobReader, read_job
+from trialtop.jobs.index import Index
+from trialtop.jobs.job import JobReader
 
 
-def look_at(name: str | None, jobs_dir: Path, scoring: Scoring) -> list[Job]:
-    return [read_job(path, scoring, steps=False) for path in find_jobs(name, jobs_dir)]
+def look_at(name: str | None, jobs_dir: Path, scoring: Scoring) -> Iterator[Job]:
+    """One at a time, so that a long history is never all in memory."""
+    return map(Index(scoring).read, find_jobs(name, jobs_dir))
 
 
 def wait_for_end(path: Path, scoring: Scoring, timeout: float | None, tell: Callable[[str], object]) -> Job:

@@ -143,12 +143,9 @@ def figures(trials: Sequence[Trial], harbor_mean: float | None) -> Figures:
     counts = Counts.of(trials)
     tasks = list(grouped(trials, lambda trial: (trial.arm, trial.task)).values())
     verdicts = [tally(attempts, JUDGED) for attempts in tasks]
-    rewards = [trial.reward or 0.0 for trial in trials if trial.state in JUDGED]
-    mean_reward = sum(rewards) / len(rewards) if set(rewards) - {0, 1} else None
-    interval = _interval(counts, [tally(attempts, ATTEMPTED) for attempts in tasks], verdicts)
     return Figures(
         counts,
-        PassRate(counts.low_rate, counts.high_rate, interval, harbor_mean, mean_reward, bool(counts.partial)),
+        pass_rate(trials, harbor_mean),
         _tokens(trials),
         _cost(trials, counts.passed),
         _overclaim(trials),
@@ -158,6 +155,15 @@ def figures(trials: Sequence[Trial], harbor_mean: float | None) -> Figures:
         _at_k(verdicts),
         tuple(Flaky(task[0].task, *seen) for task, seen in zip(tasks, verdicts, strict=True) if 0 < seen[0] < seen[1]),
     )
+
+
+def pass_rate(trials: Sequence[Trial], harbor_mean: float | None) -> PassRate:
+    counts = Counts.of(trials)
+    tasks = grouped(trials, lambda trial: (trial.arm, trial.task)).values()
+    rewards = [trial.reward or 0.0 for trial in trials if trial.state in JUDGED]
+    mean_reward = sum(rewards) / len(rewards) if set(rewards) - {0, 1} else None
+    interval = _interval(counts, [tally(each, ATTEMPTED) for each in tasks], [tally(each, JUDGED) for each in tasks])
+    return PassRate(counts.low_rate, counts.high_rate, interval, harbor_mean, mean_reward, bool(counts.partial))
 
 
 def tally(attempts: Iterable[Trial], counted: tuple[State, ...]) -> Tally:

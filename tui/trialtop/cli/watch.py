@@ -11,9 +11,10 @@ import click
 from trialtop.actions.find import find_job, find_trial, what_it_holds
 from trialtop.actions.status import look_at, wait_for_end
 from trialtop.analysis.flags import job_flag
+from trialtop.analysis.status import job_status
 from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, json_option, note, scoring_options
 from trialtop.core.errors import Refusal
-from trialtop.core.job import Job, JobState, job_status
+from trialtop.core.job import Job, JobState
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
 from trialtop.core.step import Step
@@ -45,12 +46,12 @@ def status(path: str | None, as_json: bool, jobs_dir: Path, scoring: Scoring) ->
 
 
 def status_lines(path: str | None, jobs_dir: Path, scoring: Scoring) -> list[str]:
-    jobs = look_at(path, jobs_dir, scoring)
-    if not jobs:
+    rows = [(job.name, job.state, _progress(job)) for job in look_at(path, jobs_dir, scoring)]
+    if not rows:
         folder = Path(path or jobs_dir)
         return [what_it_holds(folder) or f"There is no job in {safe_line(str(folder))}. Try `trialtop demo`."]
-    width = max(len(job.name) for job in jobs)
-    return [f"{job.name:{width}}  {job.state:10}  {_progress(job)}" for job in jobs]
+    width = max(len(name) for name, _, _ in rows)
+    return [f"{name:{width}}  {state:10}  {progress}" for name, state, progress in rows]
 
 
 def _progress(job: Job) -> str:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from trialtop.core.launch import Launch
 from trialtop.core.meter import ROUNDING
@@ -174,18 +174,3 @@ def usage_of_trials(trials: Sequence[Trial]) -> Usage:
     # Trials that never reached their agent cost nothing, which says nothing of the rest.
     priced = usage.cost or any(trial.agent_started and trial.usage.cost is not None for trial in trials)
     return replace(usage, basis=CostBasis.FLOOR) if priced else replace(usage, cost=None)
-
-
-def job_status(job: Job) -> dict[str, object]:
-    """One job in `status --json` and in the facts that `--on-event` gets."""
-    return {
-        "name": job.name,
-        "path": str(job.path),
-        "state": job.state.value,
-        "pid": job.pid,
-        "counts": asdict(job.counts),
-        "cost_usd": job.spent.cost,
-        "meter": job.launch and {"spent_usd": job.launch.meter.spent, "source": job.launch.meter.source.value},
-        "message": job.message or None,
-        "chosen_by_outcome": job.chosen_by_outcome,
-    }

@@ -3,17 +3,21 @@
 import os
 import re
 from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from trialtop.core.files import modified, moment, names_in, read_text
 from trialtop.core.job import Job
 from trialtop.core.record import LaunchRecord
+from trialtop.core.text import safe_name
 from trialtop.jobs.liveness import launched_jobs, live_jobs, liveness
 from trialtop.jobs.record import FILE_OF
 
 HEAD = 4096
 _MOST_FOLDERS = 2000  # looked at in search of a job further down
+MOST_SEARCHED, DEEPEST = 20_000, 8  # folders that are no job, and levels of them, in a `JobSearch`
 
 
 def is_trial(path: Path | str) -> bool:
@@ -100,3 +104,55 @@ def grid_of(job: Job) -> list[Path]:
     beside = names_in(str(job.path.parent))
     siblings = [job.path.parent / name for name in (job.record.grid if job.record else ()) if name in beside]
     return [path for path in siblings if is_job(path)] if job.path in siblings else [job.path]
+
+
+class JobSearch:
+    """Every job at or under a folder, each once, as it is found: the least deep first, and those the newest first."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = real_path(folder)
+        self.cut_short = ""  # says so, if a limit kept it from looking everywhere
+
+    def __iter__(self) -> Iterator[Path]:
+        unborn = [path for path in launched_jobs(self.folder) if not os.path.exists(path)]
+        yield from unborn
+        if not unborn and not os.path.exists(self.folder):
+            yield from list_jobs(self.folder)
+        waiting, seen, searched = deque([(self.folder, 0)]), set(map(str, self.folder.parents)), 0
+        while waiting:
+            path, depth = waiting.popleft()
+            if (real := os.path.realpath(path)) in seen:
+                continue
+            seen.add(real)
+            if has_job_files(path):
+                yield path
+            elif (searched := searched + 1) > MOST_SEARCHED:
+                self.cut_short = f"Only {MOST_SEARCHED:,} folders were searched for jobs."
+            elif not os.path.exists(path / "trial.log") and not is_terminal_bench_1(path):
+                below = _folders_in(path)
+                if any(map(is_trial, below[:50])) and not any(map(_has_or_holds_job_files, below[:50])):
+                    yield path
+                elif depth < DEEPEST:
+                    waiting.extend((each, depth + 1) for each in below)
+                elif below:
+                    self.cut_short = f"Folders more than {DEEPEST} deep were not searched for jobs."
+
+    def name_of(self, job: Path) -> str:
+        """Tells jobs of one name apart."""
+        return safe_name(str(job).removeprefix(f"{self.folder}/") if self.folder in job.parents else job.name)
+
+
+def _has_or_holds_job_files(path: Path) -> bool:
+    """A folder of jobs may be named like a trial, as `Agent__Model52` is."""
+    return has_job_files(path) or any(os.path.exists(each / "job.log") for each in _folders_in(path)[:50])
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    """The newest first, but links last, so that a job goes by its own name. Hidden ones are left out."""
+    found = []
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                if not entry.name.startswith(".") and entry.is_dir():
+                    found.append((entry.is_symlink(), -entry.stat().st_mtime, entry.name))
+    return [folder / name for *_, name in sorted(found)]

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import msgspec
 
+from trialtop.analysis.status import job_status
 from trialtop.core import units
 from trialtop.core.errors import BadInput
-from trialtop.core.job import Job, job_status
+from trialtop.core.job import Job
 from trialtop.harbor.plugin.pipe import JOB_VARIABLE, LAUNCH_VARIABLE
 
 LONGEST = 600.0  # seconds
