@@ -235,6 +235,10 @@ def _describe(job: Job, replaced: list[Trial], folders: list[Path]) -> list[str]
     if replaced:
         tasks = [*(trial.task for trial in replaced[:8]), *(["…"] if len(replaced) > 8 else [])]
         lines.append(f"Run again, with the earlier attempt moved into an archive in the job: {', '.join(tasks)}.")
+    for trial in replaced:
+        if trial.overruled:
+            said = f"By the rules it {trial.overruled.words}, and the score will still count the overrule."
+            lines.append(f"{trial.name} was overruled: {safe_line(trial.why or '', 100).rstrip('.')}. {said}")
     trials = {trial.folder for trial in job.trials}
     if others := [folder.name for folder in folders if folder.name not in trials]:
         lines.append(safe_line(f"Archived too, since Harbor would delete them: {', '.join(others)}."))

@@ -17,6 +17,7 @@ def job_status(job: Job) -> dict[str, object]:
         "state": job.state.value,
         "pid": job.pid,
         "counts": asdict(job.counts),
+        "overruled": asdict(job.overrules),
         "cost_usd": job.spent.cost,
         "meter": job.launch and {"spent_usd": job.launch.meter.spent, "source": job.launch.meter.source.value},
         "message": job.message or None,

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from trialtop.analysis.statistics import Interval, Tally, pass_all_k, pass_at_k, quantile, task_interval
 from trialtop.core.job import Counts, Job, usage_of_trials
+from trialtop.core.notes import Overrules
 from trialtop.core.trial import Arm, Cause, State, Trial
 from trialtop.core.usage import CostBasis, total_usage
 
@@ -97,6 +98,7 @@ class Figures(Struct, frozen=True):
     causes: tuple[CauseCount, ...]
     at_k: tuple[AtK, ...]
     flaky: tuple[Flaky, ...]
+    overruled: Overrules
 
 
 class ArmSummary(Struct, frozen=True):
@@ -154,6 +156,7 @@ def figures(trials: Sequence[Trial], harbor_mean: float | None) -> Figures:
         _causes(trials),
         _at_k(verdicts),
         tuple(Flaky(task[0].task, *seen) for task, seen in zip(tasks, verdicts, strict=True) if 0 < seen[0] < seen[1]),
+        Overrules.of(trials),
     )
 
 

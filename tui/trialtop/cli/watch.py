@@ -59,6 +59,7 @@ def _progress(job: Job) -> str:
     parts = [", ".join(f"{n:,} {state}" for state, n in counts.by_state.items()) or "no trials"]
     if counts.attempted:
         parts.append(f"pass {counts.rate_range()}" + (f" ({counts.partial})" if counts.partial else ""))
+    parts.append(job.overrules.words)
     if job.gone:
         parts.append(f"{len(job.gone):,} gone")
     if len(job.arms) > 1:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from trialtop.core.launch import Launch
 from trialtop.core.meter import ROUNDING
+from trialtop.core.notes import Overrules
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.trial import FILLS, Arm, State, Trial
@@ -103,6 +104,7 @@ class Job(Struct, frozen=True):
     trials: tuple[Trial, ...] = ()  # in start order, the planned ones last
     counts: Counts = Counts()
     usage: Usage = NO_USAGE  # of `trials`
+    overrules: Overrules = Overrules()
     replaced: int = 0  # earlier attempts that a resume or retry ran again
     replaced_usage: Usage = NO_USAGE
     replaced_attempts: tuple[tuple[str, Usage], ...] = ()  # each with its trial's folder, the oldest first

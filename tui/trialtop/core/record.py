@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.core.trial import Phase
+from trialtop.core.trial import Overruled, Phase
 
 FORMAT = 1
 
@@ -112,3 +112,4 @@ class Replaced(Stored, frozen=True):
     state: str
     cause: str | None = None
     cost: float | None = None
+    overruled: Overruled | None = None  # kept here too, so that no change to the notes erases it

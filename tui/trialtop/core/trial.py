@@ -133,6 +133,19 @@ class Overruled(Struct, frozen=True, gc=False):
     state: State
     cause: Cause | None
 
+    @property
+    def words(self) -> str:
+        return f"{self.state} ({self.cause})" if self.cause else self.state
+
+
+class EarlierAttempt(Struct, frozen=True, gc=False):
+    """What a person had noted of a trial that has since been archived and run again."""
+
+    name: str
+    labels: tuple[str, ...]
+    note: str | None
+    overruled: Overruled | None
+
 
 class TimeSpent(Struct, frozen=True, gc=False):
     """How an agent's time divided, as far as its log's timestamps tell. The rest is unknown."""
@@ -195,6 +208,11 @@ class Trial(Struct, frozen=True, gc=False):
     labels: tuple[str, ...] = ()
     note: str | None = None
     overruled: Overruled | None = None
+    earlier: tuple[EarlierAttempt, ...] = ()  # those whose place it took
+
+    @property
+    def overruled_before(self) -> int:
+        return sum(attempt.overruled is not None for attempt in self.earlier)
 
     @property
     def tests_share(self) -> float | None:

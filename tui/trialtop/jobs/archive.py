@@ -29,8 +29,8 @@ DRAFT = ".trialtop-archive.new"  # an archive gets its name only once it is whol
 
 def replacement(trial: Trial) -> Replaced:
     cause = trial.diagnosis.cause.value if trial.diagnosis else None
-    folder = trial.folder or ""
-    return Replaced(time.time(), folder, trial.task, trial.arm.id, trial.state.value, cause, trial.usage.cost)
+    folder, cost = trial.folder or "", trial.usage.cost
+    return Replaced(time.time(), folder, trial.task, trial.arm.id, trial.state.value, cause, cost, trial.overruled)
 
 
 def movable_folders(job: Path, trials: Iterable[Replaced]) -> list[Path]:

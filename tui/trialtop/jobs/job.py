@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from trialtop.analysis.summary import active_seconds
 from trialtop.core.files import MAX_LOCK, MAX_TRIALS, JsonFile, Unreadable, moment, names_in
 from trialtop.core.job import Counts, Job, JobState, Liveness, usage_of_trials
 from trialtop.core.launch import Launch
+from trialtop.core.notes import Overrules
 from trialtop.core.record import LaunchRecord, Spent
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Scoring
@@ -25,6 +26,7 @@ from trialtop.harbor.secrets import hide_secrets
 from trialtop.harbor.spec import shown_spec
 from trialtop.jobs.arms import Arms
 from trialtop.jobs.liveness import liveness
+from trialtop.jobs.notes import Notebook
 from trialtop.jobs.record import FILE_OF
 from trialtop.jobs.reused import reused_trials, sources_of
 from trialtop.jobs.spend import Accounts
@@ -40,7 +42,8 @@ def read_job(path: Path, scoring: Scoring, steps: bool = True) -> Job:
 class JobReader:
     """Without `steps`, logs that would only add steps and claims of success are skipped.
 
-    The supervisor gives `record`, which stores what is seen in the sandboxes for every other reader.
+    The supervisor gives `record`, which stores what is seen in the sandboxes for every other reader. It reads
+    without `notes`, so that no overrule moves a guard or an automatic retry.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class JobReader:
         sandboxes: Sandboxes | None = None,
         steps: bool = True,
         record: Callable[[Spent], None] | None = None,
+        notes: bool = True,
     ) -> None:
         self._path, self._scoring, self._steps = path, scoring, steps
         self._name = safe_name(path.name)
@@ -59,6 +63,7 @@ class JobReader:
         self._result = JsonFile(f"{path}/result.json", JobResult)
         self._timelines = JobTimelines(path)
         self._accounts = Accounts(sandboxes, record and (lambda *seen: record(self._timelines.keep(*seen))))
+        self._notebooks = {path: Notebook(path)} if notes else {}
         self._basis: object = None
         self._liveness: Liveness | None = None
         self._job: Job | None = None
@@ -70,6 +75,8 @@ class JobReader:
         now = liveness(self._path)
         changed = self._read_job_files() or now != self._liveness
         self._liveness = now
+        for notebook in self._notebooks.values():
+            changed |= notebook.refresh()
         noted = self._timelines.refresh(hurry=deadline is not None and self._job is None, harbor=now.pid)
         finished = self._result.value is not None and self._result.value.finished_at is not None
         live = now.state.live or (now.state is JobState.UNKNOWN and not finished)
@@ -90,6 +97,8 @@ class JobReader:
             self._args = hide_secrets(rerun_args(self._spec, self._path))
             self._lock = JsonFile(f"{self._path}/lock.json", JobLock, MAX_LOCK)
             self._sources = sources_of(self._path, self._spec)
+            if self._notebooks:  # a reused trial's notes lie in the job that holds its folder
+                self._notebooks |= {each.path: Notebook(each.path) for each in self._sources if each.path}
             self._reused: list[Trial] = []
             self._arms = Arms(self._name, self._spec, self._record.value)
             cwd = self._record.value.cwd if self._record.value else ""
@@ -111,6 +120,11 @@ class JobReader:
             self._config.problem = f"config.json: {error}"
             return RunSpec()
 
+    def _with_notes(self, trials: Sequence[Trial]) -> tuple[Trial, ...]:
+        for notebook in self._notebooks.values():
+            trials = notebook.on(trials)
+        return tuple(self._notebooks[self._path].with_earlier(trials) if self._notebooks else trials)
+
     def _assemble(self, now: Liveness) -> Job:
         config, lock, result = self._config.value, self._lock.value, self._result.value
         entries, unread = list(self._folders.entries.values()), len(self._folders.unread)
@@ -122,7 +136,9 @@ class JobReader:
         if planned > MAX_TRIALS:
             planned, excess = 0, f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials"
         begun = _with_missing_claims(sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.id)))
-        trials = (*self._reused, *begun, *self._arms.pending([entry.slot for entry in entries], unread, planned))
+        pending = self._arms.pending([entry.slot for entry in entries], unread, planned)
+        trials = self._with_notes([*self._reused, *begun, *pending])
+        problems += [notebook.problem for notebook in self._notebooks.values()]
         counts = Counts.of(trials)
         state = _state(now, result, counts, unread)
         started = moment(lock.created_at if lock else None) or (begun[0].started if begun else None)
@@ -142,6 +158,7 @@ class JobReader:
             trials,
             counts,
             usage=usage_of_trials([*self._reused, *begun]),
+            overrules=Overrules.of(trials),
             replaced=len(replaced),
             replaced_usage=total_usage(usage for _, usage in replaced),
             replaced_attempts=replaced,

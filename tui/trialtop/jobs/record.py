@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from trialtop.core.files import Unreadable, decode, names_in, stamp, whole_lines
+from trialtop.core.notes import NOTES_FILE, Edit
 from trialtop.core.record import Call, Event, HostSample, LaunchRecord, Mark, Replaced, Spent, Stored
 
 FILE_OF: dict[type[Stored], str] = {
@@ -16,6 +17,7 @@ FILE_OF: dict[type[Stored], str] = {
     Call: "trialtop-ledger.jsonl",
     Spent: "trialtop-usage.jsonl",
     Replaced: "trialtop-replaced.jsonl",
+    Edit: NOTES_FILE,
 }
 
 

@@ -70,7 +70,9 @@ class JobRun:
         self.path = Path(self.setup.path)
         self.status = status
         self.sandboxes = sandboxes_for(self.setup.sandbox_type)
-        self.reader = JobReader(self.path, owner.spec.scoring, self.sandboxes, steps=False, record=journal.add)
+        self.reader = JobReader(
+            self.path, owner.spec.scoring, self.sandboxes, steps=False, record=journal.add, notes=False
+        )
         self.job = Job(self.path.name, self.path, JobState.STARTING)  # as the guards last saw it
         self.orders_changed = threading.Event()
         self._owner, self._index, self._journal = owner, index, journal

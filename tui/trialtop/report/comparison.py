@@ -14,6 +14,7 @@ from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
 from trialtop.report.document import Block, Cell, Column, Heading, Report, Sheet, Span, Table, Text, facts, say, warn
 from trialtop.report.ledger import ledger_blocks, off_pin_warnings
+from trialtop.report.notes import note_blocks
 from trialtop.report.projection import sweep_projection
 from trialtop.report.sources import JobSources
 
@@ -65,6 +66,7 @@ def comparison(sources: Sequence[JobSources]) -> Report:
     blocks += [_side_by_side(arms, labels), *map(say, notes), Heading("Do they differ?"), *_verdicts(arms, pairs)]
     if providers:
         blocks += [Heading("Model calls"), *ledger_blocks(providers, labels)]
+    blocks += note_blocks({letter: arm.trials for letter, arm in arms.items()})
     blocks += [Heading("Tasks"), *_grid(arms, tasks)]
     data = {
         "schema": SCHEMA,

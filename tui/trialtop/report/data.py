@@ -9,6 +9,7 @@ from trialtop.core.record import LaunchRecord
 from trialtop.core.text import safe
 from trialtop.core.trial import Arm, State, Trial
 from trialtop.report import wording
+from trialtop.report.notes import notes_data
 
 SCHEMA = 1
 
@@ -47,6 +48,7 @@ def arm_data(arm: ArmSummary) -> dict[str, object]:
         "harness": ", ".join(arm.harnesses) or None,
         "headline": wording.headline(arm.figures),
         **asdict(arm.figures),
+        "notes": notes_data(arm.trials),
     }
 
 
@@ -82,6 +84,7 @@ def trial_data(trial: Trial, arm_id: str) -> dict[str, object]:
         "labels": list(trial.labels),
         "note": trial.note,
         "overruled": trial.overruled and asdict(trial.overruled),
+        "overruled_before": trial.overruled_before,
     }
 
 

@@ -33,6 +33,7 @@ from trialtop.report.document import (
     without_empty_columns,
 )
 from trialtop.report.ledger import off_pin_warnings
+from trialtop.report.notes import note_blocks
 from trialtop.report.plots import timeline
 from trialtop.report.projection import sweep_projection
 from trialtop.report.reasons import reason_blocks, reasons_data, selection_note
@@ -78,6 +79,7 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
         for number, arm in enumerate(arms, 1):
             heading = "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}"
             built += arm_blocks(arm, heading, where.text)
+        built += note_blocks({"": job.trials})
         built += [*_over_time(sources, now), *_reproduction(job, arms), *_trials(arms)]
         if not leaks.searched_all:
             built.append(say("Only part of this job was searched for API keys. --search-all searches it all.", "muted"))

@@ -25,6 +25,7 @@ def headline(figures: Figures, *, reasons: bool = True) -> str:
         parts.append(f"{plural(unjudged, 'trial')} got no verdict: {no_verdict(figures)}")
     if capped := sum(cause.trials for cause in figures.causes if cause.kind == "trial-cost"):
         parts.append(f"{plural(capped, 'trial')} stopped at --max-trial-cost")
+    parts.append(figures.overruled.words)
     return f"{counts.rate_range()} ({'; '.join(filter(None, [*parts, counts.partial]))})"
 
 

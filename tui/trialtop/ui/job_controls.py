@@ -13,8 +13,10 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
 from trialtop.ui.base import BaseApp
+from trialtop.ui.screens.cockpit import Cockpit
 from trialtop.ui.screens.guards import GuardsForm
 from trialtop.ui.screens.job_page import job_page
+from trialtop.ui.screens.note import open_note
 from trialtop.ui.screens.question import ask
 
 
@@ -62,6 +64,14 @@ class JobControls:
         if trial is None:
             raise Refusal("Choose a running trial to stop.")
         self._ask(partial(plan_stop_trial, job.path, trial.folder or trial.task))
+
+    def do_note(self) -> None:
+        trial = job_page(self._app).trial
+        open_note(self._app, [trial] if trial else [])
+
+    def do_note_selection(self) -> None:
+        assert isinstance(self._app.page, Cockpit)
+        open_note(self._app, self._app.page.selected().trials)
 
     def _ask(self, make_plan: Callable[[], Plan[Outcome]]) -> None:
         self._app.prepare(make_plan, partial(ask, self._app, then=self._app.show_outcome))

@@ -134,7 +134,7 @@ def _figures(job: Job) -> Line:
     line = joined([(f"{done:,}/{counts.planned:,}", "strong"), *shown], ("  ", ""))
     if counts.attempted:
         line += [("  pass ", ""), (counts.rate_range(0), "strong"), (counts.partial and f" {counts.partial}", "muted")]
-    return line
+    return line + ([(f"  {job.overrules.trials:,} overruled", "warning")] if job.overrules.trials else [])
 
 
 def _guards(launch: Launch, concurrency: int | None) -> list[str]:

@@ -1,0 +1,53 @@
+"""Keeping what was learnt of a trial: `note`."""
+
+from pathlib import Path
+
+import click
+
+from trialtop.actions.find import find_trial
+from trialtop.actions.note import note_trials, trial_at
+from trialtop.cli import common
+from trialtop.core.errors import BadInput
+from trialtop.core.notes import VOID, Edit
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import Cause
+from trialtop.report.notes import described
+
+
+@click.command()
+@click.argument("trial")
+@click.argument("text", required=False)
+@click.option("--label", "labels", multiple=True, metavar="L", help="Add this label.")
+@click.option("--cause", type=click.Choice([cause.value for cause in Cause]), help="Overrule a miss's cause.")
+@click.option("--void", is_flag=True, help="Count a pass as failed.")
+@click.option("--clear", is_flag=True, help="First take back its note, labels and overrule.")
+@common.jobs_dir_option
+@common.scoring_options
+def note(
+    trial: str,
+    text: str | None,
+    labels: tuple[str, ...],
+    cause: str | None,
+    void: bool,
+    clear: bool,
+    jobs_dir: Path,
+    scoring: Scoring,
+) -> None:
+    """Write a note or label on a trial, or overrule its verdict. TEXT replaces its note, and is an overrule's reason.
+
+    With only TRIAL, it prints what is noted.
+
+    \b
+    Example:
+      trialtop note tb2/regex-log "passes only on a quiet machine" --label flaky
+    """
+    if void and cause:
+        raise BadInput("--void is for a pass and --cause for a miss. Give one of them.")
+    if text is not None and not text.strip():  # an unset shell variable must not wipe a note
+        raise BadInput("TEXT is empty. --clear takes a note back.")
+    folder = find_trial(trial, jobs_dir)
+    edit = Edit(clear=clear, text=text, labels=labels, overrule=VOID if void else cause)
+    if edit != Edit():
+        common.note(note_trials([folder], edit, scoring).message)
+    else:
+        click.echo("\n".join(described(trial_at(folder, scoring))) or "Nothing is noted.")

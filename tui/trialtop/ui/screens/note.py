@@ -1,0 +1,91 @@
+"""The form for a note, labels and an overrule, on one trial or on a whole selection."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from textual.widget import Widget
+from textual.widgets import Static, TextArea
+
+from trialtop.actions.note import folders_to_note, note_trials
+from trialtop.actions.plan import Outcome
+from trialtop.core.notes import LONGEST_NOTE, Edit, overrule_of
+from trialtop.core.trial import Cause, Trial
+from trialtop.core.units import plural
+from trialtop.ui.base import BaseApp
+from trialtop.ui.lines import Line, wrap
+from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.widgets.bars import Banner
+from trialtop.ui.widgets.field import Field
+
+
+def open_note(app: BaseApp, trials: Sequence[Trial], overrule: str = "") -> None:
+    """`overrule` is filled in, so that only its reason is left to type."""
+    begun = [trial for trial in trials if trial.path]
+    app.prepare(partial(folders_to_note, begun), lambda _: app.open(NoteForm(begun, overrule)))
+
+
+class NoteForm(Page):
+    KIND = "form"
+
+    def __init__(self, trials: Sequence[Trial], overrule: str) -> None:
+        """It starts with what all of the trials have in common, and saves only what was changed."""
+        super().__init__()
+        self._trials, first = trials, trials[0]
+        self._old_text = "" if trials[1:] else first.note or ""
+        self._old_labels = [label for label in first.labels if all(label in trial.labels for trial in trials)]
+        self._old_overrule = overrule_of(first) if len(set(map(overrule_of, trials))) == 1 else ""
+        self._text = TextArea(self._old_text, highlight_cursor_line=False, placeholder="What did you learn?")
+        self._text.cursor_blink = False
+        self._labels = Field("Labels", " ".join(self._old_labels), "none")
+        self._overrule = Field("Overrule", overrule or self._old_overrule, "no")
+
+    def content(self) -> Iterable[Widget]:
+        which = plural(len(self._trials), "trial") if self._trials[1:] else self._trials[0].name
+        yield Static(f"Note · {which}", classes="heading", markup=False)
+        yield from (self._text, self._labels, self._overrule, Banner(self._help_lines))
+
+    def offered(self) -> dict[str, str]:
+        return labels("save-note", "help") | {"back": "discard"}
+
+    def on_mount(self) -> None:
+        self._text.move_cursor(self._text.document.end)
+
+    def on_descendant_focus(self) -> None:
+        self.redraw()
+
+    def do_up(self) -> None:
+        self.focus_previous()
+
+    def do_down(self) -> None:
+        self.focus_next()
+
+    def do_save_note(self) -> None:
+        text, typed = self._text.text.strip(), self._labels.value.replace(",", " ").split()
+        overrule = self._overrule.value.lower()
+        overruling = overrule != self._old_overrule
+        edit = Edit(
+            text=text if text != self._old_text or (overruling and overrule) else None,
+            labels=tuple(label for label in typed if label not in self._old_labels),
+            unlabel=tuple(label for label in self._old_labels if label not in typed),
+            overrule=overrule if overruling else None,
+        )
+        if edit == Edit():
+            return self.close()
+        folders, scoring = [trial.path for trial in self._trials if trial.path], self.app.settings.scoring
+        # The form closes only once the note is written, so that a refusal loses nothing that was typed.
+        return self.app.prepare(partial(note_trials, folders, edit, scoring), self._saved)
+
+    do_open = do_save_note
+
+    def _saved(self, outcome: Outcome) -> None:
+        self.close()
+        self.app.show_outcome(outcome)
+
+    def _help_lines(self, width: int) -> list[Line]:
+        below = " It goes below each trial's own note." if self._trials[1:] else ""
+        said = f"Up to {LONGEST_NOTE:,} characters.{below} Tab goes on to the labels and the overrule."
+        if self._labels.input.has_focus:
+            said = "Words with spaces between them, such as flaky bad-test. The filter finds them as label:flaky."
+        elif self._overrule.input.has_focus:
+            said = f"A miss's true cause ({', '.join(Cause)}), or void for a pass. The note is your reason."
+        return [*wrap(said, width, "muted"), []][:2]
