@@ -18,6 +18,7 @@ MODULE_OF_COMMAND = {
     "cockpit": "cockpit",
     "demo": "run",
     "run": "run",
+    "rerun": "rerun",
     "status": "watch",
     "wait": "watch",
     "tail": "watch",
@@ -101,7 +102,7 @@ def main() -> None:
         sys.exit(trialtop(prog_name="trialtop", standalone_mode=False))
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "trialtop"
-        misplaced = isinstance(error, click.NoSuchOption) and command == "trialtop run"
+        misplaced = isinstance(error, click.NoSuchOption) and command in ("trialtop run", "trialtop rerun")
         hint = "Harbor's own arguments go after a --. " if misplaced else ""
         _fail(f"{error.format_message()}\n{hint}See `{command} --help`.", 2)
     except click.Abort:

@@ -1,50 +1,82 @@
 """Starting jobs: `run` and `demo`."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import click
+from msgspec import Struct
+from msgspec.structs import replace
 
 from trialtop.actions.demo import start_demo
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.actions.start import await_start, plan_start, provider_models
-from trialtop.cli.common import agrees, guard_options, harbor_option, has_terminal, jobs_dir_option, note
+from trialtop.cli.common import agrees, confirm, guard_options, harbor_option, has_terminal, jobs_dir_option, note
 from trialtop.cli.doctor import finding_lines
 from trialtop.core.guard_fields import parse_guards
 from trialtop.core.launch import Finding, RunRequest, Severity
+from trialtop.core.settings import Settings
 from trialtop.core.settings_file import load_settings
+from trialtop.core.text import safe
 
 EARLY_EXIT_SECONDS = 3.0  # long enough to hear of a flag that Harbor does not know
 
 
+class RunOptions(Struct, frozen=True):
+    """What `run` and `rerun` both take."""
+
+    harbor: str | None
+    detach: bool
+    dry_run: bool
+    skip_checks: bool
+    yes: bool
+    sample: int | None
+    providers: str | None
+    host_model: tuple[str, ...]
+    reasoning: Literal["on", "off"] | None
+    guard_texts: dict[str, str]
+
+    def over(self, request: RunRequest) -> RunRequest:
+        """What was not given stays as the request has it."""
+        typed = None if self.providers is None else tuple(name.strip() for name in self.providers.split(","))
+        return replace(
+            request,
+            guards=parse_guards(self.guard_texts, request.guards),
+            harbor=self.harbor or request.harbor,
+            providers=typed or request.providers,
+            host_models=provider_models(self.host_model) or (() if typed else request.host_models),
+            reasoning=self.reasoning or request.reasoning,
+            sample=self.sample or request.sample,
+        )
+
+
+def run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Hands the command `options` and `harbor_args`."""
+
+    @harbor_option
+    @click.option("--detach", is_flag=True, help="Print each job's folder and return, without the cockpit.")
+    @click.option("--dry-run", is_flag=True, help="Print the exact Harbor commands, and start nothing.")
+    @click.option("--skip-checks", is_flag=True, help="Start even if a check says that the job will fail.")
+    @click.option("--yes", "-y", is_flag=True, help="Ask nothing, and let tasks have the variables that they ask for.")
+    @click.option("--sample", type=click.IntRange(1), metavar="N", help="Try N tasks first, to learn the sweep's cost.")
+    @click.option("--providers", metavar="A,B", help="Start one job for each of these providers.")
+    @click.option("--host-model", multiple=True, metavar="PROVIDER=MODEL", help="A provider's own name for the model.")
+    @click.option("--reasoning", type=click.Choice(["on", "off"]), help="Pin the reasoning mode.")
+    @guard_options
+    @click.argument("harbor_args", nargs=-1, type=click.UNPROCESSED)
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        options = RunOptions(**{name: given.pop(name) for name in RunOptions.__struct_fields__})
+        command(options=options, **given)
+
+    return with_options
+
+
 @click.command()
 @jobs_dir_option
-@harbor_option
-@click.option("--detach", is_flag=True, help="Print each job's folder and return, without the cockpit.")
-@click.option("--dry-run", is_flag=True, help="Print the exact Harbor commands, and start nothing.")
-@click.option("--skip-checks", is_flag=True, help="Start even if a check says that the job will fail.")
-@click.option("--yes", "-y", is_flag=True, help="Let tasks have the variables of yours that they ask for.")
-@click.option("--sample", type=click.IntRange(1), metavar="N", help="Try N tasks first, to learn the sweep's cost.")
-@click.option("--providers", metavar="A,B", help="Start one job for each of these providers.")
-@click.option("--host-model", multiple=True, metavar="PROVIDER=MODEL", help="A provider's own name for the model.")
-@click.option("--reasoning", type=click.Choice(["on", "off"]), help="Pin the reasoning mode.")
-@guard_options
-@click.argument("harbor_args", nargs=-1, type=click.UNPROCESSED)
-def run(
-    jobs_dir: Path,
-    harbor: str | None,
-    detach: bool,
-    dry_run: bool,
-    skip_checks: bool,
-    yes: bool,
-    sample: int | None,
-    providers: str | None,
-    host_model: tuple[str, ...],
-    reasoning: Literal["on", "off"] | None,
-    guard_texts: dict[str, str],
-    harbor_args: tuple[str, ...],
-) -> None:
+@run_options
+def run(jobs_dir: Path, options: RunOptions, harbor_args: tuple[str, ...]) -> None:
     """Check a Harbor job, start it detached, and open the cockpit. Harbor's own arguments follow the --.
 
     \b
@@ -53,24 +85,30 @@ def run(
       trialtop run --providers auto,deepinfra/fp8 --dry-run -- -p tasks -a terminus-2 -m openrouter/qwen/qwen3-coder
     """
     settings = load_settings()
-    pins = () if providers is None else tuple(name.strip() for name in providers.split(","))
-    guards = parse_guards(guard_texts, settings.guards)
-    request = RunRequest(harbor_args, jobs_dir, guards, harbor, pins, provider_models(host_model), reasoning, sample)
-    plan = plan_start(request, settings, consent=True if yes else None if has_terminal() else False)
-    for line in plan.commands.notes:
+    launch(RunRequest(harbor_args, jobs_dir, settings.guards), options, settings)
+
+
+def launch(request: RunRequest, options: RunOptions, settings: Settings, show: str = "", ask: bool = False) -> None:
+    """With `show`, that and the commands are printed before the start, and with `ask` it needs a yes."""
+    plan = plan_start(
+        options.over(request), settings, consent=True if options.yes else None if has_terminal() else False
+    )
+    for line in filter(None, (show, *plan.commands.notes)):
         note(line)
-    if dry_run:
+    if options.dry_run or show:
         for command, pin in zip(plan.commands.lines, plan.commands.pins, strict=True):
             if pin:
                 note(f"# {pin}")
-            click.echo(command)
+            click.echo(command) if options.dry_run else note(safe(command))
     for line in finding_lines(plan.findings):
         note(line)
-    if dry_run:
+    if options.dry_run:
         return
-    if not skip_checks:
+    if not options.skip_checks:
         plan.require_no_blocker()
-    _follow(plan.apply().started, detach, plan.findings)
+    if ask:
+        confirm(plan, yes=options.yes)
+    _follow(plan.apply().started, options.detach, plan.findings)
 
 
 @click.command()

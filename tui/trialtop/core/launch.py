@@ -35,6 +35,7 @@ class RunRequest(Struct, frozen=True):
     sample: int | None = None  # try this many tasks of the sweep first
     values_from: Path | None = None  # the job whose config has the true value of each masked variable
     parents: dict[str, Parent] = {}  # of a rerun, with absolute paths: under "" its own, and a grid's by their pins
+    chosen_tasks: dict[str, tuple[str, ...]] = {}  # of a rerun of a selection, by dataset
 
 
 class PlannedJob(Struct, frozen=True):

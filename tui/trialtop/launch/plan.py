@@ -1,4 +1,4 @@
-"""Turns what was asked for into the exact Harbor commands. It is quick, and leaves nothing behind."""
+"""Turns what was asked for into the exact Harbor commands. It is quick, and touches no job."""
 
 import os
 import re
@@ -20,6 +20,7 @@ from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.datasets import planned_trials, tasks_at
+from trialtop.harbor.derived import with_derived_config
 from trialtop.harbor.install import find_harbor
 from trialtop.harbor.process import with_gate
 from trialtop.harbor.secrets import hide_secrets, refer_to_secrets, with_true_values
@@ -42,9 +43,12 @@ def plan_run(request: RunRequest, settings: Settings) -> RunPlan:
     request = replace(request, harbor_args=typed)
     args = _with_local_path(parse_args(typed))
     _require_runnable(request, args)
+    asked = args = _with_namespaced_filters(args)
+    if request.parents:
+        args = with_derived_config(args, request.chosen_tasks)
     spec = spec_of_args(args.words)
     path = _job_path(request, spec)
-    args = _with_base_url(with_mounted_logs(_with_namespaced_filters(args), spec, path.parent), spec)
+    args = _with_base_url(with_mounted_logs(args, spec, path.parent), spec)
     sweep_trials = None
     if request.sample:
         sweep_trials = planned_trials(spec)
@@ -56,7 +60,7 @@ def plan_run(request: RunRequest, settings: Settings) -> RunPlan:
         jobs = [PlannedJob(path, args.words)]
     harbor = find_harbor(request.harbor or settings.harbor)
     return RunPlan(
-        request, harbor, Path.cwd(), tuple(map(_placed, jobs)), (*_notes(args, spec), *restored), sweep_trials
+        request, harbor, Path.cwd(), tuple(map(_placed, jobs)), (*_notes(asked, spec), *restored), sweep_trials
     )
 
 

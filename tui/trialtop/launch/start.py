@@ -136,7 +136,7 @@ def _parent(plan: RunPlan, job: PlannedJob) -> Parent | None:
         return None
     # The choice may have been undone since, in the form or by Harbor's arguments.
     if not job.spec.tasks and all("*" in (dataset.task_names or ("*",)) for dataset in job.spec.datasets):
-        parent = Parent(parent.path, parent.started)
+        parent = Parent(parent.path)
     return replace(parent, path=os.path.relpath(parent.path, job.path.parent))
 
 

@@ -28,7 +28,9 @@ def review(page: Page, request: RunRequest) -> None:
 
         def start() -> Outcome:
             outcome = plan.apply()
-            remember(last_run=replace(request, sample=None, values_from=outcome.started[0]))
+            # A new run knows no parent, so it must not start out with tasks that were chosen from one.
+            if not any(parent.selection for parent in request.parents.values()):
+                remember(last_run=replace(request, sample=None, values_from=outcome.started[0], parents={}))
             return outcome
 
         def lines(width: int) -> list[Line]:

@@ -59,8 +59,9 @@ class NewRun(Form):
             "reasoning": request.reasoning or "",
             "harbor": request.harbor or "",
         }
-        self._heading, self._values_from = title, request.values_from
-        self._job_name = default_job_name()  # chosen once, so that the command shown is the one that runs
+        self._heading, self._given = title, request
+        # Chosen once, so that the command shown is the one that runs.
+        self._job_name = (request.parents and parse_args(request.harbor_args).get("--job-name")) or default_job_name()
         in_file = _IN_CONFIG if parse_args(request.harbor_args).has("-c") else ()
         self._fields = {
             name: Field(label, texts[name], "as in -c" if name in in_file else empty, help_text)
@@ -124,15 +125,18 @@ class NewRun(Form):
         if reasoning not in ("", "on", "off"):
             raise BadInput(f"Reasoning: {reasoning!r} is neither on nor off.")
         args = parse_args(args_of(RunForm(**{name: texts[name] for name in RunForm.__struct_fields__})))
+        named = args.has("--job-name") or (args.has("-c") and not self._given.parents)
         return RunRequest(
-            (args if args.has("--job-name", "-c") else args.plus("--job-name", self._job_name)).words,
+            (args if named else args.plus("--job-name", self._job_name)).words,
             self.app.jobs_dir,
             self.typed_guards(),
             texts["harbor"] or None,
             _listed(texts["providers"]),
             provider_models(_listed(texts["provider_models"])),
             "on" if reasoning == "on" else "off" if reasoning else None,
-            values_from=self._values_from,
+            values_from=self._given.values_from,
+            parents=self._given.parents,
+            chosen_tasks=self._given.chosen_tasks,
         )
 
     def _show_preview(self, commands: Commands | str) -> None:

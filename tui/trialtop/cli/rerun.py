@@ -1,0 +1,49 @@
+"""`rerun`: a new job like an old one."""
+
+import time
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+from msgspec.structs import replace
+
+from trialtop.actions.reports import read_jobs, whole_grid
+from trialtop.actions.rerun import request_like, unseen_reach, with_changes
+from trialtop.analysis.selection import Selection
+from trialtop.cli.common import complete_job, has_terminal, jobs_dir_option, note, where_option
+from trialtop.cli.run import RunOptions, launch, run_options
+from trialtop.core.errors import Refusal
+from trialtop.core.settings_file import load_settings
+from trialtop.core.units import plural
+
+
+@click.command()
+@click.argument("job", shell_complete=complete_job)
+@where_option
+@jobs_dir_option
+@run_options
+def rerun(job: str, where: Selection, jobs_dir: Path, options: RunOptions, harbor_args: tuple[str, ...]) -> None:
+    """Start a new job like JOB, on all its tasks or on those of some trials. What follows the -- replaces its like.
+
+    \b
+    Examples:
+      trialtop rerun tb2 --where state:failed -- --ak max_turns=80
+      trialtop rerun tb2 --max-cost 5 -- -m openrouter/qwen/qwen3-coder
+    """
+    settings = load_settings()
+    [parent] = read_jobs((job,), jobs_dir, settings.scoring)
+    trials = [trial for each in whole_grid(parent, settings.scoring) for trial in each.trials]
+    selected = where.of(trials, time.time())
+    if where.terms and not selected.trials:
+        raise Refusal(f"{where.why_none(trials)} Nothing was started.")
+    request = request_like(parent, settings, selected)
+    reach, risky = unseen_reach(parent, request)
+    request = with_changes(request, parent, harbor_args)
+    if click.get_current_context().get_parameter_source("jobs_dir") is ParameterSource.COMMANDLINE:
+        request = replace(request, jobs_dir=jobs_dir)
+    if where.terms:
+        tasks = plural(sum(map(len, request.chosen_tasks.values())), "task")
+        note(f"The selection has {len(selected.trials):,} of {plural(len(trials), 'trial')}, on {tasks}.")
+    elif parent.record:
+        request = replace(request, sample=parent.record.sample)
+    launch(request, options, settings, show=reach, ask=risky or bool(reach and has_terminal()))
