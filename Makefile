@@ -1,8 +1,9 @@
 BIN := .venv/bin
 VENV := .venv/installed
 OLD_HARBOR := .lab/harbor-0.20
+SCOUT := .lab/scout
 
-.PHONY: demo test lint bench sweep-bench screenshots lab old-harbor
+.PHONY: demo test lint bench sweep-bench screenshots lab old-harbor scout
 
 demo: $(VENV)
 	$(BIN)/trialtop demo
@@ -35,6 +36,11 @@ old-harbor: $(OLD_HARBOR)/bin/harbor
 $(OLD_HARBOR)/bin/harbor: | $(VENV)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLD_HARBOR)
 	$(BIN)/uv pip install --quiet --python $(OLD_HARBOR) --compile-bytecode 'harbor==0.20.*'
+
+# The peer of the search benchmark. It reads trajectories with Harbor's models.
+scout: | $(VENV)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(SCOUT)
+	$(BIN)/uv pip install --quiet --python $(SCOUT) --compile-bytecode 'inspect-scout==0.7.*' 'harbor==0.26.*'
 
 $(VENV): pyproject.toml
 	@scripts/make-venv

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks import live, reading
+from tests.benchmarks import live, reading, searching
 from tests.lab.account import CHECKOUT, private_account
 from tests.lab.docker_engine import LabEngine
 from tests.lab.lab import Lab
@@ -32,6 +32,7 @@ PARTS = {
     "launch": lambda lab: reading.launch(lab.folder),
     "jobs": lambda lab: reading.many_jobs(lab.folder),
     "report": lambda lab: reading.report(lab.folder),
+    "search": lambda lab: searching.search(lab.folder),
     "streaming": streaming,
     "keys": live.keys,
     "steps": live.long_stream,
