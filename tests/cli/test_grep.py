@@ -11,7 +11,6 @@ from trialtop.actions.search import Search
 from trialtop.analysis.patterns import LONGEST_LINE, Pattern
 from trialtop.cli.main import main
 from trialtop.core.settings import Scoring
-from trialtop.jobs.job import read_job
 
 KEY = "sk-or-v1-" + "0a" * 32
 
@@ -81,8 +80,7 @@ def test_plain_logs_unfinished_trials_reports_and_selections(job, grep, hits):
 
 def test_every_step_of_a_multi_step_task_is_searched(recorded, hits):
     job = recorded / "multi-step-0.26"
-    (trial,) = read_job(job, Scoring()).trials
-    assert {number for _, number, *_ in hits("", job, "--in", "commands")} == set(range(1, trial.steps + 1))
+    assert {number for _, number, *_ in hits("", job, "--in", "commands")} == {1, 2}
     assert [hit[1:] for hit in hits("^──", job)] == [(None, "verifier", "── steps/second/verifier")]
 
 

@@ -1,9 +1,15 @@
 """Searching many trials from the cockpit, and landing on a hit."""
 
+import functools
+
 import pytest
 
 from tests.jobs.made import finish_trial, start_trial, step, trajectory
 from tests.ui.user import cockpit
+from trialtop.actions import watch
+from trialtop.core.settings import Scoring
+from trialtop.jobs import trial_folders
+from trialtop.jobs.job import JobReader
 from trialtop.ui.screens import hits
 
 pytestmark = pytest.mark.anyio
@@ -42,6 +48,16 @@ async def test_each_hit_of_a_selection_opens_on_its_own_match(job):
         assert "PIN six" in user.chosen_row
         await user.press("tab")
         await user.sees("only in commands", "2 in 1 of 1 trial ─")
+
+
+async def test_a_job_that_the_cockpit_is_still_reading_is_searched_whole(job, monkeypatch):
+    first_look = functools.cache(lambda _, path: JobReader(path, Scoring()).refresh(0))
+    monkeypatch.setattr(trial_folders, "SCREENFUL", 1)
+    monkeypatch.setattr(watch.GridFeed, "_refresh", first_look)
+    async with cockpit(job) as user:
+        await user.until(lambda: user.app.cockpit.jobs and user.app.cockpit.jobs[0].unread)
+        await user.press("F", *"pin", "enter")
+        await user.sees("7 in 2 of 2 trials ─")
 
 
 async def test_marked_jobs_are_searched_up_to_the_limit(job, monkeypatch):

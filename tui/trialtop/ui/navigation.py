@@ -94,11 +94,13 @@ class Navigation:
         from trialtop.ui.screens.hits import search_jobs, search_trials
 
         page = job_page(self._app)
-        page.chosen_job()
-        if isinstance(page, Cockpit):
-            search_trials(self._app, page.jobs, page.selected())
-        else:
+        if not isinstance(page, Cockpit):
             search_jobs(self._app, page.jobs_to_compare())
+        elif page.jobs and (page.panels.trials.marked or not any(job.unread for job in page.jobs)):
+            search_trials(self._app, page.jobs, page.selected())
+        else:  # still being read. A refusal would turn the pattern that is typed next into commands
+            paths = [page.path] if page.path and not page.jobs else page.jobs_to_compare()
+            search_jobs(self._app, paths, page.panels.trials.filter)
 
     def do_ledger(self) -> None:
         self._open_report("Ledger", job_page(self._app).jobs_to_compare())

@@ -9,7 +9,7 @@ from textual.widget import Widget
 
 from trialtop.actions.search import Hit, Search
 from trialtop.analysis.patterns import Found, Pattern
-from trialtop.analysis.selection import Selected
+from trialtop.analysis.selection import EVERY_TRIAL, Selected, Selection
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.places import PLACES, Place, TrialAt
@@ -34,23 +34,20 @@ _LOOKS: tuple[tuple[Place, ...], ...] = (PLACES, *((place,) for place in PLACES)
 type _Trials = Callable[[Search], Iterable[TrialAt]]
 
 
-def search_jobs(app: BaseApp, paths: Sequence[Path]) -> None:
+def search_jobs(app: BaseApp, paths: Sequence[Path], where: Selection = EVERY_TRIAL) -> None:
     scope = plural(len(paths), "job") if paths[1:] else paths[0].name
-    _ask(app, scope, lambda search: search.trials_of(paths, to_open=True), len(paths))
+    _ask(app, scope, where.text, lambda search: search.trials_of(paths, where, to_open=True), len(paths))
 
 
 def search_trials(app: BaseApp, jobs: Sequence[Job], selected: Selected) -> None:
     """Those of the cockpit's jobs that are selected."""
-    if any(job.unread for job in jobs):
-        raise Refusal("The job is still being read. Try again in a moment.")
     named = {job.name: job for job in jobs}
     trials = [TrialAt(named[trial.arm.job], trial) for trial in selected.trials if trial.id]
-    scope = plural(len(trials), "trial") + (f" ({selected.text})" if selected.text else "")
-    _ask(app, scope, lambda _: trials, len(jobs))
+    _ask(app, plural(len(trials), "trial"), selected.text, lambda _: trials, len(jobs))
 
 
-def _ask(app: BaseApp, scope: str, trials: _Trials, jobs: int) -> None:
-    scope = safe_line(scope)
+def _ask(app: BaseApp, what: str, selection: str, trials: _Trials, jobs: int) -> None:
+    scope = safe_line(f"{what} ({selection})" if selection else what)
     app.open(PatternPrompt(scope, "", lambda text: app.open(Hits(text, scope, trials, several_jobs=jobs > 1))))
 
 

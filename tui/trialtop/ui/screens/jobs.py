@@ -44,8 +44,8 @@ class Jobs(JobPage):
         return self._marked or self._feed.grids[self.chosen_job().path]
 
     def offered(self) -> dict[str, str]:
-        looking = labels("open", "summary", "mark", "compare", "grep")
-        return looking | self.job_keys() | labels("new-run", "run-again", "filter", "clean") | super().offered()
+        looking = labels("open", "summary", "mark", "compare")
+        return looking | self.job_keys() | labels("new-run", "run-again", "filter", "grep", "clean") | super().offered()
 
     def on_mount(self) -> None:
         self._feed = JobList(self.app.feeds)
