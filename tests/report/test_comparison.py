@@ -105,8 +105,7 @@ def test_an_unfair_comparison_is_warned_of(other, warning):
 
 def test_the_grid_leads_with_disagreements_and_opens_each_trial():
     drawn = lines(compare([job(attempts("P", "PF"), "a"), job(attempts("P", "FF"), "b")]), 76)
-    assert [(span.text, span.link and span.link.parts[-2:]) for span in drawn[-2] if span.text.strip()] == [
-        ("task-001", None),
+    assert [(span.text, span.link and span.link.parts[-2:]) for span in drawn[-2][1:] if span.text.strip()] == [
         ("✓", ("a", "trial__1")),
         ("✗", ("a", "trial__2")),
         ("✗", ("b", "trial__1")),

@@ -17,14 +17,15 @@ from trialtop.analysis.ledger import Served, by_provider
 from trialtop.analysis.pins import off_pin
 from trialtop.analysis.selection import EVERY_TRIAL, Selection
 from trialtop.core.errors import BadInput, Refusal
-from trialtop.core.job import Job
+from trialtop.core.job import Job, told_apart
 from trialtop.core.record import Call, Event, HostSample
 from trialtop.core.settings import Scoring
-from trialtop.core.text import safe_name
-from trialtop.jobs.folders import grid_of
+from trialtop.core.text import safe_line, safe_name
+from trialtop.jobs.folders import grid_of, parents_of
 from trialtop.jobs.job import read_job
 from trialtop.jobs.leaks import QUICK_SEARCH, find_leaks
 from trialtop.jobs.record import read_records
+from trialtop.jobs.setups import setups_of
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Report
 from trialtop.report.formats import SUFFIX_OF, render
@@ -49,12 +50,20 @@ def whole_grid(job: Job, scoring: Scoring) -> list[Job]:
 
 
 def jobs_to_compare(names: Sequence[str], jobs_dir: Path, scoring: Scoring) -> list[Job]:
-    """One job of a grid stands for the whole grid."""
+    """One job stands for its whole grid, and a rerun is compared with the job that it came from."""
     jobs = read_jobs(names, jobs_dir, scoring)
-    jobs = whole_grid(jobs[0], scoring) if len(jobs) == 1 else jobs
+    if len(jobs) == 1:
+        jobs = whole_grid(jobs[0], scoring)
+        jobs = [*(read_job(path, scoring) for path in parents_of(jobs)), *jobs]
+    if len(jobs) == 1 and (parent := jobs[0].parent_path) and not has_several_arms(jobs[0]):
+        raise BadInput(f"{jobs[0].name} is a rerun of {safe_line(str(parent))}, which is not there. Name both jobs.")
     if len(jobs) == 1 and not has_several_arms(jobs[0]):
         raise BadInput(f"{jobs[0].name} has one arm, so there is nothing to compare. Name two jobs or more.")
     return jobs
+
+
+def with_parents(jobs: Sequence[Job]) -> list[Path]:
+    return [*parents_of(jobs), *(job.path for job in jobs)]
 
 
 def has_several_arms(job: Job) -> bool:
@@ -74,10 +83,16 @@ def summarise(job: Job, search_all: bool = False, where: Selection = EVERY_TRIAL
 
 
 def compare(jobs: Sequence[Job]) -> Report:
-    return comparison([JobSources(job, find_leaks(job.path), _served(job), earlier_trials(job)) for job in jobs])
+    return comparison(
+        [
+            JobSources(job, find_leaks(job.path), _served(job), earlier_trials(job), setups=setups_of(job))
+            for job in told_apart(jobs)
+        ]
+    )
 
 
 def list_calls(jobs: Sequence[Job]) -> Report:
+    jobs = told_apart(jobs)
     return ledger(jobs, [row for job in jobs for row in _served(job)])
 
 

@@ -14,6 +14,7 @@ from trialtop.core.meter import ROUNDING
 from trialtop.core.notes import Overrules
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import RunSpec
+from trialtop.core.text import safe_name
 from trialtop.core.trial import FILLS, Arm, State, Trial
 from trialtop.core.usage import NO_USAGE, CostBasis, Usage, total_usage
 
@@ -176,3 +177,18 @@ def usage_of_trials(trials: Sequence[Trial]) -> Usage:
     # Trials that never reached their agent cost nothing, which says nothing of the rest.
     priced = usage.cost or any(trial.agent_started and trial.usage.cost is not None for trial in trials)
     return replace(usage, basis=CostBasis.FLOOR) if priced else replace(usage, cost=None)
+
+
+def told_apart(jobs: Sequence[Job]) -> list[Job]:
+    """Jobs of one name get as many of their folders before it as it takes: `monday/tb2` and `friday/tb2`."""
+    paths: dict[str, set[Path]] = {}
+    for job in jobs:
+        paths.setdefault(job.name, set()).add(job.path)
+
+    def name_of(job: Job) -> str:
+        namesakes = paths[job.name]
+        depths = range(1, max(len(path.parts) for path in namesakes) + 1)
+        depth = next(n for n in depths if len({path.parts[-n:] for path in namesakes}) == len(namesakes))
+        return "/".join(safe_name(part.strip("/")) for part in job.path.parts[-depth:])
+
+    return [replace(job, name=name_of(job)) if len(paths[job.name]) > 1 else job for job in jobs]

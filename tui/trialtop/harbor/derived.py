@@ -16,7 +16,7 @@ from typing import Any
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.harbor_args import HarborArgs
 from trialtop.core.locations import make_state_dir
-from trialtop.core.run_spec import Source, as_table
+from trialtop.core.run_spec import RunSpec, Source, as_table
 from trialtop.core.text import MASK, safe_line
 from trialtop.harbor.datasets import matching, tasks_at
 from trialtop.harbor.secrets import without_secrets
@@ -39,6 +39,7 @@ def with_derived_config(args: HarborArgs, chosen: TasksByDataset) -> HarborArgs:
         config["agents"], args = _with_models(config["agents"], args.all("-m")), args.without("-m")
     if filtered:
         config, args = config | _filtered(config, args, chosen), args.without(*FILTERS)
+    args = _with_variables(args, spec_of_config(config))
     config = _without_what_flags_give(config, args)
     if secret := next(_secrets_in(config, without_secrets(config), ""), None):
         raise Refusal(
@@ -92,6 +93,16 @@ def _candidates(dataset: Source, chosen: TasksByDataset) -> list[str] | None:
 def _name_of(source: Source) -> str:
     """As a trial records it."""
     return os.path.basename(os.path.realpath(os.path.expanduser(source.path))) if source.path else source.name or ""
+
+
+def _with_variables(args: HarborArgs, spec: RunSpec) -> HarborArgs:
+    """No name tells whether a variable is a secret, so each that a flag can set goes by one."""
+    shared = {} if args.has("-a") else spec.agent.variables
+    shared = {name: text for name, text in shared.items() if all(a.variables.get(name) == text for a in spec.agents)}
+    for flag, variables in (("--ae", shared), ("--ve", spec.verifier.variables)):
+        given = args.pairs(flag)
+        args = args.plus(flag, *(f"{name}={text}" for name, text in variables.items() if name not in given))
+    return args
 
 
 def _without_what_flags_give(config: Config, args: HarborArgs) -> Config:

@@ -37,7 +37,7 @@ _NOT_THE_EXPERIMENT = ("job_name", "jobs_dir", "schema_version", "quiet", "debug
 
 def rerun_args(spec: RunSpec, job: Path) -> tuple[str, ...]:
     """`spec` has its secrets masked."""
-    wanted = _essence(spec.config)
+    wanted = essence(spec.config)
     if not wanted:
         return ()
     args = _source_flags(spec, wanted)
@@ -99,14 +99,14 @@ def _words(value: Any, takes: Takes) -> list[str]:
 
 
 def _said(args: HarborArgs) -> Config:
-    return _essence(with_flags({}, _unmasked(args)))
+    return essence(with_flags({}, _unmasked(args)))
 
 
 def _unmasked(args: HarborArgs) -> HarborArgs:
     return HarborArgs(tuple(option for option in args.options if MASK not in (option.value or "")))
 
 
-def _essence(config: Config) -> Config:
+def essence(config: Config) -> Config:
     """What makes the experiment, in a form that is equal wherever two configs mean the same."""
     agents = [_set_fields(agent) for agent in config.get("agents") or ()]
     for agent in agents:

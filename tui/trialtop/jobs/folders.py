@@ -3,9 +3,10 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from math import inf
 from pathlib import Path
 
 from trialtop.core.files import modified, moment, names_in, read_text
@@ -95,6 +96,13 @@ def _started(path: Path) -> float:
 
 def real_path(path: Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def parents_of(jobs: Sequence[Job]) -> list[Path]:
+    """The jobs that these rerun, as far as they are here. A job that began later only has the same name."""
+    own = {job.path for job in jobs}
+    parents = ((real_path(job.parent_path), job.started or inf) for job in jobs if job.parent_path)
+    return list({path: None for path, rerun in parents if path not in own and is_job(path) and _started(path) <= rerun})
 
 
 def grid_of(job: Job) -> list[Path]:

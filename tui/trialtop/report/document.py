@@ -16,7 +16,14 @@ class Where(Struct, frozen=True):
     text: str
 
 
-type Link = Path | Where  # a path is a trial's folder
+class Both(Struct, frozen=True):
+    """The folders of two trials, to be read side by side."""
+
+    left: Path
+    right: Path
+
+
+type Link = Path | Where | Both  # a path is a trial's folder
 
 
 class Span(Struct, frozen=True, gc=False):
@@ -105,7 +112,25 @@ class Timeline(Struct, frozen=True):
     gauges: Sequence[Gauge]
 
 
-type Block = Heading | Text | Command | Table | Charts | Timeline
+class Dot(Struct, frozen=True):
+    """Its figures are shares of the axes."""
+
+    mark: str  # one character
+    name: str
+    x: float
+    y: float
+    low: float
+    high: float
+
+
+class Scatter(Struct, frozen=True):
+    title: str
+    x_ends: tuple[str, str]
+    y_ends: tuple[str, str]
+    dots: Sequence[Dot]
+
+
+type Block = Scatter | Heading | Text | Command | Table | Charts | Timeline
 
 
 class Sheet(Struct, frozen=True):

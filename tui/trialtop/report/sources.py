@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from trialtop.analysis.changes import Setup
 from trialtop.analysis.ledger import Served
 from trialtop.core.job import Job
 from trialtop.core.leaks import Leaks
@@ -18,3 +19,4 @@ class JobSources(Struct, frozen=True):
     earlier: Mapping[Arm, Sequence[Trial]] = {}  # for a sample: each arm's trials in other jobs
     events: Sequence[Event] = ()
     host_samples: Sequence[HostSample] = ()
+    setups: Mapping[Arm, Setup] = {}

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len, chop_cells
 
-from trialtop.report.document import Block, Charts, Command, Heading, Line, Report, Table, Text, Timeline
+from trialtop.report.document import Block, Charts, Command, Heading, Line, Report, Scatter, Table, Text, Timeline
 from trialtop.report.document import Span as Span
-from trialtop.report.text_plots import chart_lines, timeline_lines
+from trialtop.report.text_plots import chart_lines, scatter_lines, timeline_lines
 from trialtop.report.text_tables import table_lines, wrapped
 
 LEAST_WIDTH = 40
@@ -41,6 +41,8 @@ def block_lines(block: Block, width: int) -> list[Line]:
             return table_lines(block, width)
         case Charts(charts):
             return chart_lines(charts, width)
+        case Scatter():
+            return scatter_lines(block, width)
         case Timeline():
             return timeline_lines(block, width)
 

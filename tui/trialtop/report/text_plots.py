@@ -5,10 +5,12 @@ from itertools import batched, groupby, pairwise, zip_longest
 
 from trialtop.core.trial import FILLS, GLYPHS, State
 from trialtop.core.units import percent
-from trialtop.report.document import Chart, Gauge, Line, Span, Stretch, Timeline
+from trialtop.report.document import Chart, Gauge, Line, Scatter, Span, Stretch, Timeline
+from trialtop.report.text_tables import wrapped
 
 _LEVELS = "▁▂▃▄▅▆▇█"
 _LEAST_CHART, _MOST_CHART, _GAP = 36, 56, 4
+_MOST_SCATTER, _SCATTER_ROWS = 90, 11
 # Where several trials end in one cell, the one that most needs a look shows.
 _URGENCY = (State.PENDING, State.PASSED, State.FAILED, State.CANCELLED, State.RUNNING, State.LOST, State.ERRORED)
 
@@ -90,3 +92,31 @@ def _spark(gauge: Gauge, room: int) -> str:
         for cell in range(_cell(at, room), max(_cell(at, room) + 1, int(until * room))):
             peaks[cell] = max(level, peaks.get(cell, 0.0))
     return "".join(_LEVELS[_cell(peaks[cell], len(_LEVELS))] if cell in peaks else " " for cell in range(room))
+
+
+def scatter_lines(plot: Scatter, width: int) -> list[Line]:
+    margin = max(map(len, plot.y_ends)) + 1
+    room = min(width, _MOST_SCATTER) - margin - 1
+    cells = [[Span(" ")] * room for _ in range(_SCATTER_ROWS)]
+
+    def row_of(share: float) -> int:
+        return round((1 - share) * (_SCATTER_ROWS - 1))
+
+    taken: set[tuple[int, int]] = set()
+    for dot in plot.dots:
+        row, wanted = row_of(dot.y), round(dot.x * (room - 1))
+        # Where two would fall on one cell, the later stands beside it.
+        column = min(range(room), key=lambda each: ((row, each) in taken, abs(each - wanted)))
+        taken.add((row, column))
+        for each in range(row_of(dot.high), row_of(dot.low) + 1):
+            if (each, column) not in taken:
+                cells[each][column] = Span(":", "muted")
+        cells[row][column] = Span(dot.mark, "strong")
+    ticks = {0: plot.y_ends[1], _SCATTER_ROWS - 1: plot.y_ends[0]}
+    drawn = [[span] for span in wrapped(Span(plot.title, "strong"), width)]
+    for index, line in enumerate(cells):
+        axis = Span(f"{ticks.get(index, ''):>{margin - 1}} {'┤' if index in ticks else '│'}", "muted")
+        drawn.append([axis, *(Span(span.text * len(list(run)), span.role) for span, run in groupby(line))])
+    left, right = plot.x_ends
+    ends = " " * (margin + 1) + left + right.rjust(room - len(left))
+    return [*drawn, [Span(" " * margin + "└" + "─" * room, "muted")], [Span(ends, "muted")]]

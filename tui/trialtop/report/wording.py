@@ -29,6 +29,11 @@ def headline(figures: Figures, *, reasons: bool = True) -> str:
     return f"{counts.rate_range()} ({'; '.join(filter(None, [*parts, counts.partial]))})"
 
 
+def no_score(job: Job) -> str:
+    """Follows every pass rate of this job."""
+    return " on tasks chosen by outcome" if job.chosen_by_outcome else ""
+
+
 def no_verdict(figures: Figures) -> str:
     reasons: Counter[str] = Counter(lost=figures.counts.lost)
     for cause in figures.causes:
@@ -137,6 +142,8 @@ def some(names: Sequence[str], shown: int = 3) -> str:
 
 def caveats(job: Job, *, brief: bool = True) -> Iterator[str]:
     """Why its rate or its cost is not the whole story."""
+    if (parent := job.record and job.record.parent) and parent.by_outcome:
+        yield f"A rerun of tasks chosen by outcome ({parent.selection}), so its pass rate is no score."
     if job.gone:
         endings = [f"{n:,} {ending}" for ending, n in Counter(ending for _, ending in job.gone).most_common()]
         whose = "whose folder is" if len(job.gone) == 1 else "whose folders are"

@@ -9,16 +9,17 @@ from textual.widget import Widget
 from trialtop.actions.reports import compare, list_calls, save, scp_command, summarise
 from trialtop.actions.watch import ReportFeed
 from trialtop.core.errors import Refusal
-from trialtop.core.job import Job
+from trialtop.core.job import Job, told_apart
 from trialtop.core.places import TrialAt
 from trialtop.core.text import safe
+from trialtop.report.document import Both, Report, Where
 from trialtop.report.document import Line as ReportLine
-from trialtop.report.document import Report, Where
 from trialtop.report.formats import render
 from trialtop.report.text import continued, lines
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
+from trialtop.ui.screens.side_by_side import SideBySide
 from trialtop.ui.screens.trial import TrialPage
 from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.report import ReportPanel
@@ -51,6 +52,7 @@ class ReportPage(JobPage):
     @property
     def job(self) -> Job | None:
         link = self._panel.link
+        link = link.right if isinstance(link, Both) else link
         path = link.job if isinstance(link, Where) else link and link.parent
         return next((job for job in self._jobs if path in (None, job.path)), None)
 
@@ -60,6 +62,7 @@ class ReportPage(JobPage):
     def offered(self) -> dict[str, str]:
         link = self._panel.link
         opening = {"open": "list these trials" if isinstance(link, Where) else "open trial"} if link else {}
+        opening |= {"open": "side by side"} if isinstance(link, Both) else {}
         job = self.job
         grid = {job.path.name, *(job.record.grid if job.record else ())} if job else set()
         acting = self.job_keys() if grid.issuperset(path.name for path in self._paths) else {}
@@ -95,9 +98,12 @@ class ReportPage(JobPage):
         if isinstance(link := self._panel.link, Where):
             self.app.show_trials(link.job, link.text)
         elif link:
-            links = self._panel.all_links()
-            at = {(job.path, trial.folder): TrialAt(job, trial) for job in self._jobs for trial in job.trials}
-            self.app.open(TrialPage([at[each.parent, each.name] for each in links], links.index(link)))
+            at = {trial.path: TrialAt(job, trial) for job in told_apart(self._jobs) for trial in job.trials}
+            if isinstance(link, Both):
+                self.app.open(SideBySide(at[link.left], at[link.right]))
+            else:
+                links = self._panel.all_links()
+                self.app.open(TrialPage([at[each] for each in links], links.index(link)))
 
     def do_save(self) -> None:
         report = self._built_report()

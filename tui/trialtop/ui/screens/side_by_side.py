@@ -64,8 +64,8 @@ class SideBySide(Page):
     def _header(self, side: WatchedTrial, width: int) -> list[Line]:
         """Of the same height on both sides, and with what tells them apart."""
         a, b, own = (
-            (each.trial.arm.job, each.trial.arm.agent, each.trial.arm.model, each.trial.arm.pin)
-            for each in (*self._sides, side)
+            (at.job.name, at.trial.arm.agent, at.trial.arm.model, at.trial.arm.pin)
+            for at in (*self._opened, self._opened[self._sides.index(side)])
         )
         apart = [name for name, left, right in zip(own, a, b, strict=True) if name and left != right]
         names = joined((name, "muted") for name in apart or [side.trial.name or ""])

@@ -6,8 +6,8 @@ from pathlib import Path
 from textual import events
 from textual.message import Message
 
+from trialtop.report.document import Both, Link, Where
 from trialtop.report.document import Line as ReportLine
-from trialtop.report.document import Link, Where
 from trialtop.ui.lines import Line, width_of
 from trialtop.ui.widgets.panel import TextPanel
 
@@ -23,8 +23,9 @@ class ReportPanel(TextPanel):
         self._column = 0  # among the links of that row
 
     def show_report(self, lines: Sequence[ReportLine]) -> None:
-        if not self._report:  # the cursor starts on the commonest reason
-            self._row = next((n for n, line in enumerate(lines) if any(isinstance(s.link, Where) for s in line)), 0)
+        if not self._report:  # the cursor starts on the commonest reason, or the first task that changed
+            in_view = enumerate(lines[: max(1, self.room[1])])
+            self._row = next((n for n, line in in_view if any(isinstance(s.link, Where | Both) for s in line)), 0)
         self._report = lines
         self.move(0)
 
