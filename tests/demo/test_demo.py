@@ -15,8 +15,10 @@ def test_it_runs_in_a_harbor_without_trialtop_and_leaves_no_folder_behind(lab, o
     job = lab.run([*demo_request(lab.jobs).harbor_args, "-i", "sum-invoices"], "--harbor", old_harbor)
     lab.trialtop("wait", job)
     report = lab.report(job)
-    assert (report["job"]["harbor_version"], report["overclaim"]) == ("0.20.0", {"claimed": 1, "of": 1})
-    assert "got '7'" in report["trials"][0]["evidence"]
+    assert (report["job"]["harbor_version"], report["overclaim"]) == ("0.20.0", {"claimed": 2, "of": 2})
+    assert {trial["why"] for trial in report["trials"]} == {"expected '505', got '7'", "wrote total.txt in output"}
+    assert {trial["tests_total"] for trial in report["trials"]} == {2}
+    assert {report["cost"]["basis"], *(trial["cost_basis"] for trial in report["trials"])} == {"scripted"}
     assert list(home.glob("tmp/trialtop-demo-*")) == []
 
 

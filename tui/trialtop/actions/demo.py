@@ -28,6 +28,7 @@ def demo_request(jobs_dir: Path) -> RunRequest:
         *("--agent", "trialtop.demo.agent:ScriptedAgent"),
         *("--env", "trialtop.demo.sandbox:Sandbox"),
         *("--verifier", "trialtop.demo.verifier:Verifier"),
+        *("--n-attempts", "2"),
         *("--n-concurrent", "3"),
         *("--job-name", strftime("scripted-demo-%m%d-%H%M%S")),
     )

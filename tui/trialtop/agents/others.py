@@ -3,7 +3,12 @@
 from trialtop.agents.profile import Profile, TellsCost
 
 NO_MODEL = Profile(names=("oracle", "nop"), tells_cost=TellsCost.FREE)
-DEMO = Profile(names=("trialtop.demo.agent:ScriptedAgent", "scripted"), tells_cost=TellsCost.FREE, pinnable=True)
+DEMO = Profile(
+    names=("trialtop.demo.agent:ScriptedAgent", "scripted-demo"),
+    tells_cost=TellsCost.FREE,
+    pinnable=True,
+    scripted=True,
+)
 TOOL_CALLERS = Profile(names=("goose", "qwen-coder"), needs_tool_calls=True)
 OPENCLAW = Profile(names=("openclaw",), boilerplate=(r"\n\n\(Command exited with code \d+\)\Z", r"\A\(no output\)\Z"))
 CUSTOM = Profile(pinnable=True)  # a class of the user's, which gets any option that it is given

@@ -44,6 +44,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     pinnable: bool = False  # it takes the options that choose a provider
     needs_base_passed: bool = False  # Harbor 0.20 drops OPENROUTER_API_BASE on the way into its sandbox
     tells_cost: TellsCost = TellsCost.UNKNOWN
+    scripted: bool = False  # its tokens and cost are made up
 
     # What it writes.
     in_harbor: bool = False  # it runs in Harbor's own process, and writes nothing before its first reply

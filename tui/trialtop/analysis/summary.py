@@ -220,7 +220,7 @@ def _tokens(trials: Sequence[Trial]) -> Tokens:
 def _cost(trials: Sequence[Trial], passes: int) -> Cost:
     known, unknown = usage_of_trials(trials).cost, sum(trial.unpriced for trial in trials)
     paid = [trial.usage for trial in trials if trial.usage.cost or (trial.agent_started and trial.usage.cost == 0)]
-    basis = (CostBasis.FLOOR if unknown else total_usage(paid).basis).name.lower()
+    basis = max(total_usage(paid).basis, CostBasis.FLOOR if unknown else CostBasis.CHARGED).name.lower()
     if known is None or not paid:
         return Cost(known, unknown, basis, None, None)
     return Cost(round(known, 10), unknown, basis, known / len(paid), known / passes if passes else None)

@@ -22,7 +22,12 @@ from trialtop.core.text import safe_line
 from trialtop.core.units import money, tokens
 from trialtop.core.usage import CostBasis
 
-_COST_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "about ", CostBasis.FLOOR: "at least "}
+_COST_SIGN = {
+    CostBasis.CHARGED: "",
+    CostBasis.ESTIMATE: "about ",
+    CostBasis.FLOOR: "at least ",
+    CostBasis.SCRIPTED: "a scripted ",
+}
 
 
 @click.command()
@@ -132,6 +137,7 @@ def _step_lines(step: Step) -> Iterator[str]:
         used = step.usage
         heading = [step.part, f"step {step.number}" if step.number else step.source]
         heading += [f"{tokens(used.input)} in, {tokens(used.output)} out"] if used.input else []
+        heading += ["scripted"] * used.scripted
         yield f"--- {' · '.join(filter(None, heading))}"
     yield from (f"~ {line}" for line in step.reasoning.splitlines())
     yield from step.message.splitlines()

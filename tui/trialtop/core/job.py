@@ -176,7 +176,7 @@ def usage_of_trials(trials: Sequence[Trial]) -> Usage:
         return usage
     # Trials that never reached their agent cost nothing, which says nothing of the rest.
     priced = usage.cost or any(trial.agent_started and trial.usage.cost is not None for trial in trials)
-    return replace(usage, basis=CostBasis.FLOOR) if priced else replace(usage, cost=None)
+    return replace(usage, basis=max(usage.basis, CostBasis.FLOOR)) if priced else replace(usage, cost=None)
 
 
 def told_apart(jobs: Sequence[Job]) -> list[Job]:

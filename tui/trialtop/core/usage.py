@@ -14,6 +14,7 @@ class CostBasis(IntEnum):
     CHARGED = 0
     ESTIMATE = 1
     FLOOR = 2
+    SCRIPTED = 3  # the demo made it up, and its tokens too
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -30,6 +31,10 @@ class Usage(Struct, frozen=True, gc=False):
     @property
     def tokens(self) -> int | None:
         return sum_known([self.input, self.output])
+
+    @property
+    def scripted(self) -> bool:
+        return self.basis is CostBasis.SCRIPTED
 
     @property
     def cache_share(self) -> float | None:

@@ -1,16 +1,18 @@
-"""The demo's agent. It calls no model: its words are scripted, and its commands really run."""
+"""The demo's agent. It calls no model: its words, tokens and cost are scripted, and its commands really run."""
 
 import asyncio
 import shutil
+from collections import Counter
 
 from harbor.agents.base import BaseAgent
 from harbor.models.agent.context import AgentContext
 
 from .sandbox import Sandbox
-from .scripts import SCRIPTS, TASKS
+from .scripts import SCRIPTS, TASKS, Edit, Write
 from .trajectory import Trajectory
 
-SECONDS_A_TURN = 1.4
+SECONDS_A_TURN = 1.2
+_ATTEMPTS: Counter[str] = Counter()  # of each task, so that the next one takes its next script
 
 
 class RateLimitError(Exception):
@@ -31,12 +33,35 @@ class ScriptedAgent(BaseAgent):  # type: ignore[misc]
         shutil.copytree(files, environment.folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
 
     async def run(self, instruction: str, environment: Sandbox, context: AgentContext) -> None:
-        context.cost_usd = 0.0
+        task = environment.environment_name
+        script = SCRIPTS[task][_ATTEMPTS[task] % len(SCRIPTS[task])]
+        _ATTEMPTS[task] += 1
         trajectory = Trajectory(self.logs_dir, self.name(), instruction)
-        for reasoning, message, command in SCRIPTS[environment.environment_name]:
+        for number, (reasoning, message, action) in enumerate(script):
             await asyncio.sleep(SECONDS_A_TURN)
-            _, output = await environment.shell(command) if command else (0, "")
-            trajectory.add(reasoning, message, command, output, {"cost_usd": 0.0})
-            if not command:
+            output = await _carry_out(action, environment)
+            trajectory.add(reasoning, message, action, output, _charge(context, number, reasoning + message))
+            if not action:
                 return
         raise RateLimitError("429: the model is temporarily rate-limited upstream (scripted by the demo)")
+
+
+async def _carry_out(action: str | Write | Edit | None, sandbox: Sandbox) -> str:
+    assert sandbox.folder
+    if not isinstance(action, Write | Edit):
+        return (await sandbox.shell(action))[1] if action else ""
+    file = sandbox.folder / action.path
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(action.content if isinstance(action, Write) else file.read_text().replace(action.old, action.new))
+    return f"Saved {action.path}."
+
+
+def _charge(context: AgentContext, turn: int, said: str) -> dict[str, float]:
+    """Made-up figures, which grow as a real conversation's do."""
+    cached, written = 2400 * turn, 4 * len(said)
+    sent, cost = cached + 2400, (2400 * 3 + cached * 0.3 + written * 15) / 1e6
+    context.n_input_tokens = (context.n_input_tokens or 0) + sent
+    context.n_cache_tokens = (context.n_cache_tokens or 0) + cached
+    context.n_output_tokens = (context.n_output_tokens or 0) + written
+    context.cost_usd = (context.cost_usd or 0) + cost
+    return {"prompt_tokens": sent, "cached_tokens": cached, "completion_tokens": written, "cost_usd": cost}

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from .scripts import Edit, Write
+
 
 class Trajectory:
     def __init__(self, logs_dir: Path, agent: str, instruction: str) -> None:
@@ -13,13 +15,15 @@ class Trajectory:
         self._steps: list[dict[str, Any]] = []
         self._append(source="user", message=instruction)
 
-    def add(self, reasoning: str, message: str, command: str | None, output: str, metrics: dict[str, float]) -> None:
-        """Record a step of the agent. With no command, it declares the task done."""
-        call = {
-            "tool_call_id": f"call_{len(self._steps)}",
-            "function_name": "bash_command" if command else "mark_task_complete",
-            "arguments": {"keystrokes": f"{command}\n"} if command else {},
-        }
+    def add(
+        self, reasoning: str, message: str, action: str | Write | Edit | None, output: str, metrics: dict[str, float]
+    ) -> None:
+        """Record a step of the agent. With no action, it declares the task done."""
+        if isinstance(action, Write | Edit):
+            tool, arguments = type(action).__name__.lower(), action._asdict()
+        else:
+            tool, arguments = ("bash_command", {"keystrokes": f"{action}\n"}) if action else ("mark_task_complete", {})
+        call = {"tool_call_id": f"call_{len(self._steps)}", "function_name": tool, "arguments": arguments}
         self._append(
             source="agent",
             message=message,

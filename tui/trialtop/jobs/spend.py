@@ -46,6 +46,8 @@ class Accounts:
     def usage(self, arm: Arm, reported: Usage, log: Transcript, timeline: Timeline, recorded: Usage) -> Usage:
         profile = profile_of(arm.agent)
         usage = fuller_usage(reported, log.usage) if not log.from_end or not reported.cost else reported
+        if profile.scripted and usage.cost:
+            return replace(usage, basis=CostBasis.SCRIPTED)
         if usage.basis is CostBasis.ESTIMATE and _passes_on_charges(arm):
             usage = replace(usage, basis=CostBasis.CHARGED)
         if profile.records:

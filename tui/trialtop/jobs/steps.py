@@ -15,6 +15,7 @@ from trialtop.core.files import json_or_none, own_names_in, stamp
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Step, Steps, ToolCall
 from trialtop.core.text import safe, safe_line
+from trialtop.core.usage import CostBasis
 from trialtop.harbor.schema import TrialConfig
 from trialtop.jobs.oracle import OracleLog
 
@@ -49,7 +50,7 @@ class StepFeed:
             transcript, note = self._without_steps()
         if self._seen is None or transcript is not self._seen[0] or note != self._seen[1]:
             self._seen = transcript, note
-            self._safe = {step: self._safe.get(step) or _safe_step(step) for step in transcript.steps}
+            self._safe = {step: self._safe.get(step) or self._shown(step) for step in transcript.steps}
             shown = tuple(self._safe[step] for step in transcript.steps)
             log = safe_line(os.path.basename(transcript.file))
             steps = Steps(shown, transcript.total - len(shown), safe_line(note), log, self._boilerplate)
@@ -58,6 +59,11 @@ class StepFeed:
             )
             self._steps = self._steps if steps == self._steps else steps
         return self._steps
+
+    def _shown(self, step: Step) -> Step:
+        if self._profile.scripted and step.usage.cost:
+            step = replace(step, usage=replace(step.usage, basis=CostBasis.SCRIPTED))
+        return _safe_step(step)
 
     def _without_steps(self) -> tuple[Transcript, str]:
         if stamp(f"{self._dir}/result.json"):

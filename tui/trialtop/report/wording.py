@@ -14,7 +14,7 @@ from trialtop.core.units import UNKNOWN, money, percent, plural
 
 _MOST_PROBLEMS = 5
 _SOME_TRIALS = " in the trials that record it"
-_BASIS = {"charged": "", "estimate": " (an estimate)", "floor": " (a floor)"}
+_BASIS = {"charged": "", "estimate": " (an estimate)", "floor": " (a floor)", "scripted": " (scripted)"}
 
 
 def headline(figures: Figures, *, reasons: bool = True) -> str:
@@ -44,7 +44,7 @@ def no_verdict(figures: Figures) -> str:
 
 def scoring_notes(job: Job) -> list[str]:
     notes = (job.reward_note, "" if job.pass_at == 1 else f"A reward of {job.pass_at:g} or more passes.")
-    return list(filter(None, notes))
+    return list(filter(None, (*notes, "The demo's tokens and costs are scripted." * job.usage.scripted)))
 
 
 def interval(figures: Figures) -> str:

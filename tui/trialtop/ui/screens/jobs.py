@@ -117,7 +117,7 @@ _COLUMNS: list[Column[Job]] = [
     Column("state", 10, lambda job: (job.state, ROLE_OF[job.state])),
     Column("done", 7, _done, right=True, grows_to=11),
     Column("pass", 15, _rate),
-    Column("cost", 8, lambda job: (cost(job.spent), ""), right=True),
+    Column("cost", 8, lambda job: (cost(job.spent, "*"), ""), right=True),
     Column("time", 6, lambda job: (units.duration(job.active), ""), right=True, drop=1),
     Column("agent", 14, lambda job: (described_arms([job])[0].rpartition(":")[2], "muted"), drop=3),
     Column("model", 16, lambda job: (described_arms([job])[1].rpartition("/")[2], "muted"), grows_to=40, drop=2),

@@ -177,7 +177,7 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
     if job.state is JobState.UNKNOWN:
         return "This job is unfinished. Another user or program may be running it."
     if job.sandbox.startswith("trialtop.demo."):
-        return "A demo: Harbor is real, but the agent is scripted and no model is called."
+        return "A demo: Harbor is real, but the agent, its tokens* and its cost* are scripted."
     return job_flag(job, now)
 
 

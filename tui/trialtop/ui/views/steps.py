@@ -24,6 +24,7 @@ def step_figures(step: Step, previous: Step | None) -> list[str]:
     usage, model, commands = step.usage, step.model_seconds, step.command_seconds
     took = step.at - previous.at if model is None and step.at and previous and previous.at else None
     return [
+        "scripted" * usage.scripted,
         "" if usage.input is None else f"{units.tokens(usage.input)} in",
         "" if usage.output is None else f"{units.tokens(usage.output)} out",
         "" if took is None or step.source != "agent" else units.duration(took),

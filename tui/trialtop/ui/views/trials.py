@@ -73,8 +73,8 @@ def trial_columns(
         figure("tests", widths["tests"], reasons.tests_tally),
         figure("steps", 5, lambda trial: units.UNKNOWN if trial.steps is None else str(trial.steps)),
         figure("time", 6, lambda trial: units.duration(trial.seconds(time.time()))),
-        figure("tokens", 6, lambda trial: units.tokens(trial.usage.tokens)),
-        figure("cost", widths["cost"], lambda trial: cost(trial.usage)),
+        figure("tokens", 6, lambda trial: units.tokens(trial.usage.tokens) + "*" * trial.usage.scripted),
+        figure("cost", widths["cost"], lambda trial: cost(trial.usage, "*")),
         figure("reward", 6, lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}"),
         text("why", max(28, room // (2 if repeated else 3)), lambda trial: (trial.why or "", "muted")),
         text("labels", 12, lambda trial: (_labels(trial.labels, bool(trial.note)), "accent")),
@@ -105,7 +105,9 @@ def arm_names(arms: Collection[Arm]) -> dict[Arm, str]:
     }
 
 
-def cost(usage: Usage) -> str:
+def cost(usage: Usage, scripted: str = " scripted") -> str:
+    if usage.scripted:
+        return units.money(usage.cost) + scripted
     return units.UNKNOWN if usage.cost is None else _BASIS_SIGN[usage.basis] + units.money(usage.cost)
 
 

@@ -30,7 +30,7 @@ def spent(jobs: Sequence[Job]) -> str:
     usage = total_usage(job.spent for job in jobs)
     meter = next((job.launch.meter for job in jobs if job.launch and len(job.launch.jobs) == len(jobs)), None)
     if meter and (meter.spent or 0.0) > (usage.cost or 0.0) + ROUNDING:
-        basis = usage.basis if meter.source is MeterSource.CHARGED else CostBasis.ESTIMATE
+        basis = usage.basis if usage.scripted or meter.source is MeterSource.CHARGED else CostBasis.ESTIMATE
         usage = Usage(cost=meter.spent, basis=basis)
     return cost(usage)
 

@@ -1,6 +1,2 @@
-#!/bin/sh
-expected="Report for March"
-actual=$(cat report.txt)
-[ "$actual" = "$expected" ] && echo "PASSED" && exit
-echo "FAILED: expected '$expected', got '$actual'"
-exit 1
+check "the report names the month" "Report for March" "cat report.txt"
+check "the build succeeds" "0" "sh build.sh; echo \$?"

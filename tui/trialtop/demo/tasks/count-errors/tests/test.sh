@@ -1,6 +1,2 @@
-#!/bin/sh
-expected="3"
-actual=$(cat count.txt)
-[ "$actual" = "$expected" ] && echo "PASSED" && exit
-echo "FAILED: expected '$expected', got '$actual'"
-exit 1
+check "the count is right" "3" "cat count.txt"
+check "it is one line" "1" "grep -c . count.txt"

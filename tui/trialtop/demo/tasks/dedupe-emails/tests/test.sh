@@ -1,6 +1,4 @@
-#!/bin/sh
-expected="admin@example.com help@example.com sales@example.com"
-actual=$(xargs <unique.txt)
-[ "$actual" = "$expected" ] && echo "PASSED" && exit
-echo "FAILED: expected '$expected', got '$actual'"
-exit 1
+check "every line is an address" "0" "grep -vc @ unique.txt"
+check "no line comes twice" "" "uniq -d unique.txt"
+check "the lines are sorted" "" "sort -c unique.txt"
+check "the addresses are in lower case" "" "grep '[A-Z]' unique.txt"

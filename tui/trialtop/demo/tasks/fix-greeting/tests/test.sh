@@ -1,6 +1,2 @@
-#!/bin/sh
-expected="Hello, World!"
-actual=$(sh greet.sh World)
-[ "$actual" = "$expected" ] && echo "PASSED" && exit
-echo "FAILED: expected '$expected', got '$actual'"
-exit 1
+check "it greets a name" "Hello, World!" "sh greet.sh World"
+check "it greets a name with a space" "Hello, Ada Lovelace!" "sh greet.sh 'Ada Lovelace'"

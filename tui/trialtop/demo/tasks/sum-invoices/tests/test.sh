@@ -1,6 +1,2 @@
-#!/bin/sh
-expected="505"
-actual=$(cat total.txt)
-[ "$actual" = "$expected" ] && echo "PASSED" && exit
-echo "FAILED: expected '$expected', got '$actual'"
-exit 1
+check "the total is right" "505" "cat reports/total.txt"
+check "it is one line" "1" "grep -c . reports/total.txt"
