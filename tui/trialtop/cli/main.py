@@ -32,6 +32,7 @@ MODULE_OF_COMMAND = {
     "compare": "report",
     "ledger": "report",
     "grep": "grep",
+    "note": "note",
     "clean": "clean",
     "doctor": "doctor",
     "settings": "settings",
