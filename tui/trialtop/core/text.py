@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 
 MASK = "[masked]"
 SECRET_NAME = re.compile(r"(KEY|SECRET|TOKEN|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
@@ -50,6 +51,17 @@ def mask(text: str) -> str:
     if len(text) > _LONG and not any(start in text for start in _KEY_STARTS):
         return text
     return KEY_SHAPE.sub(MASK, text)
+
+
+def key_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where keys of a known shape lie, in no order. It is quick in a text of megabytes."""
+    for start in _KEY_STARTS:
+        at = text.find(start)
+        while at >= 0:
+            found = KEY_SHAPE.match(text, at + len(start) if start == "Bearer " else at)
+            if found:
+                yield found.span()
+            at = text.find(start, found.end() if found else at + 1)
 
 
 def own_secrets_in(text: str) -> list[str]:

@@ -58,6 +58,20 @@ def hide_keys(text: str) -> str:
     return _URL_PASSWORD.sub(rf"\1{MASK}", _NAMED_SECRET.sub(rf"\1{MASK}", mask(text)))
 
 
+def named_secrets_in(text: str) -> list[str]:
+    """The values that `hide_keys` masks for the name before them."""
+    return [found[0][len(found[1]) :] for each in (_NAMED_SECRET, _URL_PASSWORD) for found in each.finditer(text)]
+
+
+def may_be_secret(name: str) -> bool:
+    """Of a config's field."""
+    return name == "env" or bool(_SECRET_FIELD.search(name))
+
+
+def is_harmless(value: str) -> bool:
+    return bool(_HARMLESS_VALUE.fullmatch(value) or _HARBORS_MASK.fullmatch(value)) or value == MASK
+
+
 def refer_to_secrets(args: Iterable[str]) -> tuple[str, ...]:
     """Undoes the shell's expansion in `--ae K=$K`: Harbor reads `${K}` itself, so no key is on its command line."""
     names = {value: name for name, value in os.environ.items() if value and SECRET_NAME.search(name)}

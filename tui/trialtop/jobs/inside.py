@@ -10,6 +10,7 @@ import stat
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from io import BufferedReader
 
 from trialtop.core.detail import TrialFile
 from trialtop.core.files import Unreadable
@@ -37,8 +38,8 @@ def files_inside(folder: str) -> Iterator[TrialFile]:
                 yield TrialFile("/".join(names) + "/", 0, _reason(error))
 
 
-def read_inside(folder: str, path: str, limit: int, *, end: bool = False) -> tuple[str, bool]:
-    """The start or end of a text file, not yet safe to show, and whether that is all of it."""
+def open_inside(folder: str, path: str) -> BufferedReader:
+    """Only a regular file."""
     *folders, name = path.split("/")
     if ".." in (*folders, name):
         raise Unreadable("outside the folder")
@@ -47,9 +48,19 @@ def read_inside(folder: str, path: str, limit: int, *, end: bool = False) -> tup
             # Asked first, since merely opening a device can do things; and again of what was really opened.
             _require_regular(os.stat(name, dir_fd=parent, follow_symlinks=False))
             with _opened(name, os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, parent) as file:
-                size = _require_regular(os.fstat(file))
-                data = os.pread(file, min(size, limit), max(0, size - limit) if end else 0)
+                _require_regular(os.fstat(file))
+                return open(os.dup(file), "rb")
     except (OSError, ValueError) as error:
+        raise Unreadable(_reason(error)) from None
+
+
+def read_inside(folder: str, path: str, limit: int, *, end: bool = False) -> tuple[str, bool]:
+    """The start or end of a text file, not yet safe to show, and whether that is all of it."""
+    try:
+        with open_inside(folder, path) as file:
+            size = os.fstat(file.fileno()).st_size
+            data = os.pread(file.fileno(), min(size, limit), max(0, size - limit) if end else 0)
+    except OSError as error:
         raise Unreadable(_reason(error)) from None
     text = data.decode("utf-8-sig", "replace")
     if size <= limit:
@@ -88,10 +99,9 @@ def _refusal(status: os.stat_result) -> str:
     return "" if stat.S_ISREG(status.st_mode) else _LINK if stat.S_ISLNK(status.st_mode) else _SPECIAL
 
 
-def _require_regular(status: os.stat_result) -> int:
+def _require_regular(status: os.stat_result) -> None:
     if refusal := _refusal(status):
         raise Unreadable(refusal)
-    return status.st_size
 
 
 def _reason(error: Exception) -> str:

@@ -110,6 +110,19 @@ def write_edits(job: Path, edits: Sequence[Edit]) -> None:
         raise Refusal(f"Could not write {job / NOTES_FILE}: {error.strerror}.") from None
 
 
+def standing_notes(job: Path) -> tuple[bytes, int]:
+    """The file without what was changed or taken back since, and how many trials it tells of. Raises Unreadable."""
+    latest: dict[str, tuple[float, Noted]] = {}
+    for edit in _edits_in(_content(job))[0]:
+        latest[edit.trial] = edit.at, latest.get(edit.trial, (0, Noted()))[1].after(edit)
+    standing = {trial: each for trial, each in latest.items() if each[1] != Noted()}
+    edits = []
+    for trial, (at, noted) in standing.items():
+        edits += [Edit(at=at, trial=trial, text=noted.reason, overrule=noted.overrule)] * bool(noted.overrule)
+        edits.append(Edit(at=at, trial=trial, text=noted.text, labels=noted.labels))
+    return msgspec.json.Encoder().encode_lines(edits), len(standing)
+
+
 def _content(job: Path) -> bytes:
     if os.path.islink(job / NOTES_FILE):
         raise Unreadable("a link, which is not followed")
