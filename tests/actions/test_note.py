@@ -206,3 +206,7 @@ async def test_the_cockpit_writes_notes_and_shows_one_from_a_shell(job):
         await user.press("g", "enter", "m", "tab", "backspace", "tab", *["backspace"] * 4, "ctrl+s")
         await user.sees(f"Noted {MISS}")
         assert seen(job / MISS)[1] == ("x",) and not read_job(job, Scoring()).overrules.trials
+        await user.press("escape", "s")
+        await user.sees("50.0% (1 of 2)")
+        void_pass(job / PASS, "peeked", Scoring())
+        await user.sees("0.0% (0 of 2; 1 overruled, 1 voided)")

@@ -18,6 +18,7 @@ from trialtop.core.trial import State, Trial
 from trialtop.jobs.folders import grid_of, list_jobs
 from trialtop.jobs.job import JobReader, read_job
 from trialtop.jobs.liveness import liveness
+from trialtop.jobs.notes import notes_stamp
 from trialtop.jobs.record import read_records
 from trialtop.jobs.steps import StepFeed
 from trialtop.sandboxes import sandboxes_for
@@ -142,7 +143,7 @@ class JobList:
 
 
 class ReportFeed[T]:
-    """Builds a report again when a job's state changes, and now and then while one runs."""
+    """Builds a report again when a job's state or notes change, and now and then while one runs."""
 
     def __init__(
         self,
@@ -155,10 +156,13 @@ class ReportFeed[T]:
         self._feeds, self._paths, self._build, self._known = feeds, paths, build, known
         self._latest: tuple[list[Job], T | None] = [], None
         self._states: list[JobState] = []
+        self._notes = list(map(notes_stamp, paths))
         self._due = 0.0
 
     def poll(self) -> tuple[list[Job], T | None]:
         known = {job.path: job for job in self._known() if not job.unread}
+        if (notes := list(map(notes_stamp, self._paths))) != self._notes:
+            self._notes, self._states, known = notes, [], {}  # what is known may be a second behind
         states = [(known.get(path) or liveness(path)).state for path in self._paths]
         if states != self._states or (any(state.live for state in states) and time.monotonic() > self._due):
             self._states, self._due = states, time.monotonic() + _REBUILT_EVERY

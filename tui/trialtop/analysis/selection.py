@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from trialtop.analysis.reasons import reason, standing
 from trialtop.core.errors import BadInput
 from trialtop.core.job import Counts, Job, usage_of_trials
+from trialtop.core.notes import Overrules
 from trialtop.core.text import safe_line
 from trialtop.core.trial import AUDIT_SIGNS, MISS_SIGNS, Cause, State, Trial
 from trialtop.core.units import parse_duration, parse_money, parse_share
@@ -170,6 +171,7 @@ def parse_selection(text: str) -> Selection:
 def narrowed(job: Job, trials: Sequence[Trial]) -> Job:
     """The job with only these trials, and without the figures that only the whole has."""
     part = replace(job, trials=tuple(trials), counts=Counts.of(trials), usage=usage_of_trials(trials))
+    part = replace(part, overrules=Overrules.of(trials))
     return replace(part, harbor_means=(), harbor_mean=None, replaced=0, replaced_usage=NO_USAGE)
 
 

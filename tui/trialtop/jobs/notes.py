@@ -34,7 +34,7 @@ class Notebook:
         self._stamps: object = None
 
     def refresh(self) -> bool:
-        stamps = [stamp(f"{self._job}/{name}") for name in (NOTES_FILE, FILE_OF[Replaced])]
+        stamps = notes_stamp(self._job), stamp(f"{self._job}/{FILE_OF[Replaced]}")
         if stamps == self._stamps:
             return False
         self._stamps, self._noted = stamps, {}
@@ -84,6 +84,10 @@ class Notebook:
         if not (overruled or noted.text or noted.labels):
             return None
         return EarlierAttempt(safe_name(archived.trial), noted.labels, noted.text or noted.reason or None, overruled)
+
+
+def notes_stamp(job: Path) -> object:
+    return stamp(f"{job}/{NOTES_FILE}")
 
 
 def require_writable(job: Path) -> None:

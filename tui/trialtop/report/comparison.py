@@ -14,6 +14,7 @@ from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
 from trialtop.report.document import Block, Column, Heading, Report, Sheet, Span, Table, facts, say, warn
 from trialtop.report.ledger import ledger_blocks, off_pin_warnings
+from trialtop.report.notes import note_blocks
 from trialtop.report.pair import pair_blocks, setup_blocks
 from trialtop.report.projection import sweep_projection
 from trialtop.report.ranking import ranking_blocks
@@ -64,7 +65,7 @@ def comparison(sources: Sequence[JobSources]) -> Report:
         built += [Heading("The sample" if sweeps else "Figures"), _side_by_side(sides, labels), *map(say, notes)]
         if providers:
             built += [Heading("Model calls"), *ledger_blocks(providers, labels)]
-        return [*built, *grid_blocks(sides)]
+        return [*built, *note_blocks({side.letter: side.arm.trials for side in sides}), *grid_blocks(sides)]
 
     data = {
         "schema": SCHEMA,

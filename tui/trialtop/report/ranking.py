@@ -67,11 +67,13 @@ def _names(sides: Sequence[Side], labels: Mapping[str, str]) -> dict[str, str]:
 def _row(side: Side, rank: str, names: Mapping[str, str], against: Span) -> list[Span]:
     figures = side.arm.figures
     counts, ranked = figures.counts, rank.isdigit()
+    rate = counts.rate_range() + "*" * (ranked and bool(counts.partial))
+    rate += f" ({figures.overruled.trials:,} overruled)" * bool(figures.overruled.trials)
     return [
         Span(rank, "muted"),
         Span(side.letter, "strong"),
         Span(names[side.letter]),
-        Span(counts.rate_range() + "*" * (ranked and bool(counts.partial)), "strong" if ranked else "muted"),
+        Span(rate, "strong" if ranked else "muted"),
         Span(wording.interval(figures) if ranked else ""),
         Span(wording.cost_of_a_trial(figures.cost).replace("at least ", "≥")),
         against,

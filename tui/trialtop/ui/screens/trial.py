@@ -73,7 +73,7 @@ class TrialPage(JobPage):
         if tab is self._steps:
             keys |= labels("next-failure", "search") | {"unfold": "unfold" if self._steps.folded else "fold"}
         keys |= labels("pager") | {"copy": "copy path"} if tab is self._files else {}
-        return keys | labels("search", "side-by-side") | super().offered()
+        return keys | labels("search", "note", "side-by-side") | super().offered()
 
     def on_mount(self) -> None:
         self._file_poller = self.poll(self._file.poll, self._show_file, 3600)

@@ -133,8 +133,10 @@ def _figures(job: Job) -> Line:
     done = counts.planned - counts.pending - counts.running
     line = joined([(f"{done:,}/{counts.planned:,}", "strong"), *shown], ("  ", ""))
     if counts.attempted:
-        line += [("  pass ", ""), (counts.rate_range(0), "strong"), (counts.partial and f" {counts.partial}", "muted")]
-    return line + ([(f"  {job.overrules.trials:,} overruled", "warning")] if job.overrules.trials else [])
+        line += [("  pass ", ""), (counts.rate_range(0), "strong")]
+    if job.overrules.trials:
+        line.append((f" ({job.overrules.trials:,} overruled)", "warning"))
+    return [*line, (f" {counts.partial}", "muted")] if counts.attempted and counts.partial else line
 
 
 def _guards(launch: Launch, concurrency: int | None) -> list[str]:
