@@ -43,8 +43,8 @@ def grep(
 
     \b
     Examples:
-      trialtop grep -i 'error|failed' jobs/tb2
-      trialtop grep -F assert jobs --in verifier --where state:failed
+      trialtop grep -i 'not found|denied' jobs/tb2
+      trialtop grep -F 'No such file' jobs --in verifier --where state:failed
     """
     search = Search(Pattern(pattern, ignore_case=ignore_case, fixed=fixed), scoring, places or PLACES)
     hits = search.hits(search.trials_of(jobs_to_search(jobs, jobs_dir), where))
