@@ -79,7 +79,7 @@ def test_an_example_runs(example, folder, home, monkeypatch, capsys):
     if name == "demo":  # the install tests run it
         assert COMMANDS[name].make_context(name, args[1:]).params
         return
-    if name == "run":
+    if name in ("run", "rerun"):
         args.insert(1, "--dry-run")
         write_settings(blocks("grids.md", "toml")[0])
         monkeypatch.setattr(checks, "_side_by_side", lambda _: [])  # they would ask the network

@@ -7,18 +7,22 @@ import pytest
 from msgspec.structs import replace
 
 from tests.lab.tasks import write_tasks
-from trialtop.actions.rerun import request_like
+from trialtop.actions.rerun import request_like, with_changes
+from trialtop.analysis.selection import Selected
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import RunRequest, Severity
+from trialtop.core.locations import state_dir
+from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.run_form import args_of, form_of
 from trialtop.core.settings import Scoring, Settings
+from trialtop.core.trial import Arm, State, Trial
 from trialtop.harbor.install import find_harbor
 from trialtop.jobs.job import read_job
 from trialtop.jobs.state import all_launches
 from trialtop.launch.checks.arguments import check_arguments
 from trialtop.launch.plan import command_line, plan_run
-from trialtop.launch.start import start
+from trialtop.launch.start import _setup, start
 
 URL = "http://127.0.0.1:9/v1"
 ROUTED = {"name": "terminus-2", "model_name": "openai/own", "base_url": URL, "model_api_key_name": "MY_KEY"}
@@ -141,3 +145,79 @@ def test_nothing_starts_with_a_mask_even_unchecked(mask):
     with pytest.raises(Refusal, match="--ve MY_PAT holds a mask"):
         start(plan)
     assert all_launches() == []
+
+
+def missed(job, **tasks_by_dataset):
+    arms = {dataset: Arm(job.name, "agent", dataset=dataset.replace("_", "/")) for dataset in tasks_by_dataset}
+    trials = [Trial(None, task, arms[name], State.FAILED) for name, tasks in tasks_by_dataset.items() for task in tasks]
+    return Selected(trials, "state:failed", by_outcome=True)
+
+
+def changed(job, selected=None, words=""):
+    return plan_run(with_changes(request_like(job, Settings(), selected), job, words.split()), Settings())
+
+
+def tasks_of(plan):
+    return {source.label: source.task_names for source in plan.jobs[0].spec.sources}
+
+
+def test_a_selection_takes_the_place_of_the_filters_and_an_option_that_of_its_like():
+    dataset = {"name": "acme/bench", "ref": "3", "n_tasks": 1, "exclude_task_names": ["x"]}
+    job = plain_job({"agents": [ROUTED | {"kwargs": {"a": 1, "b": 2}}], "datasets": [dataset]})
+    (planned,) = changed(job, missed(job, acme_bench=["acme/x", "acme/y*"]), "--ak a=3 -m openai/new").jobs
+    agent, (source,) = planned.spec.agent, planned.spec.datasets
+    assert (source.task_names, source.n_tasks, source.exclude_task_names) == (("acme/x", "acme/y[*]"), None, None)
+    assert (agent.model_name, agent.endpoint, agent.options) == ("openai/new", URL, {"a": 3, "b": 2})
+    assert planned.path.name == "first-rerun"
+
+
+def test_each_dataset_keeps_only_its_own_tasks_though_two_share_a_name():
+    write_tasks(Path("more"), "fast")
+    datasets = [
+        {"path": "tasks"},
+        {"path": "more"},
+        {"name": "acme/bench", "ref": "3"},
+        {"name": "old"},
+    ]
+    job = plain_job({"agents": [ROUTED, {"name": "nop"}], "datasets": datasets, "tasks": [{"path": "more/loop-1"}]})
+    plan = changed(job, missed(job, more=["fast-1"], acme_bench=["acme/x"]), "-m openai/new")
+    assert tasks_of(plan) == {"more": ("fast-1",), "acme/bench@3": ("acme/x",)}
+    assert [(agent.model_name, agent.endpoint) for agent in plan.jobs[0].spec.agents] == [
+        ("openai/new", URL),
+        (None, None),
+    ]
+    assert [source.n_tasks for source in changed(job, words="-l 1").jobs[0].spec.datasets] == [1] * 4
+
+
+def test_a_secret_is_never_copied_into_a_derived_config():
+    job = plain_job({"agents": [ROUTED | {"kwargs": {"api_key": "hunter2hunter2"}}]})
+    assert tasks_of(changed(job, missed(job, tasks=["fast-2"]))) == {"tasks": ("fast-2",)}
+    with pytest.raises(Refusal, match=r"a secret in agents\.kwargs\.api_key"):
+        changed(job, words="-m openai/new")
+    assert not list(state_dir().glob("configs/*"))
+
+
+def test_tasks_stay_chosen_by_outcome_until_the_filter_is_lifted():
+    record = LaunchRecord(parent=Parent("zero", "state:failed", by_outcome=True))
+    job = replace(plain_job({"datasets": [{"path": "tasks", "task_names": ["fast-1"]}]}), record=record)
+    by_name = missed(job, tasks=["fast-1"])._replace(text="task:fast-1", by_outcome=False)
+    plans = changed(job), changed(job, by_name), changed(job, words="-i *")
+    assert [_setup(plan, plan.jobs[0]).record.parent for plan in plans] == [
+        Parent("first", "state:failed", by_outcome=True),
+        Parent("first", "state:failed, then task:fast-1", by_outcome=True),
+        Parent("first"),
+    ]
+
+
+def test_a_grid_is_run_again_with_its_pin():
+    typed = ("-p", "tasks", "-a", "terminus-2", "-m", "openrouter/a/b", "-l", "2")
+    job = replace(plain_job({}), record=LaunchRecord(harbor_args=typed, pin="deepinfra/fp8"))
+    plan = changed(job, missed(job, tasks=["fast-2"]), "-m openrouter/a/c")
+    assert (plan.jobs[0].spec.agent.pin, plan.jobs[0].spec.agent.model_name) == ("deepinfra/fp8", "openrouter/a/c")
+    assert tasks_of(plan) == {"tasks": ("fast-2",)}
+
+
+def test_relative_paths_are_found_from_another_folder(monkeypatch):
+    job, tasks = plain_job({}), Path("tasks").absolute()
+    monkeypatch.chdir("more")
+    assert tasks_of(changed(job)) == {str(tasks): None}

@@ -6,7 +6,10 @@ import pytest
 from tests.report.made_up import START, attempts, job, trial
 from trialtop.actions.reports import compare
 from trialtop.core.errors import BadInput
+from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.usage import Usage
+from trialtop.harbor.spec import shown_spec
+from trialtop.report.document import Both
 from trialtop.report.formats import render
 from trialtop.report.text import lines
 
@@ -50,7 +53,13 @@ def test_a_comparison_says_how_it_was_scored_and_what_could_not_be_read():
 
 def test_the_grid_goes_from_the_widest_gap_to_the_tasks_with_no_verdict():
     _, text = compared(job(attempts("..", "PP", "PPPF", "PP"), "a"), job(attempts("..", "PP", "PFFF", "FF"), "b"))
-    assert [word[-1] for word in text.split() if word.startswith("task-")] == ["3", "2", "1", "0"]
+    grid = text.partition("Tasks ─")[2]
+    assert [word[-1] for word in grid.split() if word.startswith("task-")] == [
+        "3",
+        "2",
+        "1",
+        "0",
+    ]
 
 
 def test_a_real_difference_names_the_better_arm():
@@ -82,8 +91,11 @@ def test_a_namespaced_task_pairs_with_its_bare_name_unless_that_is_ambiguous():
 
 
 def test_jobs_of_one_name_from_two_machines_stay_apart():
-    data, _ = compared(job(attempts("P"), path=Path("/absent/1/job")), job(attempts("F"), path=Path("/absent/2/job")))
+    data, text = compared(
+        job(attempts("P"), path=Path("/absent/1/job")), job(attempts("F"), path=Path("/absent/2/job"))
+    )
     assert [arm["id"] for arm in data["arms"]] == ["job/agent/model/set", "job/agent/model/set#2"]
+    assert text.startswith("Comparison of 1/job, 2/job A 1/job 100.0%")
 
 
 @pytest.mark.parametrize(
@@ -130,3 +142,56 @@ def test_too_few_or_too_many_arms():
 def test_a_share_that_only_some_trials_record_says_so():
     some = [trial("P", "a", usage=Usage(100, 0)), trial("P", "b", usage=Usage(900))]
     assert "0% in the trials that record it" in render(compare([job(some, "a"), job(some, "b")]), "text")
+
+
+def configured(trials, name, **agent):
+    return job(trials, name, spec=shown_spec({"agents": [{"name": "agent", "model_name": "model", **agent}]}, ()))
+
+
+def test_two_arms_lead_with_what_differed_then_the_tasks_then_the_test():
+    before = configured(attempts(*"PFF"), "a", env={"MODE": "hunter1", "SAME": "x"})
+    after = configured(attempts(*"FPF"), "b", kwargs={"temperature": 0.2}, env={"MODE": "hunter2", "SAME": "x"})
+    data, text = compared(before, after)
+    assert [data["pairs"][0][key] for key in ("regressed", "fixed", "changes")] == [
+        ["task-000"],
+        ["task-001"],
+        [{"what": "temperature", "a": None, "b": "0.2"}, {"what": "variable MODE", "a": "set", "b": "another value"}],
+    ]
+    places = [text.index(words) for words in ("temperature not set → 0.2", "Regressed: 1", "Fixed: 1", "is noise")]
+    assert places == sorted(places) and "hunter" not in text
+
+
+def test_what_a_job_does_not_record_is_no_change():
+    data, text = compared(job(attempts("P"), "a"), configured(attempts("P"), "b", kwargs={"temperature": 0.2}))
+    assert data["pairs"][0]["changes"] == [] and "Not recorded: the options of A" in text
+
+
+def rerun_of(parent, trials, name):
+    return job(trials, name, record=LaunchRecord(parent=Parent(parent, "!state:passed", by_outcome=True)))
+
+
+def test_tasks_chosen_by_outcome_get_no_test_against_their_parent():
+    parent, again = job(attempts(*"F" * 8, "E", "F", "P"), "a"), rerun_of("a", attempts(*"P" * 7, "F", "P", "E"), "b")
+    data, text = compared(parent, again)
+    tested = data["pairs"][0]
+    assert (tested["p"], tested["verdict"], len(tested["fixed"])) == (None, "noise", 8)
+    assert "Still failing: 1" in text and "No verdict: 1" in text and "Some would pass on any second try" in text
+    assert "p =" not in text and "Fixed: 8" in compared(again, parent)[1]
+    assert compared(again, rerun_of("a", attempts(*"F" * 7), "c"))[0]["pairs"][0]["verdict"] == "a"
+
+
+def test_many_arms_are_ranked_in_one_table_and_plotted():
+    jobs = [job(attempts(*("P" * n).ljust(12, "F"), cost=0.01 * 3**n), f"job-{n}") for n in (2, 9, 0, 7, 4)]
+    report = compare([*jobs, rerun_of("job-0", attempts(*"PP"), "again")])
+    text = render(report, "text", 76)
+    assert [line.split()[:3] for line in text.splitlines()[2:8]] == [
+        *([str(rank), letter, f"job-{n}"] for rank, (letter, n) in enumerate(zip("BDEAC", "97420", strict=True), 1)),
+        ["–", "F", "again"],
+    ]
+    assert "worse, p = 0.004" in text and "(log scale)" in text and " against B:" not in text
+    assert render(report, "html").count("<circle") == 5 and len(report.data["pairs"]) == 15
+
+
+def test_a_task_opens_a_pass_beside_a_miss():
+    drawn = lines(compare([job(attempts("PF"), "a"), job(attempts("FPP"), "b")]), 76)
+    assert drawn[-1][0].link == Both(Path("/absent/a/trial__1"), Path("/absent/b/trial__1"))

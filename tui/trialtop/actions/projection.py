@@ -44,6 +44,8 @@ def _earlier(wanted: Arm, jobs_dir: Path, leaving_out: Path | None = None) -> li
         if path == leaving_out or word not in read_text(f"{path}/config.json", MIB, end=True):
             continue
         job = read_job(path, Scoring())
+        if job.chosen_by_outcome:  # misses cost more than the usual trial
+            continue
         arms = {arm for arm in {trial.arm for trial in job.trials} if _same(wanted, arm, job.spec)}
         found += [trial for trial in job.trials if trial.arm in arms]
         if len(found) >= _ENOUGH_TRIALS:

@@ -18,7 +18,7 @@ from trialtop.core.job import Job
 from trialtop.core.launch import RunRequest
 from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.settings import Settings
-from trialtop.core.units import UNKNOWN
+from trialtop.core.units import UNKNOWN, plural
 from trialtop.harbor.derived import FILTERS
 from trialtop.harbor.rerun_args import rerun_args
 from trialtop.harbor.secrets import hide_secrets
@@ -72,6 +72,13 @@ def with_changes(request: RunRequest, job: Job, words: Sequence[str]) -> RunRequ
     # A provider's own name is that of the old model.
     host_models = () if changes.has("-m") else request.host_models
     return replace(request, harbor_args=HarborArgs(kept + changes.options).words, host_models=host_models)
+
+
+def on_which_tasks(request: RunRequest) -> str:
+    """To end a sentence about the rerun. Empty if it has all the tasks of a whole job."""
+    parent = request.parents[""]
+    tasks = plural(sum(map(len, request.chosen_tasks.values())), "task") if request.chosen_tasks else "its tasks"
+    return f", on {tasks}{' chosen by outcome' * parent.by_outcome} ({parent.selection})" if parent.selection else ""
 
 
 def unseen_reach(job: Job, request: RunRequest) -> tuple[str, bool]:

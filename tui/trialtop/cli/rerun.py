@@ -8,13 +8,12 @@ from click.core import ParameterSource
 from msgspec.structs import replace
 
 from trialtop.actions.reports import read_jobs, whole_grid
-from trialtop.actions.rerun import request_like, unseen_reach, with_changes
+from trialtop.actions.rerun import on_which_tasks, request_like, unseen_reach, with_changes
 from trialtop.analysis.selection import Selection
 from trialtop.cli.common import complete_job, has_terminal, jobs_dir_option, note, where_option
 from trialtop.cli.run import RunOptions, launch, run_options
 from trialtop.core.errors import Refusal
 from trialtop.core.settings_file import load_settings
-from trialtop.core.units import plural
 
 
 @click.command()
@@ -41,9 +40,7 @@ def rerun(job: str, where: Selection, jobs_dir: Path, options: RunOptions, harbo
     request = with_changes(request, parent, harbor_args)
     if click.get_current_context().get_parameter_source("jobs_dir") is ParameterSource.COMMANDLINE:
         request = replace(request, jobs_dir=jobs_dir)
-    if where.terms:
-        tasks = plural(sum(map(len, request.chosen_tasks.values())), "task")
-        note(f"The selection has {len(selected.trials):,} of {plural(len(trials), 'trial')}, on {tasks}.")
-    elif parent.record:
+    note(f"A new job like {parent.name}{on_which_tasks(request)}.")
+    if parent.record and not where.terms:
         request = replace(request, sample=parent.record.sample)
     launch(request, options, settings, show=reach, ask=risky or bool(reach and has_terminal()))

@@ -17,7 +17,6 @@ class Parent(Struct, frozen=True, gc=False):
     """The job that a rerun was made from."""
 
     path: str  # from the folder that holds the rerun, so that the two can move together
-    started: float | None = None  # tells it from a later job of the same name
     selection: str = ""  # how the rerun's tasks were chosen from it; empty for all of them
     by_outcome: bool = False  # by how its trials went, or those of a job before it
 

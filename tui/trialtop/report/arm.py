@@ -26,10 +26,11 @@ def arm_blocks(arm: ArmSummary, heading: str, within: str) -> Iterator[Block]:
     """`within` is the selection that the summary is of, if it is of one."""
     seen, used, times = arm.figures, arm.figures.tokens, arm.figures.seconds
     mean_reward = seen.pass_rate.mean_reward
+    rate = wording.headline(seen) + wording.no_score(arm.job)
     yield Heading(heading)
     yield facts(
         {
-            "Pass rate": wording.headline(seen) if len(arm.trials) < len(arm.job.trials) else None,
+            "Pass rate": rate if len(arm.trials) < len(arm.job.trials) else None,
             "95% interval": wording.interval(seen) + (", with the task as the unit" if seen.at_k else ""),
             "Mean reward": None if mean_reward is None else f"{mean_reward:.3f}, over the trials with a verdict",
             "Harbor's mean": None if within else wording.harbor_mean(arm),

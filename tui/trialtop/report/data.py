@@ -4,6 +4,7 @@ from msgspec.structs import asdict
 
 from trialtop.analysis.reasons import advice
 from trialtop.analysis.summary import ArmSummary
+from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import Job
 from trialtop.core.record import LaunchRecord
 from trialtop.core.text import safe
@@ -23,6 +24,7 @@ def job_data(job: Job) -> dict[str, object]:
         "started": job.started,
         "finished": job.finished,
         "pass_at": job.pass_at,
+        "parent_path": job.parent_path and safe(str(job.parent_path)),
         "command": rerun_command(job) or None,
     }
 
@@ -36,6 +38,8 @@ def rerun_command(job: Job) -> list[str]:
     for provider, model in record.host_models:
         if provider.removeprefix("openrouter/") == record.pin:
             options += ["--host-model", f"{record.pin}={model}"]
+    if record.parent and parse_args(job.harbor_args).has("-c"):  # Harbor alone may refuse these: it needs a copy
+        return ["trialtop", "rerun", safe(str(job.path))]
     start = ["trialtop", "run", *options, "--"] if options else ["harbor", "run"]
     return [safe(word) for word in (*start, *job.harbor_args)] if job.harbor_args else []
 
@@ -46,7 +50,8 @@ def arm_data(arm: ArmSummary) -> dict[str, object]:
         **asdict(arm.arm),
         "agent_version": ", ".join(arm.agent_versions) or None,
         "harness": ", ".join(arm.harnesses) or None,
-        "headline": wording.headline(arm.figures),
+        "headline": wording.headline(arm.figures) + wording.no_score(arm.job),
+        "chosen_by_outcome": arm.job.chosen_by_outcome,
         **asdict(arm.figures),
         "notes": notes_data(arm.trials),
     }

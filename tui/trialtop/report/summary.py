@@ -11,7 +11,7 @@ from trialtop.analysis.reasons import reason, reason_counts, tests_tally
 from trialtop.analysis.selection import EVERY_TRIAL, Selection, narrowed
 from trialtop.analysis.summary import ArmSummary, arms_of, figures
 from trialtop.core.job import Job
-from trialtop.core.text import safe_line
+from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import GLYPHS, State, Trial
 from trialtop.core.units import UNKNOWN, between, duration, money, plural, tokens
 from trialtop.report import wording
@@ -67,7 +67,7 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
         sources = replace(sources, job=job)
     arms, reasons = arms_of([job]), reason_counts(job.trials)
     whole = arms[0].figures if len(arms) == 1 else figures(job.trials, job.harbor_mean)
-    headline = wording.headline(whole) + " in a selection" * bool(selection)
+    headline = wording.headline(whole) + wording.no_score(job) + " in a selection" * bool(selection)
     projected = None if selection else sweep_projection(sources)
 
     @cache
@@ -90,7 +90,9 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
     data = {
         "schema": SCHEMA,
         "job": job_data(job),
-        "selection": where.text or None,
+        "selection": where.text or (job.record and job.record.parent and job.record.parent.selection) or None,
+        "parent": job.parent_path and safe_name(job.parent_path.name),
+        "chosen_by_outcome": job.chosen_by_outcome or (bool(where.terms) and selected.by_outcome),
         "headline": headline,
         **asdict(whole),
         "reasons": reasons_data(reasons),
@@ -108,7 +110,7 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
 
 def _lead(job: Job, headline: str, selection: str, arms: list[ArmSummary], now: float) -> Text:
     subject = wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms else ""
-    notes = [subject, *wording.scoring_notes(job)]
+    notes = [subject, wording.rerun_note(job), *wording.scoring_notes(job)]
     if job.replaced:
         retries = plural(job.replaced, "retry", "retries")
         notes.append(f"{retries}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")

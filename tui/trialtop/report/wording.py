@@ -1,5 +1,6 @@
 """Figures as phrases, the same in a summary and in a comparison."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -8,7 +9,7 @@ from trialtop.analysis.summary import ArmSummary, Cost, Figures
 from trialtop.core.files import plausible_time
 from trialtop.core.job import Job
 from trialtop.core.leaks import Leaks
-from trialtop.core.text import safe_line
+from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import State
 from trialtop.core.units import UNKNOWN, money, percent, plural
 
@@ -32,6 +33,13 @@ def headline(figures: Figures, *, reasons: bool = True) -> str:
 def no_score(job: Job) -> str:
     """Follows every pass rate of this job."""
     return " on tasks chosen by outcome" if job.chosen_by_outcome else ""
+
+
+def rerun_note(job: Job) -> str:
+    if not job.parent_path:
+        return ""
+    command = shlex.join(["trialtop", "compare", job.name])
+    return f"A rerun of {safe_name(job.parent_path.name)}. `{command}` shows what changed."
 
 
 def no_verdict(figures: Figures) -> str:

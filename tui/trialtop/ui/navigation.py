@@ -41,12 +41,17 @@ class Navigation:
         app.prepare(recall, lambda remembered: app.open(NewRun("New run", remembered.last_run or blank)))
 
     def do_run_again(self) -> None:
-        from trialtop.actions.rerun import request_like
+        from trialtop.actions.rerun import on_which_tasks, request_like
         from trialtop.ui.screens.new_run import NewRun
 
-        app, job = self._app, job_page(self._app).chosen_job()
-        title = f"New run, like {job.name}"
-        app.prepare(lambda: request_like(job, app.settings), lambda request: app.open(NewRun(title, request)))
+        app, page = self._app, job_page(self._app)
+        job, selected = page.chosen_job(), page.selected() if isinstance(page, Cockpit) else None
+        if selected and selected.text and any(each.unread for each in app.watched_jobs):
+            raise Refusal("The job is still being read, so the selection may be incomplete. Try again in a moment.")
+        app.prepare(
+            lambda: request_like(job, app.settings, selected),
+            lambda request: app.open(NewRun(f"New run, like {job.name}{on_which_tasks(request)}", request)),
+        )
 
     def do_start_sweep(self) -> None:
         from trialtop.actions.rerun import sweep_of
@@ -70,13 +75,22 @@ class Navigation:
         self._open_report("Summary", [job_page(self._app).chosen_job().path])
 
     def do_compare(self) -> None:
-        from trialtop.actions.reports import has_several_arms
+        from trialtop.actions.reports import has_several_arms, with_parents
 
         page = job_page(self._app)
-        paths = page.jobs_to_compare()
-        if len(paths) < 2 and not has_several_arms(page.chosen_job()):
-            raise Refusal(f"Mark the jobs to compare first, with {self._app.hint('mark')} in the list of jobs.")
-        self._open_report("Comparison", paths)
+        job, chosen = page.chosen_job(), page.jobs_to_compare()
+        jobs = page.jobs if isinstance(page, Cockpit) else [job] if len(chosen) == 1 else []
+
+        def show(paths: Sequence[Path]) -> None:
+            if len(paths) > 1 or has_several_arms(job):
+                self._open_report("Comparison", paths)
+            elif job.parent_path:
+                self._open_report("Summary", paths)
+                self._app.tell("The job that this one reruns is not here, so there is nothing to compare it with.")
+            else:
+                raise Refusal(f"Mark the jobs to compare first, with {self._app.hint('mark')} in the list of jobs.")
+
+        self._app.prepare(lambda: with_parents(jobs) if jobs else chosen, show)
 
     def do_side_by_side(self) -> None:
         from trialtop.ui.screens.side_by_side import SideBySide, with_counterpart

@@ -91,6 +91,10 @@ class Cockpit(JobPage):
         studying |= labels("fold-all") if self.panels.trials.grouped else {}
         studying = labels("side-by-side") | studying if len(self.panels.trials.marked) == 2 else studying
         studying = labels("note-selection") | studying if self.panels.trials.marked else studying
+        if self.jobs[0].parent_path:
+            studying = {"compare": "what changed"} | studying
+        if self.panels.trials.marked or self.panels.trials.filter.terms:
+            studying = {"run-again": "run these again"} | studying
         looking = studying | labels("summary", "clean", "jobs", "open", "filter", "grep", "zoom", "sort", "palette")
         looking |= labels("guards") if self._live else {}
         leaving = "leave (the run goes on)" if self._live and not self.has_class("-narrow") else "leave"
@@ -181,7 +185,7 @@ class Cockpit(JobPage):
             self.app.tell(f"{self.jobs[0].name} has ended: {self.jobs[0].state}.", 15)
         # A dead job stays in view, with what it left running.
         elif any(job.trials for job in self.jobs) and all(job.state is not JobState.DEAD for job in self.jobs):
-            self.app.perform("compare" if len(self.jobs) > 1 else "summary")
+            self.app.perform("compare" if len(self.jobs) > 1 or self.jobs[0].parent_path else "summary")
 
     def _tick(self) -> None:
         if self.is_current and (self._live or int(time.monotonic()) % 10 == 0):  # with nothing running, only ages move
