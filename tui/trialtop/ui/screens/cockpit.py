@@ -87,7 +87,7 @@ class Cockpit(JobPage):
     def offered(self) -> dict[str, str]:
         if not self.jobs:
             return labels("new-run", "doctor", "clean", "help", "quit")
-        studying = labels("summary", "group", "open", "filter", "grep", "mark", "note") if self._reasons else {}
+        studying = labels("summary", "group", "open", "filter", "grep", "mark") if self._reasons else {}
         studying |= labels("fold-all") if self.panels.trials.grouped else {}
         studying = labels("side-by-side") | studying if len(self.panels.trials.marked) == 2 else studying
         studying = labels("note-selection") | studying if self.panels.trials.marked else studying
@@ -96,7 +96,7 @@ class Cockpit(JobPage):
         if self.panels.trials.marked or self.panels.trials.filter.terms:
             studying = {"run-again": "run these again"} | studying
         looking = studying | labels("summary", "clean", "jobs", "open", "filter", "grep", "zoom", "sort", "palette")
-        looking |= labels("guards") if self._live else {}
+        looking |= labels("guards") if self._live else labels("note")
         leaving = "leave (the run goes on)" if self._live and not self.has_class("-narrow") else "leave"
         return labels("new-run") | self.job_keys() | looking | labels("help") | {"quit": leaving}
 
