@@ -13,9 +13,20 @@ from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.field import Field
 
 
-class Form(Page):
+class FieldsPage(Page):
     KIND = "form"
 
+    def on_descendant_focus(self) -> None:
+        self.redraw()
+
+    def do_up(self) -> None:
+        self.focus_previous()
+
+    def do_down(self) -> None:
+        self.focus_next()
+
+
+class Form(FieldsPage):
     def __init__(self, guards: Guards) -> None:
         super().__init__()
         texts = {name: text for name, text in guard_texts(guards).items() if text != "off"}
@@ -35,15 +46,6 @@ class Form(Page):
 
     def typed_guards(self) -> Guards:
         return parse_guards(self.guard_texts, Guards())
-
-    def on_descendant_focus(self) -> None:
-        self.redraw()
-
-    def do_up(self) -> None:
-        self.focus_previous()
-
-    def do_down(self) -> None:
-        self.focus_next()
 
     def _help_lines(self, width: int) -> list[Line]:
         return [*wrap(self.field.help if self.field else "", width, "muted"), []][:2]

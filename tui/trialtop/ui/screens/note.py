@@ -13,7 +13,8 @@ from trialtop.core.trial import Cause, Trial
 from trialtop.core.units import plural
 from trialtop.ui.base import BaseApp
 from trialtop.ui.lines import Line, wrap
-from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.screens.form import FieldsPage
+from trialtop.ui.screens.page import labels
 from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.field import Field
 
@@ -24,9 +25,7 @@ def open_note(app: BaseApp, trials: Sequence[Trial], overrule: str = "") -> None
     app.prepare(partial(folders_to_note, begun), lambda _: app.open(NoteForm(begun, overrule)))
 
 
-class NoteForm(Page):
-    KIND = "form"
-
+class NoteForm(FieldsPage):
     def __init__(self, trials: Sequence[Trial], overrule: str) -> None:
         """It starts with what all of the trials have in common, and saves only what was changed."""
         super().__init__()
@@ -49,15 +48,6 @@ class NoteForm(Page):
 
     def on_mount(self) -> None:
         self._text.move_cursor(self._text.document.end)
-
-    def on_descendant_focus(self) -> None:
-        self.redraw()
-
-    def do_up(self) -> None:
-        self.focus_previous()
-
-    def do_down(self) -> None:
-        self.focus_next()
 
     def do_save_note(self) -> None:
         text, typed = self._text.text.strip(), self._labels.value.replace(",", " ").split()
