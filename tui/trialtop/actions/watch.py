@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from trialtop.core.job import Job, JobState
 from trialtop.core.machine import Container, Host, Reading
 from trialtop.core.provider import Account
@@ -112,34 +110,6 @@ class ChosenSteps:
         if running or wanted != self._read:
             self._steps, self._read = self._feed.poll(), wanted
         return wanted, self._steps
-
-
-class JobList:
-    """Every job of a folder, a few more at each poll. Only a live job keeps its reader."""
-
-    def __init__(self, feeds: Feeds) -> None:
-        self.grids: dict[Path, list[Path]] = {}  # by the path of each job that is read
-        self._feeds = feeds
-        self._readers: dict[Path, JobReader] = {}
-        self._jobs: dict[Path, Job] = {}
-
-    def poll(self) -> tuple[list[Job], int]:
-        """The jobs that are read, and how many are still to be."""
-        deadline = time.monotonic() + (_LATER_LOOK if self._jobs else _LATER_LOOK / 4)
-        paths = self._feeds.job_paths()
-        for path in paths:
-            known = self._jobs.get(path)
-            if time.monotonic() < deadline and (not known or path in self._readers or liveness(path).state.live):
-                self._refresh(path)
-        jobs = [self._jobs[path] for path in paths if path in self._jobs]
-        return jobs, len(paths) - sum(not job.unread for job in jobs)
-
-    def _refresh(self, path: Path) -> None:
-        reader = self._readers.pop(path, None) or JobReader(path, self._feeds.scoring, steps=False)
-        job = reader.refresh(_LATER_LOOK)
-        self._jobs[path], self.grids[path] = replace(job, trials=job.trials[:1]), grid_of(job)
-        if job.unread or job.state.live or job.state is JobState.UNKNOWN:
-            self._readers[path] = reader
 
 
 class ReportFeed[T]:

@@ -31,6 +31,7 @@ MODULE_OF_COMMAND = {
     "report": "report",
     "compare": "report",
     "ledger": "report",
+    "history": "history",
     "grep": "grep",
     "note": "note",
     "clean": "clean",

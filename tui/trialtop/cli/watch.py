@@ -20,14 +20,7 @@ from trialtop.core.settings_file import load_settings
 from trialtop.core.step import Step
 from trialtop.core.text import safe_line
 from trialtop.core.units import money, tokens
-from trialtop.core.usage import CostBasis
-
-_COST_SIGN = {
-    CostBasis.CHARGED: "",
-    CostBasis.ESTIMATE: "about ",
-    CostBasis.FLOOR: "at least ",
-    CostBasis.SCRIPTED: "a scripted ",
-}
+from trialtop.report.wording import spent_words
 
 
 @click.command()
@@ -74,7 +67,7 @@ def _progress(job: Job) -> str:
 
 
 def _spent(job: Job) -> str:
-    own = "" if job.spent.cost is None else _COST_SIGN[job.spent.basis] + money(job.spent.cost)
+    own = spent_words(job.spent)
     launch = job.launch
     if not (launch and job.state.live and launch.meter.spent and launch.guards.max_cost):
         return own

@@ -204,6 +204,7 @@ class Trial(Struct, frozen=True, gc=False):
     tests_total: int | None = None
     time_spent: TimeSpent | None = None  # only of a trial whose agent timed out
     only_installed: bool = False  # by --install-only, which ends a trial before its agent runs
+    result_id: int | None = None  # the same in every copy of its result
     signs: tuple[Sign, ...] = ()
     labels: tuple[str, ...] = ()
     note: str | None = None
@@ -226,6 +227,11 @@ class Trial(Struct, frozen=True, gc=False):
         if self.diagnosis:
             return self.diagnosis.why or self.diagnosis.evidence
         return "installed, as --install-only asks" if self.only_installed else _NO_VERDICT.get(self.state)
+
+    @property
+    def identity(self) -> object:
+        """Equal for one trial that lies in two folders."""
+        return self.result_id or (self.folder, self.started)
 
     @property
     def path(self) -> Path | None:

@@ -123,6 +123,8 @@ class AgentInfo(Shape):
 
 class TrialResult(StepResult, kw_only=True):
     task_name: str
+    id: Any = None
+    trial_name: Any = None
     source: str | None = None
     config: TrialConfig = field(default_factory=TrialConfig)
     agent_info: AgentInfo = field(default_factory=AgentInfo)

@@ -1,5 +1,6 @@
 """A finished trial: its state, cause and cost, from its result and its logs."""
 
+from hashlib import blake2b
 from sys import intern
 from typing import Any
 
@@ -90,6 +91,7 @@ def finished_trial(
         agent_started=agent_started,
         claimed_done=_claimed_in(metadata, scoring) if log.claimed_done is None else log.claimed_done,
         agent_version=result.agent_info.version and intern(safe_name(result.agent_info.version)),
+        result_id=_result_id(folder, result),
         origin="regraded" if result.config.source_trial else "",
         harness=intern(safe_name(str(harness))) if harness else None,
         unreadable=safe_line(log.problem) if log.problem else None,
@@ -133,6 +135,12 @@ def _judged(
     found = diagnose(facts)
     state = State.FAILED if found.cause is Cause.MODEL else State.ERRORED
     return replace(trial, state=state, diagnosis=found, time_spent=facts.time_spent if steps else None)
+
+
+def _result_id(folder: str, result: TrialResult) -> int:
+    """Not by the folder's name where the result has its own: people who publish a job sometimes rename those."""
+    named = ascii((result.id, result.trial_name or folder.rpartition("/")[2], result.started_at))
+    return int.from_bytes(blake2b(named.encode(), digest_size=7).digest())
 
 
 def _reported(account: AgentResult) -> Usage:

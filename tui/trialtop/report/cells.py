@@ -1,8 +1,15 @@
 """Fits text into a terminal's cells, of which some characters take two."""
 
 import textwrap
+from collections.abc import Sequence
 
 from rich.cells import cell_len, chop_cells, set_cell_size
+
+_SPARKS = "▁▂▃▄▅▆▇█"
+
+
+def sparkline(shares: Sequence[float], width: int) -> str:
+    return "".join(_SPARKS[min(7, max(0, int(share * 8)))] for share in shares[max(0, len(shares) - width) :])
 
 
 def clip(text: str, width: int) -> str:

@@ -12,10 +12,17 @@ from trialtop.core.leaks import Leaks
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import State
 from trialtop.core.units import UNKNOWN, money, percent, plural
+from trialtop.core.usage import CostBasis, Usage
 
 _MOST_PROBLEMS = 5
 _SOME_TRIALS = " in the trials that record it"
 _BASIS = {"charged": "", "estimate": " (an estimate)", "floor": " (a floor)", "scripted": " (scripted)"}
+_COST_SIGN = {
+    CostBasis.CHARGED: "",
+    CostBasis.ESTIMATE: "about ",
+    CostBasis.FLOOR: "at least ",
+    CostBasis.SCRIPTED: "a scripted ",
+}
 
 
 def headline(figures: Figures, *, reasons: bool = True) -> str:
@@ -112,6 +119,10 @@ def token_total(whole: int | None, name: str, part: int | None, fraction: float 
 
 def share(value: float | None, everywhere: bool) -> str:
     return percent(value) + ("" if everywhere or value is None else _SOME_TRIALS)
+
+
+def spent_words(spent: Usage) -> str:
+    return "" if spent.cost is None else _COST_SIGN[spent.basis] + money(spent.cost)
 
 
 def known_cost(cost: Cost) -> str:

@@ -13,7 +13,7 @@ class Action(NamedTuple):
 
 _JOB = ("cockpit", "jobs", "report")
 _TRIAL = ("trial", "pair")
-_PAGES = (*_JOB, *_TRIAL, "text", "clean", "hits")
+_PAGES = (*_JOB, *_TRIAL, "text", "clean", "hits", "history")
 _LISTS = (*_PAGES, "dialog", "picker")
 _ALL = (*_LISTS, "form")
 
@@ -33,8 +33,9 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("clean", "x", "clean", "Free what ended jobs left behind", _JOB),
     ),
     "Screens": (
-        Action("summary", "s", "summary", "Show the job's summary", _JOB),
+        Action("summary", "s", "summary", "Summarise the job, or the marked jobs", _JOB),
         Action("jobs", "o", "jobs", "List every job", ("cockpit", "report")),
+        Action("history", "H", "history", "Show each task across the runs", _JOB),
         Action("compare", "C", "compare", "Compare marked jobs, a job's arms, or a rerun", _JOB),
         Action("grep", "F", "search", "Search the trials' steps and test output", ("cockpit", "jobs", "hits")),
         Action("ledger", "L", "ledger", "Show model calls by provider", _JOB),
@@ -53,9 +54,9 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("panel-host", "4", "host", "Go to Host", ("cockpit",)),
         Action("panel-containers", "5", "containers", "Go to Containers", ("cockpit",)),
         Action("zoom", "z", "zoom", "Zoom in on one panel, or out again", ("cockpit",)),
-        Action("filter", "/", "filter", "Filter the rows", ("cockpit", "jobs")),
-        Action("sort", "S", "sort", "Sort the trials by the next column", ("cockpit",)),
-        Action("reverse", "I", "reverse", "Sort the trials the other way", ("cockpit",)),
+        Action("filter", "/", "filter", "Filter the rows", ("cockpit", "jobs", "history")),
+        Action("sort", "S", "sort", "Sort the rows by the next column", ("cockpit", "jobs")),
+        Action("reverse", "I", "reverse", "Sort the rows the other way", ("cockpit", "jobs")),
         Action("group", "v", "group", "Group by reason, cause, task, arm or label", ("cockpit",)),
         Action("fold", "V", "fold", "Fold the chosen group, or open it", ("cockpit",)),
         Action("fold-all", "Z", "fold all", "Fold every group, or open them", ("cockpit",)),
@@ -88,7 +89,11 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("next", "tab,right,l", "next", "Go to the next panel, tab or link", _PAGES),
         Action("previous", "shift+tab,left,h", "previous", "Go to the previous panel, tab or link", _PAGES),
         Action(
-            "open", "enter", "open", "Open or take what is chosen", (*_JOB, *_TRIAL, "clean", "hits", "picker", "form")
+            "open",
+            "enter",
+            "open",
+            "Open or take what is chosen",
+            (*_JOB, *_TRIAL, "clean", "hits", "history", "picker", "form"),
         ),
     ),
     "Forms and questions": (

@@ -1,6 +1,6 @@
 """Lines of styled text. A span is text and the role that the theme colours it by, so nothing is ever markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from rich.cells import cell_len
 
@@ -10,7 +10,6 @@ type Span = tuple[str, str]
 type Line = list[Span]
 
 DOT: Span = (" · ", "muted")
-_SPARKS = "▁▂▃▄▅▆▇█"
 
 
 def width_of(line: Line) -> int:
@@ -59,10 +58,6 @@ def plain(line: Line) -> str:
 def bar(share: float, width: int, role: str) -> Line:
     filled = min(width, max(share > 0.005, round(share * width)))
     return [("█" * filled, role), ("░" * (width - filled), "border")]
-
-
-def sparkline(shares: Sequence[float], width: int) -> str:
-    return "".join(_SPARKS[min(7, max(0, int(share * 8)))] for share in shares[max(0, len(shares) - width) :])
 
 
 def matches(search: str, text: str) -> bool:

@@ -71,6 +71,11 @@ class Navigation:
 
         self._app.open(Jobs())
 
+    def do_history(self) -> None:
+        from trialtop.ui.screens.history import HistoryPage
+
+        self._app.open(HistoryPage())
+
     def do_summary(self) -> None:
         self._open_report("Summary", [job_page(self._app).chosen_job().path])
 

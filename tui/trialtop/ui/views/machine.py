@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from trialtop.core import units
 from trialtop.core.machine import Container, Host, Level, Reading
 from trialtop.core.text import safe_name
+from trialtop.report.cells import sparkline
 from trialtop.ui.columns import Column
-from trialtop.ui.lines import Line, Span, bar, sparkline
+from trialtop.ui.lines import Line, Span, bar
 
 _SIGN = {Level.OK: " ", Level.WARNING: "!", Level.CRITICAL: "‼"}
 _GIB = 2**30

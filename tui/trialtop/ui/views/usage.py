@@ -9,7 +9,8 @@ from trialtop.core.machine import Reading
 from trialtop.core.meter import ROUNDING, MeterSource
 from trialtop.core.provider import FREE_REQUESTS_A_MINUTE, Account, is_free
 from trialtop.core.usage import CostBasis, Usage, total_usage
-from trialtop.ui.lines import Line, Span, sparkline, wrap
+from trialtop.report.cells import sparkline
+from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.views.trials import cost
 
 _MINUTES_SHOWN = 8

@@ -1,0 +1,138 @@
+"""Runs over time, and the matrix of tasks by runs."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import asdict
+
+from trialtop.analysis.history import STANDINGS, History, Run, TaskHistory, Trend, no_score
+from trialtop.analysis.status import arm_status
+from trialtop.core.job import Job
+from trialtop.core.text import safe
+from trialtop.core.trial import GLYPHS, State, Trial
+from trialtop.core.units import UNKNOWN, plural
+from trialtop.report.cells import sparkline
+from trialtop.report.data import SCHEMA
+from trialtop.report.document import (
+    Block,
+    Column,
+    Heading,
+    Report,
+    Sheet,
+    Span,
+    Table,
+    say,
+    warn,
+    without_empty_columns,
+)
+from trialtop.report.wording import spent_words
+
+LEGEND = "✓ passed  ✗ failed  ~ both  ! no verdict  · not run"
+_MOST_TELLING = (State.PASSED, State.FAILED, State.RUNNING, State.ERRORED, State.LOST, State.CANCELLED, State.PENDING)
+_RUN_COLUMNS = (
+    Column("run", right=True),
+    Column("started", right=True),
+    Column("job"),
+    Column("pass", right=True),
+    Column("of", right=True),
+    Column("cost", right=True),
+    Column("trend", right=True),
+)
+_BESIDE_MATRIX = 48  # cells, for a task's name and figures
+
+
+def history_report(folder: str, past: History, selection: str, warnings: Sequence[str], width: int) -> Report:
+    """The matrix has as many of the latest runs as `width` has room for."""
+
+    def blocks() -> list[Block]:
+        return [*warn(warnings), *_runs(past.runs), *_matrix(past, max(5, (width - _BESIDE_MATRIX) // 2))]
+
+    data = {
+        "schema": SCHEMA,
+        "selection": selection or None,
+        "runs": [_run_data(run) for run in past.runs],
+        "tasks": [_task_data(task) for task in past.tasks],
+        "warnings": warnings,
+    }
+    return Report("history", f"History of {folder} · {plural(len(past.runs), 'run')}", blocks, data, Sheet((), ()))
+
+
+def rate_text(job: Job, places: int = 0) -> str:
+    remarks = [no_score(job), "overruled" * bool(job.overrules.trials)]
+    return " ".join(filter(None, [job.counts.rate_range(places), *remarks])) if job.counts.attempted else ""
+
+
+def trend_text(trend: Trend, runs: int) -> str:
+    """The latest rates, and the points by which the last one differs from the one before."""
+    return f"{sparkline(trend, runs)} {round((trend[-1] - trend[-2]) * 100):+3}" if trend[1:] else ""
+
+
+def date_text(at: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at)) if at else ""
+
+
+def arm_text(run: Run) -> str:
+    arm = run.arm
+    return " · ".join(filter(None, [arm.agent, arm.model, arm.dataset, arm.pin, arm.reasoning]))
+
+
+def cell_mark(trials: Sequence[Trial]) -> tuple[str, State]:
+    """One task in one run."""
+    states = {trial.state for trial in trials} or {State.PENDING}
+    if {State.PASSED, State.FAILED} <= states:
+        return "~", State.RUNNING
+    state = min(states, key=_MOST_TELLING.index)
+    return GLYPHS[State.ERRORED if state in (State.LOST, State.CANCELLED) else state], state
+
+
+def standings_text(tasks: Sequence[TaskHistory]) -> str:
+    counted = Counter(task.standing for task in tasks)
+    return " · ".join(f"{standing}: {counted[standing]:,}" for standing in STANDINGS if counted[standing])
+
+
+def _runs(runs: Sequence[Run]) -> Iterator[Block]:
+    rows: dict[str, list[list[Span]]] = {}
+    for number, run in enumerate(runs, 1):
+        job, cost = run.job, spent_words(run.job.spent) or UNKNOWN
+        cells = [number, date_text(job.started), run.name, rate_text(job, 1), f"{job.counts.attempted:,}", cost]
+        # An arm that ran again moves to the end, so that the latest runs stay nearest the prompt.
+        rows[arm_text(run)] = own = rows.pop(arm_text(run), [])
+        own.append([Span(str(cell)) for cell in (*cells, trend_text(run.trend, 6))])
+    for arm, own in rows.items():
+        yield Heading(arm)
+        yield without_empty_columns(_RUN_COLUMNS, own)
+
+
+def _matrix(past: History, most: int) -> Iterator[Block]:
+    if not past.tasks:
+        return
+    places = range(len(past.runs))[-most:]
+    yield Heading("Tasks")
+    yield say(standings_text(past.tasks))
+    rows = []
+    for task in past.tasks:
+        marks = " ".join(cell_mark(task.trials.get(place, ()))[0] for place in places)
+        rows.append([Span(text) for text in (task.task, f"{task.passed}/{task.of}", task.standing, marks)])
+    span = f"runs {places[0] + 1}–{places[-1] + 1}" if places[1:] else "run"
+    yield Table((Column("task"), Column("passed", right=True), Column(""), Column(span, right=True)), rows)
+    yield say(LEGEND, "muted")
+
+
+def _run_data(run: Run) -> dict[str, object]:
+    job = run.job
+    return {
+        "job": job.name,
+        "path": safe(str(job.path)),
+        "state": job.state,
+        "started": job.started,
+        **arm_status(job, run.arm, job.trials),
+        "counts": asdict(job.counts),
+        "overruled": asdict(job.overrules),
+        "cost_usd": job.spent.cost,
+        "chosen_by_outcome": job.chosen_by_outcome,
+    }
+
+
+def _task_data(task: TaskHistory) -> dict[str, object]:
+    return {"task": task.task, "passed": task.passed, "of": task.of, "errored": task.errored, "flaky": task.flaky}

@@ -1,0 +1,92 @@
+"""The matrix of tasks by runs: what never passes, and what is flaky."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from textual.widget import Widget
+
+from trialtop.actions.job_list import HistoryFeed, Listing
+from trialtop.analysis.history import History
+from trialtop.analysis.selection import EVERY_TRIAL, Selection, parse_selection
+from trialtop.core.errors import Refusal
+from trialtop.core.places import TrialAt
+from trialtop.core.units import plural
+from trialtop.report.history import LEGEND, arm_text, date_text, rate_text, standings_text
+from trialtop.ui.lines import Line, cut, joined
+from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.screens.prompt import Prompt
+from trialtop.ui.screens.trial import TrialPage
+from trialtop.ui.widgets.bars import Banner
+from trialtop.ui.widgets.matrix import Matrix
+
+FILTER_EXAMPLE = "a word, or model:glm* task:fix-git state:errored"
+
+
+class HistoryPage(Page):
+    KIND = "history"
+
+    def __init__(self, only: Sequence[Path] = (), where: Selection = EVERY_TRIAL) -> None:
+        super().__init__()
+        self._only, self._first_where = only, where
+        self._matrix = Matrix()
+
+    def content(self) -> Iterable[Widget]:
+        return Banner(self._standings), self._matrix, Banner(self._chosen_lines)
+
+    def offered(self) -> dict[str, str]:
+        moving = {"open": "open trial", "previous": "earlier run", "next": "later run"}
+        return moving | labels("filter") | super().offered()
+
+    def on_mount(self) -> None:
+        self._feed = HistoryFeed(self.app.jobs_dir, self.app.feeds.scoring, self._only)
+        self._feed.jobs.where = self._first_where
+        self._poller = self.poll(self._feed.poll, self._show, 10)
+
+    def on_table_moved(self) -> None:
+        self.redraw()
+
+    def do_open(self) -> None:
+        """The trial screen's list is the task's trials over all runs."""
+        task, runs, place = self._matrix.chosen, self._matrix.runs, self._matrix.place
+        if not task or place not in task.trials:
+            raise Refusal("This run has no trial of this task.")
+        listed = [(at, TrialAt(runs[at].job, trial)) for at, own in task.trials.items() for trial in own]
+        first = next(index for index, (at, _) in enumerate(listed) if at == place)
+        self.app.open(TrialPage([trial for _, trial in listed], first, lambda n: self._matrix.go_to(listed[n][0])))
+
+    def do_filter(self) -> None:
+        self.app.open(Prompt("Filter", self._feed.jobs.where.text, FILTER_EXAMPLE, self._filter))
+
+    def do_back(self) -> None:
+        self.close() if self._feed.jobs.where.text in ("", self._first_where.text) else self._filter("")
+
+    def _filter(self, text: str) -> None:
+        if (where := parse_selection(text)).text != self._feed.jobs.where.text:
+            self._feed.jobs.where = where
+            self._poller.read_now()
+
+    def _show(self, read: tuple[Listing, History]) -> None:
+        (listing, past), matrix, where = read, self._matrix, self._feed.jobs.where
+        size = f"{plural(len(past.tasks), 'task')} by {plural(len(past.runs), 'run')}"
+        progress = f"reading {plural(len(listing.jobs), 'job')}…" if listing.reading else size
+        notes = ["marked jobs" if self._only else "", where.text and f"/{where.text}", progress, listing.cut_short]
+        matrix.note = " · ".join(filter(None, notes))
+        matrix.empty = "Reading…" if listing.reading else "No trial matches." if where.terms else "No trial yet."
+        matrix.show_history(past)
+        self.redraw()
+        if listing.reading:
+            self._poller.read_now()
+
+    def _standings(self, width: int) -> list[Line]:
+        return [cut([(standings_text(self._matrix.items), "strong")], width)]
+
+    def _chosen_lines(self, width: int) -> list[Line]:
+        task, place = self._matrix.chosen, self._matrix.place
+        if not task:
+            return [[], [], []]
+        run, trials = self._matrix.runs[place], task.trials.get(place, ())
+        named = [(f"run {place + 1}", "accent"), (run.name, "strong"), (date_text(run.job.started), "muted")]
+        why = next((trial.why for trial in trials if trial.why), "")
+        outcome = [*((trial.state, trial.state) for trial in trials[:5]), (why, "")] if trials else [(LEGEND, "muted")]
+        lines = [joined([*named, (rate_text(run.job), "")]), [(arm_text(run), "muted")], joined(outcome)]
+        return [cut(line, width) for line in lines]

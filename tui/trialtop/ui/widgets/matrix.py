@@ -1,0 +1,66 @@
+"""Tasks down, runs across, and a cursor that moves both ways."""
+
+from collections.abc import Sequence
+
+from trialtop.analysis.history import History, Run, TaskHistory
+from trialtop.report.history import cell_mark
+from trialtop.ui.columns import Column, table_row
+from trialtop.ui.lines import Line
+from trialtop.ui.widgets.table import Table
+
+_ROLE_OF = {"never passes": "failed", "flaky": "warning", "always passes": "passed"}
+_CELL = 3
+
+
+class Matrix(Table[TaskHistory]):
+    def __init__(self) -> None:
+        super().__init__("History", [], lambda task: task.task)
+        self.runs: Sequence[Run] = ()
+        self.place = 0  # of the chosen run
+        self._in_view = range(0)
+
+    def show_history(self, past: History) -> None:
+        if past.runs is self.runs:
+            return
+        chosen = self.runs[self.place] if self.runs else None
+        same = (n for n, run in enumerate(past.runs) if chosen and (run.name, run.arm) == (chosen.name, chosen.arm))
+        self.runs, self.place = past.runs, next(same, len(past.runs) - 1)
+        self.show(past.tasks)
+        if not chosen and self.chosen:
+            self.place = max(self.chosen.trials)
+
+    def body(self, width: int, height: int) -> list[Line]:
+        longest = max((len(task.task) for task in self.items[:500]), default=0)
+        self.columns = [
+            Column("task", max(4, min(longest, width // 3)), lambda task: (task.task, "")),
+            Column("passed", 7, lambda task: (f"{task.passed}/{task.of}", ""), right=True),
+            Column("", 13, lambda task: (task.standing, _ROLE_OF.get(task.standing, "muted"))),
+        ]
+        room = max(1, (width - sum(column.width + 1 for column in self.columns)) // _CELL)
+        first = min(max(self._in_view.start, self.place - room + 1), self.place, max(0, len(self.runs) - room))
+        self._in_view = range(max(0, first), min(len(self.runs), first + room))
+        lines = super().body(width, height)
+        if self.items:
+            lines[0] += [(self._label(place), "accent" if place == self.place else "muted") for place in self._in_view]
+        return lines
+
+    def _label(self, place: int) -> str:
+        """Its number's last two digits, which is all that a column has room for."""
+        return f"{str(place + 1)[-2:]:>2} "
+
+    def row_line(self, columns: list[Column[TaskHistory]], item: TaskHistory) -> Line:
+        line = table_row(columns, [column.cell(item) for column in columns])
+        for place in self._in_view:
+            mark, role = cell_mark(item.trials.get(place, ()))
+            line.append((f"[{mark}]" if place == self.place and item is self.chosen else f" {mark} ", role))
+        return line
+
+    def go_to(self, place: int) -> None:
+        self.place = max(0, min(place, len(self.runs) - 1))
+        self.move(0)
+
+    def do_next(self) -> None:
+        self.go_to(self.place + 1)
+
+    def do_previous(self) -> None:
+        self.go_to(self.place - 1)
