@@ -112,6 +112,13 @@ def test_another_model_keeps_the_route():
     assert ["mcp_servers" in finding.message for finding in findings(plan)] == [True]
 
 
+def test_a_model_alone_keeps_the_agent_and_its_servers():
+    plan = rerun(plain_job({"agents": [ROUTED | {"mcp_servers": [SERVER]}]}), model="openai/new")
+    [agent] = printed_config(find_harbor(None), plan.jobs[0].args)["agents"]
+    assert (agent["model_name"], agent["base_url"], agent["mcp_servers"][0]["name"]) == ("openai/new", URL, "docs")
+    assert findings(plan) == []
+
+
 def test_an_agent_that_would_lose_the_route_is_warned_of():
     plan = rerun(plain_job({"agents": [ROUTED, {"name": "nop"}]}), agent="terminus-2", model="openai/new")
     assert ["default provider" in finding.message for finding in findings(plan)] == [True]

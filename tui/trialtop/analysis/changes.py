@@ -60,7 +60,7 @@ def _unnamed(values: list[str | None]) -> list[str | None]:
     """Equal values get equal words."""
     distinct = [value for value in dict.fromkeys(values) if value not in (None, NOT_RECORDED)]
     words = ["set", "another value"] if len(distinct) < 3 else [f"value {n + 1}" for n in range(len(distinct))]
-    word_of = dict(zip(distinct, words, strict=False))
+    word_of: dict[str | None, str] = dict(zip(distinct, words, strict=False))
     return [word_of.get(value, value) for value in values]
 
 

@@ -57,7 +57,7 @@ def _progress(job: Job) -> str:
     parts = [", ".join(f"{n:,} {state}" for state, n in counts.by_state.items()) or "no trials"]
     if counts.attempted:
         parts.append(f"pass {counts.rate_range()}" + (f" ({counts.partial})" if counts.partial else ""))
-    parts.append(job.overrules.words)
+    parts += ["tasks chosen by outcome" * job.chosen_by_outcome, job.overrules.words]
     if job.gone:
         parts.append(f"{len(job.gone):,} gone")
     if len(job.arms) > 1:
@@ -91,6 +91,8 @@ def wait(job: str | None, timeout: float | None, jobs_dir: Path) -> None:
         advice = f" `trialtop resume {shlex.quote(now.name)}` goes on with it." if now.trials else ""
         raise Refusal(f"{now.name} did not finish: it is {now.state} ({_progress(now)}).{advice}")
     click.echo(f"{now.name} finished: {_progress(now)}")
+    if now.parent_path:
+        click.echo(f"It is a rerun. To see what changed: trialtop compare {safe_line(shlex.quote(job or now.name))}")
 
 
 @click.command()

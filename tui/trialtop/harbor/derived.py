@@ -107,11 +107,11 @@ def _with_variables(args: HarborArgs, spec: RunSpec) -> HarborArgs:
 
 def _without_what_flags_give(config: Config, args: HarborArgs) -> Config:
     def less(part: Any, **flag_of: str) -> Config:
-        part = dict(as_table(part))
-        for field in flag_of.keys() & part.keys():
+        kept = dict(as_table(part))
+        for field in flag_of.keys() & kept.keys():
             given = args.pairs(flag_of[field])
-            part[field] = {name: value for name, value in as_table(part[field]).items() if name not in given}
-        return part
+            kept[field] = {name: value for name, value in as_table(kept[field]).items() if name not in given}
+        return kept
 
     agents = [] if args.has("-a") else [less(each, kwargs="--ak", env="--ae") for each in config.get("agents") or ()]
     parts = {"agents": agents, "environment": less(config.get("environment"), kwargs="--ek")}

@@ -7,6 +7,7 @@ from pathlib import Path
 from textual.widget import Widget
 
 from trialtop.actions.job_list import JobList, Listed, Listing
+from trialtop.actions.reports import with_parents
 from trialtop.analysis.selection import parse_selection
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
@@ -71,7 +72,14 @@ class Jobs(JobPage):
         self.app.open(ReportPage("Summary", list(self._marked) or [self.chosen_job().path]))
 
     def do_compare(self) -> None:
-        if len(paths := self.jobs_to_compare()) < 2 and not self._marked:
+        job, paths = self.chosen_job(), self.jobs_to_compare()
+        if len(paths) < 2 and job.parent_path and job.path in paths:
+            self.app.prepare(lambda: with_parents([job]), self._compare)
+        else:
+            self._compare(paths)
+
+    def _compare(self, paths: Sequence[Path]) -> None:
+        if len(paths) < 2 and not self._marked:
             raise Refusal(f"Mark the jobs to compare first, with {self.app.hint('mark')} in the list of jobs.")
         self.app.open(ReportPage("Comparison", paths))
 

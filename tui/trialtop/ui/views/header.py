@@ -134,6 +134,7 @@ def _figures(job: Job) -> Line:
     line = joined([(f"{done:,}/{counts.planned:,}", "strong"), *shown], ("  ", ""))
     if counts.attempted:
         line += [("  pass ", ""), (counts.rate_range(0), "strong")]
+        line += [(" on tasks chosen by outcome", "warning")] * job.chosen_by_outcome
     if job.overrules.trials:
         line.append((f" ({job.overrules.trials:,} overruled)", "warning"))
     return [*line, (f" {counts.partial}", "muted")] if counts.attempted and counts.partial else line
