@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trialtop.agents import terminus
 from trialtop.agents.atif_replies import grouped, is_failed_call, is_reply, metrics_of, says_nothing
-from trialtop.agents.atif_schema import Call, Entry, Extra, Trajectory
+from trialtop.agents.atif_schema import NO_EXTRA, NULL, Call, Entry, Extra, Trajectory
 from trialtop.agents.atif_usage import stated, summed, usages
 from trialtop.agents.texts import content_text, join
 from trialtop.agents.tools import tool_call, with_result
@@ -122,7 +122,7 @@ def _calls(group: list[Entry]) -> tuple[tuple[ToolCall, ...], str]:
         if place is None:
             feedback.append(output)
         else:
-            facts = result.extra or (entry.facts if len(entry.results) == 1 else Extra())
+            facts = result.extra or (entry.facts if len(entry.results) == 1 else NO_EXTRA)
             calls[place] = _answered(calls[place], output, facts)
     return tuple(calls), join(*feedback)
 
@@ -159,6 +159,8 @@ def _timed(steps: list[tuple[Step, list[Entry]]], stamped_at_end: bool) -> Itera
 
 
 def _value(raw: Raw) -> object:
+    if raw is NULL:
+        return None
     try:
         return decode(raw, object)
     except Unreadable as error:

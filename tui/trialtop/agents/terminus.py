@@ -8,7 +8,7 @@ from trialtop.agents.profile import Profile, TellsCost
 from trialtop.analysis.facts import Evidence, Place, Retries
 
 RETRY_ROUND = 12.0  # seconds that it spends on the three tries behind one line of its log
-_SCREEN_HEADING = re.compile(r"^(?:New Terminal Output|Current Terminal Screen):\r?\n", re.MULTILINE)
+_SCREEN_HEADING = re.compile(r"(?:New Terminal Output|Current Terminal Screen):\r?\n")
 
 
 def _retries(harbor_log: str, file: str) -> Retries | None:

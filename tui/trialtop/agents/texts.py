@@ -5,6 +5,7 @@ import re
 MAX_TEXT = 20_000
 # A data address, or the bare base64 of a PNG, JPEG, GIF or WebP file.
 _IMAGE = re.compile(r"(?:data:image/[\w.+-]+;base64,|iVBORw0KGgo|/9j/|R0lGOD|UklGR)[A-Za-z0-9+/]{200,}=*")
+_IMAGE_STARTS = ("data:image/", "iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR")  # far cheaper to look for
 
 
 def clip(text: str) -> str:
@@ -18,14 +19,17 @@ def clip(text: str) -> str:
 
 
 def join(*texts: str) -> str:
-    return clip("\n".join(text for text in texts if text))
+    return clip("\n".join(filter(None, texts)))
 
 
 def content_text(content: object) -> str:
     """A message's content: a string, or a list of text and media parts. An image becomes a placeholder."""
     if isinstance(content, list):
         return join(*(content_text(_part_text(part) if isinstance(part, dict) else part) for part in content))
-    return clip(_IMAGE.sub("[image]", content)) if isinstance(content, str) else ""
+    if not isinstance(content, str):
+        return ""
+    has_image = len(content) > 200 and any(map(content.__contains__, _IMAGE_STARTS))
+    return clip(_IMAGE.sub("[image]", content) if has_image else content)
 
 
 def _part_text(part: dict[str, object]) -> object:

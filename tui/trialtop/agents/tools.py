@@ -71,7 +71,10 @@ def with_result(
 
 
 def _text(given: dict[str, Any], keys: tuple[str, ...]) -> str | None:
-    return next((given[key] for key in keys if isinstance(given.get(key), str)), None)
+    for key in keys:
+        if key in given and isinstance(text := given[key], str):
+            return text
+    return None
 
 
 def _command(given: dict[str, Any]) -> str | None:

@@ -23,6 +23,7 @@ def signed(trial: Trial, log: Transcript, verifiers: Collection[VerifierFiles], 
         if not any(failure.message for failure in checks.failures) and not checks.total
         for line in last_lines(verifier.output, 4).splitlines()
     )
+    speakers = (profile,) if profile.complaint else speaks_like(trial.arm.agent)
     miss = Miss(
         trial=trial,
         steps=log.steps,
@@ -30,7 +31,7 @@ def signed(trial: Trial, log: Transcript, verifiers: Collection[VerifierFiles], 
         logs_calls=bool(profile.names or profile.in_harbor),
         instruction=instruction_in(log.steps),
         failures=(*checks.failures, *unnamed),
-        complaints=tuple(each.complaint for each in speaks_like(trial.arm.agent) if each.complaint),
+        complaints=tuple(each.complaint for each in speakers if each.complaint),
         done_tools=done_tools,
     )
     return with_signs(miss)
