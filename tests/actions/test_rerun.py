@@ -228,3 +228,9 @@ def test_relative_paths_are_found_from_another_folder(monkeypatch):
     job, tasks = plain_job({}), Path("tasks").absolute()
     monkeypatch.chdir("more")
     assert tasks_of(changed(job)) == {str(tasks): None}
+
+
+def test_a_job_that_never_started_is_no_parent_and_hands_on_its_own():
+    record = LaunchRecord(harbor_args=("-p", "tasks"), parent=Parent("zero", "state:failed", by_outcome=True))
+    job = replace(plain_job({}), path=Path("jobs/absent").absolute(), record=record)
+    assert request_like(job, Settings()).parents == {"": replace(record.parent, path=str(job.path.with_name("zero")))}

@@ -17,12 +17,14 @@ from trialtop.core.harbor_args import HarborArgs, Option, parse_args
 from trialtop.core.job import Job
 from trialtop.core.launch import RunRequest
 from trialtop.core.record import LaunchRecord, Parent
-from trialtop.core.settings import Settings
+from trialtop.core.settings import Scoring, Settings
 from trialtop.core.units import UNKNOWN, plural
 from trialtop.harbor.derived import FILTERS
 from trialtop.harbor.rerun_args import rerun_args
 from trialtop.harbor.secrets import hide_secrets
 from trialtop.harbor.spec import SOURCE_FLAGS, TASK_FLAGS, spec_of_args
+from trialtop.jobs.folders import grid_of
+from trialtop.jobs.job import read_job
 from trialtop.jobs.liveness import launched_jobs
 from trialtop.jobs.state import latest_launch
 
@@ -35,7 +37,7 @@ def request_like(job: Job, settings: Settings, selected: Selected | None = None)
     """The guards and the Harbor come from this machine's own state: a job's folder may be a stranger's."""
     launch = latest_launch(job.path)
     record = job.record or LaunchRecord()
-    pins = {setup.record.pin: setup.path for setup in launch.spec.jobs} if launch else {record.pin: str(job.path)}
+    pins = {setup.record.pin: setup.path for setup in launch.spec.jobs} if launch else _pins_beside(job)
     args, tasks = _found_from_here(_arguments(job), job).without("-o"), {}
     if not args.options:
         raise Refusal(f"{job.name} has no config.json that says how it was run. Start a new run instead.")
@@ -43,6 +45,7 @@ def request_like(job: Job, settings: Settings, selected: Selected | None = None)
         tasks = _tasks_by_dataset(selected)
         args = args if args.has("-t", "--task-git-url") else _only(args, tasks)
     parent = _parent(job, selected)
+    parents = {"": parent} | {pin: replace(parent, path=path) for pin, path in pins.items() if pin}
     return RunRequest(
         args.set("--job-name", _free_name(job)).words,
         job.path.parent,
@@ -52,7 +55,7 @@ def request_like(job: Job, settings: Settings, selected: Selected | None = None)
         record.host_models,
         "on" if record.reasoning == "on" else "off" if record.reasoning else None,
         values_from=job.path,
-        parents={"": parent} | {pin: replace(parent, path=path) for pin, path in pins.items() if pin},
+        parents=parents if job.path.exists() else _own_parent(job),  # one that never started is only tried again
         chosen_tasks=tasks,
     )
 
@@ -76,7 +79,7 @@ def with_changes(request: RunRequest, job: Job, words: Sequence[str]) -> RunRequ
 
 def on_which_tasks(request: RunRequest) -> str:
     """To end a sentence about the rerun. Empty if it has all the tasks of a whole job."""
-    parent = request.parents[""]
+    parent = request.parents.get("", Parent(""))
     tasks = plural(sum(map(len, request.chosen_tasks.values())), "task") if request.chosen_tasks else "its tasks"
     return f", on {tasks}{' chosen by outcome' * parent.by_outcome} ({parent.selection})" if parent.selection else ""
 
@@ -95,10 +98,18 @@ def unseen_reach(job: Job, request: RunRequest) -> tuple[str, bool]:
 def sweep_of(sample: Job, settings: Settings) -> RunRequest:
     if not (sample.record and sample.record.sample):
         raise Refusal(f"{sample.name} is not a sample of a larger sweep.")
-    # The sweep of a rerun's sample is that rerun.
-    parent = sample.record.parent
-    parents = {"": replace(parent, path=str(sample.parent_path))} if parent else {}
-    return replace(request_like(sample, settings), harbor_args=sample.record.harbor_args, parents=parents)
+    return replace(request_like(sample, settings), harbor_args=sample.harbor_args, parents=_own_parent(sample))
+
+
+def _own_parent(job: Job) -> dict[str, Parent]:
+    parent = job.record and job.record.parent
+    return {"": replace(parent, path=str(job.parent_path))} if parent else {}
+
+
+def _pins_beside(job: Job) -> dict[str | None, str]:
+    """The path of each job of its grid, by its pin."""
+    others = (read_job(path, Scoring(), steps=False) for path in grid_of(job) if path != job.path)
+    return {each.record.pin: str(each.path) for each in (job, *others) if each.record}
 
 
 def _arguments(job: Job) -> HarborArgs:

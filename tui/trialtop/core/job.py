@@ -140,7 +140,9 @@ class Job(Struct, frozen=True):
     def parent_path(self) -> Path | None:
         """Where the job that this one reruns should be. It is not safe to show."""
         parent = self.record and self.record.parent
-        return Path(os.path.normpath(self.path.parent / parent.path)) if parent else None
+        if not parent or "\0" in parent.path:
+            return None
+        return Path(os.path.normpath(self.path.parent / parent.path))
 
     @property
     def chosen_by_outcome(self) -> bool:

@@ -68,9 +68,9 @@ def _setup(summary: ArmSummary, tasks: list[_LockedTask]) -> Setup:
     options |= _flat({"retries": as_table(config.get("retry")).get("max_retries")})
     options |= _flat({name: value for name, value in config.items() if name not in _SAID_ELSEWHERE})
     variables = {f"variable {name}": value for name, value in spec.agents[place].variables.items()}
-    for name in [name for name in options if ".env." in name]:
-        part, _, variable = name.partition(".env.")
-        variables[f"{part} variable {variable}"] = options.pop(name)
+    for name in [name for name in options if ".env." in f".{name}"]:
+        part, _, variable = f".{name}".partition(".env.")
+        variables[f"{part[1:] or 'option'} variable {variable}"] = options.pop(name)
     options.pop(_LOG_MOUNTING, None)
     return Setup(facts, options, {safe_line(name): f"={value}" for name, value in variables.items()}, digests)
 
@@ -87,7 +87,8 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str
             yield from _flat(value, f"{prefix}{name}.")
         elif value is not None:
             # A server's own variables and headers may hold anything.
-            shown = [as_table(server).get("name") for server in value] if name == "mcp_servers" and value else value
+            servers = name == "mcp_servers" and isinstance(value, list)
+            shown = [as_table(server).get("name") for server in value] if servers else value
             text = shown if isinstance(shown, str) and shown else json.dumps(shown, ensure_ascii=False)
             yield safe_line(prefix + name), " ".join(text.split())
 

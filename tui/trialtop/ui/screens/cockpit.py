@@ -185,7 +185,8 @@ class Cockpit(JobPage):
             self.app.tell(f"{self.jobs[0].name} has ended: {self.jobs[0].state}.", 15)
         # A dead job stays in view, with what it left running.
         elif any(job.trials for job in self.jobs) and all(job.state is not JobState.DEAD for job in self.jobs):
-            self.app.perform("compare" if len(self.jobs) > 1 or self.jobs[0].parent_path else "summary")
+            rerun = self.jobs[0].parent_path and self.jobs[0].state is JobState.FINISHED
+            self.app.perform("compare" if len(self.jobs) > 1 or rerun else "summary")
 
     def _tick(self) -> None:
         if self.is_current and (self._live or int(time.monotonic()) % 10 == 0):  # with nothing running, only ages move
