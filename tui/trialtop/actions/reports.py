@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,9 +15,13 @@ from trialtop.actions.find import find_job
 from trialtop.actions.projection import earlier_trials
 from trialtop.analysis.ledger import Served, by_provider
 from trialtop.analysis.pins import off_pin
-from trialtop.analysis.selection import EVERY_TRIAL, Selection
+from trialtop.analysis.pool import Pool, alone, pool
+from trialtop.analysis.selection import EVERY_TRIAL, Selection, parse_selection
+from trialtop.analysis.thresholds import Thresholds
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import Job, told_apart
+from trialtop.core.leaks import Leaks
+from trialtop.core.places import TrialAt
 from trialtop.core.record import Call, Event, HostSample
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line, safe_name
@@ -70,8 +74,50 @@ def has_several_arms(job: Job) -> bool:
     return len({trial.arm for trial in job.trials}) > 1
 
 
+def pool_of(jobs: Sequence[Job]) -> Pool:
+    jobs = told_apart(list({job.path: job for job in jobs}.values()))
+    if len(jobs) == 1:
+        return alone(jobs[0])
+    if all(job.chosen_by_outcome for job in jobs):
+        raise BadInput("The tasks of all these jobs were chosen by outcome, so they make no score. Report one alone.")
+    return pool(jobs, setups_of)
+
+
 def summarise(job: Job, search_all: bool = False, where: Selection = EVERY_TRIAL) -> Report:
-    sources = JobSources(
+    return summary(_summary_sources(job, search_all), time.time(), where)
+
+
+def summarise_pool(pooled: Pool, search_all: bool = False, where: Selection = EVERY_TRIAL) -> Report:
+    if len(pooled.named) == 1:
+        return summarise(pooled.whole(), search_all, where)
+    parts = [_summary_sources(job, search_all) for job in pooled.named if not job.chosen_by_outcome]
+
+    def files(kind: Callable[[Leaks], Sequence[str]]) -> tuple[str, ...]:
+        return tuple(f"{part.job.name}/{file}" for part in parts for file in kind(part.leaks))
+
+    leaks = Leaks(
+        files=files(lambda found: found.files),
+        of_settings=files(lambda found: found.of_settings),
+        of_tasks=files(lambda found: found.of_tasks),
+        searched_all=all(part.leaks.searched_all for part in parts),
+    )
+    return summary(JobSources(pooled.whole(), leaks, pool=pooled, parts=parts), time.time(), where)
+
+
+def missed_thresholds(pooled: Pool, where: Selection, thresholds: Thresholds) -> list[str]:
+    return thresholds.misses(pooled.jobs, pooled.merged(where.among(pooled.whole().trials, time.time())))
+
+
+def pooled_trials(jobs: Sequence[Job], where: str) -> list[TrialAt]:
+    """Those that a link in the summary of these jobs stands for."""
+    pooled, chosen = pool_of(jobs), parse_selection(where)
+    at = [TrialAt(job, trial) for job in pooled.jobs for trial in job.trials]
+    merged = pooled.merged(each.trial for each in at)
+    return [each for each, trial in zip(at, merged, strict=True) if trial.id and chosen.holds(trial, time.time())]
+
+
+def _summary_sources(job: Job, search_all: bool) -> JobSources:
+    return JobSources(
         job,
         find_leaks(job.path, math.inf if search_all else QUICK_SEARCH),
         _served(job) if off_pin(job.pin, job.served_by) else (),  # a summary only warns of calls off the pin
@@ -79,7 +125,6 @@ def summarise(job: Job, search_all: bool = False, where: Selection = EVERY_TRIAL
         read_records(job.path, Event),
         read_records(job.path, HostSample),
     )
-    return summary(sources, time.time(), where)
 
 
 def compare(jobs: Sequence[Job]) -> Report:

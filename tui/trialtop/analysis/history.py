@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -33,7 +33,7 @@ class TaskHistory(NamedTuple):
     flaky: bool  # one and the same set-up both passed and failed it
 
     @property
-    def standing(self) -> Literal["never passes", "flaky", "mixed", "no verdict", "always passes"]:
+    def standing(self) -> str:
         if not self.passed:
             return "never passes" if self.of else "no verdict"
         return "flaky" if self.flaky else "mixed" if self.passed < self.of else "always passes"

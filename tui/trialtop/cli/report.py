@@ -9,8 +9,11 @@ import click
 
 from trialtop.actions import reports
 from trialtop.analysis.selection import Selection
-from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, note, scoring_options, where_option
+from trialtop.analysis.thresholds import Thresholds
+from trialtop.cli.common import complete_job, jobs_dir_option, note, scoring_options, where_option
+from trialtop.core.errors import BadInput
 from trialtop.core.settings import Scoring
+from trialtop.core.units import parse_share
 from trialtop.report.document import Report
 from trialtop.report.formats import FORMATS, SUFFIX_OF, render
 
@@ -24,16 +27,27 @@ def output_options[F: Callable[..., None]](command: F) -> F:
     return click.option("--output", "-o", type=file_type, help="Write to this file.")(command)
 
 
+def _share(_ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_share(text)
+    except BadInput as problem:
+        raise BadInput(f"{param.opts[0]}: {problem}") from None
+
+
 @click.command()
-@job_argument
+@jobs_argument
 @where_option
+@click.option("--min-pass", metavar="RATE", callback=_share, help="Exit with 3 if an arm's pass rate is under this.")
+@click.option("--max-errored", metavar="RATE", callback=_share, help="Exit with 3 if more of an arm got no verdict.")
 @output_options
 @click.option("--search-all", is_flag=True, help="Search every file for API keys, however large the job.")
 @jobs_dir_option
 @scoring_options
 def report(
-    job: str | None,
+    jobs: tuple[str, ...],
     where: Selection,
+    min_pass: float | None,
+    max_errored: float | None,
     format: str | None,
     output: Path | None,
     search_all: bool,
@@ -42,14 +56,20 @@ def report(
 ) -> None:
     """Summarise a job: its pass rate, why trials were lost, and what it cost.
 
+    Several jobs are pooled where they are shards or repeats of one arm. RATE is from 0 to 1, or ends in %.
+
     \b
     Examples:
       trialtop report
       trialtop report jobs/tb2 -o tb2.html
       trialtop report jobs/tb2 --where 'state:failed tests>=0.5'
+      trialtop report jobs/terminus-0.26 jobs/terminus-0.20 --min-pass 30%
     """
-    [read] = reports.read_jobs((job,) if job else (), jobs_dir, scoring)
-    _deliver(reports.summarise(read, search_all, where), format, output)
+    pooled = reports.pool_of(reports.read_jobs(jobs, jobs_dir, scoring))
+    _deliver(reports.summarise_pool(pooled, search_all, where), format, output)
+    if missed := reports.missed_thresholds(pooled, where, Thresholds(min_pass, max_errored)):
+        note("\n".join(f"trialtop: {reason}" for reason in missed))
+        sys.exit(3)
 
 
 @click.command()

@@ -22,7 +22,7 @@ from trialtop.report.document import (
 from trialtop.report.plots import charts
 
 
-def arm_blocks(arm: ArmSummary, heading: str, within: str) -> Iterator[Block]:
+def arm_blocks(arm: ArmSummary, heading: str, within: str, pooled: bool = False) -> Iterator[Block]:
     """`within` is the selection that the summary is of, if it is of one."""
     seen, used, times = arm.figures, arm.figures.tokens, arm.figures.seconds
     mean_reward = seen.pass_rate.mean_reward
@@ -33,7 +33,7 @@ def arm_blocks(arm: ArmSummary, heading: str, within: str) -> Iterator[Block]:
             "Pass rate": rate if len(arm.trials) < len(arm.job.trials) else None,
             "95% interval": wording.interval(seen) + (", with the task as the unit" if seen.at_k else ""),
             "Mean reward": None if mean_reward is None else f"{mean_reward:.3f}, over the trials with a verdict",
-            "Harbor's mean": None if within else wording.harbor_mean(arm),
+            "Harbor's mean": None if within or pooled else wording.harbor_mean(arm),
             "Said done": _said_done(seen) if seen.counts.failed else None,
             "Steps": _steps(arm),
             "Input tokens": wording.token_total(

@@ -48,6 +48,7 @@ def arm_data(arm: ArmSummary) -> dict[str, object]:
     return {
         "id": arm.id,
         **asdict(arm.arm),
+        "jobs": [arm.arm.job],
         "agent_version": ", ".join(arm.agent_versions) or None,
         "harness": ", ".join(arm.harnesses) or None,
         "headline": wording.headline(arm.figures) + wording.no_score(arm.job),

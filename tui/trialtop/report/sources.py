@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from trialtop.analysis.changes import Setup
 from trialtop.analysis.ledger import Served
+from trialtop.analysis.pool import Pool
 from trialtop.core.job import Job
 from trialtop.core.leaks import Leaks
 from trialtop.core.record import Event, HostSample
@@ -19,4 +20,6 @@ class JobSources(Struct, frozen=True):
     earlier: Mapping[Arm, Sequence[Trial]] = {}  # for a sample: each arm's trials in other jobs
     events: Sequence[Event] = ()
     host_samples: Sequence[HostSample] = ()
+    pool: Pool | None = None  # where `job` stands for several
+    parts: Sequence["JobSources"] = ()  # those of each of them
     setups: Mapping[Arm, Setup] = {}

@@ -1,7 +1,7 @@
-"""The summary of one job."""
+"""The summary of one job, or of several as one."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from msgspec.structs import asdict, replace
@@ -35,6 +35,7 @@ from trialtop.report.document import (
 from trialtop.report.ledger import off_pin_warnings
 from trialtop.report.notes import note_blocks
 from trialtop.report.plots import timeline
+from trialtop.report.pool import apart_headline, jobs_table
 from trialtop.report.projection import sweep_projection
 from trialtop.report.reasons import reason_blocks, reasons_data, selection_note
 from trialtop.report.sources import JobSources
@@ -56,8 +57,10 @@ _TRIAL_COLUMNS = (
 
 
 def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> Report:
-    job, leaks = sources.job, sources.leaks
-    warnings = [*wording.job_warnings(job, leaks), *off_pin_warnings(sources.served)]
+    job, leaks, pool = sources.job, sources.leaks, sources.pool
+    warnings = [*pool.notes] if pool else []
+    for part in sources.parts or [sources]:
+        warnings += [*wording.job_warnings(part.job, part.leaks), *off_pin_warnings(part.served)]
     selection = ""
     if where.terms:
         selected = where.of(job.trials, now)
@@ -65,31 +68,37 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
         warnings += [] if selected.trials else [where.why_none(job.trials)]
         job = narrowed(job, selected.trials)
         sources = replace(sources, job=job)
+    job = replace(job, trials=pool.merged(job.trials)) if pool else job
     arms, reasons = arms_of([job]), reason_counts(job.trials)
     whole = arms[0].figures if len(arms) == 1 else figures(job.trials, job.harbor_mean)
-    headline = wording.headline(whole) + wording.no_score(job) + " in a selection" * bool(selection)
+    headline = apart_headline(arms) if pool and arms[1:] else wording.headline(whole) + wording.no_score(job)
+    headline += " in a selection" * bool(selection)
     projected = None if selection else sweep_projection(sources)
 
     @cache
     def blocks() -> list[Block]:
-        built: list[Block] = [_lead(job, headline, selection, arms, now)]
+        built: list[Block] = [_lead(job, headline, selection, arms, now, pooled=bool(pool))]
+        built += [jobs_table(pool, arms)] if pool and job.trials and not selection else []
         built += [*reason_blocks(job, reasons, where.text), *warn(warnings)]
         if projected:
             built += [Heading("The whole sweep"), say(projected)]
         for number, arm in enumerate(arms, 1):
             heading = "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}"
-            built += arm_blocks(arm, heading, where.text)
+            built += arm_blocks(arm, heading, where.text, pooled=bool(pool))
         built += note_blocks({"": job.trials})
-        built += [*_over_time(sources, now), *_reproduction(job, arms), *_trials(arms)]
+        built += [] if pool else _over_time(sources, now)
+        built += [*_reproduction(job, arms, pool.jobs if pool else [job]), *_trials(arms)]
         if not leaks.searched_all:
             built.append(say("Only part of this job was searched for API keys. --search-all searches it all.", "muted"))
         return built
 
     ids = {arm.arm: arm.id for arm in arms}
     trials = [trial_data(trial, ids[trial.arm]) for trial in job.trials]
+    named = [job_data(each) for each in (pool.named if pool else [job])]
     data = {
         "schema": SCHEMA,
-        "job": job_data(job),
+        "job": named[0],
+        "jobs": named,
         "selection": where.text or (job.record and job.record.parent and job.record.parent.selection) or None,
         "parent": job.parent_path and safe_name(job.parent_path.name),
         "chosen_by_outcome": job.chosen_by_outcome or (bool(where.terms) and selected.by_outcome),
@@ -101,20 +110,22 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
         "projection": projected,
         "warnings": warnings,
         "leaks": leaks,
-        "arms": [arm_data(arm) for arm in arms],
+        "arms": [arm_data(arm) | ({"jobs": pool.jobs_of(arm.arm)} if pool else {}) for arm in arms],
         "trials": trials,
     }
     title = f"{job.name} · {job.state}" + " · a selection" * bool(selection)
     return Report(f"{job.name}-summary", title, blocks, data, Sheet(TRIAL_KEYS, trials), warnings)
 
 
-def _lead(job: Job, headline: str, selection: str, arms: list[ArmSummary], now: float) -> Text:
-    subject = wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms else ""
+def _lead(job: Job, headline: str, selection: str, arms: list[ArmSummary], now: float, pooled: bool) -> Text:
+    subject = (
+        wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms and not pooled else ""
+    )
     notes = [subject, wording.rerun_note(job), *wording.scoring_notes(job)]
     if job.replaced:
         retries = plural(job.replaced, "retry", "retries")
         notes.append(f"{retries}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")
-    if job.state.live and not selection:
+    if job.state.live and not selection and not pooled:
         notes.append(_forecast(job, now))
     spans = [Span(headline, "strong"), Span(selection, "warning"), *map(Span, notes)]
     return Text([span for span in spans if span.text])
@@ -147,7 +158,7 @@ def _over_time(sources: JobSources, now: float) -> Iterator[Block]:
         yield Table((Column(), Column()), rows, wrap=True)
 
 
-def _reproduction(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
+def _reproduction(job: Job, arms: list[ArmSummary], parts: Sequence[Job]) -> Iterator[Block]:
     def each(values: Iterator[str | None]) -> str:
         return ", ".join(dict.fromkeys(filter(None, values)))
 
@@ -166,8 +177,7 @@ def _reproduction(job: Job, arms: list[ArmSummary]) -> Iterator[Block]:
             "Timeouts": each(arm.arm.timeouts for arm in arms),
         }
     )
-    if command := rerun_command(job):
-        yield Command(command)
+    yield from map(Command, dict.fromkeys(filter(None, (tuple(rerun_command(part)) for part in parts))))
 
 
 def _trials(arms: list[ArmSummary]) -> Iterator[Block]:

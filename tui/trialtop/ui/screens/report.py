@@ -6,7 +6,7 @@ from pathlib import Path
 from textual import events
 from textual.widget import Widget
 
-from trialtop.actions.reports import compare, list_calls, save, scp_command, summarise
+from trialtop.actions.reports import compare, list_calls, pool_of, pooled_trials, save, scp_command, summarise_pool
 from trialtop.actions.watch import ReportFeed
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, told_apart
@@ -25,7 +25,7 @@ from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.report import ReportPanel
 
 _BUILDERS: dict[str, Callable[[Sequence[Job]], Report]] = {
-    "Summary": lambda jobs: summarise(jobs[0]),
+    "Summary": lambda jobs: summarise_pool(pool_of(jobs)),
     "Comparison": compare,
     "Ledger": list_calls,
 }
@@ -40,6 +40,7 @@ class ReportPage(JobPage):
         self._panel = ReportPanel(title)
         self._banner = Banner(self._saved_lines, margin="")  # a space would split a path that is pasted
         self._paths = paths
+        self._pooled = title == "Summary" and len(paths) > 1
         self._jobs: list[Job] = []
         self._report: Report | None = None
         self._saved: list[Path] = []
@@ -62,6 +63,7 @@ class ReportPage(JobPage):
     def offered(self) -> dict[str, str]:
         link = self._panel.link
         opening = {"open": "list these trials" if isinstance(link, Where) else "open trial"} if link else {}
+        opening |= {"open": "read these trials"} if isinstance(link, Where) and self._pooled else {}
         opening |= {"open": "side by side"} if isinstance(link, Both) else {}
         job = self.job
         grid = {job.path.name, *(job.record.grid if job.record else ())} if job else set()
@@ -95,7 +97,10 @@ class ReportPage(JobPage):
             self.fetch(lambda: lines(report, width - 4), show)
 
     def do_open(self) -> None:
-        if isinstance(link := self._panel.link, Where):
+        link, jobs = self._panel.link, self._jobs
+        if isinstance(link, Where) and self._pooled:  # the cockpit lists one job's trials
+            self.app.prepare(lambda: pooled_trials(jobs, link.text), lambda found: self.app.open(TrialPage(found)))
+        elif isinstance(link, Where):
             self.app.show_trials(link.job, link.text)
         elif link:
             at = {trial.path: TrialAt(job, trial) for job in told_apart(self._jobs) for trial in job.trials}
