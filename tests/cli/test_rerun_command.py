@@ -39,7 +39,8 @@ def test_the_misses_of_a_plain_job_of_two_datasets_run_again_with_another_model(
     report = lab.report(moved / job.name)
     assert (report["parent"], report["selection"], report["chosen_by_outcome"]) == ("job", "state:failed", True)
     assert report["headline"] == "50.0% (1 of 2) on tasks chosen by outcome"
-    [pair] = json.loads(lab.trialtop("compare", moved / job.name, "--format", "json").stdout)["pairs"]
+    pairs = json.loads(lab.trialtop("compare", moved / job.name, "--format", "json").stdout)["pairs"]
+    [pair] = [each for each in pairs if each["a"].endswith("/first") and each["b"].startswith(job.name)]
     assert (pair["fixed"], pair["still_failing"], pair["p"]) == (["overclaim-[1], x"], ["overclaim-1"], None)
     changed = {change["what"] for change in pair["changes"]}
     assert changed == {"model", "temperature", "task overclaim-[1], x"}

@@ -98,24 +98,32 @@ def _answer(sides: Sequence[Side], labels: Mapping[str, str]) -> Iterator[Block]
         yield say("There is nothing to compare yet: that takes two arms with trials.")
         return
     again = reruns(sides)
-    if len(sides) == 2:
-        a, b = again[0] if again else sides
-        yield Table(
-            (Column(),) * 3, [_introduction(side, labels, a.arm.job is b.arm.job) for side in (a, b)], wrap=True
-        )
-        yield from setup_blocks({side.letter: side.setup for side in (a, b)})
-        yield from pair_blocks(a, b, pair(a, b))
+    if len(sides) == 2 or _one_rerun(sides, again):
+        for a, b in again or [(sides[0], sides[1])]:
+            rows = [_introduction(side, labels) for side in (a, b)]
+            yield Table((Column(),) * 3, rows, wrap=True)
+            yield from setup_blocks({side.letter: side.setup for side in (a, b)})
+            yield from pair_blocks(a, b, pair(a, b))
         return
     yield from ranking_blocks(sides, labels)
     yield from setup_blocks({side.letter: side.setup for side in sides})
     for a, b in again:
-        yield from pair_blocks(a, b, pair(a, b), named=True)
+        if b.arm.job.chosen_by_outcome:  # the ranking says nothing of it
+            yield from pair_blocks(a, b, pair(a, b), named=True)
 
 
-def _introduction(side: Side, labels: Mapping[str, str], one_job: bool) -> tuple[Span, ...]:
+def _one_rerun(sides: Sequence[Side], again: Sequence[tuple[Side, Side]]) -> bool:
+    """Whether these are only a job or grid and its rerun, arm for arm."""
+    paired = [side for both in again for side in both]
+    one_for_one = len({side.letter for side in paired}) == len(paired)
+    return one_for_one and {side.arm.job.path for side in paired} == {side.arm.job.path for side in sides}
+
+
+def _introduction(side: Side, labels: Mapping[str, str]) -> tuple[Span, ...]:
     arm = side.arm
+    name = [labels[arm.job.name], wording.identity(arm) if len(arm.trials) < len(arm.job.trials) else ""]
     result = wording.headline(arm.figures, reasons=False) + wording.no_score(arm.job)
-    return Span(side.letter, "strong"), Span(wording.identity(arm) if one_job else labels[arm.job.name]), Span(result)
+    return Span(side.letter, "strong"), Span(" · ".join(filter(None, name))), Span(result)
 
 
 def _side_by_side(sides: Sequence[Side], labels: Mapping[str, str]) -> Table:
