@@ -86,11 +86,15 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{name}.")
         elif value is not None:
-            # A server's own variables and headers may hold anything.
             servers = name == "mcp_servers" and isinstance(value, list)
-            shown = [as_table(server).get("name") for server in value] if servers else value
+            shown = ", ".join(map(_server, value)) if servers else value
             text = shown if isinstance(shown, str) and shown else json.dumps(shown, ensure_ascii=False)
             yield safe_line(prefix + name), " ".join(text.split())
+
+
+def _server(server: Any) -> str:
+    """Without its arguments, variables and headers, which may hold anything."""
+    return " ".join(str(value) for name in ("name", "url", "command") if (value := as_table(server).get(name)))
 
 
 def _digests(tasks: list[_LockedTask]) -> dict[str, str]:

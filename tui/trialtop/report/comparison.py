@@ -52,7 +52,9 @@ def comparison(sources: Sequence[JobSources]) -> Report:
     jobs = [each.job for each in sources]
     sides = _sides(sources)
     providers = [row for each in sources for row in each.served]
-    warnings = [*_unfairness(sides), *off_pin_warnings(providers)]
+    again = reruns(sides)
+    compared = again if _one_rerun(sides, again) else [sides]
+    warnings = [*(warning for each in compared for warning in _unfairness(each)), *off_pin_warnings(providers)]
     warnings += [warning for each in sources for warning in wording.job_warnings(each.job, each.leaks)]
 
     @cache

@@ -38,6 +38,7 @@ def ranking_blocks(sides: Sequence[Side], labels: Mapping[str, str]) -> Iterator
             rows.append(_row(side, "–", names, Span(why, "warning")))
     yield without_empty_columns(_COLUMNS, rows)
     notes = ["* Not all its trials have a result."] if any(side.arm.figures.counts.partial for side in scored) else []
+    notes += [f"{side.letter}: {words}." for side in sides if (words := side.arm.figures.overruled.words)]
     if len(scored) > 1:
         notes.append(f"Each is tested against {scored[0].letter} on the tasks that both have a verdict for.")
     if len(scored) > 2:
