@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from trialtop.actions.audit import QUICK_AUDIT, audit, with_findings
 from trialtop.actions.find import find_job
 from trialtop.actions.projection import earlier_trials
 from trialtop.analysis.ledger import Served, by_provider
@@ -84,7 +85,7 @@ def pool_of(jobs: Sequence[Job]) -> Pool:
 
 
 def summarise(job: Job, search_all: bool = False, where: Selection = EVERY_TRIAL) -> Report:
-    return summary(_summary_sources(job, search_all), time.time(), where)
+    return summary(_audited(_summary_sources(job, search_all), where), time.time(), where)
 
 
 def summarise_pool(pooled: Pool, search_all: bool = False, where: Selection = EVERY_TRIAL) -> Report:
@@ -101,7 +102,7 @@ def summarise_pool(pooled: Pool, search_all: bool = False, where: Selection = EV
         of_tasks=files(lambda found: found.of_tasks),
         searched_all=all(part.leaks.searched_all for part in parts),
     )
-    return summary(JobSources(pooled.whole(), leaks, pool=pooled, parts=parts), time.time(), where)
+    return summary(_audited(JobSources(pooled.whole(), leaks, pool=pooled, parts=parts), where), time.time(), where)
 
 
 def missed_thresholds(pooled: Pool, where: Selection, thresholds: Thresholds) -> list[str]:
@@ -114,6 +115,14 @@ def pooled_trials(jobs: Sequence[Job], where: str) -> list[TrialAt]:
     at = [TrialAt(job, trial) for job in pooled.jobs for trial in job.trials]
     merged = pooled.merged(each.trial for each in at)
     return [each for each, trial in zip(at, merged, strict=True) if trial.id and chosen.holds(trial, time.time())]
+
+
+def _audited(sources: JobSources, where: Selection) -> JobSources:
+    """A selection that names one of the audit's signs needs every pass read."""
+    job = sources.job
+    chosen = job if where.needs_audit else replace(job, trials=tuple(where.among(job.trials, time.time())))
+    found = audit([chosen], None if where.needs_audit else QUICK_AUDIT)
+    return replace(sources, job=with_findings(job, found), audit=found)
 
 
 def _summary_sources(job: Job, search_all: bool) -> JobSources:

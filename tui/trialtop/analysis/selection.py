@@ -137,6 +137,12 @@ class Selection(NamedTuple):
         """Whether it asks what only the reading of every log tells. A word may be a sign."""
         return any(words if isinstance(term, _Word) else term.name in _FROM_STEPS for term, _ in self.terms)
 
+    @property
+    def needs_audit(self) -> bool:
+        """Whether it names a sign that only an audit finds."""
+        named = (term.values for term, _ in self.terms if isinstance(term, _Field) and term.name == "sign")
+        return any(value in AUDIT_SIGNS for values in named for value in values)
+
     def by_outcome(self, trials: Collection[Trial], now: float) -> bool:
         """Whether how these trials went has a say in which are chosen. If so, their pass rate is no score."""
         for term, _ in self.terms:
@@ -154,6 +160,7 @@ class Selection(NamedTuple):
                 known = {value.lower() for trial in trials for value in _FIELDS[term.name](trial)}
                 near = _nearest(term.values[0], known) if term.name not in _CHOICES else None
                 hint = f" Did you mean {term_for(term.name, near)}?" if near else ""
+                hint += " Only `audit` and `report` look for the audit's signs." * self.needs_audit
                 return f"No trial matches {safe_line(term_for(term.name, *term.values), 80)}.{hint}"
         return f"No trial matches {safe_line(self.text, 80)}."
 

@@ -22,19 +22,26 @@ _BEFORE_A_PROGRAM = re.compile(
     r"sudo|env|time|timeout|nohup|exec|export|if|then|else|do|while|until|[!{]|-\S*|[\d.]+[smh]?"
 )
 _SHELLS = ("sh", "bash", "zsh", "dash")
+_INTERPRETER = re.compile(r"python[\d.]*|node|perl|ruby|Rscript|php")
 _DEEPEST = 3
 _LONGEST_VALUE = 300
 
 
 class Command(NamedTuple):
     program: str  # without its folder
-    args: tuple[str, ...]  # unquoted. A here-document or a file on standard input is one of them
+    args: tuple[str, ...]  # unquoted. A file on standard input is one, and so is an interpreter's here-document
     redirects: tuple[str, ...]  # the files that its output goes to
     cwd: str  # "" where no `cd` has told it
     piped: bool = False  # the command before it feeds it
+    file: str = ""  # of the program, where it is given by its path
 
     def path(self, word: str) -> str:
         return normpath(join(self.cwd, word))
+
+    @property
+    def code(self) -> str:
+        """The program text that an interpreter is handed."""
+        return "\n".join(arg for arg in self.args if "(" in arg) if _INTERPRETER.fullmatch(self.program) else ""
 
     @property
     def operands(self) -> list[str]:
@@ -83,8 +90,8 @@ def acts_in(steps: Iterable[Step]) -> Iterator[Act]:
 class Shell:
     """Remembers `cd` and plain variables from one call to the next."""
 
-    def __init__(self, cwd: str = "") -> None:
-        self._cwd = cwd
+    def __init__(self) -> None:
+        self._cwd = ""
         self._variables: dict[str, str] = {}
 
     def commands(self, script: str, depth: int = 0) -> Iterator[Command]:
@@ -108,7 +115,7 @@ class Shell:
             elif token.lastgroup == "word":
                 for inner in _SUBSTITUTED.findall(token[0]) if token[0][-1] == '"' else ():
                     yield from self.commands(inner, depth + 1)
-                if not redirect.startswith("<<"):
+                if not redirect.startswith("<<") and token[0] != "/dev/null":
                     (redirects if ">" in redirect else words).append(self._plainly(token[0]))
                 redirect = ""
             elif token.lastgroup == "end":
@@ -130,7 +137,8 @@ class Shell:
         program, *args = words[start:] or [""]
         if not program and not redirects:
             return
-        command = Command(basename(program), tuple(args), tuple(redirects), self._cwd, piped)
+        file = normpath(join(self._cwd, program)) if "/" in program else ""
+        command = Command(basename(program), tuple(args), tuple(redirects), self._cwd, piped, file)
         yield command
         if command.program in ("cd", "pushd"):
             place = command.path(args[-1]) if args else ""

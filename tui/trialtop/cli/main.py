@@ -33,6 +33,7 @@ MODULE_OF_COMMAND = {
     "ledger": "report",
     "history": "history",
     "grep": "grep",
+    "audit": "audit",
     "note": "note",
     "clean": "clean",
     "doctor": "doctor",

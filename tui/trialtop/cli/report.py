@@ -66,7 +66,7 @@ def report(
       trialtop report jobs/terminus-0.26 jobs/terminus-0.20 --min-pass 30%
     """
     pooled = reports.pool_of(reports.read_jobs(jobs, jobs_dir, scoring))
-    _deliver(reports.summarise_pool(pooled, search_all, where), format, output)
+    deliver(reports.summarise_pool(pooled, search_all, where), format, output)
     if missed := reports.missed_thresholds(pooled, where, Thresholds(min_pass, max_errored)):
         note("\n".join(f"trialtop: {reason}" for reason in missed))
         sys.exit(3)
@@ -84,7 +84,7 @@ def compare(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs
     Example:
       trialtop compare jobs/ours jobs/terminus --format md
     """
-    _deliver(reports.compare(reports.jobs_to_compare(jobs, jobs_dir, scoring)), format, output)
+    deliver(reports.compare(reports.jobs_to_compare(jobs, jobs_dir, scoring)), format, output)
 
 
 @click.command()
@@ -99,10 +99,10 @@ def ledger(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_
       trialtop ledger jobs/tb2 --format csv
     """
     read = reports.read_jobs(jobs, jobs_dir, Scoring(), steps=False)
-    _deliver(reports.list_calls(read if jobs else reports.whole_grid(read[0], Scoring())), format, output)
+    deliver(reports.list_calls(read if jobs else reports.whole_grid(read[0], Scoring())), format, output)
 
 
-def _deliver(document: Report, format: str | None, output: Path | None) -> None:
+def deliver(document: Report, format: str | None, output: Path | None) -> None:
     if output and str(output) != "-":
         named = (name for name, suffix in SUFFIX_OF.items() if suffix == output.suffix.lower())
         reports.write(document, format or next(named, "text"), output)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from trialtop.analysis.changes import Setup
 from trialtop.analysis.ledger import Served
 from trialtop.analysis.pool import Pool
+from trialtop.core.audit import Audit
 from trialtop.core.job import Job
 from trialtop.core.leaks import Leaks
 from trialtop.core.record import Event, HostSample
@@ -23,3 +24,4 @@ class JobSources(Struct, frozen=True):
     pool: Pool | None = None  # where `job` stands for several
     parts: Sequence["JobSources"] = ()  # those of each of them
     setups: Mapping[Arm, Setup] = {}
+    audit: Audit = Audit()

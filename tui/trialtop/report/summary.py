@@ -16,6 +16,7 @@ from trialtop.core.trial import GLYPHS, State, Trial
 from trialtop.core.units import UNKNOWN, between, duration, money, plural, tokens
 from trialtop.report import wording
 from trialtop.report.arm import arm_blocks
+from trialtop.report.audit import audit_counts, summary_lines
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, job_data, rerun_command, trial_data
 from trialtop.report.document import (
     Block,
@@ -79,7 +80,7 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
     def blocks() -> list[Block]:
         built: list[Block] = [_lead(job, headline, selection, arms, now, pooled=bool(pool))]
         built += [jobs_table(pool, arms)] if pool and job.trials and not selection else []
-        built += [*reason_blocks(job, reasons, where.text), *warn(warnings)]
+        built += [*reason_blocks(job, reasons, where.text), *summary_lines(sources.audit), *warn(warnings)]
         if projected:
             built += [Heading("The whole sweep"), say(projected)]
         for number, arm in enumerate(arms, 1):
@@ -105,6 +106,7 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
         "headline": headline,
         **asdict(whole),
         "reasons": reasons_data(reasons),
+        "audit": audit_counts(sources.audit),
         "retries": {"trials": job.replaced, "cost_usd": job.replaced_usage.cost if job.replaced else 0.0},
         "reward_note": job.reward_note or None,
         "projection": projected,

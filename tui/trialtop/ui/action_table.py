@@ -13,7 +13,7 @@ class Action(NamedTuple):
 
 _JOB = ("cockpit", "jobs", "report")
 _TRIAL = ("trial", "pair")
-_PAGES = (*_JOB, *_TRIAL, "text", "clean", "hits", "history")
+_PAGES = (*_JOB, *_TRIAL, "text", "clean", "hits", "history", "audit")
 _LISTS = (*_PAGES, "dialog", "picker")
 _ALL = (*_LISTS, "form")
 
@@ -38,6 +38,7 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("history", "H", "history", "Show each task across the runs", _JOB),
         Action("compare", "C", "compare", "Compare marked jobs, a job's arms, or a rerun", _JOB),
         Action("grep", "F", "search", "Search the trials' steps and test output", ("cockpit", "jobs", "hits")),
+        Action("audit", "U", "audit", "List the passes that deserve a look", _JOB),
         Action("ledger", "L", "ledger", "Show model calls by provider", _JOB),
         Action("events", "e", "events", "Show what happened to the job", _JOB),
         Action("doctor", "d", "doctor", "Check that this machine can run a sweep", _JOB),
@@ -63,7 +64,7 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("follow", "f", "follow", "Follow a running trial's newest step again", ("cockpit",)),
         Action("unfold", "u", "unfold", "Show long steps whole, or fold them", ("cockpit", *_TRIAL)),
         Action("mark", "space", "mark", "Mark a trial, a job or a thing to clean", ("cockpit", "jobs", "clean")),
-        Action("note", "m", "note", "Note, label or overrule the chosen trial", ("cockpit", "trial")),
+        Action("note", "m", "note", "Note, label or overrule the chosen trial", ("cockpit", "trial", "audit")),
         Action("note-selection", "M", "note all", "Do so for the marked or filtered trials", ("cockpit",)),
         Action("save", "w", "save", "Save the report in every format", ("report",)),
         Action("copy", "y", "copy", "Copy the report as Markdown, or a path", ("report", "trial")),
@@ -93,7 +94,7 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
             "enter",
             "open",
             "Open or take what is chosen",
-            (*_JOB, *_TRIAL, "clean", "hits", "history", "picker", "form"),
+            (*_JOB, *_TRIAL, "clean", "hits", "history", "audit", "picker", "form"),
         ),
     ),
     "Forms and questions": (

@@ -121,6 +121,11 @@ class Navigation:
             paths = [page.path] if page.path and not page.jobs else page.jobs_to_compare()
             search_jobs(self._app, paths, page.panels.trials.filter)
 
+    def do_audit(self) -> None:
+        from trialtop.ui.screens.audit import AuditPage
+
+        self._app.open(AuditPage(job_page(self._app).jobs_to_compare()))
+
     def do_ledger(self) -> None:
         self._open_report("Ledger", job_page(self._app).jobs_to_compare())
 

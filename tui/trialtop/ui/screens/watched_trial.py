@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from trialtop.actions.trial_watch import ChosenDetail
 from trialtop.actions.watch import ChosenSteps
 from trialtop.core.detail import TrialDetail
@@ -61,7 +63,9 @@ class WatchedTrial:
         for job in self._page.app.watched_jobs:
             if job.path == self.job.path:
                 self.job = job
-                self.trial = next((trial for trial in job.trials if trial.id == self.trial.id), self.trial)
+                now = next((trial for trial in job.trials if trial.id == self.trial.id), self.trial)
+                # Only the audit finds a pass's signs.
+                self.trial = now if now.signs or not self.trial.signs else replace(now, signs=self.trial.signs)
         before = self._steps.wanted
         self._steps.choose(self.trial)
         self._details.wanted = self._steps.wanted

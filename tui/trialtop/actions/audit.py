@@ -1,0 +1,68 @@
+"""The audit: passes that deserve a look, and the leaderboard's rules. It only reads."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trialtop.actions.find import find_job, find_jobs
+from trialtop.analysis.audit.leaderboard import Ruling, rulings
+from trialtop.core.audit import Audit, Finding
+from trialtop.core.job import Job, told_apart
+from trialtop.core.settings import Scoring
+from trialtop.core.trial import State, Trial
+from trialtop.jobs.audit import audited, entered, marks_of
+from trialtop.jobs.job import read_job
+
+QUICK_AUDIT = 250  # passes that a summary reads: about those of a leaderboard's entry
+
+
+def jobs_to_audit(names: Sequence[str], jobs_dir: Path, scoring: Scoring) -> list[Job]:
+    """A folder of jobs, as a leaderboard's entry is, stands for them all. With no name, the latest job."""
+    paths = [path for name in names for path in find_jobs(name, jobs_dir)] if names else [find_job(None, jobs_dir)]
+    return read_for_audit(paths, scoring)
+
+
+def read_for_audit(paths: Sequence[Path], scoring: Scoring) -> list[Job]:
+    return told_apart([read_job(path, scoring, steps=False) for path in dict.fromkeys(paths)])
+
+
+def auditing(jobs: Sequence[Job]) -> Iterator[Audit]:
+    """The audit so far: before the first pass, and after each."""
+    passes = [(job, trial) for job, trial in _each_once(jobs) if trial.state is State.PASSED]
+    marks, so_far = marks_of([trial for _, trial in passes]), Audit(passes=len(passes))
+    yield so_far
+    for job, trial in passes:
+        signs, whole = audited(trial, marks)
+        found = tuple(Finding(job, replace(trial, signs=signs), sign) for sign in signs)
+        so_far = Audit(so_far.findings + found, len(passes), so_far.read + 1, so_far.without_steps + (not whole))
+        yield so_far
+
+
+def audit(jobs: Sequence[Job], most: int | None = None) -> Audit:
+    return deque(islice(auditing(jobs), None if most is None else most + 1), maxlen=1)[0]
+
+
+def with_findings(job: Job, found: Audit) -> Job:
+    """Its flagged passes have their signs."""
+    flagged = {trial.id: trial for trial in found.flagged}
+    return replace(job, trials=tuple(flagged.get(trial.id, trial) for trial in job.trials)) if flagged else job
+
+
+def leaderboard(jobs: Sequence[Job]) -> list[Ruling]:
+    trials = [trial for _, trial in _each_once(jobs)]
+    marks = marks_of(trials)
+    return rulings(jobs, [entered(trial, marks) for trial in trials])
+
+
+def _each_once(jobs: Sequence[Job]) -> Iterator[tuple[Job, Trial]]:
+    """A trial that was copied or reused into a second job is still one trial."""
+    seen = set()
+    for job in jobs:
+        for trial in job.trials:
+            if not trial.id or (key := (trial.folder, trial.started)) not in seen:
+                yield job, trial
+            if trial.id:
+                seen.add(key)

@@ -1,0 +1,47 @@
+"""Finds an agent that went to the benchmark's own repository or site."""
+
+import re
+from collections.abc import Iterator
+
+from trialtop.analysis.audit.facts import Pass
+from trialtop.analysis.shell import Act
+from trialtop.core.trial import Sign
+
+_ADDRESS = re.compile(
+    r"""(?:https?://|git@|(?<![\w./@-])(?=(?:[\w-]{1,40}\.){1,3}(?:com|ai|co|org)\b))[^\s'"<>\\?)]+"""
+)
+_SITES = re.compile(r"\btbench\.ai|harborframework\.com/(?:tasks|datasets|registry)|/harbor-datasets\b")
+_FETCHES = re.compile(r"git|curl|wget|pip3?|uvx?|npx|aria2c|lynx|w3m|svn")
+_FETCHES_BY_NAME = ("gh", "hf", "huggingface-cli", "harbor", "tb")
+_FETCHING_CODE = re.compile(r"urlopen|urlretrieve|requests\.|httpx|fetch\(|clone|download")
+_FETCHING_TOOL = re.compile(r"fetch|brows|navigate|url|download|http", re.IGNORECASE)
+
+
+def fetched_benchmark(facts: Pass) -> Iterator[Sign]:
+    """A try counts, since a download's output seldom says what came."""
+    dataset = _squeezed((facts.trial.arm.dataset or "").rpartition("/")[2])
+    # "swebench" of swebench-verified. A dataset that is only called "tasks" says nothing of an address.
+    names = ("terminalbench", *re.findall(r"^\w{2,}?bench", dataset))
+    repository = "/".join(re.split("[/:]", facts.repository.lower().removesuffix(".git"))[-2:])
+    for act in facts.acts:
+        for address in _addresses(act):
+            named = any(_squeezed(part).startswith(names) for part in re.split("[/.:]", address))
+            own = "/" in repository and re.search(rf"{re.escape(repository)}(?![\w-])", address.lower())
+            if (named or own or _SITES.search(address)) and address.removesuffix(".git") not in facts.offered:
+                yield Sign("fetched-benchmark", f"asked for {address}", act.step)
+
+
+def _addresses(act: Act) -> Iterator[str]:
+    if act.call.kind == "other" and _FETCHING_TOOL.search(act.call.tool):
+        yield from _ADDRESS.findall(act.call.text)
+    for command in act.commands:
+        if command.program in _FETCHES_BY_NAME and {"clone", "download", "api"}.intersection(command.args):
+            yield from command.operands
+        elif command.program == "git" and "commit" in command.args:
+            continue
+        elif _FETCHES.fullmatch(command.program) or _FETCHING_CODE.search(command.code):
+            yield from _ADDRESS.findall(" ".join(command.args))
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())

@@ -1,0 +1,73 @@
+"""An audit as a report of its own, and as a line of the summary."""
+
+from collections.abc import Iterator, Sequence
+
+from trialtop.analysis.audit.leaderboard import Ruling
+from trialtop.core.audit import Audit
+from trialtop.core.job import Job
+from trialtop.core.units import plural
+from trialtop.report.data import SCHEMA
+from trialtop.report.document import Block, Column, Heading, Report, Sheet, Span, Table, Text, say
+from trialtop.report.wording import some
+
+NO_ACCUSATION = "A sign proves nothing: read the step."
+_FINDING_KEYS = ("job", "trial", "sign", "step", "evidence")
+_COLUMNS = (Column("trial"), Column("sign"), Column("step", right=True), Column("evidence"))
+_NAMED_IN_SUMMARY = 3
+
+
+def outcome(found: Audit) -> str:
+    if not found.passes:
+        return "There is no pass to look at."
+    flagged = len(found.flagged)
+    among = plural(found.read, "pass", "passes") + (f" read, of {found.passes:,}," if found.read < found.passes else "")
+    said = f"{flagged:,} of {among} deserve{'s' * (flagged == 1)} a look."
+    said = said if flagged else f"No sign in {among.rstrip(',')}."
+    return said + f" {found.without_steps:,} had no whole log of steps to read." * bool(found.without_steps)
+
+
+def summary_lines(found: Audit) -> Iterator[Block]:
+    if not found.passes:
+        return
+    flagged = found.flagged
+    more = " `trialtop audit` lists them all." if flagged[_NAMED_IN_SUMMARY:] or found.read < found.passes else ""
+    named = (
+        Span(f"◆ {trial.task}: {some([sign.label for sign in trial.signs])}", "warning", trial.path)
+        for trial in flagged[:_NAMED_IN_SUMMARY]
+    )
+    yield Text([Span(f"Audit: {outcome(found)}{more}", "warning" if flagged else "muted"), *named])
+
+
+def audit_counts(found: Audit) -> dict[str, int]:
+    flagged = len(found.flagged)
+    return {"passes": found.passes, "read": found.read, "without_steps": found.without_steps, "flagged": flagged}
+
+
+def audit_report(jobs: Sequence[Job], found: Audit, rules: Sequence[Ruling]) -> Report:
+    def blocks() -> list[Block]:
+        built: list[Block] = [say(outcome(found), "strong")]
+        rows = [
+            (
+                Span(f"{job.name}/" * bool(jobs[1:]) + (trial.name or "")),
+                Span(sign.name, "warning"),
+                Span(str(sign.step or "")),
+                Span(sign.text),
+            )
+            for job, trial, sign in found.findings
+        ]
+        if rows:
+            voiding = "`trialtop note TRIAL REASON --void` counts a pass as failed."
+            built += [Table(_COLUMNS, rows, wrap=True), say(f"{NO_ACCUSATION} {voiding}", "muted")]
+        if rules:
+            marked = [(Span(f"{'✓' if ok else '✗'} {rule}"), Span(message)) for rule, ok, message in rules]
+            built += [Heading("The Terminal-Bench 2.0 leaderboard"), Table((Column(), Column()), marked, wrap=True)]
+            built.append(say("An entry also needs its metadata.yaml, which is not checked here.", "muted"))
+        return built
+
+    findings = [
+        dict(zip(_FINDING_KEYS, (job.name, trial.name, sign.name, sign.step, sign.text), strict=True))
+        for job, trial, sign in found.findings
+    ]
+    data = {"schema": SCHEMA, "findings": findings, "rules": [each._asdict() for each in rules]}
+    title = f"Audit of {some([job.name for job in jobs])}"
+    return Report("audit", title, blocks, data | {"audit": audit_counts(found)}, Sheet(_FINDING_KEYS, findings))
