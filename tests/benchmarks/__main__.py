@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks import live, reading, searching
+from tests.benchmarks import history, live, reading, searching
 from tests.lab.account import CHECKOUT, private_account
 from tests.lab.docker_engine import LabEngine
 from tests.lab.lab import Lab
@@ -31,6 +31,7 @@ def streaming(lab):
 PARTS = {
     "launch": lambda lab: reading.launch(lab.folder),
     "jobs": lambda lab: reading.many_jobs(lab.folder),
+    "history": lambda lab: history.history(lab.folder),
     "report": lambda lab: reading.report(lab.folder),
     "search": lambda lab: searching.search(lab.folder),
     "streaming": streaming,

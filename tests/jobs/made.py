@@ -82,3 +82,16 @@ def step(command="ls", output="ok", tool="bash_command", cost=0.01, **fields):
 
 def trajectory(*steps, agent="terminus-2", **fields):
     return {"agent": {"name": agent}, "steps": list(steps), **fields}
+
+
+def made_job(path, rewards, day=1, **agent):
+    """`rewards` maps each task to its reward, or to None for an error. `agent` goes to `start_trial`."""
+    for task, reward in rewards.items():
+        folder = start_trial(path, f"{task}__{day:07}", **agent)
+        error = "RateLimitError: 429" if reward is None else None
+        finish_trial(folder, reward, error, "agent_execution" if error else "verifier", id=str(folder))
+    trial = json.loads((folder / "config.json").read_text())
+    write(path / "config.json", {"job_name": path.name, "agents": [trial["agent"]], "datasets": [{"path": "tasks"}]})
+    write(path / "lock.json", {"created_at": f"2026-01-{day:02}T00:00:00Z"})
+    write(path / "result.json", {"n_total_trials": len(rewards), "finished_at": "2026-02-01T00:00:00"})
+    return path

@@ -8,6 +8,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.files import modified, names_in
 from trialtop.core.text import safe_line
 from trialtop.jobs.folders import (
+    JobSearch,
     has_job_files,
     is_job,
     is_terminal_bench_1,
@@ -73,7 +74,7 @@ def find_jobs(name: str | None, jobs_dir: Path) -> list[Path]:
 
 def find_folder_and_job(name: str | None, jobs_dir: Path) -> tuple[Path, Path | None]:
     """The folder of jobs to open, and the job in it if `name` is one."""
-    if name and _holds_jobs(name) and not list_jobs(Path(name)) and (held := what_it_holds(Path(name))):
+    if name and _holds_jobs(name) and not any(JobSearch(Path(name))) and (held := what_it_holds(Path(name))):
         raise Refusal(held)
     if not name or _holds_jobs(name):
         return Path(name or jobs_dir), None
@@ -87,7 +88,8 @@ def what_it_holds(folder: Path) -> str:
         return ""
     if is_terminal_bench_1(found):
         return safe_line(f"{found} is a Terminal-Bench 1 run, made by `tb`. trialtop reads only Harbor's jobs.", 2000)
-    return safe_line(f"{folder} holds jobs deeper down. Name one, such as {found}, or its folder {found.parent}.", 2000)
+    advice = f"Name one, such as {found}, or its folder {found.parent}. `trialtop history` lists them all."
+    return safe_line(f"{folder} holds jobs deeper down. {advice}", 2000)
 
 
 def is_listed(name: str, jobs_dir: Path) -> bool:

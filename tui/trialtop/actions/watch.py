@@ -13,7 +13,7 @@ from trialtop.core.record import Event
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
 from trialtop.core.trial import State, Trial
-from trialtop.jobs.folders import grid_of, list_jobs
+from trialtop.jobs.folders import JobSearch, grid_of, list_jobs
 from trialtop.jobs.job import JobReader, read_job
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.notes import notes_stamp
@@ -48,6 +48,10 @@ class Feeds:
 
     def job_paths(self) -> list[Path]:
         return list_jobs(self.jobs_dir)
+
+    def has_any_job(self) -> bool:
+        """Also deeper down."""
+        return any(JobSearch(self.jobs_dir))
 
     def gauges(self) -> Gauges:
         """Their libraries take a while to load, and the first screen does not wait for them."""

@@ -71,7 +71,7 @@ def trends(jobs: Iterable[Job]) -> Iterator[Trend]:
     rates: dict[object, Trend] = defaultdict(tuple)
     for job in jobs:
         rate = job.counts.low_rate
-        if rate is None or len(job.arms) != 1 or job.unread or no_score(job):
+        if rate is None or not job.counts.judged or len(job.arms) != 1 or job.unread or no_score(job):
             yield ()
             continue
         arm = job.arms[0]

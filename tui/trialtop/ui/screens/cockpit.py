@@ -142,6 +142,13 @@ class Cockpit(JobPage):
             demo = "`trialtop demo` needs no Docker or key."
             self.panels.show_jobs((), f"No job in {safe_line(str(self.app.jobs_dir))} yet.\n\n{starting}\n\n{demo}")
             self.panels.start_gauges()
+            self.fetch(self.app.feeds.has_any_job, self._offer_nested)
+
+    def _offer_nested(self, found: bool) -> None:
+        if found and not self.path:
+            self.panels.show_jobs((), f"The jobs lie in folders further down. {self.app.hint('jobs')} lists them.")
+            if self.is_active:
+                self.app.perform("jobs")
 
     def _show_jobs(self, jobs: tuple[Job, ...]) -> None:
         was_live, asked = self._live, self.jobs and self.jobs[0].launch and self.jobs[0].launch.asking

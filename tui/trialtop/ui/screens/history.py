@@ -34,8 +34,7 @@ class HistoryPage(Page):
         return Banner(self._standings), self._matrix, Banner(self._chosen_lines)
 
     def offered(self) -> dict[str, str]:
-        moving = {"open": "open trial", "previous": "earlier run", "next": "later run"}
-        return moving | labels("filter") | super().offered()
+        return {"open": "open trial", "next": "next run"} | labels("filter") | super().offered()
 
     def on_mount(self) -> None:
         self._feed = HistoryFeed(self.app.jobs_dir, self.app.feeds.scoring, self._only)
@@ -78,7 +77,7 @@ class HistoryPage(Page):
             self._poller.read_now()
 
     def _standings(self, width: int) -> list[Line]:
-        return [cut([(standings_text(self._matrix.items), "strong")], width)]
+        return [cut([(standings_text(self._matrix.items), "strong")], width), cut([(LEGEND, "muted")], width)]
 
     def _chosen_lines(self, width: int) -> list[Line]:
         task, place = self._matrix.chosen, self._matrix.place
@@ -87,6 +86,8 @@ class HistoryPage(Page):
         run, trials = self._matrix.runs[place], task.trials.get(place, ())
         named = [(f"run {place + 1}", "accent"), (run.name, "strong"), (date_text(run.job.started), "muted")]
         why = next((trial.why for trial in trials if trial.why), "")
-        outcome = [*((trial.state, trial.state) for trial in trials[:5]), (why, "")] if trials else [(LEGEND, "muted")]
+        outcome = (
+            [*((trial.state, trial.state) for trial in trials[:5]), (why, "")] if trials else [("not run", "muted")]
+        )
         lines = [joined([*named, (rate_text(run.job), "")]), [(arm_text(run), "muted")], joined(outcome)]
         return [cut(line, width) for line in lines]

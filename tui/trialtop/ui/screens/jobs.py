@@ -48,7 +48,8 @@ class Jobs(JobPage):
         return self._marked or (self._table.chosen.grid if self._table.chosen else [self.chosen_job().path])
 
     def offered(self) -> dict[str, str]:
-        looking = labels("open", "summary", "mark", "compare", "history", "filter", "sort", "grep")
+        looking = labels("summary", "compare", "history", "mark") if self._marked else {}
+        looking |= labels("open", "mark", "filter", "sort", "history", "summary", "compare", "grep")
         looking |= {"summary": "one score"} if self._marked[1:] else {}
         return looking | self.job_keys() | labels("new-run", "run-again", "clean") | super().offered()
 

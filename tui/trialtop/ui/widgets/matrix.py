@@ -26,8 +26,17 @@ class Matrix(Table[TaskHistory]):
         same = (n for n, run in enumerate(past.runs) if chosen and (run.name, run.arm) == (chosen.name, chosen.arm))
         self.runs, self.place = past.runs, next(same, len(past.runs) - 1)
         self.show(past.tasks)
-        if not chosen and self.chosen:
-            self.place = max(self.chosen.trials)
+        self._to_a_trial()
+
+    def move(self, rows: int) -> None:
+        super().move(rows)
+        if rows:
+            self._to_a_trial()
+
+    def _to_a_trial(self) -> None:
+        """The nearest run that has one of the chosen task."""
+        if self.chosen:
+            self.place = min(self.chosen.trials, key=lambda place: abs(place - self.place))
 
     def body(self, width: int, height: int) -> list[Line]:
         longest = max((len(task.task) for task in self.items[:500]), default=0)

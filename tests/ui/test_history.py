@@ -1,0 +1,63 @@
+import re
+
+import pytest
+
+from tests.jobs.made import made_job
+from tests.ui.user import cockpit
+from trialtop.actions import job_list
+from trialtop.actions.job_list import JobList
+from trialtop.core.settings import Scoring
+
+pytestmark = pytest.mark.anyio
+
+
+def make_runs(folder):
+    made_job(folder / "old/one", {"easy": 1, "shaky": 0}, 1)
+    made_job(folder / "old/two", {"easy": 1, "shaky": 1}, 2)
+    made_job(folder / "new/three", {"easy": 0, "shaky": None}, 3, model="acme/big")
+    return folder
+
+
+def listed(user):
+    return re.findall(r"(?:old|new)/(\w+) +finished", user.text)
+
+
+async def test_nested_jobs_are_sorted_filtered_and_pooled(tmp_path):
+    async with cockpit(jobs_dir=make_runs(tmp_path), size=(160, 45)) as user:
+        await user.until(lambda: listed(user) == ["three", "two", "one"])
+        assert "▅█ +50" in user.text
+        await user.press("S")
+        assert listed(user) == ["two", "one", "three"]
+        await user.press("I")
+        assert listed(user) == ["three", "one", "two"]
+        await user.press("/", *"state:errored", "enter")
+        await user.until(lambda: listed(user) == ["three"])
+        await user.press("escape", "/", *"old", "enter", "g", "space", "space", "s")
+        await user.sees("one + two · finished", "75.0% (3 of 4)")
+        await user.press("enter")
+        await user.sees("Instruction", "shaky")
+
+
+async def test_the_matrix_opens_the_chosen_runs_trial(tmp_path):
+    async with cockpit(jobs_dir=make_runs(tmp_path), size=(80, 24)) as user:
+        await user.sees("old/one")
+        await user.press("H")
+        await user.sees("flaky: 1 · mixed: 1", "run 3 · new/three")
+        assert " ".join(user.chosen_row.split()[1:-1]) == "shaky 1/2 flaky ✗ ✓ [!]"
+        await user.press("left", "enter")
+        await user.sees("Instruction", "2 of 3")
+        assert user.app.page.trial.path == tmp_path / "old/two/shaky__0000002"
+        await user.press("[", "escape")
+        await user.sees("run 1 · old/one")
+        await user.press("/", *"model:big", "enter")
+        await user.sees("2 tasks by 1 run")
+
+
+def test_the_list_fills_however_short_the_time_and_follows_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(job_list, "_GLANCE", 0)
+    monkeypatch.setattr(job_list, "_LOOK", 0)
+    feed = JobList(make_runs(tmp_path), Scoring())
+    polls = [feed.poll() for _ in range(4)]
+    assert [(len(each.jobs), bool(each.reading)) for each in polls] == [(1, True), (2, True), (3, True), (3, False)]
+    made_job(tmp_path / "old/one", {"late": 1}, 1)
+    assert [feed.poll() for _ in range(4)][-1].jobs[0].job.counts.passed == 2
