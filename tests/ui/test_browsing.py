@@ -195,6 +195,9 @@ async def test_marked_jobs_are_compared_and_the_grid_opens_a_trial(recorded):
         await user.sees("Comparison of", "noise")
         while "loop-1" not in user.chosen_row:
             await user.press("j")
+        await user.press("enter")
+        await user.sees("other side", "11 times the same", "12 times the same")
+        await user.press("escape", "right")
         opened = []
         for _ in range(2):
             await user.press("enter")
