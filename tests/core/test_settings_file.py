@@ -48,7 +48,7 @@ def test_a_file_reads_however_it_was_saved(content):
         jobs_dir=Path.home() / "jobs",
         theme="light",
         scoring=Scoring(None, 0.5, ("finish",)),
-        guards=Guards(2, 5400, 15 * 2**30, 0, True),
+        guards=Guards(2, None, 5400, 15 * 2**30, 0, True),
         hosts={"dw": ModelHost("https://api.example.com/v1", "DW_KEY", {"service_tier": "flex"})},
         keys={"cancel": "k,f8"},
     )

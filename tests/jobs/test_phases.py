@@ -38,4 +38,4 @@ def test_the_flags_of_format_1_become_phases(tmp_path, flags, phase, cancelled):
 
     [run] = status.runs
     assert (run.phase, run.left_cancelled, run.ended) == (phase, cancelled, flags.get("ended"))
-    assert (status.spent, run.hold.reason, run.retry.limit) == (1.5, "full", 2)
+    assert (status.meter.spent, run.hold.reason, run.retry.limit) == (1.5, "full", 2)

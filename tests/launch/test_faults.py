@@ -12,11 +12,10 @@ from trialtop.actions import control
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
-from trialtop.core.settings import Scoring
 from trialtop.harbor.plugin.ledger import Ledger
 from trialtop.harbor.plugin.link import Link
 from trialtop.jobs.journal import Journal
-from trialtop.jobs.launch_files import Control, Spec, Status
+from trialtop.jobs.launch_files import Control, Status
 from trialtop.jobs.phases import RunStatus
 from trialtop.launch.events import Events
 from trialtop.launch.gate_reports import GateReports
@@ -67,7 +66,7 @@ def test_a_guard_that_throws_is_one_event_holds_trials_and_ends_no_other(tmp_pat
 
 
 def test_a_cost_cap_that_cannot_see_holds_at_once_and_cancels_after_two_minutes(tmp_path):
-    cap = CostCap(Spec("harbor", (), ".", Scoring()), Status(supervisor=None, runs=(RunStatus(),)))
+    cap = CostCap(Status(supervisor=None, runs=(RunStatus(),)), reachable=False)
     rulings = watch(tmp_path, cap).look(view(max_cost=1), stale=True)
 
     assert (rulings.hold(0).allow, rulings.cancel) == (0, "")

@@ -35,6 +35,7 @@ def test_a_job_outlives_every_way_that_a_terminal_dies(sshd, lab, home):
             second.wait_for("running", "$ ls /app")
             second.press("p")
             first.wait_for("paused")
+            second.wait_for("paused")
             first.press("p")
             second.wait_until(lambda: "paused" not in second.text and "running" in second.text, "the job to go on")
             assert len(cockpits()) == 2
