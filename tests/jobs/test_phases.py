@@ -8,7 +8,7 @@ from trialtop.jobs.state import load
 
 
 def test_every_phase_can_be_reached_and_an_end_is_final():
-    assert {RunPhase.STARTING, *(phase for phases in NEXT.values() for phase in phases)} == set(RunPhase)
+    assert {RunPhase.QUEUED, *(phase for phases in NEXT.values() for phase in phases)} == set(RunPhase)
     with pytest.raises(ValueError, match="from finished to running"):
         RunStatus(RunPhase.FINISHED).entering(RunPhase.RUNNING)
 

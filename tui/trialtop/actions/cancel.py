@@ -14,6 +14,8 @@ from trialtop.core.machine import Freed, Junk
 from trialtop.core.settings import Scoring
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.liveness import liveness
+from trialtop.jobs.queue import waiting
+from trialtop.jobs.state import all_launches
 from trialtop.jobs.store import locked_if_there
 from trialtop.launch.leftovers import tidy_up
 from trialtop.launch.stopping import Running
@@ -51,7 +53,7 @@ def _plan(path: Path, running: Running, force: bool, resume_hint: str = "") -> C
         def apply() -> Outcome:
             return cancel(path, running) if gentle else _stop_and_tidy(path, running)
 
-        text = named + text
+        text = named + text + _what_follows(running)
         return CancelPlan(title=title, text=text, yes=yes, apply=apply, path=path, running=running, gentle=gentle)
 
     if force:
@@ -60,6 +62,9 @@ def _plan(path: Path, running: Running, force: bool, resume_hint: str = "") -> C
             "Trials that have no result yet will be lost; finished ones are kept."
         )
         return plan(f"Force {what} to stop?", text, "force it")
+    if running.live and liveness(path).state is JobState.QUEUED:
+        text = f"It has not begun, and leaves the queue. {resume_hint} queues it again."
+        return plan(f"Cancel {what}?", text, "cancel it", gentle=True)
     if running.live:
         text = (
             "Running trials stop and count as cancelled, which can take a minute. Finished trials are kept, "
@@ -73,6 +78,12 @@ def _plan(path: Path, running: Running, force: bool, resume_hint: str = "") -> C
     if liveness(path).state is not JobState.CANCELLED:
         raise _not_running(path, job.state)
     return plan("", "", "", gentle=True)  # what was wanted is already so
+
+
+def _what_follows(running: Running) -> str:
+    """Whoever cancels in order to stop spending must know that the queue goes on."""
+    queue = [launch for launch in waiting(all_launches()) if launch.folder != running.launch]
+    return f" {queue[0].name} is next in the queue, and starts once nothing runs." if queue and running.live else ""
 
 
 def cancel(path: Path, running: Running | None = None) -> Outcome:

@@ -12,7 +12,7 @@ from trialtop.analysis.holds import cap_reached
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts, parse_guards
 from trialtop.core.job import JobState
-from trialtop.core.launch import Guards
+from trialtop.core.launch import ANY_VARIABLES, Guards
 from trialtop.core.units import plural
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.liveness import liveness
@@ -23,6 +23,8 @@ from trialtop.launch.on_event import require_runnable
 
 def pause(path: Path) -> None:
     launch = gated_launch(path, "Pausing")
+    if launch.queued:
+        raise Refusal(f"{path.name} is queued, so there is nothing to pause. A cancel takes it out of the queue.")
     if not launch.control.paused:
         order(launch, "paused", "Paused: running trials finish, and no new one starts.", paused=True)
 
@@ -69,7 +71,8 @@ def change_guards(path: Path, texts: Mapping[str, str]) -> Guards:
     launch = live_launch(path, "A guard")
     named = parse_guards(texts, Guards())
     require_runnable(named.on_event, launch.spec.cwd)
-    if reached := cap_reached(named, launch.status.meter, time.time() - launch.spec.started):
+    elapsed = 0.0 if launch.queued else time.time() - launch.spec.started
+    if reached := cap_reached(named, launch.status.meter, elapsed):
         raise Refusal(
             f"That would cancel {path.name} at once: {reached}. Caps count from the start: write a larger one."
         )
@@ -95,6 +98,16 @@ def plan_consent(path: Path, variables: Sequence[str]) -> Plan[Outcome]:
         amend(live_launch(path, "Answering Harbor").folder, lambda control: replace(control, consent=consent))
         return Outcome()
 
+    if tuple(variables) == ANY_VARIABLES:
+        return Plan(
+            title="Let the tasks have any variables of yours that they ask for?",
+            text=f"The tasks of {path.name} are fetched as it starts, and nobody will be asked then. "
+            "Most tasks want none. After a no, the job ends at its start only if they do.",
+            yes="hand them over",
+            no="hand none over",
+            apply=lambda: reply(True),
+            decline=lambda: reply(False),
+        )
     return Plan(
         title=f"Let the tasks have your {', '.join(variables)}?",
         text="\n".join(

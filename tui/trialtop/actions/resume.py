@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from trialtop.actions.control import go_on, plan_consent
 from trialtop.actions.plan import Outcome, Plan
+from trialtop.actions.requeue import plan_requeue
 from trialtop.analysis.causes import RULES
 from trialtop.analysis.holds import cost_cap_reached
 from trialtop.analysis.meter import trials_that_fit
@@ -57,6 +58,8 @@ def plan_resume(
 ) -> Plan[Outcome]:
     """Whatever lets the job go on. Guards are those of its last launch, with `guard_texts` on top."""
     now = liveness(path)
+    if not retry and (stored := latest_launch(path)) and stored.requeues:
+        return plan_requeue(stored, settings, guard_texts, harbor)
     if retry or not (launch := now.launch) or not (launch.asking or launch.hold or now.state is JobState.PAUSED):
         return _plan_launch(path, settings, retry, causes, guard_texts, harbor)
     if launch.asking:
@@ -124,6 +127,8 @@ def _plan_launch(
         lines.append(f"{units.money(meter.spent or 0.0)} of the {units.money(guards.max_cost)} cap is spent.")
     elif earlier is None:
         lines.append("The guards of its earlier runs, if any, are not known here. It has no cost cap: see --max-cost.")
+    if beside := [each.name for each in all_launches() if each.live and not each.queued]:
+        lines.append(f"It starts at once, beside {', '.join(beside)}.")
     if guards.on_event:
         lines.append("Its --on-event command will run again, when it ends too.")
     cwd = earlier.spec.cwd if earlier else os.getcwd()

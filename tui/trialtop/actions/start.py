@@ -10,11 +10,13 @@ from trialtop.actions.control import plan_consent
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.actions.projection import run_projection
 from trialtop.core.errors import BadInput, Refusal
-from trialtop.core.job import JobState
+from trialtop.core.job import JobState, Liveness
 from trialtop.core.launch import Finding, RunPlan, RunRequest, Severity
 from trialtop.core.settings import Settings
 from trialtop.jobs.liveness import liveness
 from trialtop.launch.checks import check_plan
+from trialtop.launch.checks.machine import CROWDED
+from trialtop.launch.checks.neighbours import check_launches
 from trialtop.launch.on_event import require_runnable
 from trialtop.launch.plan import command_line, plan_run
 from trialtop.launch.plan import default_job_name as default_job_name
@@ -31,6 +33,20 @@ class StartPlan(Plan[Outcome], frozen=True, kw_only=True):
     commands: Commands
     findings: tuple[Finding, ...]  # those that are not OK
     projection: Callable[[], str]  # the likely cost and time. It reads earlier jobs
+    crowding: str = ""  # why it does not fit beside the jobs that are live
+
+    def offer_of_queue(self) -> Plan[bool] | None:
+        """To ask first. Its outcome says whether to plan the start anew, queued."""
+        if not self.crowding:
+            return None
+        return Plan(
+            title="Queue it, to start when the others have ended?",
+            text=self.crowding,
+            yes="queue it",
+            no="run beside them",
+            apply=lambda: True,
+            decline=lambda: False,
+        )
 
     def require_no_blocker(self) -> None:
         """For a start at which nobody is asked."""
@@ -52,21 +68,26 @@ def preview(request: RunRequest, settings: Settings) -> Commands:
     return _commands(plan_run(request, settings))
 
 
-def plan_start(request: RunRequest, settings: Settings, consent: bool | None = None) -> StartPlan:
+def plan_start(
+    request: RunRequest, settings: Settings, consent: bool | None = None, skip_checks: bool = False
+) -> StartPlan:
     """`consent` is the user's answer, given beforehand, should Harbor ask to hand their variables to tasks."""
     planned = plan_run(request, settings)
     require_runnable(request.guards.on_event, str(planned.cwd))
-    findings = tuple(finding for finding in check_plan(planned, settings) if finding.severity is not Severity.OK)
-    blocked = any(finding.severity is Severity.BLOCKER for finding in findings)
+    checked = (*check_plan(planned, settings), *check_launches(planned))
+    findings = tuple(finding for finding in checked if finding.severity is not Severity.OK)
+    blocked = tuple(finding.check for finding in findings if finding.severity is Severity.BLOCKER)
+    verb = "queue" if request.queue else "start"
     what = "sample" if request.sample else "run" if len(planned.jobs) == 1 else f"grid of {len(planned.jobs)} jobs"
     return StartPlan(
-        title=f"This {what} is sure to fail" if blocked else f"Start this {what}?",
-        yes="start all the same" if blocked else "start",
+        title=f"This {what} is sure to fail" if blocked else f"{verb.title()} this {what}?",
+        yes=f"{verb} all the same" if blocked else verb,
         no="go back",
-        apply=lambda: Outcome(started=start(planned, consent)),
+        apply=lambda: Outcome(started=start(planned, consent, waived=None if skip_checks else blocked)),
         commands=_commands(planned),
         findings=findings,
         projection=lambda: run_projection(planned.jobs),
+        crowding="\n".join(finding.message for finding in findings if finding.check == CROWDED),
     )
 
 
@@ -78,7 +99,7 @@ def await_start(jobs: Sequence[Path], seconds: float, ask: Callable[[Plan[Outcom
         if asking := next((each.launch.asking for each in seen if each.launch and each.launch.asking), ()):
             ask(plan_consent(jobs[0], asking))
             due = time.monotonic() + seconds
-        begun = all(each.state is not JobState.STARTING for each in seen)
+        begun = not asking and all(not _about_to_start(each) for each in seen)
         if begun or time.monotonic() > due:
             break
         time.sleep(0.1)
@@ -86,6 +107,16 @@ def await_start(jobs: Sequence[Path], seconds: float, ask: Callable[[Plan[Outcom
         if each.launch and each.launch.failure and not each.state.live:
             raise Refusal(f"{job.name} did not start. {each.launch.failure}")
     return begun
+
+
+def queue_words(job: Path) -> str:
+    launch = liveness(job).launch
+    return f"Queued: {launch.queue.words}." if launch and launch.queue and launch.queue.behind else ""
+
+
+def _about_to_start(now: Liveness) -> bool:
+    queue = now.launch and now.launch.queue
+    return not queue.behind if queue else now.state is JobState.STARTING
 
 
 def _commands(planned: RunPlan) -> Commands:

@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from trialtop.analysis.summary import grouped, pass_rate
 from trialtop.core.job import Job
+from trialtop.core.launch import QueuePlace
 from trialtop.core.trial import Arm, Trial
 
 
@@ -23,6 +24,7 @@ def job_status(job: Job) -> dict[str, object]:
         "message": job.message or None,
         "chosen_by_outcome": job.chosen_by_outcome,
         "started": job.started,
+        "queue": _queue_status(job.launch.queue) if job.launch and job.launch.queue else None,
         "arms": [arm_status(job, arm, trials) for arm, trials in grouped(job.trials, lambda trial: trial.arm).items()],
     }
 
@@ -30,3 +32,8 @@ def job_status(job: Job) -> dict[str, object]:
 def arm_status(job: Job, arm: Arm, trials: Sequence[Trial]) -> dict[str, object]:
     rate = pass_rate(trials, dict(job.harbor_means).get(arm.id))
     return {"agent": arm.agent, "model": arm.model, "dataset": arm.dataset, "pin": arm.pin, "pass_rate": asdict(rate)}
+
+
+def _queue_status(queue: QueuePlace) -> dict[str, object]:
+    place = {"place": queue.place, "of": queue.of, "behind": queue.behind, "hold": queue.hold or None}
+    return place | {"caps_usd": queue.caps, "uncapped": queue.uncapped}

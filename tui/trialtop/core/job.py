@@ -20,6 +20,7 @@ from trialtop.core.usage import NO_USAGE, CostBasis, Usage, total_usage
 
 
 class JobState(StrEnum):
+    QUEUED = "queued"
     STARTING = "starting"
     RUNNING = "running"
     PAUSED = "paused"
@@ -31,7 +32,7 @@ class JobState(StrEnum):
 
     @property
     def live(self) -> bool:
-        return self in (JobState.STARTING, JobState.RUNNING, JobState.PAUSED, JobState.CANCELLING)
+        return self not in (JobState.FINISHED, JobState.CANCELLED, JobState.DEAD, JobState.UNKNOWN)
 
 
 class Counts(Struct, frozen=True, gc=False):
@@ -169,7 +170,7 @@ class Job(Struct, frozen=True):
             return self.launch.failure or self.launch.cancel_reason
         if self.launch.asking:
             return f"Harbor asks whether tasks may read {', '.join(self.launch.asking)}. Answer in the cockpit."
-        return self.launch.hold
+        return self.launch.queue.words if self.launch.queue else self.launch.hold
 
 
 def usage_of_trials(trials: Sequence[Trial]) -> Usage:

@@ -9,6 +9,9 @@ from msgspec import Struct
 from trialtop.core.meter import MeterReading
 from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.run_spec import RunSpec
+from trialtop.core.units import money
+
+ANY_VARIABLES = ("your variables",)  # in place of the names, for tasks that are not on this machine yet
 
 
 class Guards(Struct, frozen=True):
@@ -36,6 +39,7 @@ class RunRequest(Struct, frozen=True):
     values_from: Path | None = None  # the job whose config has the true value of each masked variable
     parents: dict[str, Parent] = {}  # of a rerun, with absolute paths: under "" its own, and a grid's by their pins
     chosen_tasks: dict[str, tuple[str, ...]] = {}  # of a rerun of a selection, by dataset
+    queue: bool = False  # start once the launches before it have ended
 
 
 class PlannedJob(Struct, frozen=True):
@@ -72,12 +76,35 @@ class Finding(Struct, frozen=True):
     fix: str = ""
 
 
+class QueuePlace(Struct, frozen=True):
+    """Where a queued launch stands."""
+
+    place: int  # 1 starts next
+    of: int
+    behind: tuple[str, ...]  # the names of all that it waits for, in their order
+    caps: float  # the cost caps of the whole queue together
+    uncapped: int  # how many in the queue have none
+    hold: str  # why a launch before it stands still
+
+    @property
+    def words(self) -> str:
+        waits = f", after {self.behind[-1]}" if self.behind else ""
+        return f"{self.place} of {self.of} in the queue{waits}" + (f"; {self.hold}" if self.hold else "")
+
+    @property
+    def caps_words(self) -> str:
+        if self.uncapped == self.of:
+            return f"{self.of} queued, with no cost cap"
+        rest = f", and {self.uncapped} with no cap" if self.uncapped else ""
+        return f"{self.of} queued: caps of {money(self.caps)} in all{rest}"
+
+
 class Launch(Struct, frozen=True):
     """How a launch on this machine stands."""
 
     jobs: tuple[Path, ...]  # more than one for a grid
     guards: Guards
-    started: float
+    started: float  # or, until then, when it was queued
     hold: str = ""  # why no new trial starts: a person's pause, or a guard's reason
     limit: int | None = None  # how many may run at once, if lowered
     meter: MeterReading = MeterReading()
@@ -90,3 +117,5 @@ class Launch(Struct, frozen=True):
     unaccepted: bool = False  # a resume has archived its trials, and Harbor has not taken the job up
     record: LaunchRecord | None = None  # known before Harbor has made the job's folder
     failure: str = ""  # Harbor's own words, if it exited without running the job
+    queue: QueuePlace | None = None  # while it waits
+    requeues: bool = False  # it left the queue without its turn, and a resume queues it again

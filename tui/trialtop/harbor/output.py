@@ -22,6 +22,13 @@ def asked_variables(printed: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.findall(r"^ *(\S+) +[│|] +\[", table, re.MULTILINE))) or ("?",)
 
 
+def no_consent(variables: tuple[str, ...]) -> str:
+    return (
+        f"The tasks want these variables of yours, and had no consent: {', '.join(variables)}. "
+        "To hand them over, run it again and answer yes, or add --yes."
+    )
+
+
 def asks_to_run_a_diff(printed: str) -> bool:
     return re.search(r"Proceed with \d+ regrade\(s\) and \d+ rerun\(s\)\? \[y/N\]: *\Z", printed) is not None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from trialtop.core.harbor_args import HarborArgs, Option, parse_args
 from trialtop.core.run_spec import RunSpec
-from trialtop.core.text import MASK, SECRET_NAME, mask, safe
+from trialtop.core.text import MASK, SECRET_NAME, mask, safe, safe_line
 
 # NAME=value, "name": "value" inside JSON, or an HTTP header.
 _NAMED_SECRET = re.compile(
@@ -37,6 +37,12 @@ def is_masked(option: Option) -> bool:
     """By us, or by Harbor as it saved a job's config."""
     value = (option.value or "").partition("=")[2]
     return any(MASK in word for word in option.words) or bool(_HARBORS_MASK.fullmatch(value))
+
+
+def first_masked(args: HarborArgs) -> str:
+    """Such as `--ae NAME`, or nothing."""
+    masked = next(filter(is_masked, args.options), None)
+    return safe_line(f"{masked.flag} {(masked.value or '').partition('=')[0]}") if masked else ""
 
 
 def without_secrets(config: Any, secret: bool = False) -> Any:

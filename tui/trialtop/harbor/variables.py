@@ -30,6 +30,11 @@ def saved_variables(job: EnvFiles, base: Mapping[str, str]) -> dict[str, str]:
     return _read(job.env_defaults, job.cwd) | dict(base) | _read(job.env_files, job.cwd)
 
 
+def given_in_files(args: HarborArgs) -> set[str]:
+    """To name a file is to consent to its variables."""
+    return set(_read(env_files(args)))
+
+
 def env_files(args: HarborArgs) -> tuple[str, ...]:
     """Harbor loads only the last."""
     return tuple(args.all("--env-file")[-1:])

@@ -142,9 +142,8 @@ class JobReader:
         counts = Counts.of(trials)
         state = _state(now, result, counts, unread)
         started = moment(lock.created_at if lock else None) or (begun[0].started if begun else None)
-        started = (
-            started or moment(result.started_at if result else None) or (now.launch.started if now.launch else None)
-        )
+        launched = now.launch.started if now.launch and not now.launch.queue else None
+        started = started or moment(result.started_at if result else None) or launched
         replaced = self._timelines.replaced()
         means = self._arms.harbor_means(result, self._scoring.reward)
         known = self._record.value or (now.launch and now.launch.record)

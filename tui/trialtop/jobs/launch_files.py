@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.core.launch import Guards
+from trialtop.core.launch import Finding, Guards, Severity
 from trialtop.core.meter import MeterReading
 from trialtop.core.record import LaunchRecord, Replaced, Stored
 from trialtop.core.settings import Scoring
@@ -50,8 +50,21 @@ class Begin(Struct, frozen=True):
     replace: tuple[Replaced, ...] = ()  # the trials that a resume moves into its archive
 
 
+class Ticket(Struct, frozen=True):
+    """What a launch was queued with."""
+
+    turn: int = 0  # the lowest starts first
+    args: tuple[tuple[str, ...], ...] = ()  # of each job, with secrets masked
+    waived: tuple[str, ...] | None = ()  # the checks whose blockers the user has accepted; None for all
+    plain: tuple[tuple[str, ProcessId], ...] = ()  # the jobs that Harbor ran then without trialtop, by name
+
+    def is_blocked_by(self, finding: Finding) -> bool:
+        waived = finding.check != "job" and (self.waived is None or finding.check in self.waived)
+        return finding.severity is Severity.BLOCKER and not waived
+
+
 class Spec(Stored, frozen=True, rename={"jobs": "members"}):
-    """spec.json, written once."""
+    """spec.json. Only `started` ever changes, as a launch leaves the queue."""
 
     harbor: str
     jobs: tuple[JobSetup, ...]
@@ -59,6 +72,7 @@ class Spec(Stored, frozen=True, rename={"jobs": "members"}):
     scoring: Scoring
     started: float = 0.0
     supervisor: tuple[str, ...] = ()  # the command with which the gate starts another
+    ticket: Ticket | None = None
 
 
 class Control(Stored, frozen=True):

@@ -8,14 +8,15 @@ from trialtop.core.job import JobState, Liveness
 from trialtop.core.launch import Launch
 from trialtop.harbor.process import was_interrupted
 from trialtop.harbor.running import HarborProcess, harbor_processes
-from trialtop.host.processes import alive
+from trialtop.host.processes import ProcessId, alive
 from trialtop.jobs.phases import RunPhase
+from trialtop.jobs.queue import place_of
 from trialtop.jobs.state import LaunchState, all_launches, last_interrupt, latest_launch
 
 PAUSED_BY_USER = "paused by you"
 ABANDONED = "The supervisor died before Harbor had accepted the job."
+LEFT_QUEUE = "It died in the queue, as at a reboot. A resume queues it again."
 SCAN_SECONDS = 3.0
-STILLBORN_SECONDS = 86400  # how long a job that never got its folder stays listed
 
 _scan: tuple[float, list[HarborProcess]] = (0.0, [])
 
@@ -58,12 +59,12 @@ def harbor_of(path: Path) -> HarborProcess | None:
 
 def launched_jobs(jobs_dir: Path) -> list[Path]:
     """trialtop's jobs in this folder that are live, or whose Harbor lately left without making a folder."""
-    here, since = os.path.realpath(jobs_dir), time.time() - STILLBORN_SECONDS
+    here = os.path.realpath(jobs_dir)
     return [
         job
         for launch in all_launches()
         for index, job in enumerate(launch.jobs)
-        if launch.runs_job(index) or (launch.spec.started > since and not launch.status.runs[index].phase.accepted)
+        if launch.runs_job(index) or (launch.recent and not launch.status.runs[index].phase.accepted)
         if os.path.realpath(job.parent) == here and (latest := latest_launch(job)) and latest.folder == launch.folder
     ]
 
@@ -72,6 +73,12 @@ def live_jobs() -> list[Path]:
     ours = [job for launch in all_launches() for index, job in enumerate(launch.jobs) if launch.runs_job(index)]
     others = [harbor.job for harbor in _harbors(fresh=True) if harbor.job]
     return list({job.resolve(): job for job in (*others, *ours)}.values())
+
+
+def plain_harbors() -> list[tuple[Path, ProcessId]]:
+    """The jobs that Harbor runs without trialtop."""
+    ours = {job.resolve() for launch in all_launches() if launch.live for job in launch.jobs}
+    return [(harbor.job, harbor.id) for harbor in _harbors(fresh=True) if harbor.job and harbor.job not in ours]
 
 
 def live_trials(outside: Path | None = None) -> list[str]:
@@ -112,6 +119,8 @@ def _live_state(launch: LaunchState, index: int) -> JobState:
     run = launch.status.runs[index]
     if launch.cancelled:
         return JobState.CANCELLING
+    if launch.queued:
+        return JobState.QUEUED
     if launch.control.paused or (run.hold and not run.hold.allow):
         return JobState.PAUSED
     return JobState.STARTING if run.phase is RunPhase.STARTING else JobState.RUNNING
@@ -138,5 +147,7 @@ def _view(launch: LaunchState, index: int) -> Launch:
         ended=run.ended if run.phase.accepted else None,
         unaccepted=run.opening.archive is not None,
         record=launch.spec.jobs[index].record,
-        failure=run.failure or (ABANDONED if abandoned else ""),
+        failure=run.failure or ("" if not abandoned else LEFT_QUEUE if launch.queued else ABANDONED),
+        queue=place_of(launch, all_launches()) if live and launch.queued and not launch.cancelled else None,
+        requeues=launch.requeues,
     )

@@ -14,6 +14,7 @@ Stop = Literal["trial-cost", "cut-off"]  # why a guard stops a trial: the kind o
 
 
 class RunPhase(StrEnum):
+    QUEUED = "queued"  # the launches before it have not ended
     STARTING = "starting"  # Harbor has not accepted the job yet, so a resume can still be undone
     RUNNING = "running"
     WAITING = "waiting"  # a retry is due, and begins once the engine answers
@@ -22,7 +23,7 @@ class RunPhase(StrEnum):
     CANCELLED = "cancelled"
     DEAD = "dead"
     WITHDRAWN = "withdrawn"  # cancelled before Harbor accepted it
-    REFUSED = "refused"  # Harbor left without accepting it
+    REFUSED = "refused"  # Harbor left without accepting it, or a check failed when its turn came
 
     @property
     def ended(self) -> bool:
@@ -31,11 +32,12 @@ class RunPhase(StrEnum):
     @property
     def accepted(self) -> bool:
         """The latest Harbor took the job up."""
-        return self not in (RunPhase.STARTING, RunPhase.RETRYING, RunPhase.WITHDRAWN, RunPhase.REFUSED)
+        return self in (RunPhase.RUNNING, RunPhase.WAITING, RunPhase.FINISHED, RunPhase.CANCELLED, RunPhase.DEAD)
 
 
 # Every transition. A phase that leads nowhere is an end.
 NEXT = {
+    RunPhase.QUEUED: (RunPhase.STARTING, RunPhase.WITHDRAWN, RunPhase.REFUSED),
     RunPhase.STARTING: (RunPhase.RUNNING, RunPhase.WITHDRAWN, RunPhase.REFUSED),
     RunPhase.RUNNING: (RunPhase.WAITING, RunPhase.FINISHED, RunPhase.CANCELLED, RunPhase.DEAD),
     RunPhase.WAITING: (RunPhase.RETRYING, RunPhase.FINISHED, RunPhase.CANCELLED, RunPhase.DEAD),

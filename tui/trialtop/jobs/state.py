@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from pathlib import Path
 
 import msgspec
@@ -10,14 +11,18 @@ from msgspec import Struct
 from trialtop.core.files import json_or_none
 from trialtop.core.locations import make_state_dir, state_dir
 from trialtop.core.record import FORMAT, Stored
+from trialtop.core.text import safe_name
 from trialtop.harbor.process import was_interrupted
 from trialtop.host.processes import alive
 from trialtop.jobs.launch_files import STATUS_FORMAT, Control, Interrupt, Spec, Status
 from trialtop.jobs.migration import upgraded_status
+from trialtop.jobs.phases import RunPhase
 
 FILE_OF: dict[type[Stored], str] = {Spec: "spec.json", Control: "control.json", Status: "status.json"}
 SPARE_INTERRUPT_FILE = "trialtop-cancel.json"  # in the job, when the state folder cannot be written
 _LINKS = "jobs"
+STILLBORN_SECONDS = 86400  # how long a job that never got its folder stays listed
+QUEUED_SECONDS = 14 * 86400  # and one that died in the queue, from when it was queued
 
 
 class LaunchState(Struct, frozen=True):
@@ -33,6 +38,24 @@ class LaunchState(Struct, frozen=True):
     @property
     def live(self) -> bool:
         return any(self.runs_job(index) for index in range(len(self.status.runs)))
+
+    @property
+    def queued(self) -> bool:
+        """Also true of one that died in the queue."""
+        return self.status.runs[0].phase is RunPhase.QUEUED
+
+    @property
+    def requeues(self) -> bool:
+        """It was queued, and has ended without making a job."""
+        return self.spec.ticket is not None and not self.live and not any(map(os.path.lexists, self.jobs))
+
+    @property
+    def recent(self) -> bool:
+        return time.time() - self.spec.started < (QUEUED_SECONDS if self.queued else STILLBORN_SECONDS)
+
+    @property
+    def name(self) -> str:
+        return safe_name(self.jobs[0].name) + (f" (a grid of {len(self.jobs)})" if self.jobs[1:] else "")
 
     @property
     def cancelled(self) -> bool:

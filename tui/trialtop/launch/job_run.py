@@ -16,7 +16,7 @@ from trialtop.core.job import Job, JobState
 from trialtop.core.record import LaunchRecord, Replaced
 from trialtop.core.text import safe_line
 from trialtop.harbor import process as harbor_process
-from trialtop.harbor.output import asked_variables, asks_something, why_it_left
+from trialtop.harbor.output import asked_variables, asks_something, no_consent, why_it_left
 from trialtop.harbor.plugin.pipe import notify
 from trialtop.harbor.spec import spec_of_args
 from trialtop.harbor.variables import saved_variables
@@ -259,10 +259,7 @@ class JobRun:
         names = asked_variables(printed)
         if names and consent is not None:
             if not consent:
-                self._note(
-                    failure=f"The tasks want these variables of yours, and had no consent: {', '.join(names)}. "
-                    "To hand them over, run it again and answer yes, or add --yes."
-                )
+                self._note(failure=no_consent(names))
             self._close_input(b"y\n" if consent else b"n\n")
         elif not names and asks_something(printed):
             self._close_input()  # Harbor then leaves, with its question as the reason

@@ -15,6 +15,8 @@ from trialtop.core import units
 from trialtop.core.errors import BadInput
 from trialtop.core.job import Job
 from trialtop.harbor.plugin.pipe import JOB_VARIABLE, LAUNCH_VARIABLE
+from trialtop.jobs.queue import waiting
+from trialtop.jobs.state import all_launches
 
 LONGEST = 600.0  # seconds
 
@@ -29,7 +31,8 @@ def require_runnable(command: str | None, cwd: str) -> None:
 
 def run_command(command: str, cwd: str, event: str, message: str, jobs: Sequence[Job]) -> str:
     """Returns what went wrong, or "". The facts never become part of the command."""
-    facts = {"schema": 1, "event": event, "message": message, "jobs": [job_status(job) for job in jobs]}
+    statuses, queued = [job_status(job) for job in jobs], len(waiting(all_launches()))
+    facts = {"schema": 1, "event": event, "message": message, "jobs": statuses, "queued": queued}
     environment = {name: value for name, value in os.environ.items() if name not in (LAUNCH_VARIABLE, JOB_VARIABLE)}
     # Not a pipe, which something that the command leaves in the background would keep open.
     # Nor a file on a disk, which may be full.
@@ -38,7 +41,7 @@ def run_command(command: str, cwd: str, event: str, message: str, jobs: Sequence
             command,
             shell=True,
             cwd=cwd if os.path.isdir(cwd) else Path.home(),
-            env=environment | {"TRIALTOP_EVENT": event},
+            env=environment | {"TRIALTOP_EVENT": event, "TRIALTOP_QUEUED": str(queued)},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=complaints,

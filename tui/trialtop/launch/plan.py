@@ -33,7 +33,16 @@ _STARTS_NO_JOB = ("--help", "--dry-run", "--print-config", "--init", "--launch",
 _URL_HOST = re.compile(r"^\w+://(?:[^/]*@)?([^/?#:]+)")
 _NEEDS_VALUE = ("-a", "-m", "-d", "-p", "-c", "-e", "-i", "-x", "-o", "--job-name")
 _NEEDS_PAIR = ("--ak", "--ae", "--ek", "--pk", "--ve")
-_OWN_FLAGS = ("--harbor", "--detach", "--skip-checks", "--sample", "--providers", "--host-model", "--reasoning")
+_OWN_FLAGS = (
+    "--harbor",
+    "--queue",
+    "--detach",
+    "--skip-checks",
+    "--sample",
+    "--providers",
+    "--host-model",
+    "--reasoning",
+)
 
 
 def plan_run(request: RunRequest, settings: Settings) -> RunPlan:

@@ -17,20 +17,22 @@ import trialtop
 from trialtop.agents import profile_of
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import HarborArgs, parse_args
-from trialtop.core.launch import PlannedJob, RunPlan
+from trialtop.core.launch import ANY_VARIABLES, PlannedJob, RunPlan
 from trialtop.core.locations import make_state_dir
 from trialtop.core.meter import MeterReading
 from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.settings_file import load_settings
-from trialtop.core.text import safe_line
+from trialtop.harbor.consent import foreseen_variables
+from trialtop.harbor.output import no_consent
 from trialtop.harbor.plugin.pipe import PIPE
 from trialtop.harbor.process import PLUGINS
-from trialtop.harbor.secrets import hide_secrets, is_masked
+from trialtop.harbor.secrets import first_masked, hide_secrets
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
 from trialtop.host.processes import alive, identify
-from trialtop.jobs.launch_files import Begin, Control, JobSetup, Spec, Status
-from trialtop.jobs.liveness import STILLBORN_SECONDS, liveness, look_again
-from trialtop.jobs.phases import RunStatus
+from trialtop.jobs.launch_files import Begin, Control, JobSetup, Spec, Status, Ticket
+from trialtop.jobs.liveness import liveness, look_again, plain_harbors
+from trialtop.jobs.phases import Opening, RunPhase, RunStatus
+from trialtop.jobs.queue import next_turn
 from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_dir
 from trialtop.jobs.store import RESERVE, locked, save
 from trialtop.launch.checks.arguments import with_values_in_force
@@ -39,17 +41,33 @@ from trialtop.launch.on_event import require_runnable
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet")
 
 
-def start(plan: RunPlan, consent: bool | None = None) -> tuple[Path, ...]:
-    """Returns at once. `consent` is the user's answer, given beforehand, should Harbor ask for host variables."""
+def start(plan: RunPlan, consent: bool | None = None, waived: tuple[str, ...] | None = ()) -> tuple[Path, ...]:
+    """Returns at once. `consent` is the user's answer, given beforehand, should Harbor ask for host variables.
+
+    `waived` is the ticket's, for a launch that is queued.
+    """
     for job in plan.jobs:
-        if masked := next(filter(is_masked, with_values_in_force(parse_args(job.args), job.spec).options), None):
-            name = safe_line((masked.value or "").partition("=")[0])
-            raise Refusal(
-                f"Nothing was started: {masked.flag} {name} holds a mask, not its value. Give the value again."
-            )
+        if masked := first_masked(with_values_in_force(parse_args(job.args), job.spec)):
+            raise Refusal(f"Nothing was started: {masked} holds a mask, not its value. Give the value again.")
     setups = tuple(_setup(plan, job) for job in plan.jobs)
+    spec = Spec(str(plan.harbor), setups, str(plan.cwd), load_settings().scoring)
+    if not plan.request.queue:
+        return begin_launch(plan, spec, consent)
+    ticket = Ticket(args=tuple(hide_secrets(job.args) for job in plan.jobs), waived=waived)
+    return begin_launch(plan, replace(spec, ticket=ticket), consent, wanted_variables(plan))
+
+
+def wanted_variables(plan: RunPlan) -> tuple[str, ...]:
+    return foreseen_variables(parse_args(plan.jobs[0].args), plan.jobs[0].spec)
+
+
+def begin_launch(plan: RunPlan, spec: Spec, consent: bool | None, asking: tuple[str, ...] = ()) -> tuple[Path, ...]:
+    """With a ticket it joins the queue, and asks now for the variables that Harbor would ask for at its start."""
+    if consent is False and asking not in ((), ANY_VARIABLES):
+        raise Refusal(f"Nothing was queued. {no_consent(asking)}")
     begins = tuple(Begin("run", job.args) for job in plan.jobs)
-    runs = tuple(RunStatus(concurrency=job.spec.n_concurrent_trials) for job in plan.jobs)
+    first = RunStatus(RunPhase.QUEUED, opening=Opening(asking=asking)) if spec.ticket else RunStatus()
+    runs = tuple(replace(first, concurrency=job.spec.n_concurrent_trials) for job in plan.jobs)
     with claiming():
         for job in plan.jobs:
             if os.path.lexists(job.path) or liveness(job.path).state.live:
@@ -57,7 +75,9 @@ def start(plan: RunPlan, consent: bool | None = None) -> tuple[Path, ...]:
                     f"The job {job.path} exists, and Harbor would resume it. "
                     "Choose another --job-name, or use `trialtop resume`."
                 )
-        spec = Spec(str(plan.harbor), setups, str(plan.cwd), load_settings().scoring)
+        if spec.ticket:
+            plain = tuple((job.name, harbor) for job, harbor in plain_harbors())
+            spec = replace(spec, ticket=replace(spec.ticket, turn=next_turn(all_launches()), plain=plain))
         hand_over(spec, begins, runs, Control(plan.request.guards, consent=consent), MeterReading())
     return tuple(job.path for job in plan.jobs)
 
@@ -166,7 +186,7 @@ def _forget_old_launches() -> None:
         links = [link for job in launch.jobs if (link := link_of(job)).resolve() == launch.folder]
         wanted = links and any(os.path.exists(job) for job in launch.jobs)
         busy = launch.live or alive(launch.status.supervisor)
-        if not wanted and not busy and time.time() - launch.spec.started > STILLBORN_SECONDS:
+        if not wanted and not busy and not launch.recent:
             for link in links:
                 link.unlink()
                 link.with_suffix(".interrupt").unlink(missing_ok=True)

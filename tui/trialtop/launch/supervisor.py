@@ -45,9 +45,8 @@ ENGINE_SECONDS = 15.0  # a busy engine is not one that is away
 
 
 class Supervisor:
-    def __init__(self, launch: LaunchState, pipe: int, *, first: bool) -> None:
+    def __init__(self, launch: LaunchState, pipe: int, journals: dict[Path, Journal], *, first: bool) -> None:
         self.folder, self.spec, self.control = launch.folder, launch.spec, launch.control
-        journals = {job: Journal(job) for job in launch.jobs}
         self.events = Events(self.folder, self.spec.cwd, list(journals.values()))
         sandboxes = sandboxes_for(self.spec.jobs[0].sandbox_type, ENGINE_SECONDS)
         images_before = images_present(sandboxes) if first else launch.status.images_before
@@ -240,8 +239,15 @@ def main(folder: Path) -> None:
     except BlockingIOError:
         return  # the gates of a grid each start one
     launch = read_launch(folder)
-    if launch and not all(run.phase.ended for run in launch.status.runs):
-        Supervisor(launch, pipe, first=bool(begins)).run(begins)
+    if launch is None or all(run.phase.ended for run in launch.status.runs):
+        return
+    journals = {job: Journal(job) for job in launch.jobs}
+    if launch.queued:
+        from trialtop.launch.queued import Queued  # with all the checks, which no other launch needs here
+
+        launch = Queued(launch, pipe, Events(folder, launch.spec.cwd, list(journals.values()))).see_through(begins)
+    if launch:
+        Supervisor(launch, pipe, journals, first=bool(begins)).run(begins)
 
 
 if __name__ == "__main__":

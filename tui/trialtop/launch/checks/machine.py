@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
 from trialtop.core.files import MIB, read_text
 from trialtop.core.machine import DISK_HEADROOM, Host
@@ -23,6 +24,7 @@ from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.sandboxes import sandboxes_for
 
 USUAL_TASK_MIB = 2048
+CROWDED = "live jobs"  # the check that finds no room beside them
 LOG_HEADROOM = 10**9
 DOCKER_NETWORKS = 30  # what Docker's default address pools hold
 ADD_SWAP = "sudo sh -c 'f=/swap-harbor; fallocate -l 4G $f && chmod 600 $f && mkswap $f && swapon $f'"
@@ -86,17 +88,36 @@ def _task_limits(spec: RunSpec) -> list[_Limits]:
     return [msgspec.convert(table, _Limits, strict=False) for table in tables]
 
 
-def check_load(spec: RunSpec, jobs: int) -> Findings:
-    """Counts the worst case: the hungriest tasks all at once, in every job."""
-    host, limits = HostSampler(Path(), tuple).sample(), _task_limits(spec)
+def _worst_case(spec: RunSpec, limits: list[_Limits]) -> tuple[int, float]:
+    """How many trials a job runs at once, and the bytes that its hungriest may take together."""
     repeats, concurrency = spec.trials_per_task, max(1, spec.n_concurrent_trials)
     override = spec.environment.override_memory_mb
     asked = sorted((override or limit.mib for limit in limits), reverse=True)
     each_job = [mib for mib in asked[:concurrency] for _ in range(min(repeats, concurrency))]
-    assumed = override or USUAL_TASK_MIB
     per_job = min(concurrency, len(each_job) or concurrency)
-    need = (sum(each_job[:per_job]) or assumed * per_job) * jobs * MIB
-    at_once = per_job * jobs
+    return per_job, (sum(each_job[:per_job]) or (override or USUAL_TASK_MIB) * per_job) * MIB
+
+
+def check_beside(spec: RunSpec, jobs: int, others: Mapping[Path, RunSpec]) -> Findings:
+    """Counts the live jobs too. What they use now is no guide, so both sides count at their worst."""
+    host = HostSampler(Path(), tuple).sample()
+    loads = [_worst_case(each, _task_limits(each)) for each in (*[spec] * jobs, *others.values())]
+    at_once, need = (sum(column) for column in zip(*loads, strict=True))
+    load = f"With {', '.join(job.name for job in others)}, {plural(int(at_once), 'trial')} run at once"
+    if need > (room := host.memory_total + host.swap_total):
+        yield problem(
+            CROWDED, f"{load} and may take {size(need, binary=True)} of {size(room, binary=True)}.", "--queue"
+        )
+    if at_once > host.cores:
+        yield problem(CROWDED, f"{load} on {plural(host.cores, 'core')}: starved trials time out.", "--queue")
+
+
+def check_load(spec: RunSpec, jobs: int, *, after_others: bool = False) -> Findings:
+    """Counts the worst case in every job. `after_others` says that the memory now in use will be free by then."""
+    host, limits = HostSampler(Path(), tuple).sample(), _task_limits(spec)
+    host = replace(host, memory_available=host.memory_total) if after_others else host
+    per_job, need = _worst_case(spec, limits)
+    at_once, need, assumed = per_job * jobs, need * jobs, spec.environment.override_memory_mb or USUAL_TASK_MIB
     load = f"{plural(at_once, 'trial')} at once" + (f" ({per_job} in each of {jobs} jobs)" if jobs > 1 else "")
     takes = f"may take {size(need, binary=True)}" + ("" if limits else f" at a guess of {assumed:,} MiB each")
     room = host.memory_available + host.swap_total - host.swap_used

@@ -1,0 +1,58 @@
+"""The other launches on this machine: those that a new one would run beside, or wait for."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trialtop.core.harbor_args import parse_args
+from trialtop.core.job import JobState
+from trialtop.core.launch import RunPlan
+from trialtop.core.run_spec import RunSpec, Source
+from trialtop.core.settings import Scoring
+from trialtop.harbor.secrets import first_masked, hide_secrets
+from trialtop.jobs.job import JobReader
+from trialtop.jobs.liveness import live_jobs, liveness
+from trialtop.jobs.state import all_launches
+from trialtop.launch.checks.findings import Findings, blocker, note, problem
+from trialtop.sandboxes import sandboxes_for
+
+
+def working_here() -> dict[Path, RunSpec]:
+    """The live jobs whose trials take this machine's cores and memory, each with as many at once as it may now run."""
+
+    def placed(sources: tuple[Source, ...], cwd: str) -> tuple[Source, ...]:
+        return tuple(replace(s, path=os.path.join(cwd, s.local_path)) if s.local_path else s for s in sources)
+
+    found = {}
+    for job in (JobReader(path, Scoring(), steps=False).refresh(budget=0) for path in live_jobs()):
+        if job.state is not JobState.QUEUED and sandboxes_for(job.sandbox).local:
+            spec, cwd = job.spec, job.record.cwd if job.record else ""
+            at_once = (job.launch and job.launch.limit) or spec.n_concurrent_trials
+            found[job.path] = replace(
+                spec, n_concurrent_trials=at_once, datasets=placed(spec.datasets, cwd), tasks=placed(spec.tasks, cwd)
+            )
+    return found
+
+
+def check_launches(plan: RunPlan) -> Findings:
+    """For a launch that is not yet among them."""
+    for job in plan.jobs:
+        if not os.path.lexists(job.path) and (state := liveness(job.path).state).live:
+            yield blocker("job", f"A job named {job.path.name} is {state}.", "Choose another --job-name")
+    live = [launch for launch in all_launches() if launch.live]
+    if not plan.request.queue:
+        if live:
+            names = ", ".join(launch.name for launch in live)
+            yield note("queue", f"This starts at once, without waiting for {names}.", "--queue")
+        return
+    if hooked := [launch for launch in live if launch.control.guards.on_event]:
+        yield problem(
+            "queue",
+            f"The --on-event command of {', '.join(launch.name for launch in hooked)} runs before this starts. "
+            "If it powers the machine off, it must test `queued`, and this launch needs the command too.",
+            f"trialtop guard {hooked[0].jobs[0].name} --on-event off",
+        )
+    if masked := first_masked(parse_args(hide_secrets(plan.jobs[0].args))):
+        message = f"The value of {masked} is not stored, so `resume` could not queue this again after a reboot."
+        yield note("queue", message, "--ae 'NAME=${NAME}'")

@@ -1,0 +1,130 @@
+"""The phase `queued`: a launch's own supervisor waits for its turn, with the arguments and keys in its memory.
+
+The guards are made only afterwards, so that the clock, the key's usage and the images all count from the start.
+"""
+
+import contextlib
+import os
+import select
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trialtop.core import units
+from trialtop.core.errors import Refusal
+from trialtop.core.launch import ANY_VARIABLES, Guards, PlannedJob, RunPlan, RunRequest
+from trialtop.core.locations import make_state_dir
+from trialtop.core.settings import Settings
+from trialtop.core.settings_file import load_settings
+from trialtop.core.text import safe_line
+from trialtop.harbor.output import no_consent
+from trialtop.harbor.plugin.pipe import CANCEL
+from trialtop.harbor.spec import spec_of_args
+from trialtop.jobs.job import read_job
+from trialtop.jobs.launch_files import Begin, Control, Spec
+from trialtop.jobs.phases import Opening, RunPhase
+from trialtop.jobs.queue import ahead_of, plain_ahead_of
+from trialtop.jobs.state import FILE_OF, LaunchState, all_launches, load, read_launch
+from trialtop.jobs.store import amend, locked, save
+from trialtop.launch.checks import check_plan
+from trialtop.launch.events import Events
+
+LOOK_SECONDS = 1.0
+ANSWER_SECONDS = 120.0  # from being queued, for the question about the user's variables
+
+
+def plan_of(spec: Spec, args: Sequence[tuple[str, ...]], guards: Guards) -> RunPlan:
+    """A queued launch as the checks take it, with each job's arguments. Its paths lead from `spec.cwd`."""
+    jobs = tuple(
+        PlannedJob(Path(job.path), words, job.record.pin, job.record.reasoning, job.copy_env, job.unset_env)
+        for job, words in zip(spec.jobs, args, strict=True)
+    )
+    record, pins = spec.jobs[0].record, tuple(job.pin for job in jobs if job.pin)
+    request = RunRequest(record.harbor_args, jobs[0].path.parent, guards, spec.harbor, pins, record.host_models)
+    request = replace(request, reasoning="on" if record.reasoning == "on" else "off" if record.reasoning else None)
+    jobs = tuple(replace(job, spec=spec_of_args(job.args)) for job in jobs)
+    return RunPlan(replace(request, queue=True), Path(spec.harbor), Path(spec.cwd), jobs)
+
+
+class Queued:
+    def __init__(self, launch: LaunchState, pipe: int, events: Events) -> None:
+        self._launch, self._pipe, self._events = launch, pipe, events
+        self._ahead: list[LaunchState] = []
+
+    def see_through(self, begins: tuple[Begin, ...]) -> LaunchState | None:
+        """The launch, once it is `starting`. None if it has ended in the queue."""
+        while self._launch.folder.exists():
+            self._read_orders()
+            control = self._launch.control
+            # The user is there for these two, and a hook might power off under the launch that runs.
+            if control.cancelled_at is not None:
+                self._enter(RunPhase.WITHDRAWN)
+                return None
+            if control.consent is False and self._asking not in ((), ANY_VARIABLES):
+                self._enter(RunPhase.REFUSED, no_consent(self._asking))
+                return None
+            if self._has_turn():
+                blockers = self._blockers(begins)
+                with locked(make_state_dir()):  # as a start or a resume does, one of which may have come meanwhile
+                    self._read_orders()
+                    if self._launch.control.cancelled_at is None and self._has_turn():
+                        self._refuse(blockers) if blockers else self._start()
+                        return None if blockers else self._launch
+            select.select([self._pipe], [], [], LOOK_SECONDS)
+        return None
+
+    @property
+    def _asking(self) -> tuple[str, ...]:
+        return self._launch.status.runs[0].opening.asking
+
+    def _read_orders(self) -> None:
+        control = load(self._launch.folder / FILE_OF[Control], Control) or self._launch.control
+        cancelled_at = self._launch.control.cancelled_at or control.cancelled_at
+        with contextlib.suppress(BlockingIOError):
+            cancelled_at = time.time() if CANCEL in os.read(self._pipe, 65536) else cancelled_at
+        self._launch = replace(self._launch, control=replace(control, cancelled_at=cancelled_at))
+
+    def _has_turn(self) -> bool:
+        launch = self._launch
+        if self._asking and launch.control.consent is None and time.time() - launch.spec.started < ANSWER_SECONDS:
+            return False
+        known = [each for before in self._ahead if (each := read_launch(before.folder))]
+        self._ahead = ahead_of(launch, known) or ahead_of(launch, all_launches())
+        return not self._ahead and not plain_ahead_of(launch)
+
+    def _blockers(self, begins: tuple[Begin, ...]) -> str:
+        spec, settings = self._launch.spec, Settings()
+        with contextlib.suppress(Refusal):
+            settings = load_settings()
+        try:
+            os.chdir(spec.cwd)
+            findings = check_plan(
+                plan_of(spec, [begin.args for begin in begins], self._launch.control.guards), settings
+            )
+        except (Refusal, OSError) as error:
+            return str(error)
+        return " ".join(each.message for each in findings if spec.ticket and spec.ticket.is_blocked_by(each))
+
+    def _start(self) -> None:
+        self._events.tell("queue", f"Its turn came after {units.duration(time.time() - self._launch.spec.started)}.")
+        if self._launch.control.consent is None:  # nobody is there to answer, and the rest would wait all night
+            with self._events.surviving("saving the launch's state"):
+                amend(self._launch.folder, lambda control: replace(control, consent=bool(control.consent)))
+        self._enter(RunPhase.STARTING)
+
+    def _refuse(self, blockers: str) -> None:
+        failure = safe_line(f"A check failed when its turn came. {blockers}", 600)
+        self._enter(RunPhase.REFUSED, failure)
+        launch = self._launch
+        jobs = [read_job(path, launch.spec.scoring, steps=False) for path in launch.jobs]
+        self._events.announce("ended", f"{launch.name} did not start. {failure}", launch.control.guards.on_event, jobs)
+
+    def _enter(self, phase: RunPhase, failure: str = "") -> None:
+        launch = self._launch
+        runs = tuple(replace(run.entering(phase), opening=Opening(), failure=failure) for run in launch.status.runs)
+        spec, status = replace(launch.spec, started=time.time()), replace(launch.status, runs=runs)
+        self._launch = replace(launch, spec=spec, status=status)
+        save(launch.folder, spec)
+        save(launch.folder, status)
