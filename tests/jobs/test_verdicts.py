@@ -198,6 +198,7 @@ TIMEOUTS = [
         {"agent": "mini-swe-agent", "files": atif() | {"agent/mini-swe-agent.txt": "mini-swe-agent (step 1, $0.00):"}},
     ),
 ]
+NODE_CRASH = "RateLimitError: 429 Slow down\n    at async ask ({}:9:3) {{\n  status: 429\n}}\n\nNode.js v22.1.0\n"
 GRADINGS = [
     ("verifier-download", printed(NO_PYPI + "  Caused by: tcp connect error\n")),
     (
@@ -205,6 +206,15 @@ GRADINGS = [
         printed("E: Failed to fetch http://deb.example/curl\n" + "apt\n" * 300 + "x: uvx: command not found\n"),
     ),
     ("verifier-download", verifier("VerifierTimeoutError: late") | printed("npm error code EAI_AGAIN\nwaiting\n")),
+    ("verifier-download", printed(NO_PYPI + "Tests failed\nReward: 0.0\n")),
+    ("verifier-download", printed('Get "https://proxy.golang.org/x": i/o timeout\nFAIL\tx [setup failed]\nFAIL\n')),
+    ("verifier-download", printed("[ERROR] Could not transfer artifact x\n[ERROR] \n[ERROR] [Help 1] http://x\n")),
+    ("verifier-download", printed("java.net.UnknownHostException: services.gradle.org\n\tat a.B.c(B.java:5)\n")),
+    ("verifier-download", printed("OSError: We couldn't connect to 'https://huggingface.co' to load the files\n")),
+    ("wrong-answer", printed("W: Failed to fetch http://deb.example\nScore: 0\n")),
+    ("wrong-answer", printed(NO_PYPI + "a.go:3:1: undefined: x\nFAIL\tx [build failed]\nFAIL\n")),
+    ("judge-crashed", printed(NODE_CRASH.format("/tests/judge.js"))),
+    ("wrong-answer", printed(NODE_CRASH.format("/app/bot.js"))),
     ("wrong-answer", printed(NO_PYPI + "== 1 failed in 1s ==\n")),
     ("wrong-answer", printed("W: Failed to fetch http://deb.example\naccuracy too low\n")),
     ("wrong-answer", printed("curl: (7) Failed to connect to localhost port 80\n")),
@@ -258,6 +268,16 @@ def test_an_install_is_an_error_only_if_it_failed(tmp_path, error, state):
     write(folder / "config.json", json.loads((folder / "config.json").read_text()) | {"install_only": True})
     finish_trial(folder, None, error, "agent_setup")
     assert (judged(tmp_path).state, "--install-only" in judged(tmp_path).why) == (state, not error)
+
+
+def test_goose_gives_up_on_a_call_and_exits_with_0(tmp_path):
+    files = {"agent/goose.txt": "Ran into this error: Server error: 503.\n\nPlease retry if you think so.\n"}
+    assert made(tmp_path, "goose", files=files).diagnosis.kind == "provider-down"
+
+
+def test_silence_after_a_claim_of_success_is_no_slow_command(tmp_path):
+    files = atif(step("", "", "mark_task_complete", timestamp=at(10)))
+    assert made(tmp_path, error=TIMEOUT, files=files).time_spent.commands == 0
 
 
 def test_a_timeout_tells_where_its_time_went(tmp_path):

@@ -12,7 +12,8 @@ PROFILES = (
     gemini_cli.PROFILE,
     others.NO_MODEL,
     others.DEMO,
-    others.TOOL_CALLERS,
+    others.GOOSE,
+    others.QWEN_CODER,
     others.OPENCLAW,
 )
 _BY_NAME = {name: profile for profile in PROFILES for name in profile.names}

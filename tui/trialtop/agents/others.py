@@ -9,7 +9,8 @@ DEMO = Profile(
     pinnable=True,
     scripted=True,
 )
-TOOL_CALLERS = Profile(names=("goose", "qwen-coder"), needs_tool_calls=True)
+GOOSE = Profile(names=("goose",), needs_tool_calls=True, gave_up=r"^Ran into this error: ")
+QWEN_CODER = Profile(names=("qwen-coder",), needs_tool_calls=True)
 OPENCLAW = Profile(names=("openclaw",), boilerplate=(r"\n\n\(Command exited with code \d+\)\Z", r"\A\(no output\)\Z"))
 CUSTOM = Profile(pinnable=True)  # a class of the user's, which gets any option that it is given
 UNKNOWN = Profile()

@@ -5,13 +5,17 @@ import re
 from trialtop.analysis import words
 from trialtop.analysis.facts import Evidence, Facts, Place
 from trialtop.analysis.findings import RESULT, with_failure
+from trialtop.analysis.runners import telling_end
 from trialtop.core.text import line_with
 
 _TIMEOUT = "VerifierTimeoutError"
 _GAVE_UP = rf"{words.DOWNLOAD_FAILED}|{words.TOOL_MISSING}|: command not found|during collection|No module named"
-_GAVE_UP += r"|^(?:E|npm (?:ERR!|error)|ERROR): |^npm (?:ERR!|error) |^\W{0,6}Caused by: |╰─▶"
+_GAVE_UP += (
+    r"|^(?:E|npm (?:ERR!|error)|ERROR): |^npm (?:ERR!|error) |^\W{0,6}Caused by: |╰─▶|^error: failed to (?:get|load)"
+)
 _JUDGE_UNREACHED = (
     rf"{words.CLIENT_ERROR}|KeyError: '\w+_API_KEY'|Could not resolve authentication method"
+    r"|^APIConnection\w*Error: |^(?:RateLimit|Authentication|InternalServer|API)Error: \d{3} "  # the SDKs for Node
     r"|\w_API_KEY\b.{0,30}\bset\b"
     r"|^\W{0,3}(?:llm|judge|grader).{0,40}(?:failed|error).{0,100}(?:\b(?:40[123]|429|5\d\d)\b|rate.?limit|timed out)"
 )
@@ -22,20 +26,23 @@ _REMOTE = rf"{words.DNS}|\bSSL|https://|HTTPS|port=443"
 _OWN_SERVER = r"localhost|127\.0\.0\.1|0\.0\.0\.0|refused"
 _ASKS_A_MODEL = r"judge|llm|with_model|rubric|completions|openai|anthropic|gemini|openrouter"
 _READS_A_REPLY = r"choices|completion|\.content\[0\]|(?:judge|llm)_(?:response|reply|output)"
-_AGENTS_CODE = re.compile(r'File "/(?:app|workspace|testbed)/|^/(?:app|workspace|testbed)/\S+\.py:\d', re.M)
+_AGENTS_CODE = re.compile(r'(?:File "|^(?=\S+\.py:\d)|^ +at .{0,100}?[ (/])/(?:app|workspace|testbed)/', re.M)
 
 
 def download_failed(facts: Facts) -> Evidence | None:
     """A script that got over a failed download, and then graded, has other last words."""
     if not (said := facts.texts.get(Place.VERIFIER_OUTPUT)):
         return None
-    ending = "\n".join(said.text.strip().splitlines()[-4:])
+    ending = "\n".join(telling_end(said.text))
     line = line_with(words.DOWNLOAD_FAILED, said.text)
     if not line and line_with(words.TOOL_MISSING, ending):
         line = line_with(words.ANY_FETCH_FAILED, said.text)
     unscored = facts.trial.reward is None
     last = ending.rpartition("\n")[2]
-    gave_up = line and (unscored or line_with(_GAVE_UP, last) or line_with(words.TOOL_MISSING, ending))
+    went_on = last.startswith(("W: ", "WARNING: ")) and not said.text.rstrip().endswith(last)
+    gave_up = line and (
+        unscored or line_with(words.TOOL_MISSING, ending) or (line_with(_GAVE_UP, last) and not went_on)
+    )
     return Evidence(said.file, said.place, line) if gave_up else None
 
 
@@ -60,9 +67,9 @@ def judge_crashed(facts: Facts) -> Evidence | None:
     if not (said := facts.texts.get(Place.VERIFIER_OUTPUT)):
         return None
     _, mark, trace = said.text.rpartition("Traceback (most recent call last):\n")
-    if mark and _AGENTS_CODE.search(trace):
+    if (mark or "\nNode.js v" in trace[-300:]) and _AGENTS_CODE.search(trace):
         return None
-    line = line_with(_JUDGE_UNREACHED, "\n".join(said.text.strip().splitlines()[-4:]))
+    line = line_with(_JUDGE_UNREACHED, "\n".join(telling_end(said.text)))
     if not line and mark and (raised := re.search(r"^(\S.*)(?:\n.*){0,4}\Z", trace, re.M)):
         line = raised[1] if _not_the_agents_fault(raised[1], trace[: raised.start()]) else ""
     return Evidence(said.file, said.place, line) if line else None

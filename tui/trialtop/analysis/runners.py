@@ -21,6 +21,23 @@ _PYTEST_SECTION = re.compile(r"\n_+ (?:ERROR (?:at \w+ of|collecting) )?([^_\n].
 _ONE_FAILED = re.compile(
     r"\n(?:\[FAIL\]|FAIL(?:ED)?:?) +([^\s(].*?)(?:(?::| -) (.*))?$|\n(?:test )?(\S++).* \.\.\. FAIL|\n +✕ (.+)", re.M
 )
+_NODE_STACK = re.compile(r"\n +at .*(?:\n[ }].*)*+\s*+Node\.js v[\d.]+")
+# Stack frames, and what a script or a build tool says after any failure, whatever it was.
+_SIGN_OFF = re.compile(
+    r"\W*+(?:(?:(?:some |the )?tests? |verification |build )?fail(?:ed|ure)?"
+    r"(?: in \d.*|\s.* \[(?:setup|build) failed\])?"
+    r"|(?:final |wrote |writing )?(?:reward|score)\W{1,3}0(?:\.0+)?|(?:\w+ )?exit (?:code|status)\W{1,3}\d+|done"
+    r"|at \S+ ?\(.*:\d+\)|\d+ more|(?:info|error)\]\W*+(?:build failure|(?:total time|finished at|help 1\]"
+    r"|to see the full|re-run maven|for more information).*)?)?\W*",
+    re.IGNORECASE,
+)
+
+
+def telling_end(output: str) -> list[str]:
+    """The last lines of a verifier's output, up to the last one that says more than that it failed."""
+    lines = _NODE_STACK.sub("", output[-8000:]).strip().splitlines()
+    told = (place for place in range(len(lines), 0, -1) if not _SIGN_OFF.fullmatch(lines[place - 1][:300]))
+    return lines[: next(told, len(lines))][-4:]
 
 
 def read_output(output: str, file: str) -> Checks:

@@ -102,6 +102,8 @@ DOWNLOAD_FAILED = (
     r"|^npm (?:ERR!|error) (?:network\b|code (?:EAI_AGAIN|ENOTFOUND|ETIMEDOUT|ECONN\w+|E429|E5\d\d))"
     r"|ERR_PNPM_(?:META_FETCH_FAIL|FETCH_5)|spurious network error \(1 tr|Get \"https://(?:proxy|sum)\.golang\.org"
     r"|^fatal: unable to access 'https://(?!localhost|127\.)[\w-]+\.|Could not transfer artifact"
+    r"|UnknownHostException: [\w.]{1,40}\.(?:gradle|maven|apache)\.org|Could not (?:GET|HEAD) 'https://"
+    r"|^ +(?:Could not|Unable to) connect to [\w.-]{1,80}\.(?:org|com):|couldn.t connect to 'https://huggingface\.co"
 )
 ANY_FETCH_FAILED = r"^curl: \(\d+\) (?!.*(?:localhost|127\.0\.0\.1))|^wget: .*(?:failed|error|timed out)"
 TOOL_MISSING = (

@@ -76,9 +76,8 @@ def _find(
 
 def _printed_last(agent: AgentFiles, suspect: bool) -> Evidence | None:
     """Whatever its exit status. After a clean end to real work, only the agent's own words for giving up count."""
-    patterns = [
-        each.gave_up for each in agent.profiles if each.gave_up and each.live_log and each.live_log.file in agent.names
-    ]
+    speakers = (each for each in agent.profiles if not each.live_log or each.live_log.file in agent.names)
+    patterns = [each.gave_up for each in speakers if each.gave_up]
     patterns += [CLIENT_ERROR] * suspect
     if not patterns or not agent.printed_name:
         return None

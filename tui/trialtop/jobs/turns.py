@@ -63,6 +63,10 @@ def _answered(call: ToolCall) -> bool:
     return bool(call.output) or call.failed is not None or call.exit_code is not None
 
 
+def _awaits_a_command(step: Step) -> bool:
+    return not (step.feedback or step.claims_done or all(map(_answered, step.calls)))
+
+
 def time_spent(steps: Sequence[Step], seconds: float, silence: Silence, requests: float) -> TimeSpent:
     """`requests` is the time of the model's calls by the agent's own count, if it keeps one."""
     own = [step for step in steps if step.number]
@@ -75,7 +79,7 @@ def time_spent(steps: Sequence[Step], seconds: float, silence: Silence, requests
             ran[step.number] = max(ran[step.number], following.at - step.at - slowest)
     if silence.seconds and silence.in_call:
         model += silence.seconds
-    elif silence.seconds and own and not own[-1].feedback and not all(map(_answered, own[-1].calls)):
+    elif silence.seconds and own and _awaits_a_command(own[-1]):
         ran[own[-1].number] += silence.seconds
     model = min(model, seconds)
     commands = min(sum(ran.values()), seconds - model)
