@@ -36,7 +36,7 @@ def test_of_two_accounts_one_gives_the_tokens_and_one_the_cost_with_its_basis(a,
 def test_a_sum_is_charged_only_if_every_part_with_tokens_was(parts):
     total = total_usage(parts)
     if total.cost is not None and any(part.tokens and part.cost is None for part in parts):
-        assert total.basis is CostBasis.FLOOR
+        assert total.basis is max(CostBasis.FLOOR, *(part.basis for part in parts))
     assert all(total.basis >= part.basis for part in parts)
 
 

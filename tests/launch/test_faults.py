@@ -46,7 +46,9 @@ class Shaky(Guard):
 
 
 def view(elapsed=0.0, **guards):
-    return View(0.0, elapsed, Control(Guards(**guards)), (Job("job", Path("job"), JobState.RUNNING),), (), (7.0,))
+    return View(
+        1000 + elapsed, elapsed, Control(Guards(**guards)), (Job("job", Path("job"), JobState.RUNNING),), (), (7.0,)
+    )
 
 
 def watch(folder, *guards):
@@ -70,7 +72,7 @@ def test_a_cost_cap_that_cannot_see_holds_at_once_and_cancels_after_two_minutes(
     rulings = watch(tmp_path, cap).look(view(max_cost=1), stale=True)
 
     assert (rulings.hold(0).allow, rulings.cancel) == (0, "")
-    assert "could not see" in cap.blind(view(max_cost=1), 120).cancel
+    assert "could not see" in cap.blind(view(120, max_cost=1), 120).cancel
     assert cap.blind(view(), 120) == Ruling()
 
 

@@ -44,7 +44,7 @@ def reason(trial: Trial) -> str:
 def advice(trial: Trial) -> str | None:
     """What to do about its reason."""
     sign = telling_sign(trial)
-    return _ADVICE[sign.name] if sign else trial.diagnosis and trial.diagnosis.advice
+    return _ADVICE[sign.name] if sign else trial.diagnosis.advice if trial.diagnosis else None
 
 
 def tests_tally(trial: Trial) -> str:

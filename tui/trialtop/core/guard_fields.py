@@ -84,7 +84,7 @@ GUARD_FIELDS = (
     GuardField(
         "max_trial_cost",
         "Trial cap",
-        "$0.50",
+        "$0.5",
         "Stop any one trial once it has spent this much. It counts as failed.",
         metavar="USD",
         off=None,
