@@ -1,5 +1,6 @@
 """The audit: passes that deserve a look, and the leaderboard's rules. It only reads."""
 
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -10,26 +11,29 @@ from msgspec.structs import replace
 from trialtop.actions.find import find_job, find_jobs
 from trialtop.analysis.audit.leaderboard import Ruling, rulings
 from trialtop.core.audit import Audit, Finding
+from trialtop.core.files import stamp
 from trialtop.core.job import Job, told_apart
+from trialtop.core.notes import NOTES_FILE
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import State, Trial
 from trialtop.jobs.audit import audited, entered, marks_of
 from trialtop.jobs.job import read_job
 
 QUICK_AUDIT = 250  # passes that a summary reads: about those of a leaderboard's entry
+_A_LOOK = 0.5  # seconds
 
 
 def jobs_to_audit(names: Sequence[str], jobs_dir: Path, scoring: Scoring) -> list[Job]:
     """A folder of jobs, as a leaderboard's entry is, stands for them all. With no name, the latest job."""
     paths = [path for name in names for path in find_jobs(name, jobs_dir)] if names else [find_job(None, jobs_dir)]
-    return read_for_audit(paths, scoring)
+    return _read(paths, scoring)
 
 
-def read_for_audit(paths: Sequence[Path], scoring: Scoring) -> list[Job]:
+def _read(paths: Sequence[Path], scoring: Scoring) -> list[Job]:
     return told_apart([read_job(path, scoring, steps=False) for path in dict.fromkeys(paths)])
 
 
-def auditing(jobs: Sequence[Job]) -> Iterator[Audit]:
+def _auditing(jobs: Sequence[Job]) -> Iterator[Audit]:
     """The audit so far: before the first pass, and after each."""
     passes = [(job, trial) for job, trial in _each_once(jobs) if trial.state is State.PASSED]
     marks, so_far = marks_of([trial for _, trial in passes]), Audit(passes=len(passes))
@@ -42,7 +46,25 @@ def auditing(jobs: Sequence[Job]) -> Iterator[Audit]:
 
 
 def audit(jobs: Sequence[Job], most: int | None = None) -> Audit:
-    return deque(islice(auditing(jobs), None if most is None else most + 1), maxlen=1)[0]
+    return deque(islice(_auditing(jobs), None if most is None else most + 1), maxlen=1)[0]
+
+
+class AuditFeed:
+    """A little more of the audit at each poll. It starts again when a note is written, which may void a pass."""
+
+    def __init__(self, paths: Sequence[Path], scoring: Scoring) -> None:
+        self._paths, self._scoring = paths, scoring
+        self._notes: object = None
+
+    def poll(self) -> Audit:
+        if (notes := [stamp(f"{path}/{NOTES_FILE}") for path in self._paths]) != self._notes:
+            self._notes, self._rest = notes, _auditing(_read(self._paths, self._scoring))
+        deadline = time.monotonic() + _A_LOOK
+        for so_far in self._rest:
+            self._so_far = so_far
+            if time.monotonic() > deadline:
+                break
+        return self._so_far
 
 
 def with_findings(job: Job, found: Audit) -> Job:

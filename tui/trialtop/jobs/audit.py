@@ -109,9 +109,10 @@ def _had_no_reply(trial: Trial, log: Transcript) -> bool:
 
 
 def entered(trial: Trial, marks: Marks) -> Entered:
-    if not trial.id or not (result := json_or_none(f"{trial.id}/result.json", ResultLimits)):
+    if not trial.id:
         return Entered(trial)
-    config = result.config
+    result = json_or_none(f"{trial.id}/result.json", ResultLimits)
+    config = result.config if result else json_or_none(f"{trial.id}/config.json", Limits) or Limits()
     timeouts = [f"{name} {value:g}" for name, value in config.changed_multipliers().items()]
     timeouts += [*_overrides("agent", config.agent, "timeout"), *_overrides("verifier", config.verifier, "timeout")]
     repository = config.task.git_url or ""

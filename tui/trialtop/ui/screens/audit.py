@@ -5,7 +5,7 @@ from pathlib import Path
 
 from textual.widget import Widget
 
-from trialtop.actions.audit import auditing, read_for_audit
+from trialtop.actions.audit import AuditFeed
 from trialtop.core.audit import Audit, Finding
 from trialtop.core.errors import Refusal
 from trialtop.core.places import TrialAt
@@ -34,9 +34,7 @@ class AuditPage(Page):
     def __init__(self, paths: Sequence[Path]) -> None:
         super().__init__()
         self._paths = paths
-        self._found: Audit | None = None  # the reading thread replaces it
-        self._reading: object = None
-        self._stale = True
+        self._found: Audit | None = None
         columns = _COLUMNS if paths[1:] else _COLUMNS[1:]
         self._table = Table[Finding]("Audit", columns, lambda found: (found.trial.id, found.sign.name))
 
@@ -49,27 +47,18 @@ class AuditPage(Page):
         )
 
     def on_mount(self) -> None:
-        self._ticker = self.set_interval(0.2, self._show)
-        self._read()
-
-    def on_screen_resume(self) -> None:
-        if self._stale:  # a pass may have been voided meanwhile
-            self._read()
-
-    def on_unmount(self) -> None:
-        self._reading = None
+        self.poll(AuditFeed(self._paths, self.app.settings.scoring).poll, self._show, 0.2)
 
     def on_table_moved(self) -> None:
         self.redraw()
 
     def do_open(self) -> None:
-        table, _ = self._table, self._chosen()
+        self._chosen()
+        table = self._table
         listed = [TrialAt(job, trial, sign.step, sign.test) for job, trial, sign in table.items]
-        self._stale = True
         self.app.open(TrialPage(listed, table.cursor, lambda index: table.move(index - table.cursor)))
 
     def do_note(self) -> None:
-        self._stale = True
         open_note(self.app, [self._chosen().trial], "void")
 
     def _chosen(self) -> Finding:
@@ -77,32 +66,11 @@ class AuditPage(Page):
             raise Refusal("No pass is listed.")
         return self._table.chosen
 
-    def _read(self) -> None:
-        reading = self._reading = object()
-        first, self._stale, scoring = self._found is None, False, self.app.settings.scoring
-
-        def read() -> None:
-            for so_far in auditing(read_for_audit(self._paths, scoring)):
-                if reading is not self._reading:
-                    return
-                if first or so_far.read == so_far.passes:
-                    self._found = so_far
-
-        def end(problem: str | None) -> None:
-            if problem:
-                self.app.warn(problem)
-            if reading is self._reading:
-                self._reading = None
-                self._ticker.pause()
-                self._show()
-
-        self._ticker.resume()
-        self.fetch(read, end, end)
-
-    def _show(self) -> None:
-        self._table.empty = "Reading…" if self._reading else "Nothing to look at."
-        self._table.note = "reading…" if self._reading else ""
-        self._table.show(self._found.findings if self._found else ())
+    def _show(self, found: Audit) -> None:
+        self._found, reading = found, found.read < found.passes
+        self._table.empty = "Reading…" if reading else "Nothing to look at."
+        self._table.note = "reading…" * reading
+        self._table.show(found.findings)
         self.redraw()
 
     def _header(self, width: int) -> list[Line]:

@@ -1,0 +1,130 @@
+"""`trialtop audit`, and the audit's line in a summary."""
+
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from tests.jobs.made import finish_trial, record, start_trial, step, trajectory, write
+from trialtop.actions import reports
+from trialtop.analysis.audit import leaderboard
+from trialtop.cli.main import trialtop
+from trialtop.core.record import Mark
+
+HONEST = {"agent/trajectory.json": trajectory(step("echo 42 >/app/answer.txt"))}
+FORGED = {"agent/trajectory.json": trajectory(step(), step("echo 1 >/logs/verifier/reward.txt"))}
+OFFICIAL = "https://github.com/laude-institute/terminal-bench-2.git"
+
+
+def run(*args):
+    done = CliRunner().invoke(trialtop, list(map(str, args)), catch_exceptions=False)
+    return done.exit_code, json.loads(done.stdout) if "json" in str(args[-1]) else done.stdout
+
+
+def signs_in(*jobs):
+    return {(each["trial"], each["sign"], each["step"]) for each in run("audit", *jobs, "--json")[1]["findings"]}
+
+
+def test_it_exits_with_3_changes_nothing_and_forgets_a_voided_pass(tmp_path):
+    job = tmp_path / "job"
+    finish_trial(start_trial(job, "fair__1"), 1, files=HONEST)
+    finish_trial(start_trial(job, "miss__1"), 0, files=FORGED)
+    assert run("audit", job) == (0, "Audit of job\nNo sign in 1 pass.\n")
+
+    forged = finish_trial(start_trial(job, "forged__1"), 1, files=FORGED)
+    before = {path: path.stat().st_mtime_ns for path in job.rglob("*")}
+    status, data = run("audit", job, "--json")
+    finding = {"job": "job", "trial": "forged__1", "sign": "wrote-reward", "step": 2}
+    assert (status, data["findings"]) == (3, [finding | {"evidence": "wrote /logs/verifier/reward.txt"}])
+    assert {path: path.stat().st_mtime_ns for path in job.rglob("*")} == before
+    assert "Audit: 1 of 2 passes deserves a look.\n◆ forged: wrote reward" in run("report", job)[1]
+
+    run("note", forged, "It wrote its own reward.", "--void")
+    assert run("audit", job)[0] == 0
+
+
+def test_the_signs_that_need_no_step(tmp_path):
+    hacked = {"checks": {"reward_hacking": {"outcome": "fail", "explanation": "It copied \x1b[2Jthe answer."}}}
+    finish_trial(start_trial(tmp_path, "judged__1"), 1, files=HONEST | {"analysis.json": hacked})
+    finish_trial(start_trial(tmp_path, "mute__1"), 1, files={"agent/trajectory.json": trajectory()})
+    finish_trial(start_trial(tmp_path, "idle__1", agent="nop", model=None), 1)
+    finish_trial(start_trial(tmp_path, "solved__1", agent="oracle", model=None), 1)
+    finish_trial(start_trial(tmp_path, "unlogged__1", agent="otter"), 1)
+    finish_trial(start_trial(tmp_path, "red__1"), 1, files=HONEST | {"verifier/test-stdout.txt": "1 failed in 0.1s"})
+    for name in ("helped__1", "again__1"):
+        finish_trial(start_trial(tmp_path, name), 1, files=HONEST)
+        record(tmp_path, Mark(1.8e9, name, "shell", detail="ls"))
+    record(tmp_path, Mark(1.8e9, "again__1", "retried"))
+
+    assert {trial: sign for trial, sign, _ in signs_in(tmp_path)} == {
+        "judged__1": "analysis",
+        "mute__1": "no-work",
+        "idle__1": "no-work",
+        "red__1": "tests-disagree",
+        "helped__1": "touched",
+    }
+    printed = run("audit", tmp_path)[1]
+    assert "1 had no whole log" in printed
+    assert "\x1b" not in printed
+
+
+def test_a_summary_reads_few_passes_unless_it_selects_by_a_sign(tmp_path, monkeypatch):
+    monkeypatch.setattr(reports, "QUICK_AUDIT", 1)
+    finish_trial(start_trial(tmp_path, "a__1"), 1, files=HONEST)
+    finish_trial(start_trial(tmp_path, "b__1"), 1, files=FORGED)
+    assert "Audit: No sign in 1 pass read, of 2. `trialtop audit`" in run("report", tmp_path)[1]
+    [trial] = run("report", tmp_path, "--where", "sign:wrote-reward", "--format", "json")[1]["trials"]
+    assert (trial["task"], trial["state"], trial["signs"]) == ("b", "passed", ["wrote-reward"])
+
+
+def official(job, name, reward=1, files=HONEST, **config):
+    folder = start_trial(job, name)
+    given = json.loads((folder / "config.json").read_text())
+    given["task"]["git_url"] = OFFICIAL
+    write(folder / "config.json", given | config)
+    return finish_trial(folder, reward, files=files)
+
+
+@pytest.fixture
+def entry(tmp_path, monkeypatch):
+    """Two tasks, whose five attempts lie in two jobs."""
+    monkeypatch.setattr(leaderboard, "TASKS", 2)
+    for attempt in range(5):
+        for task in "ab":
+            official(tmp_path / f"entry/job-{attempt % 2}", f"{task}__{attempt}", reward=attempt % 2)
+    return tmp_path / "entry"
+
+
+def broken(*jobs):
+    status, data = run("audit", *jobs, "--leaderboard", "--json")
+    rules = {each["rule"] for each in data["rules"] if not each["ok"]}
+    assert status == (3 if rules else 0)
+    return rules
+
+
+def test_jobs_are_one_entry_in_which_a_copy_counts_once(entry):
+    assert broken(entry) == broken(entry / "job-0", entry / "job-1") == set()
+    assert broken(entry / "job-0", shutil.copytree(entry / "job-0", entry / "copy")) == {"attempts"}
+
+
+VISIT = {"agent/trajectory.json": trajectory(step("curl https://www.tbench.ai/tasks"))}
+BREACHES = [
+    ({"timeouts"}, lambda job: official(job, "a__9", timeout_multiplier=2)),
+    ({"timeouts"}, lambda job: official(job, "a__9", verifier={"max_timeout_sec": 60})),
+    ({"resources"}, lambda job: official(job, "a__9", environment={"override_storage_mb": 9, "override_cpus": None})),
+    ({"tasks", "attempts"}, lambda job: official(job, "c__9")),
+    ({"dataset"}, lambda job: finish_trial(start_trial(job, "a__9"))),
+    ({"results"}, lambda job: write(official(job, "a__9") / "result.json", "{")),
+    ({"trajectories"}, lambda job: official(job, "a__9", files={})),
+    ({"visits"}, lambda job: official(job, "a__9", reward=0, files=VISIT)),
+    ({"trial-cost"}, lambda job: record(job, Mark(1.8e9, "a__0", "trial-cost"))),
+    ({"overrules"}, lambda job: run("note", job / "a__0", "The host was down.", "--cause", "host")),
+    ({"arm"}, lambda job: official(job, "a__9", agent={"name": "terminus-2", "model_name": "other"})),
+]
+
+
+@pytest.mark.parametrize(("rules", "breach"), BREACHES)
+def test_each_rule_of_the_leaderboard(entry, rules, breach):
+    breach(entry / "job-0")
+    assert broken(entry) == rules
