@@ -2,10 +2,13 @@
 
 import json
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from trialtop.actions.audit import audit
+from trialtop.core.audit import Audit
 from trialtop.core.settings import Scoring
 from trialtop.jobs.detail import read_detail
 from trialtop.jobs.folders import list_jobs
@@ -68,3 +71,10 @@ def test_public_job(expected, monkeypatch):
         trial.claimed_done for trial in trials.values() if trial.state == "failed" and trial.claimed_done is not None
     ]
     assert ({"claimed": sum(claims), "of": len(claims)} if claims else None) == expected["overclaim"]
+
+
+def test_the_counts_of_signs_and_flagged_passes_that_the_manual_gives():
+    jobs = [read_job(path, Scoring()) for path in (*list_jobs(PUBLIC), *list_jobs(PUBLIC.parent / "sweep"))]
+    signs = Counter(sign.name for job in jobs for trial in job.trials for sign in trial.signs)
+    assert signs == {"no-output": 19, "near-miss": 11, "slow-model": 6, "no-action": 3, "slow-command": 1}
+    assert audit(jobs) == Audit(findings=(), passes=71, read=71, without_steps=10)
