@@ -134,6 +134,12 @@ def test_a_log_that_comes_or_changes_in_place(tmp_path):
     assert same_as_fresh(trial.parent).trials[0].tests_total == 8
 
 
+def test_an_agents_log_that_changes_in_place(job):
+    before = same_as_fresh(job, steps=True)
+    edit_unseen(next(job.glob("loop-1__*/agent/trajectory.json")), "solve.py", "other.py")
+    assert same_as_fresh(job, steps=True) != before
+
+
 def test_a_resume_that_finishes_a_lost_trial(copy_job):
     job = copy_job("killed-0.26")
     lost = next(trial for trial in same_as_fresh(job).trials if trial.state == "lost")

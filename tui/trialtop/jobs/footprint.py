@@ -37,7 +37,9 @@ class Footprint:
             _opened.reset(token)
 
     def settled(self, job: Job) -> tuple[list[str], list[int]] | None:
-        """The files and their stamps. None if one may have changed while it was read."""
+        """The files and their stamps. None if one may have changed while it was read, or cannot be found again."""
+        if not all(os.path.isabs(path) or path.isdigit() for path in self._paths):  # a number is a descriptor
+            return None
         inside = f"{self._job}/"
         # Processes, launches and prices are compared by value, and code is no part of a job.
         unrelated = ("/proc", sys.prefix, sys.base_prefix, str(cache_dir()), str(config_dir()), str(state_dir()))
