@@ -18,6 +18,7 @@ SCREENS = {
     "trial": (("enter",), "time "),
     "summary": (("s",), "95% interval"),
     "jobs": (("o",), "killed-0.26"),
+    "history": (("H",), "tasks by"),
     "help": (("?",), "Start a new run"),
     "new-run": (("n",), "Name the tasks"),
 }
