@@ -18,7 +18,8 @@ JOBS, TRIALS = 250, 132
 def history(folder):
     first = generate_job(folder / "history/job-000", TRIALS)
     for day in range(1, JOBS):
-        shutil.copytree(first, first.with_name(f"job-{day:03}"), copy_function=partial(_days_later, day))
+        job = shutil.copytree(first, first.with_name(f"job-{day:03}"), copy_function=partial(_days_later, day))
+        os.utime(job)  # a copy has its original's time
     time.sleep(CLOCK_GRAIN)  # younger files are not indexed
     size = f"{JOBS} jobs and {JOBS * TRIALS:,} trials"
     with cockpit(first) as terminal:

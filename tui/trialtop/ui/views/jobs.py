@@ -41,10 +41,8 @@ def _done(each: Listed) -> Span:
     return "…" if each.job.unread else f"{counts.planned - counts.pending - counts.running}/{counts.planned}", ""
 
 
-def _day(each: Listed) -> Span:
-    at = time.localtime(each.job.started)
-    layout = "%H:%M" if at[:3] == time.localtime()[:3] else "%b %d" if at[0] == time.localtime()[0] else "%b'%y"
-    return time.strftime(layout, at) if each.job.started else "", "muted"
+def _started(layout: str) -> Callable[[Listed], Span]:
+    return lambda each: (time.strftime(layout, time.localtime(each.job.started)) if each.job.started else "", "muted")
 
 
 def _arm_part(index: int, separator: str) -> Callable[[Listed], Span]:
@@ -53,14 +51,15 @@ def _arm_part(index: int, separator: str) -> Callable[[Listed], Span]:
 
 MATCHES = Column[Listed]("match", 5, lambda each: (f"{each.matches or '':}", "accent"), right=True)
 COLUMNS: list[Column[Listed]] = [
-    Column("date", 6, _day),
+    Column("date", 6, _started("%b %d")),
+    Column("", 5, _started("%H:%M"), drop=5),
     Column("job", 17, lambda each: (each.name, ""), grows_to=44, shorten=clip_front),
     Column("state", 10, lambda each: (each.job.state, ROLE_OF[each.job.state])),
-    Column("done", 7, _done, right=True, grows_to=11, drop=5),
+    Column("done", 7, _done, right=True, grows_to=11, drop=6),
     Column("pass", 16, lambda each: ("" if each.job.unread else rate_text(each.job), "strong")),
     Column("trend", 10, lambda each: (trend_text(each.trend, 6), ""), right=True, drop=2),
     Column("cost", 8, lambda each: (cost(each.spent, "*"), ""), right=True),
-    Column("time", 6, lambda each: (units.duration(each.job.active), ""), right=True, drop=6),
+    Column("time", 6, lambda each: (units.duration(each.job.active), ""), right=True, drop=7),
     Column("agent", 12, _arm_part(0, ":"), grows_to=16, drop=3),
     Column("model", 11, _arm_part(1, "/"), grows_to=28, drop=1),
     Column("dataset", 14, _arm_part(2, "/"), grows_to=22, drop=4),
