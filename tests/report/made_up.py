@@ -16,6 +16,14 @@ STATE_OF = {
     "R": State.RUNNING,
     ".": State.PENDING,
 }
+KINDS = {
+    "model": "wrong-answer",
+    "provider": "provider-error",
+    "host": "docker-down",
+    "task": "build-failed",
+    "agent": "agent-crash",
+    "unknown": "no-reward",
+}
 
 
 def trial(mark, task="task", *, cause=Cause.HOST, cost=None, seconds=60, started=START, **fields):
@@ -26,7 +34,7 @@ def trial(mark, task="task", *, cause=Cause.HOST, cost=None, seconds=60, started
     return {
         "task": task,
         "state": state,
-        "diagnosis": cause and Diagnosis(cause, f"{cause}-rule", f"{cause} fault", "it broke", "trial.log", "Retry."),
+        "diagnosis": cause and Diagnosis(cause, KINDS[cause], f"{cause} fault", "it broke", "trial.log", "Retry."),
         "reward": {State.PASSED: 1.0, State.FAILED: 0.0}.get(state),
         "usage": Usage(cost=cost),
         "started": started,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from trialtop.analysis.causes import RULES
 from trialtop.analysis.reasons import reason, standing
 from trialtop.core.errors import BadInput
 from trialtop.core.job import Counts, Job, usage_of_trials
@@ -56,7 +57,13 @@ _FIELDS = _SET_UP | {
     "reason": lambda trial: [reason(trial).replace(" ", "-"), reason(trial)],
     "label": lambda trial: trial.labels,
 }
-_CHOICES: dict[str, Sequence[str]] = {"state": list(State), "cause": list(Cause), "sign": MISS_SIGNS + AUDIT_SIGNS}
+_CHOICES: dict[str, Sequence[str]] = {
+    "state": list(State),
+    "cause": list(Cause),
+    "sign": MISS_SIGNS + AUDIT_SIGNS,
+    "kind": sorted({rule.kind for rule in RULES} | {"overruled", "voided"}),
+}
+_MOST_LISTED = 20
 _FIGURES: dict[str, tuple[Callable[[str], float], Callable[[Trial, float], float | None]]] = {
     "steps": (_number, lambda trial, _: trial.steps),
     "cost": (parse_money, lambda trial, _: trial.usage.cost),
@@ -222,12 +229,13 @@ def _parse_term(term: str) -> _Word | _Field | _Figure:
 def _parse_field(name: str, text: str) -> _Field:
     values = [value for typed in _VALUE.findall(text) if (value := typed.replace('"', ""))]
     choices = _CHOICES.get(name, ())
+    listed = ", ".join(choices) if len(choices) <= _MOST_LISTED else ""
     if not values:
-        raise BadInput(f"{name} needs a value{f': {", ".join(choices)}' if choices else ', or * for any'}.")
+        raise BadInput(f"{name} needs a value{f': {listed}' if listed else ', or * for any'}.")
     for value in values:
         if choices and not any(map(_matcher([value]), choices)):
             near = _nearest(value, choices)
-            hint = f"Did you mean {name}:{near}?" if near else f"Use {', '.join(choices)}."
+            hint = f"Did you mean {name}:{near}?" if near else f"Use {listed or 'one of docs/causes.md'}."
             raise BadInput(f"there is no {name} {safe_line(value, 40)}. {hint}")
     return _Field(name, values, _matcher(values))
 
