@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from tests.jobs.made import finish_trial, lines, start_trial, step, trajectory, write
 from tests.jobs.test_causes import CASES, TIMEOUT, exited, printed, verifier
 from tests.lab.account import CHECKOUT
+from trialtop.actions.resume import NothingToRun, plan_resume
+from trialtop.analysis.reasons import reason
 from trialtop.analysis.resets import lifts_at
-from trialtop.core.settings import Scoring
+from trialtop.core.settings import Scoring, Settings
 from trialtop.jobs.job import read_job
 
 START = datetime.fromisoformat("2026-01-01T00:00:00Z").timestamp()
@@ -267,7 +269,18 @@ def test_an_install_is_an_error_only_if_it_failed(tmp_path, error, state):
     folder = start_trial(tmp_path)
     write(folder / "config.json", json.loads((folder / "config.json").read_text()) | {"install_only": True})
     finish_trial(folder, None, error, "agent_setup")
-    assert (judged(tmp_path).state, "--install-only" in judged(tmp_path).why) == (state, not error)
+    trial = judged(tmp_path)
+    assert (trial.state, "--install-only" in trial.why, reason(trial) == "installed") == (state, not error, not error)
+
+
+@pytest.mark.parametrize("retry", [False, True])
+def test_a_good_install_is_not_run_again(tmp_path, retry):
+    folder = start_trial(tmp_path)
+    write(folder / "config.json", json.loads((folder / "config.json").read_text()) | {"install_only": True})
+    finish_trial(folder, None, None, "agent_setup")
+    write(tmp_path / "result.json", {"n_total_trials": 1, "started_at": at(0), "finished_at": at(900)})
+    with pytest.raises(NothingToRun, match="as --install-only asks"):
+        plan_resume(tmp_path, Settings(), retry=retry)
 
 
 def test_goose_gives_up_on_a_call_and_exits_with_0(tmp_path):

@@ -201,7 +201,7 @@ def _chosen(job: Job, retry: bool, causes: Sequence[str], kept: Container[str]) 
 
     if job.state is JobState.FINISHED and not retry:
         return []
-    trials = [trial for trial in job.trials if trial.id not in kept]
+    trials = [trial for trial in job.trials if trial.id not in kept and not trial.only_installed]
     errored = [trial for trial in trials if retry and trial.state is State.ERRORED and matches(trial)]
     errored = [trial for trial in errored if trial.origin != "reused"]  # its folder is another job's
     if causes and not errored:
@@ -214,12 +214,13 @@ def _chosen(job: Job, retry: bool, causes: Sequence[str], kept: Container[str]) 
 def _why_nothing(name: str, jobs: list[Job], retry: bool, causes: Sequence[str], kept: Sized) -> str:
     if causes:
         return f"No trial of {name} errored with the cause {' or '.join(causes)}."
+    unjudged = [trial for job in jobs for trial in job.trials if trial.state in _NO_VERDICT]
+    if unjudged and all(trial.only_installed for trial in unjudged):
+        return f"{name} has installed its agent, as --install-only asks, so nothing runs again."
     if retry:
         return f"Every trial of {name} has a fair verdict, so none runs again."
-    unjudged = sum(job.counts.errored + job.counts.lost + job.counts.cancelled for job in jobs) - len(kept)
-    return f"{name} has finished." + (
-        f" `trialtop retry` runs the {unjudged} with no verdict again." if unjudged else ""
-    )
+    again = sum(not trial.only_installed for trial in unjudged) - len(kept)
+    return f"{name} has finished." + (f" `trialtop retry` runs the {again} with no verdict again." if again else "")
 
 
 def _describe_kept(kept: Mapping[str, str]) -> str:

@@ -38,7 +38,12 @@ def reason(trial: Trial) -> str:
     """Its most telling sign, else its kind's label, else its state."""
     if sign := telling_sign(trial):
         return sign.label
-    return trial.diagnosis.label if trial.diagnosis else trial.state.value
+    return trial.diagnosis.label if trial.diagnosis else state_word(trial)
+
+
+def state_word(trial: Trial) -> str:
+    """A good install has no verdict, which makes its state `cancelled`, but nobody stopped it."""
+    return "installed" if trial.only_installed else trial.state.value
 
 
 def advice(trial: Trial) -> str | None:
@@ -73,4 +78,4 @@ def standing(trial: Trial, now: float) -> str:
         return trial_flag(trial, now) or (_DOING.get(trial.phase, "agent") if trial.phase else "running")
     if trial.diagnosis:
         return trial.diagnosis.label
-    return "unreadable" if trial.unreadable else "held" if trial.held else trial.state.value
+    return "unreadable" if trial.unreadable else "held" if trial.held else state_word(trial)

@@ -59,7 +59,7 @@ def history_report(folder: str, past: History, selection: str, warnings: Sequenc
 
 
 def rate_text(job: Job, places: int = 0) -> str:
-    remarks = [no_score(job), "overruled" * bool(job.overrules.trials)]
+    remarks = ["overruled" * bool(job.overrules.trials), no_score(job)]  # a narrow column cuts the last
     return " ".join(filter(None, [job.counts.rate_range(places), *remarks])) if job.counts.attempted else ""
 
 
