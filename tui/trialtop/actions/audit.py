@@ -19,7 +19,7 @@ from trialtop.core.trial import State, Trial
 from trialtop.jobs.audit import audited, entered, marks_of
 from trialtop.jobs.job import read_job
 
-QUICK_AUDIT = 250  # passes that a summary reads: about those of a leaderboard's entry
+QUICK_AUDIT = 100  # passes that a summary reads: all those of one run of Terminal-Bench
 _A_LOOK = 0.5  # seconds
 
 

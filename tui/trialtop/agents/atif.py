@@ -15,7 +15,7 @@ from trialtop.agents.tools import tool_call, with_result
 from trialtop.agents.transcript import Document, Transcript, Wanted, newest, waited
 from trialtop.core.files import Unreadable, decode, moment
 from trialtop.core.step import Step, ToolCall
-from trialtop.core.usage import Usage, amount, fuller_usage
+from trialtop.core.usage import NO_USAGE, Usage, amount, fuller_usage
 
 _MAX_DEPTH = 8
 _LONGEST_WAIT = 60.0  # seconds that terminus-2 waits after its keystrokes, whatever the model asks
@@ -46,18 +46,21 @@ def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) ->
 
     numbered, number = [], 0
     for trajectory, its_groups in parts if wanted.keep else ():
-        for group, used, part in _with_subagents(trajectory, _rows(its_groups, ""), beside, 0):
+        for group, used, part in _with_subagents(trajectory, _rows(its_groups, "", wanted.deeds_only), beside, 0):
             counted = is_reply(group) and not part
             number += counted
             numbered.append((number if counted else None, group, used, part))
+    if wanted.deeds_only:
+        steps = [_deeds(*row, done_tools) for row in newest(numbered, wanted.keep)]
+        return Transcript(steps, len(numbered), len(replies), usage, claimed, error)
     # One more than is kept, since a step's time is told from the one before it.
     shown = [(_step(*row, done_tools), row[1]) for row in newest(numbered, wanted.keep + 1)]
     steps = list(_timed(shown, terminus.is_variant(agent)))
     return Transcript(newest(steps, wanted.keep), len(numbered), len(replies), usage, claimed, error)
 
 
-def _rows(groups: list[list[Entry]], part: str) -> list[_Row]:
-    used = usages([metrics_of(group) for group in groups])
+def _rows(groups: list[list[Entry]], part: str, no_usage: bool = False) -> list[_Row]:
+    used = [NO_USAGE] * len(groups) if no_usage else usages([metrics_of(group) for group in groups])
     parts = (part or ("subagent" if group[0].facts.is_sidechain else "") for group in groups)
     return list(zip(groups, used, parts, strict=True))
 
@@ -102,6 +105,13 @@ def _step(number: int | None, group: list[Entry], usage: Usage, part: str, done_
         _claims(group, done_tools),
         part,
     )
+
+
+def _deeds(number: int | None, group: list[Entry], usage: Usage, part: str, done_tools: tuple[str, ...]) -> Step:
+    if not group[0].tool_calls or _claims(group, done_tools):
+        return _step(number, group, usage, part, done_tools)
+    calls, feedback = _calls(group)
+    return Step(number, calls=calls, feedback=feedback, part=part)
 
 
 def _message(group: list[Entry]) -> str:

@@ -38,6 +38,7 @@ EMPTY = Transcript()
 class Wanted(Struct, frozen=True):
     keep: int  # how many of the newest steps
     done_tools: tuple[str, ...] = ()
+    deeds_only: bool = False  # a step that calls a tool may go without its words, usage and times
 
 
 class Document(Struct, frozen=True):

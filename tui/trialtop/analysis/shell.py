@@ -15,6 +15,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _QUOTES = re.compile(_QUOTED, re.DOTALL)
+_NEEDS_READING = re.compile(r"""['"\\$]""")
 _VARIABLE = re.compile(r"\$\{?(\w++)\}?")
 _ASSIGNMENT = re.compile(r"(\w++)=(.*)", re.DOTALL)
 _SUBSTITUTED = re.compile(r"\$\(([^()]++)\)")
@@ -23,6 +24,7 @@ _BEFORE_A_PROGRAM = re.compile(
 )
 _SHELLS = ("sh", "bash", "zsh", "dash")
 _INTERPRETER = re.compile(r"python[\d.]*|node|perl|ruby|Rscript|php")
+_WRITERS = ("tee", "touch", "sed", "cp", "mv", "install", "ln", "dd")
 _DEEPEST = 3
 _LONGEST_VALUE = 300
 
@@ -50,7 +52,7 @@ class Command(NamedTuple):
     @property
     def written(self) -> list[str]:
         """The files that it makes, changes or links."""
-        files, operands = list(self.redirects), self.operands
+        files, operands = list(self.redirects), self.operands if self.program in _WRITERS else []
         if self.program in ("tee", "touch") or (self.program == "sed" and "-i" in self.args):
             files += operands
         elif self.program in ("cp", "mv", "install", "ln") and len(operands) > 1:
@@ -123,6 +125,8 @@ class Shell:
                 words, redirects, piped = [], [], token[0] == "|"
 
     def _plainly(self, word: str) -> str:
+        if not _NEEDS_READING.search(word):
+            return word
         word = _QUOTES.sub(lambda found: found[0][1:].removesuffix(found[0][0]), word)
         return _VARIABLE.sub(lambda found: self._variables.get(found[1], found[0]), word)
 

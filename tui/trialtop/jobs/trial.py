@@ -64,7 +64,8 @@ def finished_trial(
     if steps or exception or not reported.cost or (native and native.has_charges):
         # A miss's signs need all of its steps, and a timeout's verdict the last.
         keep = 0 if passed else ALL_STEPS if steps else 2 if exception == "AgentTimeoutError" else 0
-        log = TrialLog(folder, arm.agent, Wanted(keep, scoring.done_tools)).read(None if result.step_results else [])
+        wanted = Wanted(keep, scoring.done_tools, deeds_only=not exception)
+        log = TrialLog(folder, arm.agent, wanted).read(None if result.step_results else [])
     metadata = result.metadata
     turns = sum_known([_steps_in(account.facts) for account in told])
     # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.

@@ -155,7 +155,7 @@ def _read(act: Act) -> Iterator[str]:
         files = command.operands
         if command.code:
             paths += _QUOTED_PATH.findall(command.code) if re.search(r"open\(|read|load|copy", command.code) else []
-        elif _has_flag(command, "l") and command.program in ("grep", "rg"):
+        elif command.program in ("grep", "rg") and _has_flag(command, "l"):
             continue  # it prints only names
         elif _PRINTS.fullmatch(command.program) and (command.redirects or _printed(act)):
             paths += map(command.path, files[1:] if re.search("grep|rg|sed|awk|jq", command.program) else files)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
 from textual.widget import Widget
 
 from trialtop.actions.audit import AuditFeed
@@ -55,7 +56,7 @@ class AuditPage(Page):
     def do_open(self) -> None:
         self._chosen()
         table = self._table
-        listed = [TrialAt(job, trial, sign.step, sign.test) for job, trial, sign in table.items]
+        listed = [_opened_at(found) for found in table.items]
         self.app.open(TrialPage(listed, table.cursor, lambda index: table.move(index - table.cursor)))
 
     def do_note(self) -> None:
@@ -81,3 +82,10 @@ class AuditPage(Page):
         """The table has room for only its start."""
         chosen = self._table.chosen
         return [*wrap(f"{chosen.trial.name}: {chosen.sign.text}", width, ""), [], []][:3] if chosen else []
+
+
+def _opened_at(found: Finding) -> TrialAt:
+    """The trial's header tells of its first sign."""
+    job, trial, sign = found
+    signs = (sign, *(other for other in trial.signs if other != sign))
+    return TrialAt(job, replace(trial, signs=signs), sign.step, sign.test)
