@@ -1,0 +1,116 @@
+"""Copies a job's text files through a masker, and says what it left out."""
+
+import codecs
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from io import BufferedReader
+from pathlib import Path
+
+from trialtop.core.files import MIB, Unreadable, own_names_in
+from trialtop.core.notes import NOTES_FILE
+from trialtop.core.pack import PAGES, LeftOut
+from trialtop.core.text import safe_line
+from trialtop.jobs.inside import files_inside, open_inside
+from trialtop.jobs.notes import standing_notes
+from trialtop.jobs.publishing.masker import Masker
+
+CHUNK = 2 * MIB
+_FORMATS = {
+    "an archive": rb"\x1f\x8b|PK[\3\5\7]|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|.{257}ustar[ \0]",
+    "a database": rb"SQLite format 3\0",
+    "a binary file": rb"%PDF-|\x89PNG|\xff\xd8\xff|GIF8|\x78[\x01\x9c\xda]|\xff\xfe\0\0",
+}
+_LOGS = (".txt", ".log", ".pane")  # a program's output may have a stray NUL, and a verdict may rest on it
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+class Copier:
+    def __init__(self, masker: Masker) -> None:
+        self.files = self.changed = self.notes = 0
+        self.left_out: list[LeftOut] = []
+        self._masker = masker
+
+    def masked_name(self, name: str) -> str:
+        return os.fsdecode(self._masker.mask(os.fsencode(name)))
+
+    def copy(self, job: Path, target: Path) -> None:
+        target.mkdir()
+        # A trial that has only just begun is nothing but its empty folders.
+        for top in _folders_in(job):
+            for folder in (top, *(f"{top}/{name}" for name in _folders_in(job / top))):
+                (target / self._masked_path(folder)).mkdir(exist_ok=True)
+        for file in files_inside(str(job)):
+            if os.path.basename(file.path) in PAGES:  # of an earlier pack
+                continue
+            name = self._masked_path(file.path)
+            copy = unused(target / name)
+            try:
+                if file.refused:
+                    raise Unreadable(file.refused)
+                self._copy_file(job, file.path, copy)
+            except Unreadable as why:
+                copy.unlink(missing_ok=True)
+                self.left_out.append(LeftOut(safe_line(f"{target.name}/{name}", 1000), str(why)))
+
+    def files_with_keys(self, folder: Path) -> Iterator[str]:
+        for file in files_inside(str(folder)):
+            before = self._masker.masked
+            with open_inside(str(folder), file.path) as source:
+                for _ in self._masker.stream(_text(source, file.path)):
+                    pass
+            if self._masked_path(file.path) != file.path or self._masker.masked > before:
+                yield self._masked_path(file.path)
+
+    def _masked_path(self, path: str) -> str:
+        return "/".join(map(self.masked_name, path.split("/"))) if self.masked_name(path) != path else path
+
+    def _copy_file(self, job: Path, path: str, copy: Path) -> None:
+        before = self._masker.masked
+        with open_inside(str(job), path) as source:
+            status, encoding = os.fstat(source.fileno()), _UTF_16.get(source.peek(2)[:2])
+            chunks: Iterable[bytes] = _text(source, path)
+            if path == NOTES_FILE:
+                content, notes = standing_notes(job)
+                chunks, encoding, self.notes = [content], None, self.notes + notes
+            chunks = self._masker.stream(chunks)
+            if encoding:
+                chunks = codecs.iterencode(codecs.iterdecode(chunks, "utf-8", "replace"), encoding)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with copy.open("xb") as written:
+                written.writelines(chunks)
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+        self.files += 1
+        self.changed += self._masker.masked > before
+
+
+def unused(path: Path) -> Path:
+    """Two jobs can share a name, and two files can once theirs are masked."""
+    others = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
+    return next(each for each in itertools.chain([path], others) if not os.path.lexists(each))
+
+
+def _folders_in(folder: Path) -> list[str]:
+    return [name for name in own_names_in(str(folder)) if os.path.isdir(folder / name)]
+
+
+def _text(source: BufferedReader, name: str) -> Iterator[bytes]:
+    """Raises Unreadable as soon as it turns out to be no text."""
+    head = source.peek(512)
+    for what, start in _FORMATS.items():
+        if re.match(start, head, re.DOTALL):
+            raise Unreadable(f"{what}, which cannot be searched")
+    chunks: Iterable[bytes] = iter(partial(source.read, CHUNK), b"")
+    if encoding := _UTF_16.get(head[:2]):
+        chunks = codecs.iterencode(codecs.iterdecode(chunks, encoding, "replace"), "utf-8")
+    for chunk in chunks:
+        if b"\0" in chunk and not (name.endswith(_LOGS) and _has_only_stray_nuls(chunk)):
+            raise Unreadable("a binary file, which cannot be searched")
+        yield chunk
+
+
+def _has_only_stray_nuls(chunk: bytes) -> bool:
+    """Of compressed or random bytes, a tenth are such control codes."""
+    return len(chunk) - len(chunk.translate(None, bytes([*range(7), *range(14, 27)]))) <= 2 + len(chunk) // 50

@@ -1,0 +1,99 @@
+"""The pages of a pack, and what is said of it. They load nothing, so they work from a disk."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import quote
+
+from trialtop.analysis.reasons import reason, reason_counts, tests_tally
+from trialtop.analysis.summary import ArmSummary, arms_of
+from trialtop.core.job import Job
+from trialtop.core.pack import INDEX, SUMMARY_PAGE, TRIAL_PAGE, LeftOut, Packed
+from trialtop.core.step import Steps
+from trialtop.core.trial import GLYPHS, State, Trial
+from trialtop.core.units import duration, money, plural
+from trialtop.report import wording
+from trialtop.report.document import Block, Span, Text, facts, warn
+from trialtop.report.page import filled
+
+ROWS_AT_ONCE = 500  # a browser lays out so many at once, and sorts any number
+_MOST_LISTED = 20
+
+
+def index_page(folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut]) -> str:
+    def address(path: Path | None, page: str) -> str:
+        inside = path and path.is_relative_to(folder) and path.relative_to(folder)
+        return f"./{quote(os.fsencode(inside))}/{page}" if inside else ""
+
+    arms = arms_of(jobs)
+    begun = [(n, trial) for n, arm in enumerate(arms, 1) for trial in arm.trials if trial.state is not State.PENDING]
+    begun.sort(key=lambda each: (each[1].task, each[0]))
+    script = files("trialtop.report").joinpath("pack.js").read_text()
+    return filled(
+        "pack.html",
+        wording.some([job.name for job in jobs]),
+        [block for number, arm in enumerate(arms, 1) for block in _result(arm, number, len(arms) > 1)]
+        + warn([f"In {job.name}: {caveat}" for job in jobs for caveat in wording.caveats(job)]),
+        summaries=[(job.name, address(job.path, SUMMARY_PAGE)) for job in jobs],
+        reasons=reason_counts(trial for _, trial in begun),
+        rows=[(number, trial, address(trial.path, TRIAL_PAGE), _said(trial)) for number, trial in begun],
+        several_arms=len(arms) > 1,
+        at_once=ROWS_AT_ONCE,
+        left_out=left_out,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **_WORDS,
+    )
+
+
+def trial_page(trial: Trial, steps: Steps, failing: Sequence[tuple[str, str]], output: str) -> str:
+    standing = [f"{GLYPHS[trial.state]} {trial.state}", *([reason(trial)] if trial.diagnosis else [])]
+    known = {
+        "Why": trial.why,
+        "Signs": "; ".join(f"{sign.label}: {sign.text}" for sign in trial.signs),
+        "Notes": _said(trial),
+        "Agent": " · ".join(filter(None, (trial.arm.agent, trial.arm.model))),
+        "Reward": None if trial.reward is None else f"{trial.reward:g}",
+        "Tests": tests_tally(trial),
+        "Time": duration(trial.seconds()),
+        "Cost": None if trial.usage.cost is None else money(trial.usage.cost),
+    }
+    blocks: list[Block] = [Text([Span(" · ".join(standing), f"strong {trial.state}")]), facts(known)]
+    more = {"steps": steps, "failing": failing, "output": output, "index": f"../../{INDEX}"}
+    return filled("pack_trial.html", f"{trial.name} · {trial.arm.job}", blocks, **more, **_WORDS)
+
+
+def pack_lines(packed: Packed) -> Iterator[str]:
+    what = f"{plural(packed.jobs, 'job')} with {plural(packed.trials, 'trial')}"
+    yield f"Packed {what} into {packed.folder}. Open its {INDEX}."
+    yield f"Masked something in {packed.changed:,} of {plural(packed.files, 'file')}, and found no key in the copy."
+    yield f"It publishes {plural(packed.notes, 'note')}."
+    if packed.left_out:
+        yield f"Left out {plural(len(packed.left_out), 'file')}:"
+        yield from (f"  {each.path}: {each.why}" for each in packed.left_out[:_MOST_LISTED])
+    if packed.left_out[_MOST_LISTED:]:
+        yield f"  and {len(packed.left_out) - _MOST_LISTED:,} more, which {INDEX} lists."
+    yield from (f"warning: {warning}" for warning in packed.warnings)
+
+
+def _result(arm: ArmSummary, number: int, several: bool) -> Iterator[Block]:
+    who = f"Arm {number}: {arm.job.name} · " * several + wording.identity(arm)
+    figures = f"95% interval {wording.interval(arm.figures)} · cost {wording.known_cost(arm.figures.cost)}"
+    notes = (Span(note, "muted") for note in (figures, *wording.scoring_notes(arm.job)))
+    yield Text([Span(wording.headline(arm.figures), "strong"), Span(who), *notes])
+
+
+def _said(trial: Trial) -> str:
+    """All that a person wrote on it, and on its earlier attempts."""
+    said = [f"Overruled; by the rules it {trial.overruled.words}."] if trial.overruled else []
+    said += [trial.note or "", *(f"#{label}" for label in trial.labels)]
+    for attempt in trial.earlier:
+        said += ["An earlier attempt" + ", overruled" * bool(attempt.overruled) + ":", attempt.note or ""]
+        said += [f"#{label}" for label in attempt.labels]
+    return " ".join(filter(None, said))
+
+
+_WORDS = {"reason": reason, "tally": tests_tally, "duration": duration, "money": money}
