@@ -7,6 +7,7 @@ from string import ascii_letters
 
 from trialtop.analysis.changes import Setup, changed_tasks
 from trialtop.analysis.comparison import CONDITIONS, Side, pair, ran_apart, reruns, trials_by_task
+from trialtop.analysis.soundness import check_tasks, is_check
 from trialtop.analysis.summary import ArmSummary, arms_of, time_span
 from trialtop.core.errors import BadInput
 from trialtop.core.units import duration, plural
@@ -18,6 +19,7 @@ from trialtop.report.notes import note_blocks
 from trialtop.report.pair import pair_blocks, setup_blocks
 from trialtop.report.projection import sweep_projection
 from trialtop.report.ranking import ranking_blocks
+from trialtop.report.soundness import soundness_blocks
 from trialtop.report.sources import JobSources
 from trialtop.report.task_grid import all_tasks, grid_blocks
 
@@ -98,6 +100,9 @@ def _sides(sources: Sequence[JobSources]) -> list[Side]:
 def _answer(sides: Sequence[Side], labels: Mapping[str, str]) -> Iterator[Block]:
     if len(sides) < 2:
         yield say("There is nothing to compare yet: that takes two arms with trials.")
+        return
+    if is_check(side.arm.arm.agent for side in sides):
+        yield from soundness_blocks(check_tasks(trial for side in sides for trial in side.arm.trials))
         return
     again = reruns(sides)
     if len(sides) == 2 or _one_rerun(sides, again):

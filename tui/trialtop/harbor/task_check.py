@@ -1,0 +1,19 @@
+"""What Harbor is asked in a check of tasks."""
+
+from pathlib import Path
+
+# Only a config file gives one job two agents.
+ORACLE_AND_NOP = Path(__file__).with_name("oracle-and-nop.json")
+
+
+def why_no_task(folder: Path) -> str:
+    """Harbor passes over such a folder in silence. Empty if it is a task. The first call takes a second or two."""
+    from harbor.models.task.task import Task
+
+    if Task.is_valid_dir(folder):
+        return ""
+    try:
+        Task(folder)
+    except Exception as error:  # whatever its parsers raise
+        return str(error)
+    return "it has no environment folder, and names no image"
