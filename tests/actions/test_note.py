@@ -19,7 +19,8 @@ from tests.ui.user import cockpit
 from trialtop.actions import reports
 from trialtop.actions.note import note_trials, trial_at, void_pass
 from trialtop.actions.resume import NothingToRun, plan_resume
-from trialtop.cli.watch import status_lines
+from trialtop.actions.status import look_at
+from trialtop.cli.watch import job_lines
 from trialtop.core.errors import Refusal
 from trialtop.core.notes import NOTES_FILE, Edit, Overrules
 from trialtop.core.settings import Scoring, Settings
@@ -186,7 +187,7 @@ def test_a_retry_names_an_overruled_miss_and_the_score_counts_it_for_good(lab):
         note(trials["failed"], clear=True)
     (path / NOTES_FILE).unlink()
     moved = path.rename(path.with_name("moved"))
-    assert "1 overruled, 1 run again" in status_lines(str(moved), lab.jobs, Scoring())[0]
+    assert "1 overruled, 1 run again" in job_lines(look_at([str(moved)], lab.jobs, Scoring()))[0]
     data = reports.summarise(read_job(moved, Scoring())).data
     assert "1 overruled, 1 run again" in data["headline"]
     assert [trial["task"] for trial in data["trials"] if trial["overruled_before"]] == ["overclaim-1"]

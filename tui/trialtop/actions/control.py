@@ -15,7 +15,7 @@ from trialtop.core.job import JobState
 from trialtop.core.launch import ANY_VARIABLES, Guards
 from trialtop.core.units import plural
 from trialtop.jobs.journal import Journal
-from trialtop.jobs.liveness import liveness
+from trialtop.jobs.liveness import liveness, refuse_live_copy
 from trialtop.jobs.state import LaunchState, latest_launch
 from trialtop.jobs.store import amend
 from trialtop.launch.on_event import require_runnable
@@ -126,6 +126,7 @@ def live_launch(path: Path, doing: str) -> LaunchState:
         if launch.cancelled:
             raise Refusal(f"{path.name} is being cancelled. Once it has stopped, `trialtop resume` goes on with it.")
         return launch
+    refuse_live_copy(path)
     if liveness(path).state.live:
         raise Refusal(
             f"{doing} needs trialtop's gate, and {path.name} was started without it. "

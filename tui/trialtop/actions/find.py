@@ -1,11 +1,17 @@
 """Finds the job or trial that a person names, by path or by name."""
 
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from trialtop.core.errors import Refusal
 from trialtop.core.files import modified, names_in
+from trialtop.core.server import ASKED_FROM_AFAR, OnServer, Remote, parse_remote
+from trialtop.core.settings_file import load_settings
 from trialtop.core.text import safe_line
 from trialtop.jobs.folders import (
     JobSearch,
@@ -28,6 +34,7 @@ def find_job(name: str | None, jobs_dir: Path) -> Path:
             return jobs[0]
         advice = "Name another folder with --jobs-dir, or try `trialtop demo`."
         raise Refusal(what_it_holds(jobs_dir) or f"There is no job in {jobs_dir}. {advice}")
+    _require_local(name, jobs_dir)
     given = real_path(Path(name))
     for path in (given, real_path(jobs_dir / name)):
         if is_job(path) or path in launched_jobs(path.parent):
@@ -54,12 +61,15 @@ def find_trial(name: str, jobs_dir: Path) -> Path:
     if has_job_files(name):
         raise Refusal(f"{name} is a job. Name one of its trials or tasks, as in {Path(name) / 'TASK'}.")
     job, _, trial = name.rstrip("/").rpartition("/")
+    if job:  # a bare name may be a task's, with a colon in it
+        _require_local(name, jobs_dir)
     seen = []
     for path in [find_job(job, jobs_dir)] if job else list_jobs(jobs_dir):
         names = [each for each in names_in(str(path)) if os.path.isdir(path / each)]
         if found := [path / each for each in names if trial in (each, each.rpartition("__")[0])]:
             return max(found, key=lambda each: modified(str(each)) or 0)
         seen += [each if "__" in trial else each.rpartition("__")[0] for each in names[:1000]]
+    _require_local(name, jobs_dir)
     raise Refusal(f"There is no trial {name!r}, as a folder or in {jobs_dir}.{_near(trial, seen[:5000])}")
 
 
@@ -70,6 +80,32 @@ def find_jobs(name: str | None, jobs_dir: Path) -> list[Path]:
     if _holds_jobs(name):
         return [job for job in list_jobs(Path(name)) if job.parent == Path(name).resolve()]
     return [find_job(name, jobs_dir)]
+
+
+def find_remote(name: str, jobs_dir: Path) -> Remote | None:
+    """HOST:PATH, with the trialtop that the settings name for that host. A name that exists here is local."""
+    remote, first = parse_remote(name), name.partition("/")[0]
+    if not remote or os.environ.get(ASKED_FROM_AFAR):
+        return None
+    if os.path.lexists(first) or os.path.lexists(real_path(jobs_dir) / first) or is_listed(first, jobs_dir):
+        return None
+    with suppress(Refusal):  # a cancel goes on without the settings
+        if listed := next((each for each in load_settings().servers if each.host == remote.host), None):
+            return replace(listed, path=remote.path or listed.path)
+    return remote
+
+
+def here_and_there(names: Sequence[str], jobs_dir: Path) -> tuple[list[str | None], list[Remote]]:
+    """The local names, and the remote ones. No name at all stands for `jobs_dir` and the servers of the settings."""
+    if not names:
+        return [None], [] if os.environ.get(ASKED_FROM_AFAR) else list(load_settings().servers)
+    remotes = {name: find_remote(name, jobs_dir) for name in names}
+    return [name for name in remotes if not remotes[name]], list(dict.fromkeys(filter(None, remotes.values())))
+
+
+def _require_local(name: str, jobs_dir: Path) -> None:
+    if remote := find_remote(name, jobs_dir):
+        raise OnServer(remote)
 
 
 def find_folder_and_job(name: str | None, jobs_dir: Path) -> tuple[Path, Path | None]:

@@ -30,6 +30,7 @@ class Listed(NamedTuple):
     matches: int | None  # how many of its trials are selected; None if the job is not
     trials: Sequence[Trial] = ()  # those, where they are asked for
     trend: Trend = ()
+    age: str = ""  # of a server's last answer, where it has not answered since
 
     def is_selected(self, where: Selection) -> bool:
         """Until it is read again for a new selection, its name and its first trial speak for it."""

@@ -39,7 +39,8 @@ def _values(loaded: Settings) -> dict[str, Any]:
     tables = {"scoring": asdict(loaded.scoring), "guards": guard_texts(loaded.guards)}
     tables |= {f"hosts.{name}": asdict(provider) for name, provider in loaded.hosts.items()}
     tables |= {f"prices.{model}": asdict(rates) for model, rates in loaded.prices.items()}
-    top = {"jobs_dir": str(loaded.jobs_dir), "harbor": loaded.harbor, "theme": loaded.theme}
+    top: dict[str, Any] = {"jobs_dir": str(loaded.jobs_dir), "harbor": loaded.harbor, "theme": loaded.theme}
+    top["servers"] = [asdict(server) for server in loaded.servers]
     return top | {f"{table}.{name}": value for table, values in tables.items() for name, value in values.items()}
 
 

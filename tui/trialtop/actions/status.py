@@ -1,7 +1,7 @@
 """How jobs stand now, and waiting for one to end."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from trialtop.actions.find import find_jobs
@@ -11,15 +11,17 @@ from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line
 from trialtop.jobs.index import Index
 from trialtop.jobs.job import JobReader
+from trialtop.jobs.liveness import refuse_live_copy
 
 
-def look_at(name: str | None, jobs_dir: Path, scoring: Scoring) -> Iterator[Job]:
+def look_at(names: Sequence[str | None], jobs_dir: Path, scoring: Scoring) -> Iterator[Job]:
     """One at a time, so that a long history is never all in memory."""
-    return map(Index(scoring).read, find_jobs(name, jobs_dir))
+    return map(Index(scoring).read, dict.fromkeys(path for name in names for path in find_jobs(name, jobs_dir)))
 
 
 def wait_for_end(path: Path, scoring: Scoring, timeout: float | None, tell: Callable[[str], object]) -> Job:
     """`tell` hears of whatever holds the job up."""
+    refuse_live_copy(path, "wait")
     reader = JobReader(path, scoring, steps=False)
     began, said = time.monotonic(), ""
     while (now := reader.refresh()).state.live or now.state is JobState.UNKNOWN:

@@ -1,13 +1,22 @@
 """How a job stands, as data for scripts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
 
-from msgspec.structs import asdict
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
 
 from trialtop.analysis.summary import grouped, pass_rate
-from trialtop.core.job import Job
+from trialtop.core.files import plausible_time
+from trialtop.core.job import Counts, Job, JobState
 from trialtop.core.launch import QueuePlace
+from trialtop.core.notes import Overrules
+from trialtop.core.record import LaunchRecord, Parent
+from trialtop.core.server import Remote
 from trialtop.core.trial import Arm, Trial
+from trialtop.core.usage import CostBasis, Usage
 
 
 def job_status(job: Job) -> dict[str, object]:
@@ -26,6 +35,8 @@ def job_status(job: Job) -> dict[str, object]:
         "started": job.started,
         "queue": _queue_status(job.launch.queue) if job.launch and job.launch.queue else None,
         "arms": [arm_status(job, arm, trials) for arm, trials in grouped(job.trials, lambda trial: trial.arm).items()],
+        "server": None,
+        "as_of": job.copied and job.copied.at,
     }
 
 
@@ -37,3 +48,45 @@ def arm_status(job: Job, arm: Arm, trials: Sequence[Trial]) -> dict[str, object]
 def _queue_status(queue: QueuePlace) -> dict[str, object]:
     place = {"place": queue.place, "of": queue.of, "behind": queue.behind, "hold": queue.hold or None}
     return place | {"caps_usd": queue.caps, "uncapped": queue.uncapped}
+
+
+class _ToldArm(Struct):
+    agent: str
+    model: str | None = None
+    dataset: str | None = None
+    pin: str | None = None
+
+
+class _Told(Struct):
+    """The first release has only the keys without a default."""
+
+    name: str
+    path: Annotated[str, Meta(pattern=r"^/[^\x00]*$", max_length=4096)]
+    state: str
+    counts: Counts
+    cost_usd: Annotated[float, Meta(ge=0, le=1e12)] | None
+    message: str | None
+    overruled: Overrules = Overrules()
+    chosen_by_outcome: bool = False
+    started: float | None = None
+    arms: tuple[_ToldArm, ...] = ()
+
+
+def job_from_status(status: Mapping[str, object], server: Remote) -> Job:
+    """As much of a job as a server's `status` tells. Raises msgspec's ValidationError."""
+    told = msgspec.convert(status, _Told)
+    if not all(0 <= count < 10**9 for count in asdict(told.counts).values()):
+        raise msgspec.ValidationError("not a count")
+    return Job(
+        f"{server.host}:{told.name}",
+        Path(f"{server.host}:{told.path}"),
+        JobState(told.state) if told.state in JobState else JobState.UNKNOWN,
+        counts=told.counts,
+        usage=Usage(cost=told.cost_usd, basis=CostBasis.ESTIMATE),  # the JSON does not say how it is known
+        overrules=told.overruled,
+        record=LaunchRecord(parent=Parent("", by_outcome=True)) if told.chosen_by_outcome else None,
+        started=plausible_time(told.started),
+        arms=tuple(Arm(told.name, **asdict(arm)) for arm in told.arms),
+        problems=(told.message,) if told.message else (),
+        remote=replace(server, path=told.path),
+    )

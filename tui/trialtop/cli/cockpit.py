@@ -9,38 +9,55 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from trialtop.actions.find import find_folder_and_job
+from trialtop.actions.find import find_folder_and_job, find_jobs, here_and_there
 from trialtop.cli.common import has_terminal, jobs_dir_option, note, scoring_options
+from trialtop.core.errors import BadInput
+from trialtop.core.server import Remote
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
 from trialtop.core.text import safe_line
 
 
 @click.command()
-@click.argument("path", required=False)
+@click.argument("paths", nargs=-1, metavar="[PATH] [HOST:PATH]...")
 @jobs_dir_option
 @scoring_options
-def cockpit(path: str | None, jobs_dir: Path, scoring: Scoring) -> None:
+def cockpit(paths: tuple[str, ...], jobs_dir: Path, scoring: Scoring) -> None:
     """Open the cockpit on a job, or on the latest of a folder of jobs. The word `cockpit` may be left out.
+
+    HOST:PATH alone opens the cockpit on that server. With others, it is added to the list of jobs.
 
     \b
     Examples:
       trialtop
       trialtop jobs/tb2
     """
+    names, remotes = here_and_there(paths, jobs_dir)
+    if names[1:]:
+        raise BadInput(f"The cockpit opens one job or folder of this machine, and got {len(names)}.")
     if not has_terminal():
-        from trialtop.cli.watch import status_lines
+        from trialtop.cli.watch import show_status
 
-        click.echo("\n".join(status_lines(path, jobs_dir, scoring)))
+        show_status(paths, jobs_dir, scoring)
         note("The cockpit needs a terminal. Over SSH, ask for one: ssh -t HOST trialtop")
+    elif not names and len(remotes) == 1:
+        from trialtop.actions.servers import visit
+
+        visit(remotes[0], scoring)
     else:
-        open_cockpit(*find_folder_and_job(path, jobs_dir), scoring)
+        folder, job = find_folder_and_job(names[0] if names else None, jobs_dir)
+        listing = bool(remotes and (paths or not find_jobs(None, jobs_dir)))
+        open_cockpit(folder, job, scoring, servers=remotes if listing else ())
 
 
 def open_cockpit(
-    jobs_dir: Path, job: Path | None, scoring: Scoring | None = None, warnings: Sequence[str] = ()
+    jobs_dir: Path,
+    job: Path | None,
+    scoring: Scoring | None = None,
+    warnings: Sequence[str] = (),
+    servers: Sequence[Remote] = (),
 ) -> None:
-    """`warnings` are repeated on screen, since the cockpit covers what was printed."""
+    """`warnings` are repeated on screen, since the cockpit covers what was printed. `servers` opens the list."""
     gc.disable()  # what imports make lives for good, and searching it for garbage costs a tenth of the start
     from trialtop.ui.terminal import run_cockpit
 
@@ -48,7 +65,8 @@ def open_cockpit(
     gc.enable()
 
     settings = load_settings()
-    app = run_cockpit(jobs_dir.absolute(), job, replace(settings, scoring=scoring or settings.scoring), warnings)
+    settings = replace(settings, scoring=scoring or settings.scoring, servers=tuple(servers or settings.servers))
+    app = run_cockpit(jobs_dir.absolute(), job, settings, warnings, on_jobs=bool(servers))
     for watched in app.cockpit.jobs:
         if watched.state.live:
             note(f"{watched.name} goes on. To come back: {shlex.join(['trialtop', safe_line(str(watched.path))])}")

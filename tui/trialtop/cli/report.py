@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from trialtop.actions import reports
+from trialtop.actions.pull import at_hand
 from trialtop.analysis.selection import Selection
 from trialtop.analysis.thresholds import Thresholds
 from trialtop.cli.common import complete_job, jobs_dir_option, note, scoring_options, where_option
@@ -65,6 +66,7 @@ def report(
       trialtop report jobs/tb2 --where 'state:failed tests>=0.5'
       trialtop report jobs/terminus-0.26 jobs/terminus-0.20 --min-pass 30%
     """
+    jobs = at_hand(jobs, jobs_dir, note, may_prompt=sys.stdin.isatty())
     pooled = reports.pool_of(reports.read_jobs(jobs, jobs_dir, scoring))
     deliver(reports.summarise_pool(pooled, search_all, where), format, output)
     if missed := reports.missed_thresholds(pooled, where, Thresholds(min_pass, max_errored)):
@@ -84,6 +86,7 @@ def compare(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs
     Example:
       trialtop compare jobs/ours jobs/terminus --format md
     """
+    jobs = at_hand(jobs, jobs_dir, note, may_prompt=sys.stdin.isatty(), with_kin=True)
     deliver(reports.compare(reports.jobs_to_compare(jobs, jobs_dir, scoring)), format, output)
 
 

@@ -2,13 +2,15 @@
 
 import json
 import shlex
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from trialtop.actions.find import find_job, find_trial, what_it_holds
+from trialtop.actions.find import find_job, find_trial, here_and_there, what_it_holds
 from trialtop.actions.status import look_at, wait_for_end
 from trialtop.analysis.flags import job_flag
 from trialtop.analysis.status import job_status
@@ -22,34 +24,64 @@ from trialtop.core.text import safe_line
 from trialtop.core.units import money, tokens
 from trialtop.report.wording import spent_words
 
+if TYPE_CHECKING:
+    from trialtop.actions.servers import Answer
+
 
 @click.command()
-@click.argument("path", required=False, shell_complete=complete_job)
+@click.argument("paths", nargs=-1, metavar="[PATH]...", shell_complete=complete_job)
 @json_option
 @jobs_dir_option
 @scoring_options
-def status(path: str | None, as_json: bool, jobs_dir: Path, scoring: Scoring) -> None:
-    """Print a line for each job. PATH is a job or a folder of jobs.
+def status(paths: tuple[str, ...], as_json: bool, jobs_dir: Path, scoring: Scoring) -> None:
+    """Print a line for each job. PATH is a job or a folder of jobs, and HOST:PATH is one on a server.
 
     \b
     Examples:
       trialtop status
       trialtop status jobs/tb2 --json
+      trialtop status vm1:jobs vm2:jobs
     """
+    show_status(paths, jobs_dir, scoring, as_json)
+
+
+def show_status(paths: Sequence[str], jobs_dir: Path, scoring: Scoring, as_json: bool = False) -> None:
+    """Each server's lines are printed when they come, so that a slow one holds up no other."""
+    names, remotes = here_and_there(paths, jobs_dir)
+    answers: Iterable[Answer] = ()
+    if remotes:
+        from trialtop.actions.servers import ask_all
+
+        answers = ask_all(remotes, scoring)
+    jobs = look_at(names, jobs_dir, scoring)
+    statuses = [job_status(job) for job in jobs] if as_json else []
+    if not as_json and (
+        lines := job_lines(jobs) or [_no_job(name or jobs_dir) for name in names if name or not remotes]
+    ):
+        click.echo("\n".join(lines))
+    heard = {}
+    for answer in answers:
+        heard[answer.remote] = answer
+        if not as_json and (answer.statuses or not answer.problem):
+            age = answer.age if answer.problem else ""
+            click.echo("\n".join(job_lines(answer.jobs, age)) or f"There is no job in {answer.remote}.")
+        if answer.notice:
+            note(answer.notice)
     if as_json:
-        jobs = [job_status(job) for job in look_at(path, jobs_dir, scoring)]
-        click.echo(json.dumps({"schema": 1, "jobs": jobs}, indent=2))
-    else:
-        click.echo("\n".join(status_lines(path, jobs_dir, scoring)))
+        statuses += [status for remote in remotes for status in heard[remote].for_scripts()]
+        click.echo(json.dumps({"schema": 1, "jobs": statuses}, indent=2))
+    if any(answer.problem for answer in heard.values()):
+        sys.exit(1)
 
 
-def status_lines(path: str | None, jobs_dir: Path, scoring: Scoring) -> list[str]:
-    rows = [(job.name, job.state, _progress(job)) for job in look_at(path, jobs_dir, scoring)]
-    if not rows:
-        folder = Path(path or jobs_dir)
-        return [what_it_holds(folder) or f"There is no job in {safe_line(str(folder))}. Try `trialtop demo`."]
-    width = max(len(name) for name, _, _ in rows)
+def job_lines(jobs: Iterable[Job], age: str = "") -> list[str]:
+    rows = [(job.name, job.standing + (age and f", {age}"), _progress(job)) for job in jobs]
+    width = max((len(name) for name, _, _ in rows), default=0)
     return [f"{name:{width}}  {state:10}  {progress}" for name, state, progress in rows]
+
+
+def _no_job(folder: Path | str) -> str:
+    return what_it_holds(Path(folder)) or f"There is no job in {safe_line(str(Path(folder)))}. Try `trialtop demo`."
 
 
 def _progress(job: Job) -> str:

@@ -14,6 +14,7 @@ from trialtop.core.meter import ROUNDING
 from trialtop.core.notes import Overrules
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import RunSpec
+from trialtop.core.server import Copied, Remote, as_of
 from trialtop.core.text import safe_name
 from trialtop.core.trial import FILLS, Arm, State, Trial
 from trialtop.core.usage import NO_USAGE, CostBasis, Usage, total_usage
@@ -89,6 +90,7 @@ class Liveness(Struct, frozen=True):
     state: JobState  # never FINISHED
     pid: int | None = None  # Harbor's own
     launch: Launch | None = None  # None if trialtop did not start it on this machine
+    copied: Copied | None = None  # for a copy that was taken before the job had ended
 
 
 class SourceJob(Struct, frozen=True):
@@ -132,6 +134,13 @@ class Job(Struct, frozen=True):
     sources: tuple[SourceJob, ...] = ()
     gone: tuple[tuple[str, str], ...] = ()  # trials that its result names and that have no folder, and how each ended
     problems: tuple[str, ...] = ()  # job-level files that could not be read
+    copied: Copied | None = None  # as in `Liveness`
+    remote: Remote | None = None  # for a job that is known only from a server's `status`: it has no trials
+
+    @property
+    def standing(self) -> str:
+        """Its state, for a person."""
+        return f"copy, {as_of(self.copied.at)}" if self.copied else self.state
 
     @property
     def pin(self) -> str | None:

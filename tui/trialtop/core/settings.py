@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from trialtop.core.launch import Guards
 from trialtop.core.price import Rates
+from trialtop.core.server import Remote
 
 
 class Scoring(Struct, frozen=True):
@@ -34,4 +35,5 @@ class Settings(Struct, frozen=True):
     guards: Guards = Guards()
     hosts: dict[str, ModelHost] = {}
     prices: dict[str, Rates] = {}  # by the model, as `-m` names it
+    servers: tuple[Remote, ...] = ()
     keys: dict[str, str] = {}  # action ID to keys, with commas between them

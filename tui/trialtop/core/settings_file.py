@@ -16,6 +16,7 @@ from trialtop.core.guard_fields import GUARD_FIELDS, read_guard
 from trialtop.core.launch import Guards
 from trialtop.core.locations import config_dir
 from trialtop.core.price import Rates
+from trialtop.core.server import Remote, is_host, parse_remote
 from trialtop.core.settings import ModelHost, Scoring, Settings
 from trialtop.core.units import parse_money
 
@@ -77,6 +78,7 @@ def _settings(written: dict[str, Any]) -> Settings:
             model.strip(): _rates(f'prices."{model}"', table)
             for model, table in _value(written.get("prices", {}), dict, "prices").items()
         },
+        servers=_servers(written.get("servers", [])),
         keys={
             action: _keys(keys, f"keys.{action}")
             for action, keys in flattened(_value(written.get("keys", {}), dict, "keys")).items()
@@ -169,3 +171,23 @@ def _host(name: str, table: Any) -> ModelHost:
     if host.key_variable == "OPENROUTER_API_KEY":
         raise BadInput(f"hosts.{name}.key_variable would send OpenRouter's key to another host. Name that host's own.")
     return host
+
+
+def _servers(entries: Any) -> tuple[Remote, ...]:
+    if not isinstance(entries, list):
+        raise BadInput('servers is not a list. Write it like this: servers = ["vm1", "vm2:runs"]')
+    return tuple(dict.fromkeys(_server(entry, f"servers[{n}]") for n, entry in enumerate(entries, 1)))
+
+
+def _server(entry: Any, name: str) -> Remote:
+    if isinstance(entry, dict):
+        written = _table(entry, Remote, name)
+        server = Remote(*(_value(text, str, name).strip() for text in msgspec.structs.astuple(written)))
+    else:
+        text = _value(entry, str, name).strip()
+        server = parse_remote(text) or Remote(text)
+    if not is_host(server.host):
+        raise BadInput(f"{name}: {server.host!r} is not HOST or USER@HOST. A port or an option goes in ~/.ssh/config.")
+    if not server.trialtop or server.trialtop.startswith("-"):
+        raise BadInput(f"{name}.trialtop is not a program. Write its path there, such as ~/venv/bin/trialtop.")
+    return server

@@ -79,7 +79,7 @@ class JobReader:
             changed |= notebook.refresh()
         noted = self._timelines.refresh(hurry=deadline is not None and self._job is None, harbor=now.pid)
         finished = self._result.value is not None and self._result.value.finished_at is not None
-        live = now.state.live or (now.state is JobState.UNKNOWN and not finished)
+        live = now.state.live or bool(now.copied) or (now.state is JobState.UNKNOWN and not finished)
         changed |= self._folders.refresh(noted, live=live, deadline=deadline)
         if self._job is None or changed or noted:
             job = self._assemble(now)
@@ -136,6 +136,8 @@ class JobReader:
         if planned > MAX_TRIALS:
             planned, excess = 0, f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials"
         begun = _with_missing_claims(sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.id)))
+        if now.copied:  # no clock runs in a copy: its trials neither fall silent nor run out of time
+            begun = [replace(trial, last_output=None, phase_limit=None) for trial in begun]
         pending = self._arms.pending([entry.slot for entry in entries], unread, planned)
         trials = self._with_notes([*self._reused, *begun, *pending])
         problems += [notebook.problem for notebook in self._notebooks.values()]
@@ -181,6 +183,7 @@ class JobReader:
             unlisted=safe_line(self._folders.problem or excess),
             arms=self._arms.all or tuple(trial.arm for trial in trials[:1]),
             sources=self._sources,
+            copied=now.copied,
             gone=() if state.live or unread or not result else _gone(result, self._folders.entries),
             problems=tuple(safe_line(problem) for problem in (*problems, excess, self._folders.problem) if problem),
         )
@@ -208,7 +211,7 @@ def _gone(result: JobResult, folders: Collection[str]) -> tuple[tuple[str, str],
 def _state(now: Liveness, result: JobResult | None, counts: Counts, unread: int) -> JobState:
     seen = now.state
     # After a retry that a reboot cut short, Harbor's result still says finished.
-    if seen.live or (now.launch and now.launch.unaccepted and counts.pending):
+    if seen.live or now.copied or (now.launch and now.launch.unaccepted and counts.pending):
         return seen
     if result and result.finished_at:
         return JobState.FINISHED

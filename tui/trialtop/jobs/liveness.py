@@ -4,8 +4,12 @@ import os
 import time
 from pathlib import Path
 
+from trialtop.core.errors import Refusal
+from trialtop.core.files import json_or_none, plausible_time
 from trialtop.core.job import JobState, Liveness
 from trialtop.core.launch import Launch
+from trialtop.core.server import COPY_FILE, Copied, as_of, is_host
+from trialtop.core.text import safe_line
 from trialtop.harbor.process import was_interrupted
 from trialtop.harbor.running import HarborProcess, harbor_processes
 from trialtop.host.processes import ProcessId, alive
@@ -28,6 +32,8 @@ def liveness(path: Path) -> Liveness:
         harbor = launch.status.runs[index].harbor
         pid = harbor.pid if harbor and alive(harbor) else None
         return Liveness(_live_state(launch, index), pid, _view(launch, index))
+    if (copied := copy_mark(path)) and not copied.ended:
+        return Liveness(JobState.UNKNOWN, copied=copied)
     interrupt = last_interrupt(path)
     if process := harbor_of(path):
         if process.embedded:
@@ -40,7 +46,24 @@ def liveness(path: Path) -> Liveness:
         return Liveness(JobState.CANCELLED if cancelled else JobState.DEAD, None, _view(launch, index))
     if interrupt:
         return Liveness(JobState.CANCELLING if alive(interrupt.harbor) else JobState.CANCELLED)
+    if copied and copied.state == JobState.CANCELLED:
+        return Liveness(JobState.CANCELLED)
     return Liveness(JobState.UNKNOWN if _may_be_hidden(path) else JobState.DEAD)
+
+
+def copy_mark(path: Path) -> Copied | None:
+    mark = json_or_none(f"{path}/{COPY_FILE}", Copied)
+    return mark if mark and plausible_time(mark.at) and is_host(mark.server) else None
+
+
+def refuse_live_copy(path: Path, command: str = "") -> None:
+    """`command` is the one to run on the server instead."""
+    if copied := liveness(path).copied:
+        there = copied.remote.ssh_line(command or "cockpit", *copied.remote.path_words)
+        raise Refusal(
+            f"{safe_line(path.name)} is a copy, {as_of(copied.at)}, of a job that may still run on {copied.server}. "
+            f"Pull it again once it has ended, or act on it there:\n  {there}"
+        )
 
 
 def harbor_of(path: Path) -> HarborProcess | None:

@@ -18,7 +18,7 @@ from trialtop.core.trial import Cause, EarlierAttempt, Overruled, State, Trial
 from trialtop.core.units import plural
 from trialtop.jobs.journal import append_records
 from trialtop.jobs.record import FILE_OF, read_records
-from trialtop.jobs.store import locked
+from trialtop.jobs.store import locked, replace_file
 
 LARGEST_FILE, MOST_LINES = 16 * MIB, 100_000
 
@@ -125,6 +125,17 @@ def standing_notes(job: Path) -> tuple[bytes, int]:
         edits += [Edit(at=at, trial=trial, text=noted.reason, overrule=noted.overrule)] * bool(noted.overrule)
         edits.append(Edit(at=at, trial=trial, text=noted.text, labels=noted.labels))
     return msgspec.json.Encoder().encode_lines(edits), len(standing)
+
+
+def merge_notes(job: Path, into: Path) -> None:
+    """Adds the lines that only `job` has to the notes of `into`."""
+    try:
+        ours = _content(job)
+        lines = dict.fromkeys(line for line in (*_content(into).splitlines(), *ours.splitlines()) if line)
+    except Unreadable as error:
+        raise Refusal(f"The notes of {job.name} cannot be merged, here or there: {NOTES_FILE} is {error}.") from None
+    if ours:
+        replace_file(into / NOTES_FILE, b"".join(line + b"\n" for line in lines))
 
 
 def _content(job: Path) -> bytes:

@@ -115,7 +115,7 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
         "arms": [arm_data(arm) | ({"jobs": pool.jobs_of(arm.arm)} if pool else {}) for arm in arms],
         "trials": trials,
     }
-    title = f"{job.name} · {job.state}" + " · a selection" * bool(selection)
+    title = f"{job.name} · {job.standing}" + " · a selection" * bool(selection)
     return Report(f"{job.name}-summary", title, blocks, data, Sheet(TRIAL_KEYS, trials), warnings)
 
 

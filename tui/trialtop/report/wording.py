@@ -9,6 +9,7 @@ from trialtop.analysis.summary import ArmSummary, Cost, Figures
 from trialtop.core.files import plausible_time
 from trialtop.core.job import Job
 from trialtop.core.leaks import Leaks
+from trialtop.core.server import as_of
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import State
 from trialtop.core.units import UNKNOWN, money, percent, plural
@@ -161,6 +162,8 @@ def some(names: Sequence[str], shown: int = 3) -> str:
 
 def caveats(job: Job, *, brief: bool = True) -> Iterator[str]:
     """Why its rate or its cost is not the whole story."""
+    if job.copied:
+        yield f"A copy, {as_of(job.copied.at)}, of a job that had not ended on {job.copied.server}. Pull it again."
     if (parent := job.record and job.record.parent) and parent.by_outcome:
         yield f"A rerun of tasks chosen by outcome ({parent.selection}), so its pass rate is no score."
     if job.gone:

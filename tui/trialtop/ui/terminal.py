@@ -15,9 +15,13 @@ from trialtop.ui.app import Trialtop
 from trialtop.ui.textual_private import decode_keys_as
 
 
-def run_cockpit(jobs_dir: Path, job: Path | None, settings: Settings, warnings: Sequence[str]) -> Trialtop:
+def run_cockpit(
+    jobs_dir: Path, job: Path | None, settings: Settings, warnings: Sequence[str], *, on_jobs: bool
+) -> Trialtop:
     encoding = codecs.lookup(locale.getencoding())
     app = Trialtop(jobs_dir, job, settings, ascii_only=encoding.name != "utf-8")
+    if on_jobs:
+        app.call_later(app.perform, "jobs")
     if warnings:
         app.call_later(app.warn, "\n".join(warnings))
     decode_keys_as(encoding)

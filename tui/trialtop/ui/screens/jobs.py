@@ -18,7 +18,8 @@ from trialtop.ui.screens.job_page import JobPage
 from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.prompt import Prompt
 from trialtop.ui.screens.report import ReportPage
-from trialtop.ui.views.jobs import COLUMNS, MATCHES, ORDERS, detail_lines
+from trialtop.ui.screens.servers import Servers
+from trialtop.ui.views.jobs import COLUMNS, MATCHES, ORDERS, columns_for, detail_lines
 from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.table import Table
 
@@ -35,7 +36,8 @@ class Jobs(JobPage):
         self._moved = False
         self._mark = Column[Listed]("", 1, lambda each: ("■" if each.job.path in self._marked else "", "accent"))
         self._table = Table("Jobs", [self._mark, *COLUMNS], lambda each: each.job.path)
-        self._detail = Banner(lambda width: detail_lines(self._table.chosen, width))
+        self._servers = Servers(self, lambda: self._show(self._listing))
+        self._detail = Banner(lambda width: detail_lines(self._table.chosen, width) + self._servers.lines(width))
 
     def content(self) -> Iterable[Widget]:
         return self._table, self._detail
@@ -44,37 +46,51 @@ class Jobs(JobPage):
     def job(self) -> Job | None:
         return self._table.chosen.job if self._table.chosen else None
 
+    def chosen_job(self) -> Job:
+        return self._servers.here(self._chosen_anywhere())
+
+    def _chosen_anywhere(self) -> Job:
+        return super().chosen_job()
+
     def jobs_to_compare(self) -> Sequence[Path]:
+        return self._servers.all_here(self._to_compare())
+
+    def _to_compare(self) -> Sequence[Path]:
         return self._marked or (self._table.chosen.grid if self._table.chosen else [self.chosen_job().path])
 
     def offered(self) -> dict[str, str]:
         looking = labels("summary", "compare", "history", "mark") if self._marked else {}
         looking |= labels("open", "mark", "filter", "sort", "history", "summary", "compare", "grep")
         looking |= {"summary": "one score"} if self._marked[1:] else {}
+        if self.job and self.job.remote:
+            looking = {key: label for key, label in looking.items() if key not in ("history", "grep")}
+            return looking | {"open": f"go to {self.job.remote.host}"} | super().offered()
         return looking | self.job_keys() | labels("new-run", "run-again", "clean") | super().offered()
 
     def on_mount(self) -> None:
         self._feed = JobList(self.app.jobs_dir, self.app.feeds.scoring)
         self._poller = self.poll(self._feed.poll, self._show, 2)
+        self._servers.start()
 
     def on_table_moved(self) -> None:
         self._moved = True
         self.redraw()
 
     def do_open(self) -> None:
-        self.app.show_job(self.chosen_job().path)
+        job = self._chosen_anywhere()
+        self._servers.visit(job.remote) if job.remote else self.app.show_job(job.path)
 
     def do_mark(self) -> None:
-        path = self.chosen_job().path
+        path = self._chosen_anywhere().path
         self._marked.remove(path) if path in self._marked else self._marked.append(path)
         self._table.move(1)
 
     def do_summary(self) -> None:
-        self.app.open(ReportPage("Summary", list(self._marked) or [self.chosen_job().path]))
+        self._report("Summary", list(self._marked) or [self._chosen_anywhere().path])
 
     def do_compare(self) -> None:
-        job, paths = self.chosen_job(), self.jobs_to_compare()
-        if len(paths) < 2 and job.parent_path and job.path in paths:
+        job, paths = self._chosen_anywhere(), self._to_compare()
+        if len(paths) < 2 and not job.remote and job.parent_path and job.path in paths:
             self.app.prepare(lambda: with_parents([job]), self._compare)
         else:
             self._compare(paths)
@@ -82,10 +98,13 @@ class Jobs(JobPage):
     def _compare(self, paths: Sequence[Path]) -> None:
         if len(paths) < 2 and not self._marked:
             raise Refusal(f"Mark the jobs to compare first, with {self.app.hint('mark')} in the list of jobs.")
-        self.app.open(ReportPage("Comparison", paths))
+        self._report("Comparison", paths)
+
+    def _report(self, title: str, paths: Sequence[Path]) -> None:
+        self._servers.with_copies(list(paths), lambda copies: self.app.open(ReportPage(title, copies)))
 
     def do_history(self) -> None:
-        self.app.open(HistoryPage(list(self._marked), self._feed.where))
+        self.app.open(HistoryPage(list(self._servers.all_here(self._marked)), self._feed.where))
 
     def do_sort(self) -> None:
         self._order = next(self._orders)
@@ -113,19 +132,20 @@ class Jobs(JobPage):
     def _show(self, listing: Listing) -> None:
         self._listing, table, where = listing, self._table, self._feed.where
         key = ORDERS[self._order][0]
-        shown = [each for each in listing.jobs if each.is_selected(where)]
+        listed = [*listing.jobs, *self._servers.rows(where)]
+        shown = [each for each in listed if each.is_selected(where)]
         known = sorted((each for each in shown if key(each) is not None), key=key)
         ordered = [*(known[::-1] if self._descending else known), *(each for each in shown if key(each) is None)]
         notes = [
-            f"/{where.text} · {len(shown):,} of {len(listing.jobs):,}" if where.terms else f"{len(shown):,}",
+            f"/{where.text} · {len(shown):,} of {len(listed):,}" if where.terms else f"{len(shown):,}",
             "reading…" if listing.reading else listing.cut_short,
             f"by {self._order} {'↓' if self._descending else '↑'}",
             safe_line(str(self.app.jobs_dir)),
         ]
         table.note = " · ".join(filter(None, notes))
-        none = "No job matches." if listing.jobs else f"No job yet. {self.app.hint('new-run')} starts one."
-        table.empty = "Reading…" if listing.reading else none
-        table.columns = [self._mark, *COLUMNS, *([MATCHES] if where.terms else [])]
+        none = "No job matches." if listed else f"No job yet. {self.app.hint('new-run')} starts one."
+        table.empty = "Reading…" if listing.reading or self._servers.awaited else none
+        table.columns = [self._mark, *columns_for(shown), *([MATCHES] if where.terms else [])]
         table.show(ordered)
         if not self._moved:  # rows that are read later must not carry the cursor off
             table.cursor = 0

@@ -30,11 +30,11 @@ ROLE_OF = {
 def title_line(jobs: Sequence[Job], now: float) -> Line:
     job = next((job for job in jobs if job.state.live), jobs[0])
     described = described_arms(jobs)
-    took = elapsed(jobs, now)
+    took = None if job.copied else elapsed(jobs, now)
     return joined(
         [
             (job.name if len(jobs) == 1 else f"grid of {len(jobs)}", "title"),
-            (job.state + ("" if took is None else f" {units.duration(took)}"), ROLE_OF[job.state]),
+            (job.standing + ("" if took is None else f" {units.duration(took)}"), ROLE_OF[job.state]),
             *((part, "") for part in described),
         ]
     )
@@ -177,7 +177,7 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
         return f"Cancelled: {launch.cancel_reason}. {hint('guards')} raises it, and resumes."
     if job.state is JobState.DEAD:
         return f"No process works on this job. {hint('resume')} resumes it."
-    if job.state is JobState.UNKNOWN:
+    if job.state is JobState.UNKNOWN and not job.copied:
         return "This job is unfinished. Another user or program may be running it."
     if job.sandbox.startswith("trialtop.demo."):
         return "A demo: Harbor is real, but the agent, its tokens* and its cost* are scripted."

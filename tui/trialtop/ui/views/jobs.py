@@ -1,8 +1,10 @@
 """The columns and orders of the list of jobs."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
+
+from rich.cells import cell_len
 
 from trialtop.actions.job_list import Listed
 from trialtop.analysis.history import TREND_RUNS
@@ -32,13 +34,32 @@ def detail_lines(chosen: Listed | None, width: int) -> list[Line]:
     job, trend = chosen.job, trend_text(chosen.trend, TREND_RUNS)
     course = [(date_text(job.started), "muted"), (f"{_done(chosen)[0]} done", "muted")]
     course += [(units.duration(job.active) if job.active else "", "muted"), (trend and f"trend {trend}", "")]
-    course += [(job.overrules.words, "warning")]
+    course += [(job.overrules.words, "warning"), *((problem, "warning") for problem in job.problems if job.remote)]
     return [cut(joined((name, "") for name in described_arms([job])), width), cut(joined(course), width)]
+
+
+def _state(each: Listed) -> Span:
+    return (f"{each.job.state}, {each.age}", "warning") if each.age else (each.job.standing, ROLE_OF[each.job.state])
+
+
+def columns_for(jobs: Iterable[Listed]) -> list[Column[Listed]]:
+    """The state of a copy, or one that is old, takes the room to say so."""
+    widest = max((len(_state(each)[0]) for each in jobs), default=0)
+    return [each._replace(width=max(each.width, widest)) if each.cell is _state else each for each in COLUMNS]
 
 
 def _done(each: Listed) -> Span:
     counts = each.job.counts
     return "…" if each.job.unread else f"{counts.planned - counts.pending - counts.running}/{counts.planned}", ""
+
+
+def _clip_name(name: str, width: int) -> str:
+    """Jobs of several servers often differ only in their hosts."""
+    host, colon, rest = name.partition(":")
+    if not colon or cell_len(name) <= width:
+        return clip_front(name, width)
+    host = clip_front(host, max(width // 2, width - cell_len(rest) - 1))
+    return f"{host}:{clip_front(rest, width - cell_len(host) - 1)}"
 
 
 def _started(layout: str) -> Callable[[Listed], Span]:
@@ -53,8 +74,8 @@ MATCHES = Column[Listed]("match", 5, lambda each: (f"{each.matches or '':}", "ac
 COLUMNS: list[Column[Listed]] = [
     Column("date", 6, _started("%b %d")),
     Column("", 5, _started("%H:%M"), drop=5),
-    Column("job", 17, lambda each: (each.name, ""), grows_to=44, shorten=clip_front),
-    Column("state", 10, lambda each: (each.job.state, ROLE_OF[each.job.state])),
+    Column("job", 17, lambda each: (each.name, ""), grows_to=44, shorten=_clip_name),
+    Column("state", 10, _state),
     Column("done", 7, _done, right=True, grows_to=11, drop=6),
     Column("pass", 16, lambda each: ("" if each.job.unread else rate_text(each.job), "strong")),
     Column("trend", 10, lambda each: (trend_text(each.trend, 6), ""), right=True, drop=2),

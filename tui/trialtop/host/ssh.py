@@ -1,0 +1,152 @@
+"""Reaches another machine through the user's own `ssh` and its config."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from shutil import which
+from typing import NamedTuple
+
+from trialtop.core.errors import Refusal
+from trialtop.core.files import MAX_JSON, MIB
+from trialtop.core.server import ASKED_FROM_AFAR, Remote, shell_words
+from trialtop.core.text import safe_line
+
+SSH_FAILED, NOT_RUNNABLE = 255, (126, 127)
+_OPTIONS = ("RemoteCommand=none", "PermitLocalCommand=no", "ClearAllForwardings=yes", "ServerAliveInterval=15")
+_RSYNC_BEGINS = "trialtop-rsync-begins"
+_VANISHED, _PARTIAL = 24, 23  # rsync's exit statuses
+
+
+class Unreachable(Refusal):
+    """The server did not answer. Whatever it last said may still hold."""
+
+
+class Said(NamedTuple):
+    status: int
+    output: str
+    errors: str
+
+
+class Skipped(NamedTuple):
+    links: int  # and devices, pipes and sockets
+    unreadable: int
+
+
+def run_trialtop(remote: Remote, words: Sequence[str], seconds: float, *, may_prompt: bool) -> Said:
+    command = [*_ssh(remote, "-T", may_prompt), _trialtop(remote, words, f"{ASKED_FROM_AFAR}=1")]
+    said = _run(command, may_prompt, seconds)
+    if said.status == SSH_FAILED:
+        locked_out = not may_prompt and re.search("Permission denied|Host key verification", said.errors)
+        advice = f" Nothing is asked here: make `ssh {remote.destination}` work without a prompt." if locked_out else ""
+        raise Unreachable(f"{last_line(said.errors).rstrip('.') or 'ssh failed'}.{advice}")
+    if said.status in NOT_RUNNABLE:
+        raise Refusal(_no_trialtop(remote))
+    return said
+
+
+def hand_over(remote: Remote, words: Sequence[str]) -> None:
+    """Gives the terminal to the trialtop there, until that ends."""
+    command = [*_ssh(remote, "-t", may_prompt=True), _trialtop(remote, words)]
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # ctrl+c is for ssh
+    try:
+        status = subprocess.run(command).returncode
+    finally:
+        signal.signal(signal.SIGINT, before)
+    if status in NOT_RUNNABLE:
+        raise Refusal(f"{remote.host}: {_no_trialtop(remote)}")
+    if status > 0:
+        what = "The connection failed" if status == SSH_FAILED else f"trialtop ended with status {status}"
+        raise Refusal(f"{remote.host}: {what}. To see why: {remote.ssh_line(*words)}")
+
+
+def mirror(remote: Remote, into: Path, like: Path | None, *, may_prompt: bool) -> Skipped:
+    """Makes `into` hold the remote folder's plain files. Those that `like` has already are not sent again.
+
+    Every option is one that rsync 2.6.9 has, as on a Mac. Versions differ in how they quote a path, and all choke on a
+    shell's banner, so rsync is given a remote shell that goes to the folder itself and drops what comes first.
+    """
+    if not which("rsync"):
+        raise Refusal("rsync is not installed here. Install it, as with `apt install rsync`.")
+    there = f"cd {shell_words(remote.path)} && echo && echo {_RSYNC_BEGINS} && exec "
+    script = (
+        f'shift; {shlex.join(_ssh(remote, "-T", may_prompt))} {shlex.quote(there)}"$*" |\n'
+        f'{{ while read -r line && [ "$line" != {_RSYNC_BEGINS} ]; do :; done; exec cat; }}\n'
+    )
+    options = ["-rtz", "--delete", "--chmod=u+rwX", "--blocking-io", *([f"--link-dest={like}"] if like else [])]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "shell").write_bytes(os.fsencode(script))
+        said = _run(["rsync", *options, "-e", "sh shell", "server:./", f"{into}/"], may_prompt, cwd=folder)
+    faults = [line for line in said.errors.splitlines() if line.startswith("rsync: ")]
+    closed = [line for line in faults if re.search(r"(send_files|opendir|link_stat) .*Permission denied", line)]
+    if said.status in (0, _VANISHED) or (said.status == _PARTIAL and closed and closed == faults):
+        return Skipped(said.output.count("skipping non-regular file"), len(closed))
+    if re.search(r"rsync\W.*not found|not found: rsync", said.errors):
+        raise Refusal(f"rsync is not installed on {remote.host}. Install it there, as with `apt install rsync`.")
+    raise Refusal(f"rsync could not copy {remote}: {safe_line(said.errors[-600:], 600) or 'it was stopped'}")
+
+
+def last_line(text: str) -> str:
+    return safe_line(text.strip().rpartition("\n")[2], 600)
+
+
+def _ssh(remote: Remote, terminal: str, may_prompt: bool) -> list[str]:
+    if not which("ssh"):
+        raise Refusal("ssh is not installed here. Install it, as with `apt install openssh-client`.")
+    options = [*_OPTIONS, "ConnectTimeout=15", *([] if may_prompt else ["BatchMode=yes"])]
+    return ["ssh", terminal, *(f"-o{option}" for option in options), "--", remote.destination]
+
+
+def _trialtop(remote: Remote, words: Sequence[str], variables: str = "") -> str:
+    """Through sh, whatever the user's shell is. Only a login puts ~/.local/bin, where uv and pipx install, on PATH."""
+    script = f'export PATH="$PATH:$HOME/.local/bin" {variables}; exec "$@"'
+    return shell_words("sh", "-c", script, "sh", remote.trialtop, *words)
+
+
+def _no_trialtop(remote: Remote) -> str:
+    if remote.trialtop != "trialtop":
+        return f"{safe_line(remote.trialtop)} cannot be run there. Correct it under `servers` in the settings."
+    return (
+        "trialtop is not on the PATH of a non-login ssh there, nor in ~/.local/bin. Install it, or name it in the "
+        f'settings: servers = [{{ host = "{remote.host}", trialtop = "/path/to/trialtop" }}]'
+    )
+
+
+def _run(command: list[str], may_prompt: bool, seconds: float | None = None, cwd: str | None = None) -> Said:
+    """Into files, since a shared connection that lives on would hold a pipe open."""
+    due = time.monotonic() + (seconds or float("inf"))
+    # BatchMode does not reach the ssh of a jump host. With no terminal and no askpass, that cannot ask either.
+    env = None if may_prompt else os.environ | {"SSH_ASKPASS_REQUIRE": "never"}
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=errors,
+            env=env,
+            cwd=cwd,
+            start_new_session=not may_prompt,
+        )
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.1)
+                if any(os.fstat(file.fileno()).st_size > MAX_JSON for file in (output, errors)):
+                    raise Refusal(f"Its answer is larger than the limit of {MAX_JSON // MIB} MiB.")
+                if process.returncode is not None:
+                    break
+                if time.monotonic() > due:
+                    raise Unreachable(f"No answer in {seconds:g} seconds.")
+        finally:
+            if process.poll() is None:
+                process.terminate() if may_prompt else os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        output.seek(0)
+        errors.seek(0)
+        return Said(process.returncode, output.read().decode(errors="replace"), errors.read().decode(errors="replace"))

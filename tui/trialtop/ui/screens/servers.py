@@ -1,0 +1,107 @@
+"""The part of the list of jobs that lies on other machines. Each server is asked on a thread of its own."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from trialtop.actions.job_list import Listed
+from trialtop.actions.pull import Pulled, into_cache
+from trialtop.actions.servers import Answer, ask, last_answer, visit
+from trialtop.analysis.history import matching
+from trialtop.analysis.selection import Selection
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.server import Remote
+from trialtop.ui.lines import Line, wrap
+from trialtop.ui.screens.page import Page
+
+_EVERY, _PATIENCE, _FRESH = 10, 60, 20  # seconds
+_MOST_LINES = 6
+
+
+class Servers:
+    def __init__(self, page: Page, changed: Callable[[], None]) -> None:
+        self._page, self._changed = page, changed
+        self._answers: dict[Remote, Answer] = {}
+        self._jobs: dict[Remote, list[Job]] = {}
+        self._remote_at: dict[Path, Remote] = {}  # of every job seen, since one that is marked may leave the list
+        self.awaited: set[Remote] = set()
+
+    def start(self) -> None:
+        page, scoring = self._page, self._page.app.feeds.scoring
+        self.awaited = set(page.app.settings.servers)
+        for remote in page.app.settings.servers:
+            self._keep(last_answer(remote, scoring))
+            page.poll(partial(ask, remote, scoring, _PATIENCE), self._take, _EVERY)
+        if self.awaited:
+            page.set_interval(5, self._changed)  # an answer ages while no other comes
+
+    def rows(self, where: Selection) -> list[Listed]:
+        """A job that was asked for in two ways is listed once."""
+        now, rows = time.time(), {}
+        for remote, answer in self._answers.items():
+            for job in self._jobs[remote]:
+                matches = None if matching(job, job.name, where, now) is None else 0
+                rows[job.path] = Listed(job.name, job, job.usage, [job.path], where, matches, age=self._age(answer))
+        return list(rows.values())
+
+    def lines(self, width: int) -> list[Line]:
+        notices = [notice for answer in self._answers.values() if (notice := self._notice(answer))]
+        room = max(1, _MOST_LINES // max(1, len(notices)))
+        return [line for notice in notices for line in wrap(notice, width, "warning")[:room]][:_MOST_LINES]
+
+    def visit(self, remote: Remote) -> None:
+        app, problem = self._page.app, ""
+        with app.suspend():  # Textual takes the terminal back only if nothing is raised inside
+            try:
+                visit(remote, app.feeds.scoring)
+            except (Refusal, OSError) as error:
+                problem = str(error)
+        if problem:
+            app.warn(problem)
+
+    def here(self, job: Job) -> Job:
+        self.all_here([job.path])
+        return job
+
+    def all_here(self, paths: Sequence[Path]) -> Sequence[Path]:
+        if remote := next(filter(None, map(self._remote_at.get, paths)), None):
+            key, line = self._page.app.hint("open"), remote.ssh_line(remote.path)
+            raise Refusal(f"That works only on {remote.host}. {key} on the job goes there, and so does: {line}")
+        return paths
+
+    def with_copies(self, paths: Sequence[Path], then: Callable[[Sequence[Path]], object]) -> None:
+        """Pulls those that are remote first, while the list stays in use."""
+        remotes = {path: self._remote_at[path] for path in paths if path in self._remote_at}
+        if not remotes:
+            then(paths)
+            return
+        app = self._page.app
+
+        def done(pulled: dict[Path, Pulled]) -> None:
+            app.clear_notifications()
+            if app.page is self._page:
+                then([pulled[path].folder if path in pulled else path for path in paths])
+            if remarks := [remark for each in pulled.values() for remark in each.remarks]:
+                app.tell(" ".join(remarks))
+
+        app.tell(f"Pulling {', '.join(map(str, remotes.values()))}…", 3600)
+        self._page.fetch(lambda: {path: into_cache(each, may_prompt=False) for path, each in remotes.items()}, done)
+
+    def _take(self, answer: Answer) -> None:
+        self.awaited.discard(answer.remote)
+        self._keep(answer)
+        self._changed()
+
+    def _keep(self, answer: Answer) -> None:
+        self._answers[answer.remote], self._jobs[answer.remote] = answer, answer.jobs
+        self._remote_at |= {job.path: job.remote for job in self._jobs[answer.remote] if job.remote}
+
+    def _age(self, answer: Answer) -> str:
+        return answer.age if answer.problem or time.time() - (answer.at or 0) > _FRESH else ""
+
+    def _notice(self, answer: Answer) -> str:
+        if not answer.problem and (self._age(answer) or not answer.at):
+            return f"{answer.remote}: waiting for its answer…"
+        return answer.notice or ("" if answer.statuses else f"There is no job in {answer.remote}.")
