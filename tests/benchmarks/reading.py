@@ -15,7 +15,6 @@ from tests.benchmarks.measuring import (
     medians,
     peak_memory,
     ratio_row,
-    seconds,
     time_command,
     time_to_screen,
     timed,
@@ -60,13 +59,8 @@ def launch(folder):
 
 def many_jobs(folder):
     jobs = [generate_job(folder / "many" / f"job-{number:03}", 89) for number in range(200)]
-    ours, theirs, status = medians(
-        partial(time_to_screen, [TRIALTOP, folder / "many"]),
-        HarborView(jobs[-1]).first_list,
-        partial(time_command, TRIALTOP, "status", folder / "many"),
-    )
+    ours, theirs = medians(partial(time_to_screen, [TRIALTOP, folder / "many"]), HarborView(jobs[-1]).first_list)
     yield ratio_row("Launch to trials on screen, 200 jobs of 89", ours, VIEW, theirs, 0.4)
-    yield Row("`status`, 200 jobs of 89", seconds(status))
 
 
 def report(folder):

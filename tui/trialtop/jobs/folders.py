@@ -109,8 +109,10 @@ def grid_of(job: Job) -> list[Path]:
     """The jobs of its grid that are here, or else itself alone."""
     if job.launch and len(job.launch.jobs) > 1:
         return list(job.launch.jobs)
+    if not (job.record and job.record.grid):  # spares each of thousands of jobs a listing of them all
+        return [job.path]
     beside = names_in(str(job.path.parent))
-    siblings = [job.path.parent / name for name in (job.record.grid if job.record else ()) if name in beside]
+    siblings = [job.path.parent / name for name in job.record.grid if name in beside]
     return [path for path in siblings if is_job(path)] if job.path in siblings else [job.path]
 
 
