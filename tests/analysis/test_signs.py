@@ -51,6 +51,9 @@ def signs(*args, **kwargs):
         "assert False\n+  where False = exists()\n+    where exists = PosixPath('/app/fit.json').exists",
         "assert False\n+  where False = <function exists at 0x7f>('/app/fit.json')",
         "Error: ENOENT: no such file or directory, open '/app/fit.json'",
+        "Failed: Could not find /app/fit.json",
+        "AssertionError: /app/fit.json must exist",
+        "java.io.FileNotFoundException: /app/fit.json (No such file or directory)",
         "cat: /app/fit.json: No such file or directory",
         "python3: can't open file '/app/fit.json': [Errno 2] No such file or directory",
         "open /app/fit.json: no such file or directory",
@@ -167,6 +170,7 @@ def test_a_loop_is_the_same_live_and_afterwards():
     [
         [shell("make", f"Error {n}") for n in range(9)],
         [call for n in range(9) for call in (ToolCall("write", "write", str(n), "a.c", output="ok"), shell("make"))],
+        [call for n in range(9) for call in (shell(f"sed -i s/a/{n}/ a.c", ""), shell("make"))],
         [shell("sleep 60; tail -1 build.log")] * 9,
         [ToolCall("other", "process", '{"action": "poll"}', output="Still running.")] * 9,
         [shell("")] * 9 + [shell("ls")],

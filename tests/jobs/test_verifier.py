@@ -29,6 +29,14 @@ CARGO = "thread 'sum' panicked at src/lib.rs:3:5:\nwrong sum\nnote: run with\n\n
 JEST = "  ● sum adds\n\n    wrong sum\n\nTest Suites: 1 failed, 1 total\nTests:       1 failed, 4 passed, 5 total\n"
 MOCHA = "  7 passing (31ms)\n  1 failing\n\n  1) sum\n       adds:\n     AssertionError: wrong sum\n      at x\n"
 TAP = "1..3\nok 1 a\nnot ok 2 b\n# wrong sum\nok 3 c # skip no\n"
+MAVEN = """[ERROR] Tests run: 8, Failures: 1, Errors: 0, Skipped: 1, Time elapsed: 0.1 s
+[ERROR]   SumTest.adds:12 wrong sum
+[ERROR] Tests run: 8, Failures: 1, Errors: 0, Skipped: 1
+"""
+GTEST = "[  PASSED  ] 7 tests.\n[  FAILED  ] 1 test, listed below:\n[  FAILED  ] Sum.Adds\n"
+CTEST = "50% tests passed, 1 tests failed out of 2\n\nThe following tests FAILED:\n\t  2 - sums (Failed)\n"
+RSPEC = "8 examples, 1 failure, 2 pending\n\nrspec ./a_spec.rb:4 # Sum adds\n"
+NODE = "✖ adds (1.2ms)\nℹ pass 7\nℹ fail 1\n\n✖ failing tests:\n\n✖ adds (1.2ms)\n  Error: wrong sum\n"
 JUNIT = '<testsuite><testcase name="a"/><testcase name="b"><failure message="wrong sum"/></testcase><testcase name="c"><skipped/></testcase></testsuite>'  # noqa: E501
 CTRF = {"results": {"tests": [{"status": "passed"}, {"name": "b", "status": "failed", "trace": "E   assert 1 == 2"}]}}
 
@@ -52,6 +60,13 @@ CTRF = {"results": {"tests": [{"status": "passed"}, {"name": "b", "status": "fai
         ("test-stdout.txt", MOCHA, 7, 8, "wrong sum"),
         ("test-stdout.txt", TAP, 1, 2, "wrong sum"),
         ("test-stdout.txt", "3 upgraded, 2 newly installed\naccuracy too low\n", None, None, "accuracy too low"),
+        ("test-stdout.txt", MAVEN, 6, 7, "wrong sum"),
+        ("test-stdout.txt", GTEST, 7, 8, "Sum.Adds failed"),
+        ("test-stdout.txt", GTEST + CTEST, 1, 2, "sums failed"),
+        ("test-stdout.txt", RSPEC, 5, 6, "Sum adds"),
+        ("test-stdout.txt", NODE, 7, 8, "wrong sum"),
+        ("test-stdout.txt", "FAIL: wrong sum\nResults: 3/4 tests passed\n", 3, 4, "wrong sum"),
+        ("test-stdout.txt", "passed 1/2\npassed 0/2\ntoo few\n", None, None, "too few"),
         ("junit.xml", JUNIT, 1, 2, "wrong sum"),
         ("junit.xml", JUNIT[:40], None, None, "the reward is 0"),
         ("ctrf.json", CTRF, 1, 2, "b: assert 1 == 2"),

@@ -44,13 +44,15 @@ def looped(steps: Sequence[Step]) -> tuple[Sign, ...]:
 
 
 def _acting(steps: Sequence[Step]) -> list[Step]:
-    """A call whose result is not in the log cannot be compared."""
-    return [
-        step
-        for step in steps
-        if step.feedback or any(call.output or call.failed is not None for call in step.calls)
-        if step.calls
-    ]
+    """Up to the last result. An edit that prints nothing still stands between two runs of the tests."""
+    acting = [step for step in steps if step.calls]
+    while acting and not _has_result(acting[-1]):
+        acting.pop()
+    return acting
+
+
+def _has_result(step: Step) -> bool:
+    return bool(step.feedback) or any(call.output or call.failed is not None for call in step.calls)
 
 
 def _loops(steps: list[Step]) -> Iterator[Loop]:
@@ -61,7 +63,8 @@ def _loops(steps: list[Step]) -> Iterator[Loop]:
                 run += 1
                 continue
             start = at - run - period
-            if run >= period and not any(map(_waits, steps[start : start + period])):
+            cycle = steps[start : start + period] if run >= period else []
+            if any(map(_has_result, cycle)) and not any(map(_waits, cycle)):
                 yield Loop(steps[start], 1 + run // period, run + period, len(steps) - at)
             run = 0
 

@@ -10,10 +10,12 @@ from trialtop.core.step import Step
 from trialtop.core.verifier import Failure
 
 _PATH = r"(?P<path>(?<![\w./~+-])(?:[\w.~+-]{0,80}+/){0,20}+[\w.+-]{1,80})"
-_ABSENT = r"(?:does(?: not|n't) exist|(?:is |was )?(?:not (?:found|created|generated)|missing)|should exist)"
+_ABSENT = r"(?:does(?: not|n't) exist|(?:is |was )?(?:not (?:found|created|generated)|missing)|(?:should|must) exist)"
 _SAYS_MISSING = (
     rf"(?:No such file or directory|ENOENT)(?::|, \w+) ['\"]{_PATH}['\"]",
     rf"{_PATH}['\"]?: (?:\[Errno 2\] )?No such file",
+    rf"FileNotFoundException: {_PATH} \(No such file",
+    rf"(?:could(?: not|n't)|can(?:not|'t)) find (?:the )?(?:output )?(?:file:? )?['\"`]?{_PATH}['\"`]?$",
     rf"(?:cannot open|can't open) {_PATH}: No such file",
     r"\A\w+Error: No module named '(?P<module>\w+)'",
     rf"Cannot find module '(?=[./]){_PATH}'",
@@ -25,7 +27,7 @@ _SAYS_MISSING = (
     rf"\bno {_PATH} (?:file )?found",
     rf"expected (?:output )?(?:file )?{_PATH} to exist",
 )
-_WORDS = re.compile(r"No such file|ENOENT|exist|is_?file|found|module|missing|created|generated", re.IGNORECASE)
+_WORDS = re.compile(r"No such file|ENOENT|exist|is_?file|found|find|module|missing|created|generated", re.IGNORECASE)
 _PROGRAM_FAILED = re.compile(r"exit (?:code|status)|return ?code|timeout|timed out|Traceback|did not complete", re.I)
 _FILE_NAME = re.compile(r"\w\.[A-Za-z]\w{0,11}$")
 _SURELY_A_FILE = re.compile(

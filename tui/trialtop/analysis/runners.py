@@ -21,13 +21,19 @@ _PYTEST_SECTION = re.compile(r"\n_+ (?:ERROR (?:at \w+ of|collecting) )?([^_\n].
 _ONE_FAILED = re.compile(
     r"\n(?:\[FAIL\]|FAIL(?:ED)?:?) +([^\s(].*?)(?:(?::| -) (.*))?$|\n(?:test )?(\S++).* \.\.\. FAIL|\n +✕ (.+)", re.M
 )
+_OWN_TALLY = re.compile(
+    r"\b(\d{1,6}) ?(?:/|of|out of) ?(\d{1,6}) (?:tests|checks|(?:test )?cases) passed"
+    r"|\bpassed:? (\d{1,6}) ?(?:/|of|out of) ?(\d{1,6})(?: tests| checks|$)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _NODE_STACK = re.compile(r"\n +at .*(?:\n[ }].*)*+\s*+Node\.js v[\d.]+")
 # Stack frames, and what a script or a build tool says after any failure, whatever it was.
 _SIGN_OFF = re.compile(
     r"\W*+(?:(?:(?:some |the )?tests? |verification |build )?fail(?:ed|ure)?"
     r"(?: in \d.*|\s.* \[(?:setup|build) failed\])?"
     r"|(?:final |wrote |writing )?(?:reward|score)\W{1,3}0(?:\.0+)?|(?:\w+ )?exit (?:code|status)\W{1,3}\d+|done"
-    r"|at \S+ ?\(.*:\d+\)|\d+ more|(?:info|error)\]\W*+(?:build failure|(?:total time|finished at|help 1\]"
+    r"|at \S+ ?\(.*(?::\d+|Native Method)\)|\d+ more"
+    r"|(?:info|error)\]\W*+(?:build failure|(?:total time|finished at|help 1\]"
     r"|to see the full|re-run maven|for more information).*)?)?\W*",
     re.IGNORECASE,
 )
@@ -35,7 +41,7 @@ _SIGN_OFF = re.compile(
 
 def telling_end(output: str) -> list[str]:
     """The last lines of a verifier's output, up to the last one that says more than that it failed."""
-    lines = _NODE_STACK.sub("", output[-8000:]).strip().splitlines()
+    lines = [line for line in _NODE_STACK.sub("", output[-8000:]).splitlines() if line.strip()]
     told = (place for place in range(len(lines), 0, -1) if not _SIGN_OFF.fullmatch(lines[place - 1][:300]))
     return lines[: next(told, len(lines))][-4:]
 
@@ -44,12 +50,14 @@ def read_output(output: str, file: str) -> Checks:
     """A script may start several runners, or one several times, so the tallies are summed."""
     text = f"\n{output}\n"
     found = summed(runner(text, file) for signs, runner in _RUNNERS if any(sign in text for sign in signs))
-    if found.total or found.failures or not ("FAIL" in text or "✕" in text):
+    if found.total or found.failures:
         return found
-    failures = (
-        Failure((name or other or mark).strip(), said, file) for name, said, other, mark in _ONE_FAILED.findall(text)
-    )
-    return _checks(0, 0, failures)
+    named = _ONE_FAILED.findall(text) if "FAIL" in text or "✕" in text else ()
+    failures = (Failure((name or other or mark).strip(), said, file) for name, said, other, mark in named)
+    tallies = [(int(a or b), int(c or d)) for a, c, b, d in _OWN_TALLY.findall(text[-500:])]
+    # A script's own tally. With no pass, it does not show that any test ran.
+    passed, total = tallies[0] if len(tallies) == 1 and 0 < tallies[0][0] <= tallies[0][1] else (0, 0)
+    return _checks(passed, total - passed, failures)
 
 
 def summed(runs: Iterable[Checks]) -> Checks:
@@ -82,6 +90,10 @@ def _counts(tallies: Iterable[str]) -> Counter[str]:
         for number, word in _COUNT.findall(tally):
             counts[word] += int(number)
     return counts
+
+
+def _total(pattern: str, text: str) -> int:
+    return sum(map(int, re.findall(pattern, text)))
 
 
 def _listed(pattern: str, text: str, file: str) -> list[Failure]:
@@ -159,6 +171,34 @@ def _tap(text: str, file: str) -> Checks:
     return _checks(len(re.findall(r"\nok \d+(?!\S)", counted)), len(found), failures)
 
 
+def _maven(text: str, file: str) -> Checks:
+    """The line of each class goes on to its time, and that of a module does not."""
+    tallies = re.findall(r"Tests run: (\d{1,9}), Failures: (\d{1,9}), Errors: (\d{1,9}), Skipped: (\d{1,9})\n", text)
+    ran, wrong, raised, skipped = (sum(int(tally[n]) for tally in tallies) for n in range(4))
+    listed = _listed(r"\n\[ERROR\]   (\w+\.\w+)\S* (?:» )?(.*)", text, file) if wrong + raised else ()
+    return _checks(max(0, ran - wrong - raised - skipped), wrong + raised, listed)
+
+
+def _ctest(text: str, file: str) -> Checks:
+    """And GoogleTest, whose own tally counts only where CTest did not run it."""
+    if tallies := re.findall(r"% tests passed, (\d{1,9}) tests? failed out of (\d{1,9})", text):
+        failed, ran = (sum(int(tally[n]) for tally in tallies) for n in range(2))
+        return _checks(max(0, ran - failed), failed, _listed(r"\n\t *\d+ - (\S+) \((?:Failed|(\w+))\)", text, file))
+    passed, failed = _total(r"\[  PASSED  \] (\d{1,9}) test", text), _total(r"\[  FAILED  \] (\d{1,9}) test", text)
+    return _checks(passed, failed, _listed(r"\n\[  FAILED  \] (\w\S*\.\S+)()", text, file))
+
+
+def _rspec(text: str, file: str) -> Checks:
+    counts = _counts(re.findall(r"\n(\d+ examples?, \d+ failures?.*)", text))
+    ran, failed = counts["example"] + counts["examples"], counts["failure"] + counts["failures"]
+    return _checks(max(0, ran - failed - counts["pending"]), failed, _listed(r"\nrspec \S+ # (.+)()", text, file))
+
+
+def _node(text: str, file: str) -> Checks:
+    passed, failed = _total(r"\nℹ pass (\d{1,9})", text), _total(r"\nℹ fail (\d{1,9})", text)
+    return _checks(passed, failed, _listed(r"\n *✖ (.+) \([\d.]+ms\)(?:\n +(\w.*))?", text, file))
+
+
 # A runner's patterns are tried only on a text that has one of its signs, which is far cheaper.
 _RUNNERS: tuple[tuple[tuple[str, ...], Callable[[str, str], Checks]], ...] = (
     ((" passed", " failed", ".py"), _pytest),
@@ -168,4 +208,8 @@ _RUNNERS: tuple[tuple[tuple[str, ...], Callable[[str, str], Checks]], ...] = (
     (("Tests: ", " Tests  "), _jest),
     ((" passing",), _mocha),
     (("ok 1",), _tap),
+    (("Tests run: ",), _maven),
+    (("% tests passed", "[  PASSED  ]"), _ctest),
+    ((" example, ", " examples, "), _rspec),
+    (("\nℹ pass ",), _node),
 )

@@ -5,11 +5,11 @@ from itertools import takewhile
 
 from trialtop.agents import PROFILES, profile_of, speaks_like
 from trialtop.agents.transcript import Transcript
+from trialtop.analysis.runners import telling_end
 from trialtop.analysis.signs import Miss, with_signs
 from trialtop.core.step import Step
 from trialtop.core.trial import Trial
 from trialtop.core.verifier import Failure
-from trialtop.harbor.exceptions import last_lines
 from trialtop.jobs.verifier import VerifierFiles, all_checks
 
 
@@ -18,10 +18,10 @@ def signed(trial: Trial, log: Transcript, verifiers: Collection[VerifierFiles], 
     profile, checks = profile_of(trial.arm.agent), all_checks(verifiers)
     # A script that names no test says what it missed in its last lines.
     unnamed = (
-        Failure("", line)
+        Failure("", line.strip())
         for verifier in verifiers
         if not any(failure.message for failure in checks.failures) and not checks.total
-        for line in last_lines(verifier.output, 4).splitlines()
+        for line in telling_end(verifier.output)
     )
     speakers = (profile,) if profile.complaint else speaks_like(trial.arm.agent)
     miss = Miss(
