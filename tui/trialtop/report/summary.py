@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from trialtop.analysis.forecast import LEAST_TRIALS, forecast
 from trialtop.analysis.reasons import reason, reason_counts, tests_tally
 from trialtop.analysis.selection import EVERY_TRIAL, Selection, narrowed
+from trialtop.analysis.soundness import check_tasks, is_check
 from trialtop.analysis.summary import ArmSummary, arms_of, figures
 from trialtop.core.job import Job
 from trialtop.core.text import safe_line, safe_name
@@ -39,6 +40,7 @@ from trialtop.report.plots import timeline
 from trialtop.report.pool import apart_headline, jobs_table
 from trialtop.report.projection import sweep_projection
 from trialtop.report.reasons import reason_blocks, reasons_data, selection_note
+from trialtop.report.soundness import soundness_blocks
 from trialtop.report.sources import JobSources
 
 _EVENTS_SHOWN = 12
@@ -79,6 +81,8 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
     @cache
     def blocks() -> list[Block]:
         built: list[Block] = [_lead(job, headline, selection, arms, now, pooled=bool(pool))]
+        if not selection and is_check(arm.arm.agent for arm in arms):
+            built = [*soundness_blocks(check_tasks(job.trials)), *built]
         built += [jobs_table(pool, arms)] if pool and job.trials and not selection else []
         built += [*reason_blocks(job, reasons, where.text), *summary_lines(sources.audit), *warn(warnings)]
         if projected:
