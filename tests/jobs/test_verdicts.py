@@ -16,6 +16,7 @@ from trialtop.analysis.reasons import reason
 from trialtop.analysis.resets import lifts_at
 from trialtop.core.settings import Scoring, Settings
 from trialtop.jobs.job import read_job
+from trialtop.report.wording import caveats
 
 START = datetime.fromisoformat("2026-01-01T00:00:00Z").timestamp()
 PAID = {"agent_result": {"n_input_tokens": 900, "n_output_tokens": 300, "cost_usd": 0.1}}
@@ -281,6 +282,7 @@ def test_a_good_install_is_not_run_again(tmp_path, retry):
     write(tmp_path / "result.json", {"n_total_trials": 1, "started_at": at(0), "finished_at": at(900)})
     with pytest.raises(NothingToRun, match="as --install-only asks"):
         plan_resume(tmp_path, Settings(), retry=retry)
+    assert next(caveats(read_job(tmp_path, Scoring()))).startswith("--install-only worked in 1 trial.")
 
 
 def test_goose_gives_up_on_a_call_and_exits_with_0(tmp_path):
