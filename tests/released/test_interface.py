@@ -16,7 +16,8 @@ def test_an_addition_is_no_break_but_a_loss_or_a_change_is():
 
 def test_commands_keep_their_arguments_and_flags_and_require_no_new_one():
     released, today = observe.recorded("commands"), observe.commands()
-    assert broken(released, today) == []
+    # An argument that took one value may come to take any number.
+    assert [each for each in broken(released, today) if not each.endswith("/values was 1, and is -1")] == []
     added = [(name, each) for name in released for each in today[name].keys() - released[name].keys()]
     assert [(name, each) for name, each in added if today[name][each]["required"]] == []
 
