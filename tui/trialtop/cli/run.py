@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from trialtop.actions.demo import start_demo
 from trialtop.actions.plan import Outcome, Plan
-from trialtop.actions.start import await_start, plan_start, provider_models
+from trialtop.actions.start import await_start, plan_start, provider_models, queue_words
 from trialtop.cli.common import agrees, confirm, guard_options, harbor_option, has_terminal, jobs_dir_option, note
 from trialtop.cli.doctor import finding_lines
 from trialtop.core.guard_fields import parse_guards
@@ -28,6 +28,7 @@ class RunOptions(Struct, frozen=True):
 
     harbor: str | None
     detach: bool
+    queue: bool
     dry_run: bool
     skip_checks: bool
     yes: bool
@@ -48,6 +49,7 @@ class RunOptions(Struct, frozen=True):
             host_models=provider_models(self.host_model) or (() if typed else request.host_models),
             reasoning=self.reasoning or request.reasoning,
             sample=self.sample or request.sample,
+            queue=self.queue,
         )
 
 
@@ -56,6 +58,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @harbor_option
     @click.option("--detach", is_flag=True, help="Print each job's folder and return, without the cockpit.")
+    @click.option("--queue", is_flag=True, help="Start once the launches before it have ended.")
     @click.option("--dry-run", is_flag=True, help="Print the exact Harbor commands, and start nothing.")
     @click.option("--skip-checks", is_flag=True, help="Start even if a check says that the job will fail.")
     @click.option("--yes", "-y", is_flag=True, help="Ask nothing, and let tasks have the variables that they ask for.")
@@ -90,9 +93,10 @@ def run(jobs_dir: Path, options: RunOptions, harbor_args: tuple[str, ...]) -> No
 
 def launch(request: RunRequest, options: RunOptions, settings: Settings, show: str = "", ask: bool = False) -> None:
     """With `show`, that and the commands are printed before the start, and with `ask` it needs a yes."""
-    plan = plan_start(
-        options.over(request), settings, consent=True if options.yes else None if has_terminal() else False
-    )
+    request, consent = options.over(request), True if options.yes else None if has_terminal() else False
+    plan = plan_start(request, settings, consent, options.skip_checks)
+    if consent is None and not options.dry_run and (offer := plan.offer_of_queue()) and agrees(offer):
+        plan = plan_start(replace(request, queue=True), settings, consent, options.skip_checks)
     for line in filter(None, (show, *plan.commands.notes)):
         note(line)
     if options.dry_run or show:
@@ -133,6 +137,8 @@ def follow_start(jobs: Sequence[Path], seconds: float) -> None:
 
     if not await_start(jobs, seconds, answer):
         note("Harbor is still starting, and may yet refuse the job. `trialtop status` and `trialtop wait` will say.")
+    elif jobs and (queued := queue_words(jobs[0])):
+        note(queued)
 
 
 def _follow(jobs: Sequence[Path], detach: bool, findings: Sequence[Finding] = ()) -> None:

@@ -75,9 +75,13 @@ def show_status(paths: Sequence[str], jobs_dir: Path, scoring: Scoring, as_json:
 
 
 def job_lines(jobs: Iterable[Job], age: str = "") -> list[str]:
-    rows = [(job.name, job.standing + (age and f", {age}"), _progress(job)) for job in jobs]
+    rows, queue = [], None
+    for job in jobs:
+        rows.append((job.name, job.standing + (age and f", {age}"), _progress(job)))
+        queue = queue or (job.launch and job.launch.queue)
     width = max((len(name) for name, _, _ in rows), default=0)
-    return [f"{name:{width}}  {state:10}  {progress}" for name, state, progress in rows]
+    lines = [f"{name:{width}}  {state:10}  {progress}" for name, state, progress in rows]
+    return [*lines, f"{queue.caps_words}."] if queue else lines
 
 
 def _no_job(folder: Path | str) -> str:
@@ -85,6 +89,9 @@ def _no_job(folder: Path | str) -> str:
 
 
 def _progress(job: Job) -> str:
+    if job.launch and job.launch.queue:
+        cap = job.launch.guards.max_cost
+        return f"{safe_line(job.message)} · {f'cap {money(cap)}' if cap else 'no cap'}"
     counts = job.counts
     parts = [", ".join(f"{n:,} {state}" for state, n in counts.by_state.items()) or "no trials"]
     if counts.attempted:

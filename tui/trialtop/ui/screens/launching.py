@@ -39,8 +39,14 @@ def review(page: Page, request: RunRequest) -> None:
             head = [*wrap(guards, width, "strong"), *wrap(projection, width)]
             return [*head, [], *found, [], *command_lines(plan.commands, width)]
 
+        def go_on(queued: bool) -> None:
+            if queued:
+                review(page, replace(request, queue=True))
+            elif page.is_active:
+                ask(app, replace(plan, apply=start), app.show_outcome, lines)
+
         if page.is_active:
-            ask(app, replace(plan, apply=start), app.show_outcome, lines)
+            ask(app, offer, go_on) if (offer := plan.offer_of_queue()) else go_on(queued=False)
 
     app.tell("Checking this machine and the arguments…")
     page.fetch(check, show)

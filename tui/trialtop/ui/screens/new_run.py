@@ -40,10 +40,11 @@ _FIELDS = {
     "provider_models": ("Model names", "the same", "Each provider's name for the model: PROVIDER=MODEL."),
     "reasoning": ("Reasoning", "the provider's", "on or off, for every provider."),
     "harbor": ("Harbor", "on PATH", "The Harbor executable, where your own agent has its own."),
+    "queue": ("Queue", "off", "on starts it once the launches before it have ended; off starts it at once."),
 }
 _LAYOUT = (
     "dataset | agent | model | tasks | count attempts concurrency | extra | providers reasoning "
-    "| provider_models harbor"
+    "| provider_models harbor queue"
 )
 _PREVIEWED_EVERY = 3600  # seconds; in effect, only after a change
 _IN_CONFIG = ("dataset", "agent", "model")  # left empty, these come from the file that -c names
@@ -58,6 +59,7 @@ class NewRun(Form):
             "provider_models": ", ".join(map("=".join, request.host_models)),
             "reasoning": request.reasoning or "",
             "harbor": request.harbor or "",
+            "queue": "on" if request.queue else "",
         }
         self._heading, self._given = title, request
         # Chosen once, so that the command shown is the one that runs.
@@ -121,9 +123,10 @@ class NewRun(Form):
 
     def _request(self) -> RunRequest:
         texts = {name: field.value for name, field in self._fields.items()}
-        reasoning = texts["reasoning"].lower()
-        if reasoning not in ("", "on", "off"):
-            raise BadInput(f"Reasoning: {reasoning!r} is neither on nor off.")
+        reasoning, queue = texts["reasoning"].lower(), texts["queue"].lower()
+        for label, text in (("Reasoning", reasoning), ("Queue", queue)):
+            if text not in ("", "on", "off"):
+                raise BadInput(f"{label}: {text!r} is neither on nor off.")
         args = parse_args(args_of(RunForm(**{name: texts[name] for name in RunForm.__struct_fields__})))
         named = args.has("--job-name") or (args.has("-c") and not self._given.parents)
         return RunRequest(
@@ -137,6 +140,7 @@ class NewRun(Form):
             values_from=self._given.values_from,
             parents=self._given.parents,
             chosen_tasks=self._given.chosen_tasks,
+            queue=queue == "on",
         )
 
     def _show_preview(self, commands: Commands | str) -> None:

@@ -16,6 +16,7 @@ from trialtop.report.wording import caveats
 from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
 
 ROLE_OF = {
+    JobState.QUEUED: "muted",
     JobState.STARTING: "running",
     JobState.RUNNING: "running",
     JobState.PAUSED: "warning",
@@ -168,6 +169,10 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
         return f"Cancelling{waited}; Harbor can take a minute. {hint('cancel')} forces it."
     if job.state.live and launch and launch.asking:
         return f"Harbor waits to be allowed to hand {', '.join(launch.asking)} to tasks. {hint('resume')} answers."
+    if launch and launch.queue:
+        return f"{launch.queue.words}. {launch.queue.caps_words}."
+    if launch and launch.requeues:
+        return launch.failure or f"It was taken out of the queue. {hint('resume')} queues it again."
     if job.state.live and launch and launch.hold:
         can_go_on = job.state is JobState.PAUSED and not launch.winding_down
         return f"{launch.hold.rstrip('.')}. {hint('pause')} goes on." if can_go_on else launch.hold

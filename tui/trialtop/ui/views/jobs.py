@@ -11,13 +11,13 @@ from trialtop.analysis.history import TREND_RUNS
 from trialtop.core import units
 from trialtop.report.history import date_text, rate_text, trend_text
 from trialtop.ui.columns import Column
-from trialtop.ui.lines import Line, Span, clip_front, cut, joined
+from trialtop.ui.lines import Line, Span, clip_front, cut, joined, wrap
 from trialtop.ui.views.header import ROLE_OF, described_arms
 from trialtop.ui.views.trials import cost
 
 # Each with whether it starts from the top. What is unknown comes last either way.
 ORDERS: dict[str, tuple[Callable[[Listed], Any], bool]] = {
-    "date": (lambda each: each.job.started, True),
+    "date": (lambda each: each.job.started or (each.job.launch and each.job.launch.started), True),
     "pass": (lambda each: each.job.counts.low_rate, True),
     "cost": (lambda each: each.spent.cost, True),
     "arm": (lambda each: described_arms([each.job])[:2], False),
@@ -31,6 +31,9 @@ def detail_lines(chosen: Listed | None, width: int) -> list[Line]:
     """What a narrow table has no room for."""
     if not chosen:
         return [[], []]
+    if queue := chosen.job.launch and chosen.job.launch.queue:
+        lines = wrap(f"{queue.words}. {queue.caps_words}.", width, "warning" if queue.hold else "")
+        return [*lines, []][:2]
     job, trend = chosen.job, trend_text(chosen.trend, TREND_RUNS)
     course = [(date_text(job.started), "muted"), (f"{_done(chosen)[0]} done", "muted")]
     course += [(units.duration(job.active) if job.active else "", "muted"), (trend and f"trend {trend}", "")]
@@ -39,6 +42,8 @@ def detail_lines(chosen: Listed | None, width: int) -> list[Line]:
 
 
 def _state(each: Listed) -> Span:
+    if queue := each.job.launch and each.job.launch.queue:
+        return f"queued {queue.place}" + " !" * bool(queue.hold), "warning" if queue.hold else ROLE_OF[each.job.state]
     return (f"{each.job.state}, {each.age}", "warning") if each.age else (each.job.standing, ROLE_OF[each.job.state])
 
 
