@@ -72,8 +72,7 @@ def _check(task: str, trials: Sequence[Trial]) -> TaskCheck:
     if given and not withheld:
         return TaskCheck(task, Verdict.NOP_PASSES, free, given[0])
     if unsolved:
-        evidence = f"its solution passes{_times(solved, unsolved)}; else {unsolved[0].why}"
-        return TaskCheck(task, Verdict.FLAKY, evidence, unsolved[0])
+        return TaskCheck(task, Verdict.FLAKY, f"its solution passes only{_times(solved, unsolved)}", unsolved[0])
     if given:
         return TaskCheck(task, Verdict.FLAKY, free, given[0])
     if unbuilt:
