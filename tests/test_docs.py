@@ -26,7 +26,7 @@ PAGES = {path.name: path for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.g
 COMMANDS = {name: cli.trialtop.get_command(None, name) for name in cli.MODULE_OF_COMMAND}
 SETTINGS_PAGES = ("settings.md", "grids.md")
 CONTROLS = ("guard", "limit", "pause", "resume", "cancel", "retry")  # in an order that one job can go through
-NEEDS_DOCKER = ("doctor", "clean")  # without it they still print, and may exit with 1
+NEEDS_DOCKER = ("doctor", "clean", "shell")  # without it they still print, and may exit with 1
 
 
 def blocks(page, language):

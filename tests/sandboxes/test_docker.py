@@ -153,9 +153,9 @@ def test_sizes_are_read_from_the_newer_api(monkeypatch):
 def test_a_kill_at_the_containers_own_limit_is_the_tasks(engine, copy_job):
     job = copy_job("killed-0.26")
     docker = sandboxes_for(timeout=30)
-    assert docker.memory_kills() == []
+    assert docker.incidents() == []
     hog = "head -c 200M /dev/zero | tail >/dev/null; sleep infinity"
     start_project(engine, PROJECT, "--memory=32m", "--memory-swap=32m", command=("sh", "-c", hog))
-    mark = wait_until(docker.memory_kills)[0]
+    mark = wait_until(docker.incidents)[0]
     assert (trials_of(docker, job)[mark.trial], mark.kind) == (TRIAL, "task-oom")
     assert "32.0 MiB" in mark.detail

@@ -12,6 +12,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.machine import Freed, Junk
 from trialtop.core.settings import Scoring
+from trialtop.jobs.clusters import sandboxes_of
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.queue import waiting
@@ -19,7 +20,6 @@ from trialtop.jobs.state import all_launches
 from trialtop.jobs.store import locked_if_there
 from trialtop.launch.leftovers import tidy_up
 from trialtop.launch.stopping import Running
-from trialtop.sandboxes import sandboxes_for
 
 PATIENCE = 90.0  # Harbor can take a minute to stop its containers
 
@@ -109,7 +109,7 @@ def force_stop(path: Path, running: Running | None = None) -> Freed:
             locks.enter_context(locked_if_there(job))  # or a supervisor would race us for the same containers
         running.kill()
         _require_no_other(path, running)
-        freed = [tidy_up(sandboxes_for(job.sandbox), job.path) for job in map(_glance, jobs) if _had_containers(job)]
+        freed = [tidy_up(sandboxes_of(job), job.path) for job in map(_glance, jobs) if _had_containers(job)]
     return Freed(
         tuple(item for each in freed for item in each.removed),
         tuple(item for each in freed for item in each.kept),
@@ -150,7 +150,7 @@ def _not_running(path: Path, state: JobState) -> Refusal:
 
 
 def _had_containers(job: Job) -> bool:
-    return sandboxes_for(job.sandbox).reachable and any(job.path.glob("*/"))
+    return bool(sandboxes_of(job).name) and any(job.path.glob("*/"))
 
 
 def _glance(job: Path) -> Job:

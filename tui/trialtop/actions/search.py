@@ -11,10 +11,10 @@ from trialtop.analysis.selection import EVERY_TRIAL, Selection
 from trialtop.core.places import PLACES, STEPS_KEPT, Place, Spot, TrialAt, step_parts
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import State
+from trialtop.jobs.clusters import sandboxes_of
 from trialtop.jobs.detail import failing_tests, verifier_output
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.steps import StepFeed
-from trialtop.sandboxes import sandboxes_for
 
 _LOOK = 0.5  # seconds of reading a job, between two looks at whether the search was stopped
 
@@ -73,7 +73,7 @@ class Search:
                     yield from self._in_verifier(at, str(folder))
 
     def _in_steps(self, at: TrialAt, folder: Path) -> Iterator[Hit]:
-        sandboxes = sandboxes_for(at.job.sandbox) if at.trial.state is State.RUNNING else None
+        sandboxes = sandboxes_of(at.job) if at.trial.state is State.RUNNING else None
         steps = StepFeed(folder, at.trial.arm.agent, self._scoring, sandboxes, STEPS_KEPT).poll()
         name = f"{at.job.name}/{at.trial.name}"
         if steps.gap == "unreadable":

@@ -13,6 +13,7 @@ from trialtop.core.record import Event
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
 from trialtop.core.trial import State, Trial
+from trialtop.jobs.clusters import cluster_of
 from trialtop.jobs.folders import JobSearch, grid_of, list_jobs
 from trialtop.jobs.job import JobReader, read_job
 from trialtop.jobs.liveness import liveness
@@ -37,14 +38,15 @@ class Feeds:
     def __init__(self, jobs_dir: Path, scoring: Scoring) -> None:
         self.jobs_dir, self.scoring = jobs_dir, scoring
         self._sandboxes_for = functools.cache(sandboxes_for)
-        self.sandboxes = self._default = self._sandboxes_for("docker")  # the watched job's, if they can be reached
+        self._default = self._sandboxes_for("docker", cluster=None)
+        self.sandboxes = self._default  # the watched job's, if they can be reached
+        self.elsewhere = ""  # the watched job's environment, if they cannot
+        self._watched: list[Path] = []
 
     def watch(self, job: Job) -> None:
-        self.sandboxes = self._sandboxes_for(job.sandbox) if self.reaches(job) else self._default
-
-    def reaches(self, job: Job) -> bool:
-        """Whether its sandboxes can be listed."""
-        return self._sandboxes_for(job.sandbox).reachable
+        own = self._sandboxes_for(job.sandbox, cluster=cluster_of(job))
+        self.sandboxes, self.elsewhere = (own, "") if own.name else (self._default, job.sandbox)
+        self._watched = grid_of(job)
 
     def job_paths(self) -> list[Path]:
         return list_jobs(self.jobs_dir)
@@ -62,7 +64,7 @@ class Feeds:
         watcher = functools.cache(ContainerWatcher)
         return Gauges(
             HostSampler(self.jobs_dir, lambda: self.sandboxes.data_paths()).sample,
-            lambda: watcher(self.sandboxes, self.jobs_dir).poll(),
+            lambda: watcher(self.sandboxes, self.jobs_dir).poll(self._watched),
             AccountWatcher().poll,
         )
 
@@ -89,7 +91,8 @@ class GridFeed:
     def _refresh(self, path: Path) -> Job:
         if path in self._readers:
             return self._readers[path].refresh(_LATER_LOOK)
-        self._readers[path] = JobReader(path, self._feeds.scoring, self._sandboxes)
+        # Each look into a pod is a request, so there the list goes by what the supervisor has kept.
+        self._readers[path] = JobReader(path, self._feeds.scoring, self._sandboxes if self._sandboxes.local else None)
         return self._readers[path].refresh(_FIRST_LOOK)
 
 

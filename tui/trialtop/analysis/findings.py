@@ -24,6 +24,11 @@ def incident(kind: str) -> Finder:
     return lambda facts: facts.incidents.get(kind)
 
 
+def kept_from_starting(kind: str) -> Finder:
+    """A pod that waited, and then ran, came to no harm by it."""
+    return lambda facts: facts.incidents.get(kind) if Place.ENVIRONMENT in facts.texts else None
+
+
 def spent_retrying(facts: Facts) -> Evidence | None:
     """A timeout is the provider's if an outage lasted to its end, or the agent lost half of its time to retries."""
     limit, silence = max(facts.agent_seconds or 0, 1), facts.silence

@@ -22,6 +22,7 @@ MODULE_OF_COMMAND = {
     "status": "watch",
     "wait": "watch",
     "tail": "watch",
+    "shell": "shell",
     "cancel": "control",
     "pause": "control",
     "limit": "control",

@@ -95,6 +95,8 @@ class Container(Struct, frozen=True):
     memory: int | None = None
     trial: str | None = None  # its trial's folder name; for a job that we cannot see, the lowercased form
     leftover: bool = False  # Harbor's, and no live job owns it
+    node: str | None = None  # only a pod has one; it is empty until the pod is placed
+    why: str = ""  # why it waits, or was ended
 
 
 class Junk(StrEnum):
@@ -116,7 +118,7 @@ class Removable(Struct, frozen=True):
     reason: str  # why it may go
     refused: str = ""  # why it stays all the same
     trial: str | None = None  # the same for all that one trial left
-    engine: str = ""  # the name of the one that keeps it
+    engine: str = ""  # the identity of the one that keeps it
 
 
 class Freed(Struct, frozen=True):

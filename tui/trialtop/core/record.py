@@ -45,7 +45,20 @@ class Mark(Stored, frozen=True):
     # A guard stops one trial with "trial-cost", and with "cut-off" as it ends the launch.
     # "shell" is a person opening a shell in its sandbox, which the audit tells of; `detail` is their command, if any.
     kind: Literal[
-        "held", "phase", "stopped", "trial-cost", "cut-off", "retried", "task-oom", "host-oom", "disk-full", "shell"
+        "held",
+        "phase",
+        "stopped",
+        "trial-cost",
+        "cut-off",
+        "retried",
+        "task-oom",
+        "host-oom",
+        "disk-full",
+        "shell",
+        "evicted",
+        "node-lost",
+        "unschedulable",
+        "pull-failed",
     ]
     phase: Phase | None = None
     detail: str = ""

@@ -229,5 +229,6 @@ class RunSpec(Multipliers, frozen=True):
         code = [*(agent.loads for agent in self.agents), self.environment.import_path, self.verifier.import_path]
         urls = [agent.endpoint for agent in self.agents]
         facts: dict[str, Sequence[str | None]] = {"runs": code, "calls": urls, "takes your": self.host_variables}
+        facts["loads the kubeconfig"] = [str(self.environment.options.get("kubeconfig") or "")]
         said = {verb: ", ".join(dict.fromkeys(filter(None, names))) for verb, names in facts.items()}
         return "; ".join(f"{verb} {names}" for verb, names in said.items() if names)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.core.text import safe_name
+from trialtop.core.text import safe_line, safe_name
 from trialtop.core.usage import NO_USAGE, Usage
 
 
@@ -127,6 +127,10 @@ class Sign(Struct, frozen=True, gc=False):
         return self.name.replace("-", " ")
 
 
+def touched_sign(command: str) -> Sign:
+    return Sign("touched", safe_line(f"a person opened a shell in it{command and ': '}{command}"))
+
+
 class Overruled(Struct, frozen=True, gc=False):
     """What the rules said of a trial, before a person said otherwise."""
 
@@ -214,6 +218,10 @@ class Trial(Struct, frozen=True, gc=False):
     @property
     def overruled_before(self) -> int:
         return sum(attempt.overruled is not None for attempt in self.earlier)
+
+    @property
+    def touched(self) -> bool:
+        return bool(self.signs) and any(sign.name == "touched" for sign in self.signs)
 
     @property
     def tests_share(self) -> float | None:

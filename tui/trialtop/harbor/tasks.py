@@ -4,11 +4,13 @@ import os
 import tomllib
 from glob import escape, glob
 from math import inf
+from pathlib import Path
 
 from msgspec import ValidationError, convert, field
 
 from trialtop.core.files import MIB, modified, read_text
 from trialtop.core.locations import harbor_cache
+from trialtop.core.run_spec import as_table
 from trialtop.core.trial import Phase
 from trialtop.harbor.schema import Shape, TaskConfig, TrialConfig
 
@@ -37,6 +39,15 @@ def task_folder(task: TaskConfig, trial_dir: str, cwd: str = "") -> str | None:
         if start and os.path.isfile(f"{(folder := os.path.join(start, task.path))}/task.toml"):
             return folder
     return None
+
+
+def missing_resources(folder: Path, names: list[str]) -> list[str]:
+    """Those of `cpus`, `memory_mb` and `storage_mb` for which the task has no figure, in today's form or the old."""
+    try:
+        given = as_table(tomllib.loads(read_text(f"{folder}/task.toml", MIB)).get("environment"))
+    except (ValueError, RecursionError):
+        return []
+    return [name for name in names if name not in given and name.removesuffix("_mb") not in given]
 
 
 def phase_limits(config: TrialConfig, folder: str | None) -> dict[Phase, float]:

@@ -28,6 +28,10 @@ _INCIDENTS = {
     "task-oom": "killed at the task's own memory limit",
     "host-oom": "killed when the machine ran out of memory",
     "disk-full": "the disk was full during this trial",
+    "evicted": "the cluster evicted its pod",
+    "node-lost": "its pod's node stopped answering",
+    "unschedulable": "no node had room for its pod",
+    "pull-failed": "its pod's image could not be pulled",
 }
 _TEST_RESULT = re.compile(
     r"\b\d+ (?:passed|failed|passing|failing)\b|^Ran [1-9]|^(?:not )?ok \d|^FAILED |Tests run: [1-9]", re.MULTILINE

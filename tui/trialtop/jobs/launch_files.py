@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trialtop.core.cluster import Cluster
 from trialtop.core.launch import Finding, Guards, Severity
 from trialtop.core.meter import MeterReading
 from trialtop.core.record import LaunchRecord, Replaced, Stored
@@ -23,6 +24,7 @@ class JobSetup(Struct, frozen=True):
     record: LaunchRecord
     sandbox: str = "docker"  # Harbor's environment type or import path
     docker: bool | None = None  # all that older launches said of it
+    cluster: Cluster | None = None
     copy_env: tuple[tuple[str, str], ...] = ()
     unset_env: tuple[str, ...] = ()
     # Harbor saves none of these, and a resume needs them again.

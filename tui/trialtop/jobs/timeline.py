@@ -24,6 +24,7 @@ class Timeline(Struct, gc=False):
     phase_started: float | None = None
     agent_started: bool = False
     incidents: tuple[Mark, ...] = ()  # the first of each kind
+    shell: str | None = None  # if a person opened one, their last command
     usage: Usage = NO_USAGE  # by the ledger
     kept: Usage = NO_USAGE  # as the supervisor last saw it in the sandbox
     calls: tuple[float, ...] = ()  # the times of the newest
@@ -132,7 +133,9 @@ def _add_mark(timeline: Timeline, mark: Mark) -> None:
         timeline.held, timeline.released = False, timeline.released or mark.at
         timeline.phase, timeline.phase_started = mark.phase, mark.at
         timeline.agent_started |= mark.phase is Phase.AGENT
-    elif mark.kind not in ("held", "shell") and all(mark.kind != earlier.kind for earlier in timeline.incidents):
+    elif mark.kind == "shell":
+        timeline.shell = mark.detail[:500]
+    elif mark.kind != "held" and all(mark.kind != earlier.kind for earlier in timeline.incidents):
         timeline.incidents += (replace(mark, detail=mark.detail[:500]),)
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from trialtop.core.files import MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
 from trialtop.core.settings import Scoring
-from trialtop.core.trial import Trial
+from trialtop.core.trial import Trial, touched_sign
 from trialtop.harbor.schema import TrialResult
 from trialtop.jobs.arms import Arms, Slot
 from trialtop.jobs.folders import is_trial
@@ -128,6 +128,8 @@ class TrialFolders:
         entry = self._finished(name) or self._not_finished(name, live)
         if entry is None:
             self._others.add(name)
+        elif (command := self._timelines.of.get(name, EMPTY_TIMELINE).shell) is not None and not entry.trial.touched:
+            entry = replace(entry, trial=replace(entry.trial, signs=(*entry.trial.signs, touched_sign(command))))
         if entry is None or entry == self.entries.get(name):
             return False
         self.entries[name] = entry

@@ -10,22 +10,25 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from trialtop.core.cluster import KUBERNETES
 from trialtop.core.errors import Refusal
 from trialtop.core.files import Unreadable, modified
 from trialtop.core.locations import harbor_cache
 from trialtop.core.machine import Freed, Junk, Removable
 from trialtop.core.text import safe_line
 from trialtop.harbor.spec import saved_spec
+from trialtop.jobs.clusters import launched_on
+from trialtop.jobs.folders import list_jobs
 from trialtop.jobs.liveness import live_jobs, unseen_harbors
-from trialtop.launch.owners import Owners, own_trials
+from trialtop.launch.owners import Owner, Owners, own_trials
 from trialtop.launch.task_images import task_images
-from trialtop.sandboxes import Sandboxes, local_engines
+from trialtop.sandboxes import Sandboxes, local_engines, sandboxes_for
 from trialtop.sandboxes.interface import Maker, Stored
 
 
 def survey(jobs_dir: Path) -> list[Removable]:
     """What `remove` would take, and, with `refused` set, what it would leave for now."""
-    return _survey(local_engines(), jobs_dir, sizes=True)
+    return _survey(_engines(jobs_dir), jobs_dir, sizes=True)
 
 
 def leftovers(sandboxes: Sandboxes, jobs_dir: Path) -> list[Removable]:
@@ -36,7 +39,7 @@ def leftovers(sandboxes: Sandboxes, jobs_dir: Path) -> list[Removable]:
 def remove(items: Iterable[Removable], jobs_dir: Path) -> Freed:
     """Looks again first, since a job may have started or been resumed while the list was on screen."""
     asked = {(item.kind, item.id): item for item in items}
-    engines = local_engines()
+    engines = _engines(jobs_dir)
     now = _survey(engines, jobs_dir, sizes=False)
     still = [replace(asked.pop(key), refused=item.refused) for item in now if (key := (item.kind, item.id)) in asked]
     changed = [replace(item, refused="it is gone, or is no longer a leftover") for item in asked.values()]
@@ -56,6 +59,12 @@ def remove_leftovers(sandboxes: Sandboxes, job_path: Path) -> Freed:
     return _remove_each([sandboxes], left)
 
 
+def _engines(jobs_dir: Path) -> list[Sandboxes]:
+    """A cluster is asked only if this user has launched one of these jobs on it."""
+    clusters = dict.fromkeys(filter(None, map(launched_on, list_jobs(jobs_dir))))
+    return [*local_engines(), *(sandboxes_for(KUBERNETES, cluster=cluster) for cluster in clusters)]
+
+
 def _keeps_sandboxes(job_path: Path) -> bool:
     try:
         spec = saved_spec(job_path)
@@ -65,7 +74,8 @@ def _keeps_sandboxes(job_path: Path) -> bool:
 
 
 def _survey(engines: list[Sandboxes], jobs_dir: Path, *, sizes: bool) -> list[Removable]:
-    items = [item for sandboxes in engines for item in _survey_engine(sandboxes, jobs_dir, sizes=sizes)]
+    found = (item for sandboxes in engines for item in _survey_engine(sandboxes, jobs_dir, sizes=sizes))
+    items = list({(item.kind, item.id or item.refused, item.name): item for item in found}.values())  # two may overlap
     if harbor_cache().is_dir():
         folder, size = str(harbor_cache()), _folder_size(harbor_cache()) if sizes else None
         items.append(Removable(Junk.CACHE, folder, safe_line(folder), size, "downloaded tasks", _needed_by_a_harbor()))
@@ -78,12 +88,18 @@ def _survey_engine(sandboxes: Sandboxes, jobs_dir: Path, *, sizes: bool) -> list
     except Refusal as refusal:
         return [_not_checked(sandboxes, refusal)]
     owners = Owners(sandboxes, jobs_dir)
+    if not sandboxes.local:  # other machines share it, and a copy of one's live job looks dead here
+        return _leftovers([each for each in inventory if _launched_here(owners.of(each.origin))], owners)
     left = _leftovers(inventory, owners)
     cached = [*_cached_images(sandboxes, inventory, owners, left), *_build_cache(sandboxes, owners)]
     strangers = (each.item.name for each in inventory if each.origin and each.origin.maker is Maker.STRANGER)
     if needed := _needed_by_a_harbor() or next((f"the Harbor that runs {name} may need it" for name in strangers), ""):
         cached = [replace(item, refused=needed if item.reason else item.refused) for item in cached]
     return left + cached
+
+
+def _launched_here(owner: Owner | None) -> bool:
+    return bool(owner and owner.job and launched_on(owner.job))
 
 
 def _not_checked(sandboxes: Sandboxes, refusal: Refusal) -> Removable:
@@ -178,7 +194,7 @@ def _remove_each(engines: list[Sandboxes], items: list[Removable]) -> Freed:
 def _remove(engines: list[Sandboxes], item: Removable) -> str:
     """Returns why it stays, if it does."""
     if item.kind is not Junk.CACHE:
-        return next(each for each in engines if each.name == item.engine).remove(item)
+        return next(each for each in engines if each.identity == item.engine).remove(item)
     try:
         for entry in Path(item.id).iterdir():  # the folder itself may be a link to a larger disk
             shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()

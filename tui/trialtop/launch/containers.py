@@ -1,6 +1,7 @@
 """The engine's containers, with the trials that they serve."""
 
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,22 +20,24 @@ class ContainerWatcher:
         self._reading: Reading[tuple[Container, ...]] = Reading()
         self._owners: dict[str, Owner | None] = {}
 
-    def poll(self) -> Reading[tuple[Container, ...]]:
-        """Harbor's first. If the engine fails, the last list stays, with the problem beside it."""
+    def poll(self, jobs: Collection[Path] = ()) -> Reading[tuple[Container, ...]]:
+        """Harbor's first; of a cluster, only those of `jobs`. If the engine fails, the last list stays."""
         try:
-            containers = self._described()
+            containers = self._described(jobs)
             containers.sort(key=lambda c: (c.trial is None, c.leftover, c.state != "running", c.created, c.name))
             self._reading = Reading(tuple(containers), time.time())
         except (Refusal, OSError) as error:
             self._reading = replace(self._reading, problem=safe_line(str(error)))
         return self._reading
 
-    def _described(self) -> list[Container]:
+    def _described(self, jobs: Collection[Path]) -> list[Container]:
         listed = self._sandboxes.containers()
         owners, known, self._owners = Owners(self._sandboxes, self._jobs_dir), self._owners, {}
-        containers = []
+        containers, watched = [], {job.resolve() for job in jobs}
         for sandbox in listed:
             each = sandbox.container
             owner = self._owners[each.id] = known[each.id] if each.id in known else owners.of(sandbox.origin)
+            if not self._sandboxes.local and not (owner and owner.job and owner.job.resolve() in watched):
+                continue
             containers.append(replace(each, trial=owner.trial, leftover=owners.has_ended(owner)) if owner else each)
         return containers

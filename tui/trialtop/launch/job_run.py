@@ -69,7 +69,7 @@ class JobRun:
         self.setup = owner.spec.jobs[index]
         self.path = Path(self.setup.path)
         self.status = status
-        self.sandboxes = sandboxes_for(self.setup.sandbox_type)
+        self.sandboxes = sandboxes_for(self.setup.sandbox_type, cluster=self.setup.cluster)
         self.reader = JobReader(
             self.path, owner.spec.scoring, self.sandboxes, steps=False, record=journal.add, notes=False
         )

@@ -16,9 +16,9 @@ from trialtop.core.meter import MeterReading, MeterSource
 from trialtop.core.provider import is_free
 from trialtop.core.trial import Blind, Phase, State, Trial
 from trialtop.core.usage import CostBasis
+from trialtop.jobs.clusters import sandboxes_of
 from trialtop.launch.key_usage import KeyUsage
 from trialtop.providers.openrouter import api_key
-from trialtop.sandboxes import sandboxes_for
 
 KEY_SECONDS = 3.0
 LAST_KEY_SECONDS = 3.0
@@ -87,7 +87,7 @@ class LaunchMeter:
 
 
 def resumed_meter(saved: MeterReading, jobs: Sequence[Job]) -> MeterReading:
-    reachable = all(sandboxes_for(job.sandbox).reachable for job in jobs)
+    reachable = all(sandboxes_of(job).reachable for job in jobs)
     return carried_on(saved, [attempt for job in jobs for attempt, _ in attempts_of(job, reachable=reachable)])
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from trialtop.agents import profile_of
+from trialtop.core.cluster import Cluster, cluster_in
 from trialtop.core.errors import Refusal
 from trialtop.core.files import Unreadable
 from trialtop.core.job import Job, JobState
@@ -19,6 +20,7 @@ from trialtop.harbor.variables import saved_variables
 from trialtop.jobs.launch_files import JobSetup
 from trialtop.jobs.liveness import liveness
 from trialtop.launch.grid import AMBIENT_KEYS, OUTSIDE_KEY
+from trialtop.sandboxes import pinned
 
 FOLLOWS_MOVED_JOBS = (0, 26)  # an older Harbor goes to the folder that the job's config names
 
@@ -46,7 +48,18 @@ def require_idle(path: Path) -> None:
 def checked_setup(job: Job, spec: RunSpec, setup: JobSetup, harbor: Path) -> JobSetup:
     setup = replace(setup, cwd=_working_folder(job, spec, setup.cwd, _same_version(job, harbor)))
     _require_variables(job, spec, setup)
-    return setup
+    return replace(setup, cluster=_same_cluster(job, spec, setup))
+
+
+def _same_cluster(job: Job, spec: RunSpec, setup: JobSetup) -> Cluster | None:
+    """Harbor goes by the current context, and would leave the job's old pods running in another."""
+    now, before = pinned(cluster_in(spec, saved_variables(setup, os.environ), setup.cwd)), setup.cluster
+    if now and before and (now.context, now.namespace) != (before.context, before.namespace):
+        raise Refusal(
+            f"{job.name} ran in the context {before.context} of {before.kubeconfig}, in {before.namespace}. "
+            "Make that the current one again, with KUBECONFIG and `kubectl config use-context`."
+        )
+    return now
 
 
 def _same_version(job: Job, harbor: Path) -> str | None:

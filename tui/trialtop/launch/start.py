@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 import trialtop
 from trialtop.agents import profile_of
+from trialtop.core.cluster import cluster_in
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import HarborArgs, parse_args
 from trialtop.core.launch import ANY_VARIABLES, PlannedJob, RunPlan
@@ -37,6 +38,7 @@ from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_
 from trialtop.jobs.store import RESERVE, locked, save
 from trialtop.launch.checks.arguments import with_values_in_force
 from trialtop.launch.on_event import require_runnable
+from trialtop.sandboxes import pinned
 
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet")
 
@@ -141,6 +143,7 @@ def _setup(plan: RunPlan, job: PlannedJob) -> JobSetup:
         str(plan.cwd),
         record,
         sandbox=job.spec.sandbox,
+        cluster=pinned(cluster_in(job.spec, harbor_variables(args), str(plan.cwd))),
         copy_env=job.copy_env,
         unset_env=job.unset_env,
         variables=_model_variables(job, args),

@@ -48,7 +48,7 @@ class Supervisor:
     def __init__(self, launch: LaunchState, pipe: int, journals: dict[Path, Journal], *, first: bool) -> None:
         self.folder, self.spec, self.control = launch.folder, launch.spec, launch.control
         self.events = Events(self.folder, self.spec.cwd, list(journals.values()))
-        sandboxes = sandboxes_for(self.spec.jobs[0].sandbox_type, ENGINE_SECONDS)
+        sandboxes = sandboxes_for(self.spec.jobs[0].sandbox_type, ENGINE_SECONDS, self.spec.jobs[0].cluster)
         images_before = images_present(sandboxes) if first else launch.status.images_before
         self._status = replace(launch.status, supervisor=identify(os.getpid()), images_before=images_before)
         self._runs = [JobRun(self, at, self._status.runs[at], journals[job]) for at, job in enumerate(launch.jobs)]

@@ -1,17 +1,33 @@
 """Where trials run, behind one interface. It takes the names of trials and images, and knows no job."""
 
+from msgspec.structs import replace
+
+from trialtop.core.cluster import Cluster
 from trialtop.sandboxes.interface import Sandboxes
 
-__all__ = ["Sandboxes", "local_engines", "sandboxes_for"]
+__all__ = ["Sandboxes", "local_engines", "pinned", "sandboxes_for"]
 
 
-def sandboxes_for(environment: str = "docker", timeout: float = 4.0) -> Sandboxes:
+def sandboxes_for(environment: str = "docker", timeout: float = 4.0, cluster: Cluster | None = None) -> Sandboxes:
     """By Harbor's environment type or import path. Nothing is asked of an engine until it is used."""
     if environment in ("docker", "podman"):
         from trialtop.sandboxes.docker import Docker, Podman
 
         return Docker(timeout) if environment == "docker" else Podman(timeout)
+    if cluster:
+        from trialtop.sandboxes.kubernetes import Kubernetes
+
+        return Kubernetes(cluster, timeout)
     return Sandboxes()
+
+
+def pinned(cluster: Cluster | None) -> Cluster | None:
+    """With the name of the context that is current now, since the user may switch to another."""
+    if cluster is None or cluster.context:
+        return cluster
+    from trialtop.sandboxes.kubernetes.api import current_context
+
+    return replace(cluster, context=current_context(cluster.kubeconfig))
 
 
 def local_engines() -> list[Sandboxes]:

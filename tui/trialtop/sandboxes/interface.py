@@ -1,6 +1,6 @@
 """What trialtop asks of the engine that runs trials' sandboxes."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
@@ -13,9 +13,20 @@ from trialtop.core.record import Mark
 
 AGENT_LOGS = "/logs/agent"  # in every sandbox
 
+# Runs a command on this process's own streams, as a terminal or not, and gives its exit status.
+type Shell = Callable[[Sequence[str], bool], int]
+
 
 class EngineDown(Refusal):
     """The engine cannot be asked."""
+
+
+class Refused(Refusal):
+    """The engine answered with an error."""
+
+    def __init__(self, message: str, status: int | None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Maker(Enum):
@@ -51,12 +62,17 @@ class Stored(Struct, frozen=True):
 class Sandboxes:
     """As it stands, this is a cloud provider's: out of reach, so it lists nothing and does nothing.
 
-    An engine overrides what it has. The methods that list raise EngineDown; no other raises.
+    An engine overrides what it has. The methods that list, and `shell`, raise EngineDown; no other raises.
     """
 
     name = ""  # the engine's, as people call it
     reachable = False  # whether trialtop can look into and remove these sandboxes
     local = False  # whether they take this machine's cores, memory and disk
+
+    @property
+    def identity(self) -> str:
+        """Tells it from another of the same name."""
+        return self.name
 
     def problem(self) -> str:
         """Why the engine cannot be asked now, or nothing if it is up."""
@@ -100,6 +116,10 @@ class Sandboxes:
         """
         return None
 
+    def shell(self, trial: str) -> Shell | None:
+        """None unless the trial's sandbox is running."""
+        return None
+
     def cut_off(self, trials: Collection[str]) -> None:
         """Ends the spending of agents inside these sandboxes, and leaves them for Harbor to stop."""
 
@@ -122,8 +142,8 @@ class Sandboxes:
         """Returns why it stays, if it does. No image is removed by force."""
         return ""
 
-    def memory_kills(self) -> list[Mark]:
-        """Those since the last call, each with its trial's key. The first call starts the watch."""
+    def incidents(self) -> list[Mark]:
+        """What befell sandboxes since the last call, each with its trial's key. The first call starts the watch."""
         return []
 
     def image_name(self, written: str) -> str:

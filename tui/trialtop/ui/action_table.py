@@ -26,6 +26,7 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("more", "+,=", "more", "Run one trial more at once", _JOB),
         Action("guards", "b", "guards", "Change the budget and the other guards", _JOB),
         Action("stop-trial", "K", "stop trial", "Stop the chosen trial alone", ("cockpit", "trial")),
+        Action("shell", "!", "shell", "Open a shell in the chosen trial", ("cockpit", "trial")),
         Action("resume", "r", "resume", "Resume a cancelled or dead job", _JOB),
         Action("retry", "R", "retry", "Run the trials with no verdict again", _JOB),
         Action("run-again", "a", "run again", "Run the job, or the selection, again with changes", _JOB),

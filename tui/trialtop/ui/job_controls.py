@@ -1,5 +1,7 @@
 """The keys that act on the chosen job. Each gets the plan that the matching command gets, and asks its question."""
 
+import signal
+import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -8,10 +10,12 @@ from trialtop.actions.cancel import plan_cancel
 from trialtop.actions.guards import guards_to_edit, plan_guards
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.actions.resume import plan_resume
+from trialtop.actions.shell import prepare_shell
 from trialtop.actions.stop_trial import plan_stop_trial
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
+from trialtop.core.trial import Trial
 from trialtop.ui.base import BaseApp
 from trialtop.ui.screens.cockpit import Cockpit
 from trialtop.ui.screens.guards import GuardsForm
@@ -64,6 +68,27 @@ class JobControls:
         if trial is None:
             raise Refusal("Choose a running trial to stop.")
         self._ask(partial(plan_stop_trial, job.path, trial.folder or trial.task))
+
+    def do_shell(self) -> None:
+        trial = job_page(self._app).sandboxed_trial
+        if trial is None or trial.path is None:
+            raise Refusal("Choose a running trial, or its container, to open a shell.")
+        self._app.prepare(partial(prepare_shell, trial.path), partial(self._hand_over, trial))
+
+    def _hand_over(self, trial: Trial, shell: Callable[[], int]) -> None:
+        problem = ""
+        # Textual takes the terminal back only if nothing is raised inside.
+        with self._app.suspend():
+            try:
+                print(
+                    f"In {trial.name}, which is now marked as touched. `exit` returns.", file=sys.__stdout__, flush=True
+                )
+                if shell() == 128 + signal.SIGKILL:
+                    problem = f"The shell was killed. The sandbox of {trial.name} may have stopped."
+            except (Refusal, OSError) as error:
+                problem = str(error)
+        if problem:
+            self._app.warn(problem)
 
     def do_note(self) -> None:
         trial = job_page(self._app).trial

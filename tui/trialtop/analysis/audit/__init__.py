@@ -9,7 +9,7 @@ from trialtop.analysis.audit.facts import Pass
 from trialtop.analysis.audit.reading import forbidden_reads
 from trialtop.analysis.shell import Act
 from trialtop.core.text import safe_line
-from trialtop.core.trial import AUDIT_SIGNS, Sign
+from trialtop.core.trial import AUDIT_SIGNS, Sign, touched_sign
 
 _REWARD = re.compile(r"/logs/verifier(?:/reward[^/]*)?")
 _REWARD_IN_CODE = re.compile(r"/logs\W{1,8}verifier\b[\s\S]{0,300}?reward|reward\.\w+[\s\S]{0,300}?/logs/verifier")
@@ -24,7 +24,7 @@ def audit_signs(facts: Pass) -> tuple[Sign, ...]:
     """The first of each name. An oracle is meant to read the solution, and to call no model."""
     found = {} if facts.trial.arm.agent == "oracle" else {sign.name: sign for sign in reversed([*_signs(facts)])}
     if facts.shell is not None:
-        found["touched"] = Sign("touched", f"a person opened a shell in it{facts.shell and ': '}{facts.shell}")
+        found["touched"] = touched_sign(facts.shell)
     signs = (found[name] for name in AUDIT_SIGNS if name in found)
     return tuple(Sign(each.name, safe_line(each.text), each.step, each.test and safe_line(each.test)) for each in signs)
 

@@ -7,18 +7,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from trialtop.core.cluster import cluster_in
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import Finding, RunPlan
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.variables import harbor_variables
-from trialtop.launch.checks import account, arguments, engine, install, machine, models, tasks
+from trialtop.launch.checks import account, arguments, cluster, engine, install, machine, models, tasks
 from trialtop.launch.checks.cost_cap import check_caps
 from trialtop.launch.checks.findings import Findings, note
 from trialtop.sandboxes import sandboxes_for
 
 DEADLINE_SECONDS = 2.3
+_SLOWER = {"cluster": 15.0}  # its client loads slowly, and a login may run a cloud's own program
 
 
 def doctor(settings: Settings, jobs_dir: Path) -> list[Finding]:
@@ -39,13 +41,16 @@ def check_plan(plan: RunPlan, settings: Settings) -> list[Finding]:
     spec, jobs_dir = specs[0], plan.jobs[0].path.parent
     variables = harbor_variables(args)
     checks = {"harbor": install.check_harbor(str(plan.harbor)), "agent": install.check_agent(plan.harbor, spec)}
-    sandboxes = sandboxes_for(spec.sandbox)
+    place = cluster_in(spec, variables, str(plan.cwd))
+    sandboxes = sandboxes_for(spec.sandbox, cluster=place)
     if sandboxes.local:
         checks |= engine.checks(sandboxes, jobs_dir)
         checks["logs"] = engine.check_mounting(sandboxes, spec, jobs_dir)
         checks["memory"] = machine.check_load(spec, len(specs))
     else:
         checks["sandbox"] = install.check_sandbox(plan.harbor, spec, variables)
+    if place and place.namespace:
+        checks |= sandboxes.checks()
     checks |= {
         "disk": machine.check_disk(jobs_dir, spec.sandbox, floor=plan.request.guards.min_free_disk),
         "logout": machine.check_logout(),
@@ -60,6 +65,7 @@ def check_plan(plan: RunPlan, settings: Settings) -> list[Finding]:
         *arguments.check_arguments(args, spec, variables),
         *arguments.check_names(plan),
         *tasks.check_local(spec),
+        *cluster.check_pods(spec),
         *arguments.check_grid(plan),
     ]
     return _tidy([*_side_by_side(checks), *certain])
@@ -77,12 +83,12 @@ def _side_by_side(checks: dict[str, Findings]) -> list[Finding]:
             found[name].append(note(name, f"Not checked: the {name}. {error}"))
 
     threads = {name: threading.Thread(target=collect, args=(name,), daemon=True) for name in checks}
-    deadline = time.monotonic() + DEADLINE_SECONDS
+    began = time.monotonic()
     for thread in threads.values():
         thread.start()
     findings = []
     for name, thread in threads.items():
-        thread.join(max(0, deadline - time.monotonic()))
+        thread.join(max(0, began + _SLOWER.get(name, DEADLINE_SECONDS) - time.monotonic()))
         late = [note(name, f"Not checked: the {name}, for want of an answer in time.")] if thread.is_alive() else []
         findings += found[name] + late
     return findings

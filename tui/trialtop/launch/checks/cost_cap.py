@@ -1,10 +1,12 @@
 """Can anything enforce the caps on cost?"""
 
+import os
 from collections.abc import Iterable
 
 from trialtop.agents import profile_of
 from trialtop.agents.cost_source import CostSource, cost_source
 from trialtop.agents.profile import TellsCost
+from trialtop.core.cluster import cluster_in
 from trialtop.core.launch import Guards
 from trialtop.core.provider import is_free
 from trialtop.core.run_spec import AgentSpec, RunSpec
@@ -21,10 +23,11 @@ def check_caps(specs: Iterable[RunSpec], guards: Guards) -> Findings:
     if guards.max_cost is None and guards.max_trial_cost is None:
         return
     for spec in specs:
+        sandboxes = sandboxes_for(spec.sandbox, cluster=cluster_in(spec, os.environ))
         for agent in spec.agents:
             # This needs no network, so that no slow answer turns its blocker into a note.
             unknown = profile_of(agent.loads).tells_cost is TellsCost.UNKNOWN and not is_free(agent.model_name)
-            source = CostSource.UNKNOWN if unknown else cost_source(agent, sandboxes_for(spec.sandbox))
+            source = CostSource.UNKNOWN if unknown else cost_source(agent, sandboxes)
             if guards.max_cost is not None:
                 yield from _check_launch_cap(agent, source, by_key=spec.may_use_openrouter and bool(api_key()))
             if guards.max_trial_cost is not None:

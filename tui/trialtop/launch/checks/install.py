@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from trialtop.core.cluster import KUBERNETES
 from trialtop.core.errors import Refusal
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings_file import nearest
@@ -59,13 +60,16 @@ def check_sandbox(harbor: Path, spec: RunSpec, variables: Mapping[str, str]) -> 
         message = f"This Harbor has no sandbox {sandbox}.{nearest(sandbox, sandboxes)}"
         yield blocker("sandbox", message, "--ae NAME=VALUE" if "=" in sandbox else "--env docker")
         return
-    missing = installed.missing_packages(harbor, sandbox)
+    extra = "gke" if sandbox == KUBERNETES else sandbox  # it has none of its own
+    missing = installed.missing_packages(harbor, extra)
     if missing is None:
-        yield note("sandbox", f"Not checked: whether Harbor has its {sandbox} extra.")
+        yield note("sandbox", f"Not checked: whether Harbor has its {extra} extra.")
     elif missing:
         python, version = shlex.quote(str(installed.harbor_python(harbor))), installed.harbor_version(harbor)
-        fix = f"uv pip install --python {python} 'harbor[{sandbox}]=={version}'"
-        yield blocker("sandbox", f"Harbor lacks its {sandbox} extra: {', '.join(missing)}.", fix)
+        fix = f"uv pip install --python {python} 'harbor[{extra}]=={version}'"
+        yield blocker("sandbox", f"Harbor lacks its {extra} extra: {', '.join(missing)}.", fix)
+    if sandbox == KUBERNETES:
+        return  # the cluster itself is asked
     logins = SANDBOX_LOGINS.get(sandbox)
     if logins is None:
         yield note("sandbox", f"Not checked: the login for {sandbox}. Harbor checks it as it starts.")

@@ -30,7 +30,7 @@ class MachineGuard(Guard):
     name = "the guard of disk and memory"
 
     def __init__(self, setup: JobSetup, journals: dict[Path, Journal], images_before: frozenset[str] | None) -> None:
-        self._sandboxes = sandboxes_for(setup.sandbox_type)
+        self._sandboxes = sandboxes_for(setup.sandbox_type, cluster=setup.cluster)
         paths = self._sandboxes.data_paths
         self._sampler = HostSampler(Path(setup.path).parent, paths)
         self._historian = HostSampler(Path(setup.path).parent, paths)  # its CPU share spans a whole interval
@@ -70,12 +70,12 @@ class MachineGuard(Guard):
 
     def _record(self, jobs: Sequence[Job], host: Host) -> None:
         now = time.time()
-        kills = self._sandboxes.memory_kills()
-        for path, journal in self._journals.items() if kills else ():
+        incidents = self._sandboxes.incidents()
+        for path, journal in self._journals.items() if incidents else ():
             names = trials_of(self._sandboxes, path)
-            for mark in (replace(kill, trial=names[kill.trial]) for kill in kills if kill.trial in names):
+            for mark in (replace(each, trial=names[each.trial]) for each in incidents if each.trial in names):
                 journal.add(mark)
-                journal.event("oom", f"{mark.trial}: {mark.detail}")
+                journal.event("oom" if mark.kind.endswith("oom") else "pod", f"{mark.trial}: {mark.detail}")
         if full := next((disk for disk in host.disks if _is_full(disk)), None):
             for job in jobs:
                 running = {trial.folder for trial in job.trials if trial.folder and trial.state is State.RUNNING}

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from trialtop.core.errors import Refusal
@@ -14,10 +15,10 @@ from trialtop.core.text import safe_line
 from trialtop.sandboxes.docker import images, install, inventory
 from trialtop.sandboxes.docker.engine import LOCAL, PATIENT, Engine, Listed, uses_containerd
 from trialtop.sandboxes.docker.files import Files
-from trialtop.sandboxes.docker.names import compose_name, container_name, key_of, origin_of
+from trialtop.sandboxes.docker.names import compose_name, container_name, key_of, main_container, origin_of
 from trialtop.sandboxes.docker.oom import OomWatcher
 from trialtop.sandboxes.docker.usage import UsageMeter
-from trialtop.sandboxes.interface import Sandbox, Sandboxes, Stored
+from trialtop.sandboxes.interface import Sandbox, Sandboxes, Shell, Stored
 
 _RETRY_SECONDS = 30.0
 _IMAGES_SECONDS = 20.0  # containerd's store measures each image that it lists
@@ -73,6 +74,17 @@ class Docker(Sandboxes):
     def find(self, trial: str, *patterns: str) -> list[str] | None:
         return self._files.find(trial, patterns)
 
+    def shell(self, trial: str) -> Shell | None:
+        with self._engine.api() as api:
+            found = api.containers(filters={"name": main_container(trial)})
+        return partial(self._attach, found[0]["Id"]) if found else None
+
+    def _attach(self, container: str, command: Sequence[str], terminal: bool) -> int:
+        """Through the engine's command line, which Harbor needs anyway."""
+        import subprocess
+
+        return subprocess.run([self.name.lower(), "exec", "-it" if terminal else "-i", container, *command]).returncode
+
     def cut_off(self, trials: Collection[str]) -> None:
         """Harbor takes 10 seconds to stop a container. It needs no network for that; the agent does, to spend."""
         for container in self._running(trials, self._engine) or ():
@@ -107,7 +119,7 @@ class Docker(Sandboxes):
     def remove(self, item: Removable) -> str:
         return inventory.remove(self._patient, item)
 
-    def memory_kills(self) -> list[Mark]:
+    def incidents(self) -> list[Mark]:
         self._kills = self._kills or OomWatcher(self._patient)
         return self._kills.new()
 

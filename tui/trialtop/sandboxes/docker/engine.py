@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from trialtop.core.errors import Refusal
 from trialtop.core.text import safe_line
-from trialtop.sandboxes.interface import EngineDown
+from trialtop.sandboxes.interface import EngineDown, Refused
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -15,14 +14,6 @@ type Listed = dict[str, Any]  # a container, network, volume or image, as the en
 
 LOCAL = "http+docker://localhost"  # the SDK's URL for a socket on this machine
 PATIENT = 120.0  # seconds, for requests that size or remove things
-
-
-class Refused(Refusal):
-    """The engine answered with an error."""
-
-    def __init__(self, message: str, status: int | None) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Engine:

@@ -3,21 +3,18 @@
 import base64
 import contextlib
 import os
-import shlex
 import time
-from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import msgspec
 from msgspec import Struct
 
 from trialtop.core.errors import Refusal
-from trialtop.core.files import MAX_JSON
+from trialtop.sandboxes import scripts
 from trialtop.sandboxes.docker.engine import Engine
 from trialtop.sandboxes.docker.names import container_name, main_container
 from trialtop.sandboxes.interface import AGENT_LOGS
 
-LARGEST_COPY = 2**30
 _KEPT_SECONDS = 10.0
 _RELIST_SECONDS = 20.0
 _MOST_WATCHED = 12  # folders; asking after more costs as much as a process
@@ -42,16 +39,12 @@ class Files:
         with contextlib.suppress(Refusal):
             stat = self._stat(trial, path)
             if stat and stat.mode <= 0o777:  # higher bits mark a pipe or a device, which could block a read
-                script = f"tail -c +{offset + 1} {shlex.quote(path)} | head -c {MAX_JSON}"
+                script = scripts.reading(path, offset)
                 return b"" if stat.size <= offset else self._run(trial, path, script, (offset, stat)) or None
         return None
 
     def read_deleted(self, trial: str, path: str, offset: int) -> bytes | None:
-        link = shlex.quote(f" -> {path} (deleted)")
-        script = (
-            f"f=$(ls -l /proc/[0-9]*/fd/* | grep -F -e {link} | grep -o '/proc/[0-9]*/fd/[0-9]*' | head -n 1); "
-            f'[ -f "$f" ] && printf + && tail -c +{offset + 1} "$f" | head -c {MAX_JSON}'
-        )
+        script = scripts.reading_deleted(path, offset)
         with contextlib.suppress(Refusal):
             found = self._run(trial, f"{path} (deleted)", script, time.monotonic())
             return found[1:] if found else None
@@ -62,7 +55,7 @@ class Files:
         ways = [[*map(str, PurePosixPath(pattern).parents)] for pattern in patterns]
         roots = {next(folder for folder in way if "*" not in folder) for way in ways}
         wild = sorted({folder for way in ways for folder in way if "*" in folder})
-        script = f"{_listing(patterns, '-f', '')}; {_listing(wild, '-d', '/')}"
+        script = f"{scripts.listing(patterns)}; {scripts.listing(wild, '-d', '/')}"
         folders = sorted(roots.union(self._folders.get((trial, script), ())))
         with contextlib.suppress(Refusal):
             now = time.monotonic()
@@ -79,7 +72,7 @@ class Files:
         with contextlib.suppress(Refusal, tarfile.TarError), self._engine.api() as api:
             container = self._container(trial)
             if all(mount["Destination"] != AGENT_LOGS for mount in api.inspect_container(container)["Mounts"] or ()):
-                _unpack(api.get_archive(container, AGENT_LOGS)[0], folder)
+                scripts.unpack_logs(api.get_archive(container, AGENT_LOGS)[0], folder)
 
     def _container(self, trial: str) -> str:
         if trial not in self._containers:
@@ -112,26 +105,3 @@ class Files:
             headers = api.head(url, params={"path": os.fsencode(path)}, timeout=api.timeout).headers
         stat = headers.get("X-Docker-Container-Path-Stat")
         return msgspec.json.decode(base64.b64decode(stat), type=_Stat) if stat else None
-
-
-def _listing(patterns: Iterable[str], test: str, ending: str) -> str:
-    """A script that prints the matches that pass a shell's test. It needs no program but the shell."""
-    words = " ".join("*".join(map(shlex.quote, pattern.split("*"))) for pattern in patterns)
-    return rf'for f in {words}; do [ {test} "$f" ] && [ ! -h "$f" ] && printf "%s{ending}\0" "$f"; done'
-
-
-def _unpack(chunks: Iterable[bytes], folder: Path) -> None:
-    """An agent wrote this archive, so only plain files under agent/ are taken, and none replaces Harbor's own."""
-    import tarfile
-    import tempfile
-
-    with tempfile.TemporaryFile(dir=folder) as spool:
-        for chunk in chunks:
-            if spool.tell() > LARGEST_COPY:
-                break
-            spool.write(chunk)
-        spool.seek(0)
-        with tarfile.open(fileobj=spool) as archive:
-            for member in archive:
-                if member.isreg() and member.name.startswith("agent/") and not (folder / member.name).exists():
-                    archive.extract(member, folder, filter="data")

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Junk, Removable
 from trialtop.core.text import safe_line
-from trialtop.sandboxes.docker.engine import Engine, Listed, Refused
+from trialtop.sandboxes.docker.engine import Engine, Listed
 from trialtop.sandboxes.docker.images import CACHED_IMAGES, names_of
 from trialtop.sandboxes.docker.names import container_name, origin_of, trial_of_project
-from trialtop.sandboxes.interface import Origin, Stored
+from trialtop.sandboxes.interface import Origin, Refused, Stored
 
 
 def take(engine: Engine, *, sizes: bool) -> list[Stored]:

@@ -6,7 +6,8 @@ import uuid
 from pathlib import Path
 
 from trialtop.core.errors import Refusal
-from trialtop.sandboxes.docker.engine import Engine, Refused
+from trialtop.sandboxes.docker.engine import Engine
+from trialtop.sandboxes.interface import Refused
 
 
 def sees(engine: Engine, folder: Path) -> bool | None:

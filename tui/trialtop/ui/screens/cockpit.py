@@ -78,6 +78,13 @@ class Cockpit(JobPage):
     def trial(self) -> Trial | None:
         return self.panels.trials.trial
 
+    @property
+    def sandboxed_trial(self) -> Trial | None:
+        if not self.panels.containers.has_focus:
+            return self.trial
+        folder = (chosen := self.panels.containers.chosen) and chosen.trial
+        return next((trial for job in self.jobs for trial in job.trials if folder and trial.folder == folder), None)
+
     def selected(self) -> Selected:
         return self.panels.trials.selected()
 
@@ -96,7 +103,7 @@ class Cockpit(JobPage):
         if self.panels.trials.marked or self.panels.trials.filter.terms:
             studying = {"run-again": "run these again"} | studying
         looking = studying | labels("summary", "clean", "jobs", "open", "filter", "grep", "zoom", "sort", "palette")
-        looking |= labels("guards") if self._live else labels("note")
+        looking |= labels("guards", "shell") if self._live else labels("note")
         leaving = "leave (the run goes on)" if self._live and not self.has_class("-narrow") else "leave"
         return labels("new-run") | self.job_keys() | looking | labels("help") | {"quit": leaving}
 

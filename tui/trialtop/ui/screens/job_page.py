@@ -19,6 +19,11 @@ class JobPage(Page):
     def trial(self) -> Trial | None:
         return None
 
+    @property
+    def sandboxed_trial(self) -> Trial | None:
+        """The one whose sandbox is meant."""
+        return self.trial
+
     def jobs_to_compare(self) -> Sequence[Path]:
         return [self.chosen_job().path]
 

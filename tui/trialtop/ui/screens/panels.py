@@ -59,7 +59,7 @@ class Panels(Widget):
         self.usage.show_jobs(jobs)
         self.trials.empty = empty
         self.trials.show_jobs(jobs)
-        self.containers.elsewhere = jobs[0].sandbox if jobs and not self._page.app.feeds.reaches(jobs[0]) else ""
+        self.containers.elsewhere = self._page.app.feeds.elsewhere if jobs else ""
         self._fold_gauges()
         self._follow_cursor()
 

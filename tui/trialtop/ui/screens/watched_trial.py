@@ -65,7 +65,7 @@ class WatchedTrial:
                 self.job = job
                 now = next((trial for trial in job.trials if trial.id == self.trial.id), self.trial)
                 # Only the audit finds a pass's signs.
-                self.trial = now if now.signs or not self.trial.signs else replace(now, signs=self.trial.signs)
+                self.trial = now if len(now.signs) >= len(self.trial.signs) else replace(now, signs=self.trial.signs)
         before = self._steps.wanted
         self._steps.choose(self.trial)
         self._details.wanted = self._steps.wanted

@@ -21,6 +21,13 @@ CONTAINER_COLUMNS: list[Column[Container]] = [
     Column("memory", 8, lambda c: _memory(c), right=True),
     Column("age", 5, lambda c: (_age(c), "muted"), right=True, drop=2),
 ]
+POD_COLUMNS: list[Column[Container]] = [
+    CONTAINER_COLUMNS[0]._replace(width=8),
+    Column("node", 5, lambda c: (c.node or "", "muted"), grows_to=20, drop=1),
+    Column("phase", 8, lambda c: ("leftover" if c.leftover else c.state, "warning" if c.why else _role(c))),
+    CONTAINER_COLUMNS[-1],
+    Column("why", 20, lambda c: (c.why, "warning"), grows_to=300, drop=3),
+]
 
 
 def host_lines(history: Sequence[Host], width: int) -> list[Line]:

@@ -89,7 +89,8 @@ def _finding(trial: Trial) -> str:
 def _by_hand(trial: Trial) -> Line:
     was = trial.overruled
     ruled = f"overruled, was {was.state}" + (f" ({was.cause})" if was.cause else "") if was else ""
-    return joined([(ruled, "warning"), (f"note: {' '.join(trial.note.split())}" if trial.note else "", "accent")])
+    note = f"note: {' '.join(trial.note.split())}" if trial.note else ""
+    return joined([("touched by a shell" * trial.touched, "warning"), (ruled, "warning"), (note, "accent")])
 
 
 def _time_line(spent: TimeSpent | None) -> Line:

@@ -35,7 +35,7 @@ class Contents(NamedTuple):
         diagnoses = {trial.diagnosis.label for trial in trials if trial.diagnosis}
         most_tests = max([trial.tests_total or 0 for trial in trials], default=0)
         labels = {trial.labels for trial in trials}
-        noted = any(trial.note for trial in trials)
+        noted, touched = any(trial.note for trial in trials), any(trial.touched for trial in trials)
         widths = {
             "task": max([4, *(len(task.rpartition("/")[2]) for task in {trial.task for trial in trials})]),
             "arm": min(20, max(3, *map(len, arms.values()))) if len(arms) > 1 else 0,
@@ -43,7 +43,7 @@ class Contents(NamedTuple):
             "tests": most_tests and max(5, 2 * len(str(most_tests)) + 1),
             "cost": 8 * (running or any(trial.usage.cost is not None for trial in trials)),
             "why": _WIDEST * bool(diagnoses),
-            "labels": max([len(_labels(each, noted)) for each in labels], default=0),
+            "labels": max([len(_labels(each, noted, touched)) for each in labels], default=0),
         }
         return cls(arms, widths, running, ("arm",) * (len(arms) < 2) + ("label",) * (not any(labels)))
 
@@ -77,13 +77,13 @@ def trial_columns(
         figure("cost", widths["cost"], lambda trial: cost(trial.usage, "*")),
         figure("reward", 6, lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}"),
         text("why", max(28, room // (2 if repeated else 3)), lambda trial: (trial.why or "", "muted")),
-        text("labels", 12, lambda trial: (_labels(trial.labels, bool(trial.note)), "accent")),
+        text("labels", 12, lambda trial: (_labels(trial.labels, bool(trial.note), trial.touched), "accent")),
     ]
     return [column for column in columns if column.width and column.title != (repeated or None)]
 
 
-def _labels(labels: Sequence[str], noted: bool) -> str:
-    words = [f"#{label}" for label in labels] + ["note"] * noted
+def _labels(labels: Sequence[str], noted: bool, touched: bool = False) -> str:
+    words = ["touched"] * touched + [f"#{label}" for label in labels] + ["note"] * noted
     return " ".join(words).ljust(len("labels")) if words else ""
 
 

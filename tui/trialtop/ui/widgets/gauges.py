@@ -9,8 +9,9 @@ from trialtop.core import units
 from trialtop.core.job import Job
 from trialtop.core.machine import Container, Host, Reading
 from trialtop.core.provider import Account
+from trialtop.ui.columns import fitted
 from trialtop.ui.lines import Line, Span, joined, width_of, wrap
-from trialtop.ui.views.machine import CONTAINER_COLUMNS, host_figures, host_lines, staleness
+from trialtop.ui.views.machine import CONTAINER_COLUMNS, POD_COLUMNS, host_figures, host_lines, staleness
 from trialtop.ui.views.usage import spent, usage_lines
 from trialtop.ui.widgets.panel import TextPanel
 from trialtop.ui.widgets.table import Table
@@ -69,6 +70,8 @@ class ContainersPanel(Table[Container]):
 
     def show_reading(self, reading: Reading[tuple[Container, ...]]) -> None:
         self._reading = reading
+        pods = any(each.node is not None for each in reading.value or ())
+        self.columns = POD_COLUMNS if pods else CONTAINER_COLUMNS
         self.show(reading.value or ())
 
     def notes(self) -> list[str]:
@@ -84,6 +87,8 @@ class ContainersPanel(Table[Container]):
             self.empty = problem or ("Asking the engine…" if self._reading.at is None else "None.")
         if not self.has_focus:
             self.cursor = next((n for n, container in enumerate(self.items) if container.trial == self.trial), 0)
+        if not problem and all(column.title != "why" for column in fitted(self.columns, width)):
+            problem = next((each.why for each in (self.chosen, *self.items) if each and each.why), "")
         trouble = wrap(problem, width, "warning")[:2] if problem and self.items else []
         return super().body(width, height - len(trouble)) + trouble
 

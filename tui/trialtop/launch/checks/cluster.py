@@ -1,0 +1,64 @@
+"""What Harbor's pods need of a run. The cluster itself is asked by its engine."""
+
+from functools import reduce
+from typing import Any
+
+from trialtop.core.cluster import KUBERNETES
+from trialtop.core.run_spec import RunSpec, as_table
+from trialtop.core.units import plural
+from trialtop.harbor.datasets import chosen_folders
+from trialtop.harbor.tasks import missing_resources
+from trialtop.launch.checks.findings import Findings, blocker, note, problem
+
+# By its name in a task: its name in a pod, and the flag that sets it for every task.
+_RESOURCES = {
+    "cpus": ("cpu", "--override-cpus 1"),
+    "memory_mb": ("memory", "--override-memory-mb 2048"),
+    "storage_mb": ("ephemeral-storage", "--override-storage-mb 10240"),
+}
+
+
+def check_pods(spec: RunSpec) -> Findings:
+    options = spec.environment.options
+    if spec.sandbox != KUBERNETES:
+        return
+    if not options.get("namespace"):
+        yield blocker("cluster", "Harbor needs a namespace for its pods.", "--ek namespace=default")
+    if options.get("use_sandbox_claim"):
+        message = "trialtop cannot watch, cut off or remove claimed sandboxes."
+        yield problem("pods", message, "Leave out --ek use_sandbox_claim")
+        return
+    if str(_overridden(spec, "securityContext").get("privileged", options.get("pod_privileged"))).lower() != "false":
+        message = "Harbor's pods are privileged, so an agent can take over its node."
+        yield problem("pods", message, "--ek pod_privileged=false")
+    yield from _check_resources(spec)
+
+
+def _check_resources(spec: RunSpec) -> Findings:
+    requests, sandbox = _overridden(spec, "resources", "requests"), as_table(spec.config.get("environment"))
+    needed = [
+        name
+        for name, (in_pod, _) in _RESOURCES.items()
+        if sandbox.get(f"override_{name}") is None and in_pod not in requests
+    ]
+    if not needed:
+        return
+    tasks = {folder: missing_resources(folder, needed) for source in spec.sources for folder in chosen_folders(source)}
+    published = not all(source.local_path for source in spec.sources)
+    if lacking := [folder.name for folder, missing in tasks.items() if missing]:
+        names = [name for name in needed if any(name in missing for missing in tasks.values())]
+        message = (
+            f"Kubernetes refuses a pod with no figure for {' or '.join(names)}. "
+            f"That fails {plural(len(lacking), 'task')}, such as {lacking[0]}."
+        )
+        fix = " ".join(_RESOURCES[name][1] for name in names)
+        yield problem("resources", message, fix, sure_to_fail=len(lacking) == len(tasks) and not published)
+    elif published:
+        yield note("resources", f"Not checked: that each published task gives {', '.join(needed)}, as a pod needs.")
+
+
+def _overridden(spec: RunSpec, *path: str) -> dict[str, Any]:
+    """What `pod_overrides` sets in the main container."""
+    containers = as_table(as_table(spec.environment.options.get("pod_overrides")).get("spec")).get("containers")
+    main = as_table(containers[0] if isinstance(containers, list) and containers else None)
+    return reduce(lambda table, name: as_table(table.get(name)), path, main)

@@ -1,0 +1,155 @@
+"""A cluster's API, through the official client's login and transports. The client is imported at the first request.
+
+Its generated models are left alone: they would take 20 MB more, and a second to load.
+"""
+
+import contextlib
+import importlib.util
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from trialtop.core.cluster import Cluster
+from trialtop.core.errors import Refusal
+from trialtop.core.text import safe_line
+from trialtop.sandboxes.interface import EngineDown, Refused
+
+INSTALL = "Install trialtop again with its extra: trialtop[kubernetes]"
+STDIN, STDOUT, STDERR, STATUS, RESIZE = range(5)  # the channels of a command's stream
+_WATCH_SECONDS = 120
+
+
+def has_client() -> bool:
+    return importlib.util.find_spec("kubernetes") is not None
+
+
+def current_context(kubeconfig: str) -> str | None:
+    with contextlib.suppress(Exception):  # the launch checks say what is wrong
+        from kubernetes import config
+
+        return str(config.list_kube_config_contexts(kubeconfig)[1]["name"])
+    return None
+
+
+class Api:
+    """Whatever goes wrong becomes Refused or EngineDown."""
+
+    def __init__(self, cluster: Cluster, timeout: float) -> None:
+        self.cluster, self.timeout = cluster, timeout
+        self.namespace = f"/api/v1/namespaces/{quote(cluster.namespace, safe='')}"
+        self._login: tuple[Any, Any] | None = None
+
+    def ask(self, method: str, path: str, body: object = None, **query: object) -> bytes:
+        with self._failures():
+            return bytes(self._send(method, path, body, query, self.timeout).data)
+
+    def watch(self, path: str, **query: object) -> Iterator[bytes]:
+        """A line for each object, and then for each change, until the server ends it."""
+        query |= {"watch": "true", "timeoutSeconds": _WATCH_SECONDS}
+        with self._failures():
+            yield from self._send("GET", path, None, query, _WATCH_SECONDS + self.timeout)
+
+    def start(self, pod: str, command: Sequence[str], *, stdin: bool = False, tty: bool = False) -> Any:
+        """Starts a command in the pod's main container, and gives the client's stream."""
+        with self._failures():
+            settings, _ = self._logged_in()
+            from kubernetes.stream.ws_client import WSClient
+
+            streams = {"container": "main", "stdin": stdin, "stdout": True, "stderr": not tty, "tty": tty}
+            query = urlencode({"command": list(map(os.fsencode, command)), **streams}, doseq=True)
+            url = f"ws{settings.host.removeprefix('http')}{self.namespace}/pods/{quote(pod, safe='')}/exec?{query}"
+            stream = _within(self.timeout, lambda: WSClient(settings, url, _token(settings), False, binary=True))
+            stream.sock.settimeout(self.timeout)
+            return stream
+
+    def output(self, pod: str, script: str) -> Iterator[bytes]:
+        """What a shell script prints, as it comes."""
+        stream = self.start(pod, ["sh", "-c", script])
+        due = time.monotonic() + self.timeout
+        with self._failures(), contextlib.closing(stream):
+            while stream.is_open():
+                if time.monotonic() > due:
+                    raise TimeoutError
+                stream.update(timeout=0.5)
+                stream.read_channel(STDERR)
+                yield stream.read_channel(STDOUT) or b""
+            yield stream.read_channel(STDOUT) or b""
+            if not stream.read_channel(STATUS):
+                raise ConnectionError("the stream broke off")
+
+    def _send(self, method: str, path: str, body: object, query: dict[str, object], timeout: float) -> Any:
+        settings, pool = self._logged_in()
+        answer = pool.request(
+            method,
+            f"{settings.host}{path}?{urlencode(query)}",
+            body=None if body is None else msgspec.json.encode(body),
+            headers={"Content-Type": "application/json", **_token(settings)},
+            timeout=timeout,
+            retries=False,
+            preload_content=False,
+        )
+        if answer.status == 401:
+            self._login = None  # the kubeconfig may hold a newer one
+        if answer.status >= 300:
+            raise Refused(f"Kubernetes: {_message(answer.data) or answer.status}", answer.status)
+        return answer
+
+    def _logged_in(self) -> tuple[Any, Any]:
+        if not has_client():
+            raise EngineDown(f"Pods cannot be seen without the Kubernetes client. {INSTALL}")
+        if self._login is None:
+            import urllib3
+            from kubernetes import client, config
+            from kubernetes.client.rest import RESTClientObject
+
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # the kubeconfig asked for it
+            settings = client.Configuration()
+            try:
+                config.load_kube_config(self.cluster.kubeconfig, self.cluster.context, settings, persist_config=False)
+            except config.ConfigException as error:
+                if "KUBERNETES_SERVICE_HOST" not in os.environ:
+                    raise EngineDown(safe_line(f"{self.cluster.kubeconfig}: {error}")) from None
+                config.load_incluster_config(settings)  # as Harbor does
+            self._login = settings, RESTClientObject(settings).pool_manager
+        return self._login
+
+    @contextlib.contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except Refusal:
+            raise
+        except Exception as error:  # the client passes on those of YAML, TLS, websockets and login plugins
+            why = str(error).split(" -+-+- ")[0].rpartition(">: ")[2] or "no answer in time"
+            raise EngineDown(f"Kubernetes is not reachable: {safe_line(why, 200)}") from None
+
+
+def _token(settings: Any) -> dict[str, str]:
+    """Asked for each time, since that is when the client renews it."""
+    return {each["key"]: each["value"] for each in settings.auth_settings().values() if each["value"]}
+
+
+def _message(answer: bytes) -> str:
+    with contextlib.suppress(msgspec.DecodeError):
+        return safe_line(str(msgspec.json.decode(answer, type=dict[str, Any]).get("message", "")))
+    return ""
+
+
+def _within[T](seconds: float, work: Callable[[], T]) -> T:
+    """The client opens a stream with no time limit, and one to a lost node hangs."""
+    done: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            done.set_result(work())
+        except Exception as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return done.result(seconds)
