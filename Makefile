@@ -3,7 +3,7 @@ VENV := .venv/installed
 OLD_HARBOR := .lab/harbor-0.20
 SCOUT := .lab/scout
 
-.PHONY: demo test lint bench sweep-bench screenshots lab old-harbor scout
+.PHONY: demo test lint bench sweep-bench screenshots lab cluster cluster-test old-harbor scout
 
 demo: $(VENV)
 	$(BIN)/trialtop demo
@@ -30,6 +30,13 @@ screenshots: $(VENV)
 # The private Docker engine and its images. It needs root.
 lab: $(VENV)
 	PATH="$$PATH:$(abspath $(BIN))" tests/lab/engine install
+
+# The programs of the private Kubernetes cluster, and the one test that starts it.
+cluster:
+	tests/lab/cluster install
+
+cluster-test: $(VENV) cluster
+	TRIALTOP_TEST_CLUSTER=1 $(BIN)/pytest tests/sandboxes/test_cluster.py
 
 old-harbor: $(OLD_HARBOR)/bin/harbor
 

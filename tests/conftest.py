@@ -9,6 +9,7 @@ import pytest
 
 from tests.lab.account import BIN, CHECKOUT, own_process, private_account
 from tests.lab.docker_engine import LabEngine
+from tests.lab.kubernetes_cluster import LabCluster
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
 from trialtop.harbor.running import harbor_processes
@@ -26,7 +27,7 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "lab_engine" in item.fixturenames:
+        if {"lab_engine", "cluster"} & set(item.fixturenames):
             item.add_marker("docker")
             item.add_marker(pytest.mark.xdist_group("docker"))  # there is one engine, so they share one worker
 
@@ -135,3 +136,12 @@ def engine(lab_engine, home, monkeypatch):
     yield lab_engine
     if lab_engine.running:
         lab_engine.empty()
+
+
+@pytest.fixture
+def cluster(request):
+    """The private cluster, started for this test alone. `lab`'s commands run in its network."""
+    if not os.environ.get("TRIALTOP_TEST_CLUSTER"):
+        pytest.skip("A cluster takes minutes: as root, run `make cluster-test`")
+    with LabCluster(request.getfixturevalue("lab"), request.getfixturevalue("engine")).running(nodes=1) as cluster:
+        yield cluster

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks import history, live, reading, searching
+from tests.benchmarks import cluster, history, live, reading, searching
 from tests.lab.account import CHECKOUT, private_account
 from tests.lab.docker_engine import LabEngine
+from tests.lab.kubernetes_cluster import KUBECTL
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
 from trialtop.core import units
@@ -28,6 +29,12 @@ def streaming(lab):
         yield from live.streaming(lab, engine)
 
 
+def on_a_cluster(lab):
+    with _engine() as engine:
+        if engine and KUBECTL.exists():
+            yield from cluster.on_a_cluster(lab, engine)
+
+
 PARTS = {
     "launch": lambda lab: reading.launch(lab.folder),
     "jobs": lambda lab: reading.many_jobs(lab.folder),
@@ -37,6 +44,7 @@ PARTS = {
     "streaming": streaming,
     "keys": live.keys,
     "steps": live.long_stream,
+    "cluster": on_a_cluster,  # last, since the lab stays in the cluster's network
 }
 
 

@@ -10,6 +10,7 @@ from tests.lab.account import BIN, CHECKOUT, REAL_ENVIRONMENT
 
 NAME = "trialtop-lab"
 BRIDGE = "172.17.0.1"  # where its containers find their host, inside the engine's own network
+INSIDE = ("nsenter", f"--net=/run/netns/{NAME}")  # before a command that must run there
 
 
 def inside(function, *args):

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tests.lab.account import ALONE, BIN, CHECKOUT
-from tests.lab.docker_engine import BRIDGE, inside
+from tests.lab.docker_engine import BRIDGE, INSIDE, inside
 from tests.lab.guest import become_guest
 from tests.lab.openrouter import MODEL
 from tests.lab.tasks import CLI_IMAGE, IMAGE, MINI_IMAGE, write_tasks
@@ -58,6 +58,11 @@ class Lab:
     def become_guest(self):
         """From now on `harbor`, `trialtop` and `run` are a user's who is not root, but may use Docker."""
         self._as_user = become_guest(self.folder, self._patch)
+
+    def enter_engine_network(self):
+        """From now on they run where the cluster's API is, and call the model there."""
+        self._as_user = INSIDE
+        self._patch.setenv("OPENROUTER_API_BASE", inside(self.openrouter.listen))
 
     def args(self, *specs, name="job", agent=LAB_AGENT, model=None, n=2, docker=False, **task_options):
         """Write the tasks, and give Harbor's arguments for a job at `self.jobs / name`."""
