@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.ssh.laptop import Laptop
 from tests.ssh.server import SSHD, SshServer
 
 
@@ -16,3 +17,8 @@ def sshd(home):
         os.chmod(folder, 0o755)
         with closing(SshServer(Path(folder))) as server:
             yield server
+
+
+@pytest.fixture
+def laptop(sshd, tmp_path, monkeypatch):
+    return Laptop(sshd, tmp_path, monkeypatch)

@@ -14,7 +14,7 @@ from trialtop.core.machine import Freed, Junk
 from trialtop.core.settings import Scoring
 from trialtop.jobs.clusters import sandboxes_of
 from trialtop.jobs.job import JobReader
-from trialtop.jobs.liveness import liveness
+from trialtop.jobs.liveness import liveness, refuse_live_copy
 from trialtop.jobs.queue import waiting
 from trialtop.jobs.state import all_launches
 from trialtop.jobs.store import locked_if_there
@@ -41,6 +41,7 @@ class CancelPlan(Plan[Outcome], frozen=True, kw_only=True):
 
 def plan_cancel(path: Path, force: bool = False, resume_hint: str = "`trialtop resume`") -> CancelPlan:
     """`resume_hint` is the front end's own way to resume."""
+    refuse_live_copy(path, "cancel")
     return _plan(path, Running.on(path), force, resume_hint)
 
 

@@ -24,5 +24,6 @@ def tail_steps(folder: Path, scoring: Scoring, follow: bool) -> Iterator[Steps]:
 
 
 def _running(folder: Path) -> bool:
-    state = liveness(folder.parent).state
-    return (state.live or state is JobState.UNKNOWN) and folder.exists() and not (folder / "result.json").exists()
+    now = liveness(folder.parent)
+    may_run = now.state.live or (now.state is JobState.UNKNOWN and not now.copied)
+    return may_run and folder.exists() and not (folder / "result.json").exists()

@@ -12,6 +12,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from trialtop.core.errors import Refusal
+from trialtop.core.server import OnServer
 from trialtop.core.text import safe
 
 MODULE_OF_COMMAND = {
@@ -33,6 +34,7 @@ MODULE_OF_COMMAND = {
     "compare": "report",
     "ledger": "report",
     "history": "history",
+    "pull": "pull",
     "grep": "grep",
     "audit": "audit",
     "note": "note",
@@ -80,7 +82,7 @@ def _names_jobs(args: list[str]) -> bool:
     from trialtop.actions.find import is_listed
     from trialtop.core.settings_file import load_settings
 
-    if os.path.exists(args[0]) or any(word.startswith("--jobs-dir") for word in args):
+    if os.path.exists(args[0]) or ":" in args[0] or any(word.startswith("--jobs-dir") for word in args):
         return True
     return is_listed(args[0], load_settings().jobs_dir)
 
@@ -111,6 +113,8 @@ def main() -> None:
         _fail(f"{error.format_message()}\n{hint}See `{command} --help`.", 2)
     except click.Abort:
         sys.exit(failed)
+    except OnServer as refusal:
+        _fail(refusal.advice(sys.argv[1:]), failed)
     except Refusal as refusal:
         _fail(str(refusal), max(failed, refusal.exit_status))
     except (OSError, click.ClickException) as error:

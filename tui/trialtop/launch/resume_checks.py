@@ -18,7 +18,7 @@ from trialtop.harbor.install import harbor_version, release_of
 from trialtop.harbor.spec import saved_spec
 from trialtop.harbor.variables import saved_variables
 from trialtop.jobs.launch_files import JobSetup
-from trialtop.jobs.liveness import liveness
+from trialtop.jobs.liveness import liveness, refuse_live_copy
 from trialtop.launch.grid import AMBIENT_KEYS, OUTSIDE_KEY
 from trialtop.sandboxes import pinned
 
@@ -38,6 +38,7 @@ def read_config(job: Job) -> RunSpec:
 
 
 def require_idle(path: Path) -> None:
+    refuse_live_copy(path)
     now = liveness(path)
     if now.state.live:
         raise Refusal(f"{path.name} is {now.state}, and a second Harbor would delete its trials. Wait, or cancel it.")

@@ -1,0 +1,140 @@
+"""Copies of a server's jobs."""
+
+import json
+import os
+import re
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.lab.waiting import wait_until
+from tests.ssh.laptop import script
+from trialtop.actions.pull import pull
+from trialtop.core.errors import Refusal
+from trialtop.core.notes import Edit
+from trialtop.core.record import Replaced
+from trialtop.core.server import Remote
+from trialtop.core.settings import Scoring
+from trialtop.jobs.job import read_job
+from trialtop.jobs.journal import append_records
+from trialtop.jobs.notes import write_edits
+
+NO_PROC = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "sh")
+
+
+def pulled(laptop, folder=None, job="tb2"):
+    return pull(Remote("vm1", job), folder, laptop.folder / "jobs", may_prompt=False)
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def trial(job, task):
+    return next(job.glob(f"{task}__*"))
+
+
+def test_a_second_pull_follows_the_server_and_keeps_what_was_made_here(laptop):
+    job = laptop.serve("terminus-0.26")
+    (job / "link").symlink_to(laptop.folder)
+    (trial(job, "solve-1") / "agent/secret").symlink_to(laptop.folder / "ssh_config")
+    os.mkfifo(job / "pipe")
+    copy, remarks = pulled(laptop)
+    assert remarks == ["Left out 3 links or special files."]
+    assert all(not path.is_symlink() and (path.is_file() or path.is_dir()) for path in copy.rglob("*"))
+
+    solved, broke, deleted = (trial(job, task) for task in ("solve-1", "broke-1", "loop-1"))
+    write_edits(copy, [Edit(trial=solved.name, labels=("here",))])
+    write_edits(job, [Edit(trial=solved.name, labels=("there",))])
+    (copy / "summary.html").write_text("mine")
+    broke.rename(job / "broke-1__Retried")
+    append_records(job, Replaced, [Replaced(1.8e9, broke.name, "broke-1", "arm", "errored")])
+    shutil.rmtree(deleted)
+    assert "Dropped 2 trials" in pulled(laptop).remarks[0]
+    assert pulled(laptop).folder == copy
+
+    now = read_job(copy, Scoring())
+    assert now.counts == read_job(job, Scoring()).counts
+    assert [each.labels for each in now.trials if each.labels] == [("here", "there")]
+    assert len((copy / "trialtop-notes.jsonl").read_text().splitlines()) == 2
+    assert (copy / "summary.html").read_text() == "mine"
+    with tarfile.open(*copy.glob("trialtop-dropped-*")) as archive:
+        assert {name.partition("/")[0] for name in archive.getnames()} == {deleted.name}
+    assert os.listdir(copy.parent) == ["tb2"]
+
+
+def test_it_writes_only_to_a_new_folder_or_a_copy_of_that_job(laptop):
+    job, other = laptop.serve("terminus-0.26"), laptop.serve("killed-0.26", "other")
+    copy = pulled(laptop, laptop.folder / "named").folder
+    assert copy == laptop.folder / "named"
+    before = contents(copy), contents(job)
+    for folder, name, words in [(job.parent, "tb2", "did not make it"), (copy, "other", "another job")]:
+        with pytest.raises(Refusal, match=words):
+            pulled(laptop, folder, name)
+    assert (contents(copy), contents(job)) == before
+    shutil.rmtree(job)
+    other.rename(job)
+    with pytest.raises(Refusal, match="an earlier job of that name"):
+        pulled(laptop, copy)
+    assert contents(copy) == before[0]
+
+
+def test_a_pull_that_is_cut_off_anywhere_loses_nothing(laptop, monkeypatch):
+    job = laptop.serve("terminus-0.26")
+    copy = pulled(laptop).folder
+    write_edits(copy, [Edit(trial=trial(copy, "solve-1").name, text="mine")])
+    before = contents(copy)
+    (job / "job.log").write_bytes(os.urandom(2**20))
+
+    whole = (laptop.bin / "ssh").read_text().splitlines()[1]
+    os.mkfifo(wire := laptop.folder / "wire")
+    cut = f"exec 3<&0; {whole} <&3 >{wire} & dd if={wire} bs=1 count=100000 status=none; kill $! || :"
+    script(laptop.bin / "ssh", cut)
+    with pytest.raises(Refusal, match="rsync could not copy"):
+        pulled(laptop)
+    assert contents(copy) == before
+    script(laptop.bin / "ssh", whole)
+
+    def rename(path, to):
+        if path.name == "new":
+            raise KeyboardInterrupt
+        os.rename(path, to)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", rename)
+        pulled(laptop)
+    pulled(laptop)
+    assert (copy / "job.log").read_bytes() == (job / "job.log").read_bytes()
+    assert "mine" in (copy / "trialtop-notes.jsonl").read_text()
+
+
+def test_a_copy_of_a_live_job_is_not_dead_and_cannot_be_acted_on(laptop, lab):
+    lab.jobs = laptop.server_home / "jobs"
+    harbor = lab.harbor(lab.args("block"))
+    wait_until(lambda: lab.openrouter.calls)
+    copy = laptop.run("pull", "vm1:job", "copy").stdout.strip()
+    [status] = laptop.jobs(copy)
+    assert (status["state"], status["counts"]["running"], status["counts"]["lost"]) == ("unknown", 1, 0)
+    assert re.match(r"copy  copy, as of \d\d:\d\d  1 running", laptop.run("status", copy).stdout)
+    for command, *flags in [("resume", "-y"), ("retry", "-y"), ("cancel", "-y", "--force"), ("pause",), ("wait",)]:
+        assert "ssh -t vm1 trialtop" in laptop.run(command, copy, *flags, status=1).stderr
+
+    lab.openrouter.release()
+    assert harbor.wait(120) == 0
+    assert "copy  finished" in laptop.run("pull", "vm1:job", "copy").stderr
+
+
+def test_report_and_compare_pull_first_and_need_neither_proc_nor_docker(laptop, sshd):
+    laptop.serve("terminus-0.26")
+    report = json.loads(laptop.run("report", "vm1:tb2", "--format", "json", before=NO_PROC).stdout)
+    assert report["counts"]["passed"] == 3
+    compared = laptop.run("compare", "vm1:tb2", "vm2:jobs/tb2", before=NO_PROC).stdout
+    assert "vm1/tb2" in compared
+    assert "vm2/tb2" in compared
+    assert not (laptop.folder / "jobs").exists()
+    laptop.run("pull", "vm1:tb2", before=NO_PROC)
+    assert laptop.run("status", "jobs", "vm1:", before=NO_PROC).stdout.count("finished") == 2
+    sshd.close()
+    assert re.search(r"A copy as of .* is in .*/vm1/tb2", laptop.run("report", "vm1:tb2", status=1).stderr)

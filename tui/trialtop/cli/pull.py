@@ -1,0 +1,37 @@
+"""`trialtop pull`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from trialtop.actions import pull as pulling
+from trialtop.actions.find import find_remote
+from trialtop.actions.status import look_at
+from trialtop.cli.common import jobs_dir_option, note
+from trialtop.cli.watch import job_lines
+from trialtop.core.errors import BadInput
+from trialtop.core.server import parse_remote
+from trialtop.core.settings_file import load_settings
+from trialtop.core.text import safe_line
+
+
+@click.command()
+@click.argument("job", metavar="HOST:JOB")
+@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
+@jobs_dir_option
+def pull(job: str, folder: Path | None, jobs_dir: Path) -> None:
+    """Copy a job from a server, or bring its copy up to date. It goes to the folder of jobs, or to DIR.
+
+    \b
+    Examples:
+      trialtop pull vm1:tb2
+      trialtop pull vm2:jobs/tb2 jobs/tb2-vm2
+    """
+    if not (remote := find_remote(job, jobs_dir)):
+        why = "exists here, so it is local" if parse_remote(job) else "names no server"
+        raise BadInput(f"{job!r} {why}. Write HOST:JOB, such as vm1:jobs/tb2.")
+    note(f"Pulling {remote}…")
+    copy, remarks = pulling.pull(remote, folder, jobs_dir, may_prompt=sys.stdin.isatty())
+    note("\n".join([*remarks, *job_lines(look_at([str(copy)], jobs_dir, load_settings().scoring))]))
+    click.echo(safe_line(str(copy), 4096))
