@@ -118,6 +118,8 @@ def test_a_copy_of_a_live_job_is_not_dead_and_cannot_be_acted_on(laptop, lab):
     [status] = laptop.jobs(copy)
     assert (status["state"], status["counts"]["running"], status["counts"]["lost"]) == ("unknown", 1, 0)
     assert re.match(r"copy  copy, as of \d\d:\d\d  1 running", laptop.run("status", copy).stdout)
+    [running] = read_job(Path(copy), Scoring()).trials
+    assert running.seconds(2e9) == running.seconds(3e9)
     for command, *flags in [("resume", "-y"), ("retry", "-y"), ("cancel", "-y", "--force"), ("pause",), ("wait",)]:
         assert "ssh -t vm1 trialtop" in laptop.run(command, copy, *flags, status=1).stderr
 
@@ -137,4 +139,5 @@ def test_report_and_compare_pull_first_and_need_neither_proc_nor_docker(laptop, 
     laptop.run("pull", "vm1:tb2", before=NO_PROC)
     assert laptop.run("status", "jobs", "vm1:", before=NO_PROC).stdout.count("finished") == 2
     sshd.close()
-    assert re.search(r"A copy as of .* is in .*/vm1/tb2", laptop.run("report", "vm1:tb2", status=1).stderr)
+    [cached] = re.findall(r"A copy as of .* is in (.*/vm1/tb2)", laptop.run("report", "vm1:tb2", status=1).stderr)
+    assert "a copy in the cache" in laptop.run("retry", cached, "--yes", status=1).stderr

@@ -14,7 +14,7 @@ from trialtop.actions.servers import ask
 from trialtop.core.errors import Refusal
 from trialtop.core.files import json_or_none
 from trialtop.core.job import Job
-from trialtop.core.locations import cache_dir
+from trialtop.core.locations import copies_dir
 from trialtop.core.record import LaunchRecord
 from trialtop.core.server import Copied, Remote, as_of
 from trialtop.core.settings import Scoring
@@ -57,7 +57,7 @@ def pull(remote: Remote, folder: Path | None, jobs_dir: Path, *, may_prompt: boo
 
 def into_cache(remote: Remote, *, may_prompt: bool) -> Pulled:
     source = _source(remote, may_prompt)
-    (cache_dir() / "copies").mkdir(0o700, parents=True, exist_ok=True)
+    copies_dir().mkdir(0o700, parents=True, exist_ok=True)
     return _copy(source, _cached_at(source), may_prompt, disposable=True)
 
 
@@ -119,7 +119,7 @@ def _source_of(job: Job, at: float) -> Source:
 def _cached_at(source: Source) -> Path:
     """Jobs that lie together there do here, and namesakes are told apart by their hosts."""
     beside = hashlib.sha256(ascii(posixpath.dirname(source.remote.path)).encode()).hexdigest()[:12]
-    return real_path(cache_dir() / "copies" / beside / source.remote.host / source.name)
+    return real_path(copies_dir() / beside / source.remote.host / source.name)
 
 
 def _copy(source: Source, copy: Path, may_prompt: bool, disposable: bool = False) -> Pulled:

@@ -13,6 +13,11 @@ def cache_dir() -> Path:
     return platformdirs.user_cache_path("trialtop")
 
 
+def copies_dir() -> Path:
+    """Where `report` and `compare` pull a server's jobs to."""
+    return cache_dir() / "copies"
+
+
 def state_dir() -> Path:
     """Not created here, since commands that only look must work with a read-only home."""
     return platformdirs.user_state_path("trialtop")

@@ -262,5 +262,5 @@ class Trial(Struct, frozen=True, gc=False):
         return self.usage.cost is None and self.state is not State.PENDING and not waiting
 
     def seconds(self, now: float | None = None) -> float | None:
-        end = now if self.state is State.RUNNING and now is not None else self.finished
+        end = now if self.state is State.RUNNING and self.finished is None else self.finished
         return None if self.started is None or end is None else max(0.0, end - self.started)

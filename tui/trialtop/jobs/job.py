@@ -18,7 +18,7 @@ from trialtop.core.record import LaunchRecord, Spent
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe, safe_line, safe_name
-from trialtop.core.trial import Trial
+from trialtop.core.trial import State, Trial
 from trialtop.core.usage import total_usage
 from trialtop.harbor.rerun_args import rerun_args
 from trialtop.harbor.schema import JobLock, JobResult
@@ -136,8 +136,8 @@ class JobReader:
         if planned > MAX_TRIALS:
             planned, excess = 0, f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials"
         begun = _with_missing_claims(sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.id)))
-        if now.copied:  # no clock runs in a copy: its trials neither fall silent nor run out of time
-            begun = [replace(trial, last_output=None, phase_limit=None) for trial in begun]
+        if now.copied:
+            begun = [_stopped_at(now.copied.at, trial) if trial.state is State.RUNNING else trial for trial in begun]
         pending = self._arms.pending([entry.slot for entry in entries], unread, planned)
         trials = self._with_notes([*self._reused, *begun, *pending])
         problems += [notebook.problem for notebook in self._notebooks.values()]
@@ -187,6 +187,11 @@ class JobReader:
             gone=() if state.live or unread or not result else _gone(result, self._folders.entries),
             problems=tuple(safe_line(problem) for problem in (*problems, excess, self._folders.problem) if problem),
         )
+
+
+def _stopped_at(copied: float, trial: Trial) -> Trial:
+    """No clock runs in a copy: its trials neither grow older, nor fall silent, nor run out of time."""
+    return replace(trial, finished=copied, last_output=None, phase_limit=None)
 
 
 def _renamed_result(path: Path) -> str | None:

@@ -10,6 +10,7 @@ from trialtop.core.cluster import Cluster, cluster_in
 from trialtop.core.errors import Refusal
 from trialtop.core.files import Unreadable
 from trialtop.core.job import Job, JobState
+from trialtop.core.locations import copies_dir
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import ModelHost
@@ -39,6 +40,8 @@ def read_config(job: Job) -> RunSpec:
 
 def require_idle(path: Path) -> None:
     refuse_live_copy(path)
+    if path.is_relative_to(copies_dir().resolve()):
+        raise Refusal(f"{path.name} is a copy in the cache. Run it again on its server, or `trialtop pull` it first.")
     now = liveness(path)
     if now.state.live:
         raise Refusal(f"{path.name} is {now.state}, and a second Harbor would delete its trials. Wait, or cancel it.")

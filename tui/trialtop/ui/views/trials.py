@@ -122,10 +122,9 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
     if trial.state is State.RUNNING:
         text, role = standing(trial)
         since = max(trial.last_output or 0, trial.phase_started or 0) or trial.started
+        now = trial.finished or time.time()  # in a copy, the clock has stopped
         doing = "waiting for the next step" if text == "agent" else text
-        return [
-            [(f"{GLYPHS[trial.state]} {doing}", role), (f" · {units.duration(since and time.time() - since)}", "muted")]
-        ]
+        return [[(f"{GLYPHS[trial.state]} {doing}", role), (f" · {units.duration(since and now - since)}", "muted")]]
     headline = f"{GLYPHS[trial.state]} {trial.state}"
     if trial.diagnosis:
         headline += f" · {trial.diagnosis.cause}: {trial.diagnosis.label}"
