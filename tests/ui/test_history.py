@@ -1,11 +1,14 @@
+import json
 import re
 
 import pytest
 
-from tests.jobs.made import made_job
+from tests.jobs.made import made_job, write
 from tests.ui.user import cockpit
 from trialtop.actions import job_list
 from trialtop.actions.job_list import JobList
+from trialtop.actions.note import note_trials
+from trialtop.core.notes import Edit
 from trialtop.core.settings import Scoring
 
 pytestmark = pytest.mark.anyio
@@ -36,6 +39,15 @@ async def test_nested_jobs_are_sorted_filtered_and_pooled(tmp_path):
         await user.sees("one + two · finished", "75.0% (3 of 4)")
         await user.press("enter")
         await user.sees("Instruction", "shaky")
+
+
+async def test_an_overrule_on_an_ended_job_shows_whole_beside_its_rate(tmp_path):
+    job = made_job(tmp_path / "old/one", {"easy": 1, "shaky": 0, "down": None}, 1)
+    write(job / "result.json", json.loads((job / "result.json").read_text()) | {"n_total_trials": 4})
+    async with cockpit(jobs_dir=tmp_path, size=(80, 24)) as user:
+        await user.sees("33–50% partial")
+        note_trials([job / "shaky__0000001"], Edit(text="no disk", overrule="host"), Scoring())
+        await user.sees("33–100% overruled partial")
 
 
 async def test_the_matrix_opens_the_chosen_runs_trial(tmp_path):

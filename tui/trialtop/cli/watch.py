@@ -94,6 +94,8 @@ def _progress(job: Job) -> str:
         return f"{safe_line(job.message)} · {f'cap {money(cap)}' if cap else 'no cap'}"
     counts = job.counts
     parts = [", ".join(f"{n:,} {state}" for state, n in counts.by_state.items()) or "no trials"]
+    if installed := sum(trial.only_installed for trial in job.trials):
+        parts.append(f"{installed:,} only installed, as --install-only asks")
     if counts.attempted:
         parts.append(f"pass {counts.rate_range()}" + (f" ({counts.partial})" if counts.partial else ""))
     parts += ["tasks chosen by outcome" * job.chosen_by_outcome, job.overrules.words]

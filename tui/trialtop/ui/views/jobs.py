@@ -1,7 +1,7 @@
 """The columns and orders of the list of jobs."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rich.cells import cell_len
@@ -47,10 +47,14 @@ def _state(each: Listed) -> Span:
     return (f"{each.job.state}, {each.age}", "warning") if each.age else (each.job.standing, ROLE_OF[each.job.state])
 
 
-def columns_for(jobs: Iterable[Listed]) -> list[Column[Listed]]:
-    """The state of a copy, or one that is old, takes the room to say so."""
-    widest = max((len(_state(each)[0]) for each in jobs), default=0)
-    return [each._replace(width=max(each.width, widest)) if each.cell is _state else each for each in COLUMNS]
+def columns_for(jobs: Sequence[Listed]) -> list[Column[Listed]]:
+    """A state or a rate takes the room for what must be said of it."""
+    widest = {cell: max((len(cell(each)[0]) for each in jobs), default=0) for cell in (_state, _rate)}
+    return [each._replace(width=max(each.width, widest.get(each.cell, 0))) for each in COLUMNS]
+
+
+def _rate(each: Listed) -> Span:
+    return "" if each.job.unread else rate_text(each.job), "strong"
 
 
 def _done(each: Listed) -> Span:
@@ -82,7 +86,7 @@ COLUMNS: list[Column[Listed]] = [
     Column("job", 17, lambda each: (each.name, ""), grows_to=44, shorten=_clip_name),
     Column("state", 10, _state),
     Column("done", 7, _done, right=True, grows_to=11, drop=6),
-    Column("pass", 16, lambda each: ("" if each.job.unread else rate_text(each.job), "strong")),
+    Column("pass", 16, _rate),
     Column("trend", 10, lambda each: (trend_text(each.trend, 6), ""), right=True, drop=2),
     Column("cost", 8, lambda each: (cost(each.spent, "*"), ""), right=True),
     Column("time", 6, lambda each: (units.duration(each.job.active), ""), right=True, drop=7),
