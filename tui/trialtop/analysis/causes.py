@@ -188,6 +188,10 @@ RULES = (
          rf"(?P<evidence>\w+: No module named '(?:{_LIBRARIES})')",
          "The test script failed before any test. Fix the task, or the network that it installs from, then retry."),
 
+    Rule("no-network", HOST, "no network", (Place.SOLUTION,), words.DNS,
+         "The task's solution could not reach the network. Check that containers do, then retry."),
+    Rule("disk-full", HOST, "disk full", (Place.SOLUTION,), r"no space left on device",
+         "Free some disk with `trialtop clean`, then retry with --reap-images."),
     Rule("oracle-failed", TASK, "oracle failed", fact=findings.failing_oracle,
          advice="The task's solution and its tests disagree. Fix the task, or leave it out."),
     Rule("no-reply", Cause.AGENT, "no reply", fact=findings.timed_out_unanswered, advice=NO_REPLY),

@@ -22,6 +22,7 @@ class Place(IntEnum):
     NO_TESTS = auto()  # the end of the verifier's output, where it shows no test's result
     VERIFIER_OUTPUT = auto()  # all of that output, in the same case
     LAST_WORDS = auto()  # the end of what the agent printed, where nothing shows that the model replied
+    SOLUTION = auto()  # the end of what the oracle's script printed
     VERDICT = auto()  # the reward, and what the tests said of it
 
 

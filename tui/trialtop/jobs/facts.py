@@ -16,6 +16,7 @@ from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_l
 from trialtop.harbor.schema import StepResult, TrialResult
 from trialtop.jobs.agent_files import AgentFiles
 from trialtop.jobs.failed_calls import failed_call, read_retries
+from trialtop.jobs.inside import text_inside
 from trialtop.jobs.record import FILE_OF
 from trialtop.jobs.timeline import Timeline
 from trialtop.jobs.turns import replies_in, silence_of, time_spent
@@ -75,6 +76,9 @@ def gather_facts(
         replies = _replies(log, agent, part, trial, output_tokens)
 
     texts = _verifier_texts(verifier, trial)
+    if trial.arm.agent == "oracle" and trial.agent_started:
+        printed = text_inside(folder, file := f"{prefix}agent/oracle.txt", TAIL, end=True)
+        texts[Place.SOLUTION] = Evidence(file, Place.SOLUTION, "\n".join(printed.splitlines()[-10:]))
     if error and place:
         texts[place] = Evidence("result.json", place, exception_text(error, place))
     status = exit_status(error) or agent.exit_status

@@ -31,6 +31,8 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("retry", "R", "retry", "Run the trials with no verdict again", _JOB),
         Action("run-again", "a", "run again", "Run the job, or the selection, again with changes", _JOB),
         Action("start-sweep", "A", "start the sweep", "Start the whole sweep of a sample", _JOB),
+        Action("check-tasks", "O", "check tasks", "Check tasks with oracle and nop", _JOB),
+        Action("pack", "P", "pack", "Copy for publishing, with keys masked", _JOB),
         Action("clean", "x", "clean", "Free what ended jobs left behind", _JOB),
     ),
     "Screens": (

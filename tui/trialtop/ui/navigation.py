@@ -61,6 +61,16 @@ class Navigation:
         job = page.chosen_job()
         app.prepare(lambda: sweep_of(job, app.settings), lambda request: review(page, request))
 
+    def do_check_tasks(self) -> None:
+        from trialtop.ui.screens.asking import ask_to_check_tasks
+
+        ask_to_check_tasks(self._app)
+
+    def do_pack(self) -> None:
+        from trialtop.ui.screens.asking import ask_to_pack
+
+        ask_to_pack(self._app, job_page(self._app).jobs_to_compare())
+
     def do_clean(self) -> None:
         from trialtop.ui.screens.clean import Clean
 
