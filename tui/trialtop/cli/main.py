@@ -38,6 +38,8 @@ MODULE_OF_COMMAND = {
     "grep": "grep",
     "audit": "audit",
     "note": "note",
+    "pack": "pack",
+    "check-tasks": "check_tasks",
     "clean": "clean",
     "doctor": "doctor",
     "settings": "settings",
@@ -53,7 +55,7 @@ class Commands(click.Group):
         if cmd_name not in MODULE_OF_COMMAND:
             return None
         command: click.Command = getattr(
-            importlib.import_module(f"trialtop.cli.{MODULE_OF_COMMAND[cmd_name]}"), cmd_name
+            importlib.import_module(f"trialtop.cli.{MODULE_OF_COMMAND[cmd_name]}"), cmd_name.replace("-", "_")
         )
         # The whole first sentence, which click would cut short.
         command.short_help = " ".join(re.split(r"(?<=\.)\s", command.help or "")[0].split())

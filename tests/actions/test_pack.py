@@ -1,0 +1,167 @@
+import gzip
+import json
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+from harbor.viewer.scanner import JobScanner
+
+from tests.browser import chromium
+from tests.jobs.made import finish_trial, start_trial, step, trajectory, write
+from tests.report import made_up
+from trialtop.actions import pack as packing
+from trialtop.core.errors import Refusal
+from trialtop.core.notes import Edit
+from trialtop.core.settings import Scoring
+from trialtop.jobs.job import read_job
+from trialtop.jobs.notes import write_edits
+from trialtop.jobs.publishing import copying
+from trialtop.report.pack import index_page
+
+SECRET = "Zx81Qm4Lr7Tb2Wn9Kd5H"
+HOSTILE = "<img src=x onerror=window.hit=1>\"'><script>window.hit=1<&#47;script>{{7*7}}"
+CLOSING = f"</script></pre></td></title>{HOSTILE}"
+
+
+def pack(job, folder):
+    return packing.pack([job], folder, Scoring())
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def with_secret(job):
+    config = json.loads((job / "config.json").read_text())
+    config["agents"][0]["env"] = {"ANY_NAME": SECRET}
+    write(job / "config.json", config)
+    return next(job.glob("solve-1__*"))
+
+
+def test_a_pack_holds_no_key_and_lists_what_it_left_out(copy_job, lab, tmp_path):
+    job, out = copy_job("terminus-0.26"), tmp_path / "new/out"
+    trial = with_secret(job)
+    files = trial / "artifacts"
+    (files / "wide.txt").write_text(f"é {SECRET}", "utf-16")
+    (files / "broken.log").write_bytes(b"\xff\0" + SECRET.encode())
+    for name in (f"{SECRET}.txt", "[masked].txt", f"{SECRET}/within.txt"):
+        write(files / name, "named")
+    for name in (job / "trialtop-archive-1.tar.gz", files / "packed.txt"):
+        name.write_bytes(gzip.compress(SECRET.encode()))
+    (files / "late.json").write_bytes(b" " * copying.CHUNK + SECRET.encode("utf-32"))
+    with closing(sqlite3.connect(files / "state.db")) as database:
+        database.execute("create table t (key)")
+    (files / "link").symlink_to(write(tmp_path / "private", SECRET))
+    os.mkfifo(files / "pipe")
+    write_edits(job, [Edit(trial=trial.name, text="withdrawn"), Edit(trial="other", text="withdrawn")])
+    write_edits(job, [Edit(trial=trial.name, text=f"saw {SECRET}", overrule="void"), Edit(trial="other", clear=True)])
+    before = contents(job)
+
+    said = lab.trialtop("pack", job, "-o", out).stdout
+
+    assert contents(job) == before
+    for path, content in contents(out).items():
+        assert SECRET not in str(path) + said and SECRET.encode() not in content.replace(b"\0", b"")
+        assert b"withdrawn" not in content
+        assert path.suffix != ".json" or json.loads(content)
+    copied = out / job.name / trial.name / "artifacts"
+    kept = {"wide.txt", "broken.log", "[masked].txt", "[masked].txt-2", "[masked]", "manifest.json"}
+    assert set(os.listdir(copied)) == kept
+    assert (copied / "wide.txt").read_text("utf-16") == "é [masked]"
+    assert (copied / "broken.log").read_bytes() == b"\xff\0[masked]"
+    for name in ("1.tar.gz: an archive", "packed.txt: an archive", "late.json: a binary", "db: a database", "link: a"):
+        assert name in said and name in (out / "index.html").read_text()
+    assert "It publishes 1 note." in said and "Left out 6 files" in said
+    assert read_job(out / job.name, Scoring()).counts == read_job(job, Scoring()).counts
+
+
+def test_harbor_and_trialtop_open_every_recorded_job_with_the_same_counts(recorded, tmp_path):
+    jobs = [path for path in sorted(recorded.iterdir()) if path.is_dir()]
+    packing.pack(jobs, tmp_path / "out", Scoring())
+    before, after = JobScanner(recorded), JobScanner(tmp_path / "out")
+    assert after.list_jobs() == before.list_jobs()
+    for job in jobs:
+        assert read_job(tmp_path / "out" / job.name, Scoring()).counts == read_job(job, Scoring()).counts
+        assert after.get_job_result(job.name) == before.get_job_result(job.name) is not None
+        assert after.get_job_config(job.name) and after.list_trials(job.name) == before.list_trials(job.name)
+        for trial in before.list_trials(job.name):
+            results = [scanner.get_trial_result(job.name, trial) for scanner in (before, after)]
+            assert len({repr(result and result.verifier_result) for result in results}) == 1
+
+
+def test_only_an_empty_folder_outside_every_job_will_do(copy_job, tmp_path):
+    job, other = copy_job("terminus-0.26"), copy_job("terminus-0.20")
+    (tmp_path / "way-in").symlink_to(job)
+    for folder in (job / "out", other / "a/b", tmp_path / "way-in/out", tmp_path, write(tmp_path / "file", "")):
+        with pytest.raises(Refusal, match=r"lies in the job|not an empty folder"):
+            pack(job, folder)
+    assert not (job / "out").exists()
+
+
+def test_a_failed_pack_leaves_nothing(copy_job, tmp_path, monkeypatch):
+    job, out = copy_job("terminus-0.26"), tmp_path / "new/out"
+    trial = with_secret(job)
+    with monkeypatch.context() as patch, pytest.raises(Refusal, match=r"a key is left in terminus-0.26/config.json"):
+        patch.setattr(
+            copying.Copier, "_copy_file", lambda _, job, path, copy: write(copy, (job / path).read_text("latin-1"))
+        )
+        pack(job, out)
+    (trial / "result.json").rename(tmp_path / "result.json")
+    (trial / "result.json").symlink_to(tmp_path / "result.json")
+    with pytest.raises(Refusal, match=r"would not have its counts.*result.json was left out: a link"):
+        pack(job, out)
+    assert not out.parent.exists()
+
+
+def test_an_oracles_script_is_not_published(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "tasks/task/task.toml", "")
+    write(tmp_path / "tasks/task/solution/solve.sh", "echo the hidden answer")
+    trial = finish_trial(start_trial(tmp_path / "job", agent="oracle"), 1, files={"agent/oracle.txt": "it printed"})
+    pack(trial.parent, tmp_path / "out")
+    page = (tmp_path / "out/job" / trial.name / "trialtop-trial.html").read_text()
+    assert "it printed" in page and "hidden answer" not in page
+
+
+def test_the_pages_work_in_a_browser_and_hostile_text_stays_text(tmp_path):
+    job = tmp_path / f"job#?{HOSTILE}"
+    steps = [step(CLOSING, CLOSING, message=CLOSING, reasoning_content=CLOSING)] * 10
+    for name, reward, count in ((f"{HOSTILE}__AAAAAAA", 0, 10), ("sk-pipeline-refactor__BBBBBBB", 1, 9)):
+        files = {"agent/trajectory.json": trajectory(*steps[:count]), "verifier/test-stdout.txt": CLOSING}
+        finish_trial(start_trial(job, name, model=CLOSING), reward, files=files)
+    finish_trial(start_trial(job, "crash__CCCCCCC", model=CLOSING), None, f"KeyError: {CLOSING}", "agent_execution")
+    write_edits(job, [Edit(trial=f"{HOSTILE}__AAAAAAA", text=CLOSING, labels=("<b>",), overrule="task")])
+    pack(job, tmp_path / "out")
+    many = made_up.job(made_up.attempts(*"PF" * 2500), path=tmp_path / "many")
+    write(tmp_path / "many.html", index_page(tmp_path, [many], ()))
+
+    def is_inert():
+        return browser.value("!window.hit && !document.querySelector('img, b') && document.scripts.length < 2")
+
+    with chromium(tmp_path / "profile") as browser:
+        browser.open(tmp_path / "out/index.html")
+        assert is_inert() and "1 overruled" in browser.texts("p")[0]
+        assert browser.texts(".note") == [f"Overruled; by the rules it failed (model). {CLOSING} #<b>"]
+        for order in (["sk-pipeline-refactor", HOSTILE, "crash"], [HOSTILE, "sk-pipeline-refactor", "crash"]):
+            browser.click("th:nth-child(5) button")
+            assert browser.texts("#trials a") == order
+        browser.click("[data-reason='errored agent crashed']")
+        assert browser.texts("#trials a") == ["crash"]
+        browser.click("[aria-pressed=true]")
+        browser.click("#trials a")
+        browser.arrives_at("trialtop-trial.html")
+        assert is_inert() and browser.texts("pre.call") == [f"$ {CLOSING}"] * 10
+        browser.click("nav a")
+        browser.arrives_at("index.html")
+        browser.click("p a")
+        browser.arrives_at("trialtop-summary.html")
+        assert is_inert() and str(tmp_path / "out") not in browser.texts("body")[0]
+
+        browser.open(tmp_path / "many.html")
+        browser.click("#more")
+        assert browser.texts("#count") == ["5000 of 5000, the first 1000 shown"]
+        browser.value("filter.value = 'TASK-4999 failed'; filter.oninput()")
+        assert browser.texts("#trials a") == ["task-4999"]
+        assert {each["request"]["url"][:7] for each in browser.heard("Network.requestWillBeSent")} == {"file://"}
+        assert browser.heard("Runtime.exceptionThrown") + browser.heard("Log.entryAdded") == []

@@ -1,0 +1,92 @@
+"""check-tasks."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import click
+
+from trialtop.actions.cancel import plan_cancel
+from trialtop.actions.check_tasks import check_request, verdicts
+from trialtop.actions.reports import read_jobs
+from trialtop.actions.start import plan_start
+from trialtop.actions.status import wait_for_end
+from trialtop.cli.common import (
+    confirm,
+    harbor_option,
+    has_terminal,
+    jobs_dir_option,
+    json_option,
+    note,
+    scoring_options,
+)
+from trialtop.cli.doctor import finding_lines
+from trialtop.cli.run import follow_start
+from trialtop.core.errors import Refusal
+from trialtop.core.job import Job
+from trialtop.core.settings import Scoring
+from trialtop.core.settings_file import load_settings
+from trialtop.core.text import safe
+from trialtop.report.formats import render
+from trialtop.report.soundness import soundness
+
+
+@click.command("check-tasks")
+@click.argument("folder", metavar="DIR", type=click.Path())
+@json_option
+@jobs_dir_option
+@harbor_option
+@click.option("--skip-checks", is_flag=True, help="Start even if a check says that the job will fail.")
+@click.option("--yes", "-y", is_flag=True, help="Let tasks have the variables of yours that they ask for.")
+@scoring_options
+@click.argument("harbor_args", nargs=-1, type=click.UNPROCESSED)
+def check_tasks(
+    folder: str,
+    as_json: bool,
+    jobs_dir: Path,
+    harbor: str | None,
+    skip_checks: bool,
+    yes: bool,
+    scoring: Scoring,
+    harbor_args: tuple[str, ...],
+) -> None:
+    """Run oracle and nop on each task, and name those that are unsound. If any is, the exit status is 3.
+
+    DIR is a task or a folder of tasks. Harbor's own arguments follow the --.
+
+    \b
+    Example:
+      trialtop check-tasks tasks -- -k 3 -n 2
+    """
+    settings = load_settings()
+    request = check_request(folder, harbor_args, jobs_dir, settings, harbor)
+    plan = plan_start(request, settings, consent=True if yes else None if has_terminal() else False)
+    for line in finding_lines(plan.findings):
+        note(line)
+    if not skip_checks:
+        plan.require_no_blocker()
+    [path] = plan.apply().started
+    try:
+        checks = verdicts(request, _finished(path, scoring))
+    except Refusal:
+        checks = verdicts(request, None)
+        if not checks or not all(check.unsound for check in checks):  # else Harbor found no task that it can load
+            raise
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 100
+    text = render(soundness(safe(folder), checks), "json" if as_json else "text", width)
+    click.echo(text.encode() if as_json else text, nl=False)
+    sys.exit(3 if any(check.unsound for check in checks) else 0 if checks and all(c.verdict for c in checks) else 1)
+
+
+def _finished(path: Path, scoring: Scoring) -> Job:
+    try:
+        note(safe(f"Running oracle and nop in {path}. Ctrl-C cancels."))
+        follow_start([path], float("inf"))
+        wait_for_end(path, scoring, None, note)
+    except (KeyboardInterrupt, click.Abort):
+        note("Cancelling, which can take a minute…")
+        plan = plan_cancel(path)
+        plan.apply()
+        note(plan.wait(lambda forced: confirm(forced, yes=True)).message)
+        raise click.Abort from None
+    return read_jobs([str(path)], path.parent, scoring)[0]

@@ -1,0 +1,31 @@
+"""pack."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from trialtop.actions import pack as packing
+from trialtop.actions.search import jobs_to_search
+from trialtop.cli.common import complete_job, jobs_dir_option, note, scoring_options
+from trialtop.core.settings import Scoring
+from trialtop.core.text import safe
+from trialtop.report.pack import pack_lines
+
+
+@click.command()
+@click.argument("jobs", nargs=-1, required=True, metavar="JOB...", shell_complete=complete_job)
+@click.option(
+    "--output", "-o", required=True, metavar="DIR", type=click.Path(path_type=Path), help="A new or empty folder."
+)
+@jobs_dir_option
+@scoring_options
+def pack(jobs: tuple[str, ...], output: Path, jobs_dir: Path, scoring: Scoring) -> None:
+    """Copy jobs for publishing, with keys masked and an index.html. A folder of jobs stands for all of them.
+
+    \b
+    Example:
+      trialtop pack jobs/tb2 -o public/tb2
+    """
+    packed = packing.pack(jobs_to_search(jobs, jobs_dir), output, scoring, note if sys.stderr.isatty() else None)
+    click.echo(safe("\n".join(pack_lines(packed))))
