@@ -56,6 +56,14 @@ def test_a_strangers_kubeconfig_is_not_loaded(copy_job, tmp_path):
     assert marker.exists()  # as it would have
 
 
+def test_a_rerun_asks_before_a_strangers_kubeconfig_is_loaded(copy_job, lab):
+    job, marker = copy_job("terminus-0.26"), lab.folder / "ran"
+    on_kubernetes(job, namespace="default", kubeconfig=kubeconfig_that_runs(job / "kubeconfig", marker))
+    printed = lab.trialtop("rerun", job, "--dry-run", status=None).stderr
+    assert "loads the kubeconfig" in printed and "Not checked: the cluster" in printed
+    assert not marker.exists()
+
+
 def test_a_plain_harbors_job_is_sought_with_the_users_own_kubeconfig(copy_job, home):
     job = read_job(on_kubernetes(copy_job("killed-0.26"), namespace="bench", context="eu"), Scoring())
     assert cluster_of(job) is None

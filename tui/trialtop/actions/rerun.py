@@ -90,8 +90,9 @@ def unseen_reach(job: Job, request: RunRequest) -> tuple[str, bool]:
         return "", False
     spec = spec_of_args(request.harbor_args)
     handed = spec.host_variables or any(part.variables for part in spec.parts)
+    runs_program = "kubeconfig" in spec.environment.options
     addressed = "://" in repr([spec.config.get(part) for part in ("agents", "environment", "verifier")])
-    risky = bool(handed) or addressed or parse_args(request.harbor_args).has(*_NOT_SAVED)
+    risky = bool(handed) or addressed or runs_program or parse_args(request.harbor_args).has(*_NOT_SAVED)
     return f"trialtop did not start {job.name} on this machine. A job like it {spec.reach}.", risky
 
 

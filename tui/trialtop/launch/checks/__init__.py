@@ -50,7 +50,7 @@ def check_plan(plan: RunPlan, settings: Settings) -> list[Finding]:
     else:
         checks["sandbox"] = install.check_sandbox(plan.harbor, spec, variables)
     if place and place.namespace:
-        checks |= sandboxes.checks()
+        checks |= sandboxes.checks() if cluster.may_load(place, plan, variables) else cluster.not_asked()
     checks |= {
         "disk": machine.check_disk(jobs_dir, spec.sandbox, floor=plan.request.guards.min_free_disk),
         "logout": machine.check_logout(),

@@ -1,9 +1,12 @@
 """What Harbor's pods need of a run. The cluster itself is asked by its engine."""
 
+from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
-from trialtop.core.cluster import KUBERNETES
+from trialtop.core.cluster import KUBERNETES, Cluster, own_kubeconfig
+from trialtop.core.harbor_args import parse_args
+from trialtop.core.launch import RunPlan
 from trialtop.core.run_spec import RunSpec, as_table
 from trialtop.core.units import plural
 from trialtop.harbor.datasets import chosen_folders
@@ -16,6 +19,19 @@ _RESOURCES = {
     "memory_mb": ("memory", "--override-memory-mb 2048"),
     "storage_mb": ("ephemeral-storage", "--override-storage-mb 10240"),
 }
+
+
+def may_load(cluster: Cluster, plan: RunPlan, variables: Mapping[str, str]) -> bool:
+    """Checks run before any consent, and a kubeconfig that another job or a file names could run a program."""
+    request = plan.request
+    typed = "kubeconfig" in parse_args(request.harbor_args).pairs("--ek")
+    own = cluster.kubeconfig == own_kubeconfig(variables, str(plan.cwd))
+    return own or (typed and not request.parents and not request.values_from)
+
+
+def not_asked() -> dict[str, Findings]:
+    message = "Not checked: the cluster, since its kubeconfig is named by another job or by a file."
+    return {"cluster": iter([note("cluster", message, "export KUBECONFIG=FILE, if you trust it")])}
 
 
 def check_pods(spec: RunSpec) -> Findings:
