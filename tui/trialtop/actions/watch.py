@@ -133,13 +133,14 @@ class ReportFeed[T]:
         self._feeds, self._paths, self._build, self._known = feeds, paths, build, known
         self._latest: tuple[list[Job], T | None] = [], None
         self._states: list[JobState] = []
-        self._notes = list(map(notes_stamp, paths))
+        self._notes: Sequence[object] = ()
         self._due = 0.0
 
     def poll(self) -> tuple[list[Job], T | None]:
         known = {job.path: job for job in self._known() if not job.unread}
         if (notes := list(map(notes_stamp, self._paths))) != self._notes:
-            self._notes, self._states, known = notes, [], {}  # what is known may be a second behind
+            known = {} if self._notes else known  # what is known may be a second behind a new note
+            self._notes, self._states = notes, []
         states = [(known.get(path) or liveness(path)).state for path in self._paths]
         if states != self._states or (any(state.live for state in states) and time.monotonic() > self._due):
             self._states, self._due = states, time.monotonic() + _REBUILT_EVERY

@@ -118,7 +118,7 @@ def main() -> None:
     except OnServer as refusal:
         _fail(refusal.advice(sys.argv[1:]), failed)
     except Refusal as refusal:
-        _fail(str(refusal), max(failed, refusal.exit_status))
+        _fail(str(refusal), failed if failed == 2 else refusal.exit_status)
     except (OSError, click.ClickException) as error:
         _fail(str(error), failed)
     except Exception:
