@@ -285,6 +285,18 @@ def test_a_good_install_is_not_run_again(tmp_path, retry):
     assert next(caveats(read_job(tmp_path, Scoring()))).startswith("--install-only worked in 1 trial.")
 
 
+@pytest.mark.parametrize(
+    ("error", "why"),
+    [
+        ("APIError: litellm.APIError: OpenrouterException - Insufficient credits.", "Insufficient credits."),
+        ("KeyError: 'steps'", "KeyError: 'steps'"),
+    ],
+)
+def test_why_leads_with_the_errors_own_words(tmp_path, error, why):
+    trial = made(tmp_path, error=error, reward=None, reached="agent_execution")
+    assert (trial.why, trial.diagnosis.evidence) == (why, error)
+
+
 def test_goose_gives_up_on_a_call_and_exits_with_0(tmp_path):
     files = {"agent/goose.txt": "Ran into this error: Server error: 503.\n\nPlease retry if you think so.\n"}
     assert made(tmp_path, "goose", files=files).diagnosis.kind == "provider-down"

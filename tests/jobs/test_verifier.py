@@ -67,6 +67,7 @@ CTRF = {"results": {"tests": [{"status": "passed"}, {"name": "b", "status": "fai
         ("test-stdout.txt", NODE, 7, 8, "wrong sum"),
         ("test-stdout.txt", "FAIL: wrong sum\nResults: 3/4 tests passed\n", 3, 4, "wrong sum"),
         ("test-stdout.txt", "passed 1/2\npassed 0/2\ntoo few\n", None, None, "too few"),
+        ("test-stdout.txt", "accuracy too low\nTests failed\nReward: 0\n", None, None, "accuracy too low"),
         ("junit.xml", JUNIT, 1, 2, "wrong sum"),
         ("junit.xml", JUNIT[:40], None, None, "the reward is 0"),
         ("ctrf.json", CTRF, 1, 2, "b: assert 1 == 2"),

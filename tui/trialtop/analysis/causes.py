@@ -44,6 +44,10 @@ MORE_STEPS = "A fair miss. See how many steps passing trials took before you rai
 SLOW_DOWN = "Run fewer trials at once, or wait, then retry."
 _TIMED = ("usage-limit", "free-daily-limit")
 _LONG_PATH = re.compile(r"(?<![\w:/.])(?=[\w./@+-]{60})(?:/[\w.@+-]+){3,40}((?:/[\w.@+-]+){2})")
+_WRAPPERS = re.compile(
+    r"(?:(?:[\w.]+(?:Error|Exception)|litellm\.\w+)(?::| -) |Command failed \(exit \d+\): "
+    r"|Docker compose command failed for environment \S+ |Error response from daemon: )+"
+)
 
 # A missing module is the task's fault only if it is a well-known library. Any other may be the model's own work.
 _LIBRARIES = (
@@ -234,7 +238,8 @@ def diagnose(facts: Facts) -> Diagnosis:
 
 
 def _diagnosis(rule: Rule, found: Evidence, whole_text: str, facts: Facts) -> Diagnosis:
-    evidence, why = _shown(found.text), found.why and _shown(found.why)
+    evidence = _shown(found.text)
+    why = _shown(found.why) if found.why else _unwrapped(evidence)
     status = facts.exit_status
     if status and status != "?" and not re.search(rf"(?:exit|status) {status}\b", evidence):
         evidence, why = f"{evidence} (exit status {status})", why or evidence
@@ -243,6 +248,12 @@ def _diagnosis(rule: Rule, found: Evidence, whole_text: str, facts: Facts) -> Di
     if rule.kind in _TIMED and facts.agent_ended and (lifts := lifts_at(whole_text, facts.agent_ended)):
         return replace(diagnosis, recovery=Recovery.DAILY_RESET, lifts_at=lifts)
     return diagnosis
+
+
+def _unwrapped(evidence: str) -> str:
+    """A list has room for a line's start only, so that must not be the names of what passed the error on."""
+    wrappers = _WRAPPERS.match(evidence)
+    return rest if wrappers and " " in (rest := evidence[wrappers.end() :]) else ""
 
 
 def _shown(text: str) -> str:

@@ -7,7 +7,7 @@ from trialtop.agents import profile_of, speaks_like
 from trialtop.agents.logs import TrialLog
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted
 from trialtop.analysis.facts import Evidence, Facts, FailedCalls, Place, Replies, Silence
-from trialtop.analysis.runners import reason
+from trialtop.analysis.runners import reason, telling_end
 from trialtop.core.files import moment
 from trialtop.core.record import Call, Mark
 from trialtop.core.trial import TimeSpent, Trial
@@ -95,7 +95,11 @@ def gather_facts(
         texts.pop(Place.MODEL_CALL, None)  # it was still trying, so the time that this took decides
     unexplained = timed_out and Place.MODEL_CALL not in texts
     output = verifier.output[-TAIL:]
-    last_words = "" if verifier.checks.failures else reason(output).partition("\n")[0] or last_lines(output, 1)
+    last_words = (
+        ""
+        if verifier.checks.failures
+        else reason(output).partition("\n")[0] or "".join(telling_end(output)[-1:]).strip()
+    )
     return Facts(
         trial=trial,
         texts=texts,

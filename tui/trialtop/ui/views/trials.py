@@ -125,7 +125,7 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
         now = trial.finished or time.time()  # in a copy, the clock has stopped
         doing = "waiting for the next step" if text == "agent" else text
         return [[(f"{GLYPHS[trial.state]} {doing}", role), (f" · {units.duration(since and now - since)}", "muted")]]
-    headline = f"{GLYPHS[trial.state]} {trial.state}"
+    headline = f"{GLYPHS[trial.state]} {reasons.state_word(trial)}"
     if trial.diagnosis:
         headline += f" · {trial.diagnosis.cause}: {trial.diagnosis.label}"
     elif trial.held:
