@@ -14,7 +14,7 @@ from trialtop.actions import control
 from trialtop.actions.cancel import plan_cancel
 from trialtop.actions.find import find_job
 from trialtop.actions.start import plan_start
-from trialtop.cli import main
+from trialtop.cli import main, run
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import JobState
@@ -24,6 +24,7 @@ from trialtop.core.settings import Settings
 from trialtop.harbor.consent import foreseen_variables
 from trialtop.harbor.spec import spec_of_args
 from trialtop.host.gauges import HostSampler
+from trialtop.launch import checks
 from trialtop.launch.checks import machine, neighbours
 
 
@@ -141,6 +142,13 @@ def test_the_queue_waits_for_a_plain_harbor_and_asks_for_variables_meanwhile(lab
     assert "(a grid of 2) never began" in trialtop("resume", arms[1], "--yes")
     trialtop("cancel", arms[1], "--yes")
     assert [look(arm).state for arm in arms] == [JobState.CANCELLED] * 2
+
+    monkeypatch.setattr(checks.install, "check_sandbox", lambda *_: checks._check_load(beside))
+    monkeypatch.setattr(run, "has_terminal", lambda: True)
+    monkeypatch.setattr(run, "agrees", lambda offer: "Queue it" in offer.title)
+    beside = plan(args := lab.args("fast", name="beside"))
+    assert "Queued: 2 of 2" in trialtop("run", "--detach", "--", *args)
+    trialtop("cancel", "beside", "--yes")
 
     plain.kill()
     plain.wait()

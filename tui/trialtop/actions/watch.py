@@ -49,7 +49,10 @@ class Feeds:
         self._watched = grid_of(job)
 
     def job_paths(self) -> list[Path]:
-        return list_jobs(self.jobs_dir)
+        """Queued jobs come last, so that the cockpit opens on the one that works."""
+        return sorted(
+            list_jobs(self.jobs_dir), key=lambda job: not job.exists() and liveness(job).state is JobState.QUEUED
+        )
 
     def has_any_job(self) -> bool:
         """Also deeper down."""

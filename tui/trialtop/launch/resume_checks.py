@@ -43,6 +43,8 @@ def require_idle(path: Path) -> None:
     if path.is_relative_to(copies_dir().resolve()):
         raise Refusal(f"{path.name} is a copy in the cache. Run it again on its server, or `trialtop pull` it first.")
     now = liveness(path)
+    if now.state is JobState.QUEUED:
+        raise Refusal(f"{path.name} is queued, and starts by itself when its turn comes.")
     if now.state.live:
         raise Refusal(f"{path.name} is {now.state}, and a second Harbor would delete its trials. Wait, or cancel it.")
     if now.state is JobState.UNKNOWN:

@@ -14,7 +14,7 @@ from trialtop.core.launch import Finding, RunPlan
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.variables import harbor_variables
-from trialtop.launch.checks import account, arguments, cluster, engine, install, machine, models, tasks
+from trialtop.launch.checks import account, arguments, cluster, engine, install, machine, models, neighbours, tasks
 from trialtop.launch.checks.cost_cap import check_caps
 from trialtop.launch.checks.findings import Findings, note
 from trialtop.sandboxes import sandboxes_for
@@ -46,7 +46,7 @@ def check_plan(plan: RunPlan, settings: Settings) -> list[Finding]:
     if sandboxes.local:
         checks |= engine.checks(sandboxes, jobs_dir)
         checks["logs"] = engine.check_mounting(sandboxes, spec, jobs_dir)
-        checks["memory"] = machine.check_load(spec, len(specs))
+        checks["memory"] = _check_load(plan)
     else:
         checks["sandbox"] = install.check_sandbox(plan.harbor, spec, variables)
     if place and place.namespace:
@@ -69,6 +69,13 @@ def check_plan(plan: RunPlan, settings: Settings) -> list[Finding]:
         *arguments.check_grid(plan),
     ]
     return _tidy([*_side_by_side(checks), *certain])
+
+
+def _check_load(plan: RunPlan) -> Findings:
+    others = neighbours.working_here()
+    yield from machine.check_load(plan.jobs[0].spec, len(plan.jobs), after_others=plan.request.queue and bool(others))
+    if others and not plan.request.queue:
+        yield from machine.check_beside(plan.jobs[0].spec, len(plan.jobs), others)
 
 
 def _side_by_side(checks: dict[str, Findings]) -> list[Finding]:

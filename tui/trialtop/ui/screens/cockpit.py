@@ -251,6 +251,8 @@ class Cockpit(JobPage):
 
 
 def _why_no_trials(job: Job) -> str:
+    if job.launch and (queue := job.launch.queue) and queue.behind:
+        return "\n".join(["It starts by itself, after:", *(f"  {name}" for name in queue.behind)])
     if job.state.live:
         return "Harbor is starting. It can take half a minute to load its agent and fetch the tasks."
     return (job.launch and job.launch.failure) or "This job has no trials."

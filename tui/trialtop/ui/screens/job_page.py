@@ -39,6 +39,10 @@ class JobPage(Page):
             return {}
         if job.state is JobState.CANCELLING:
             return {"cancel": "force stop"}
+        if job.state is JobState.QUEUED:
+            return labels("cancel")
+        if job.launch and job.launch.requeues:
+            return {"resume": "queue again"}
         if job.state.live:
             return labels("cancel") | {"pause": "go on" if job.state is JobState.PAUSED else "pause"}
         if job.state is not JobState.FINISHED:
