@@ -119,3 +119,7 @@ class Launch(Struct, frozen=True):
     failure: str = ""  # Harbor's own words, if it exited without running the job
     queue: QueuePlace | None = None  # while it waits
     requeues: bool = False  # it left the queue without its turn, and a resume queues it again
+
+    def sorts_at(self, now: float) -> float:
+        """Among jobs by their start, where queued ones come after all that have begun."""
+        return now + self.queue.place if self.queue else self.started

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -91,7 +92,7 @@ def _started(path: Path) -> float:
         if found and (at := moment(found[1])):
             return at
     launch = liveness(path).launch
-    return launch.started if launch else modified(str(path)) or 0
+    return launch.sorts_at(time.time()) if launch else modified(str(path)) or 0
 
 
 def real_path(path: Path) -> Path:

@@ -17,7 +17,7 @@ from trialtop.ui.views.trials import cost
 
 # Each with whether it starts from the top. What is unknown comes last either way.
 ORDERS: dict[str, tuple[Callable[[Listed], Any], bool]] = {
-    "date": (lambda each: each.job.started or (each.job.launch and each.job.launch.started), True),
+    "date": (lambda each: each.job.started or (each.job.launch and each.job.launch.sorts_at(time.time())), True),
     "pass": (lambda each: each.job.counts.low_rate, True),
     "cost": (lambda each: each.spent.cost, True),
     "arm": (lambda each: described_arms([each.job])[:2], False),
