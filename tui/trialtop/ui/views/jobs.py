@@ -49,8 +49,12 @@ def _state(each: Listed) -> Span:
 
 def columns_for(jobs: Sequence[Listed]) -> list[Column[Listed]]:
     """A state or a rate takes the room for what must be said of it."""
-    widest = {cell: max((len(cell(each)[0]) for each in jobs), default=0) for cell in (_state, _rate)}
-    return [each._replace(width=max(each.width, widest.get(each.cell, 0))) for each in COLUMNS]
+    return [
+        column._replace(width=max([column.width, *(len(column.cell(each)[0]) for each in jobs)]))
+        if column.title in ("state", "pass")
+        else column
+        for column in COLUMNS
+    ]
 
 
 def _rate(each: Listed) -> Span:
