@@ -91,8 +91,9 @@ def cancel(path: Path, running: Running | None = None) -> Outcome:
     """Returns at once."""
     running = running or Running.on(path)
     if running.live:
+        queued = liveness(path).state is JobState.QUEUED
         running.interrupt()
-        return Outcome()
+        return Outcome(f"{path.name} leaves the queue." if queued else "")
     _require_no_other(path, running)
     if liveness(path).state is not JobState.CANCELLED:
         raise _not_running(path, _glance(path).state)
