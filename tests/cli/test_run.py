@@ -26,14 +26,13 @@ def test_a_dry_run_prints_each_jobs_command_and_starts_nothing(lab):
     assert "provider deepinfra/fp8, reasoning on" in done.stderr and not lab.jobs.exists()
 
 
-def test_a_blocker_stops_a_launch_unless_checks_are_skipped(lab, monkeypatch):
-    monkeypatch.delenv("OPENROUTER_API_KEY")
-    args = lab.args("crash")
+def test_a_blocker_stops_a_launch_unless_checks_are_skipped(lab):
+    args = [*lab.args("crash"), "--ae", "WANTED=${NEVER_SET}"]
 
-    assert "cost cap" in lab.trialtop("run", "--max-cost", "1", "--", *args, status=1).stderr
+    assert "NEVER_SET" in lab.trialtop("run", "--", *args, status=1).stderr
     assert not lab.jobs.exists()
     harbor = script(lab.folder / "harbor", '[ "$1" = run ] && touch started')
-    lab.trialtop("run", "--max-cost", "1", "--skip-checks", "--harbor", harbor, "--", *args, status=None)
+    lab.trialtop("run", "--skip-checks", "--harbor", harbor, "--", *args, status=None)
     assert wait_until((lab.folder / "started").exists)
 
 

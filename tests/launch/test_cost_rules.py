@@ -4,7 +4,7 @@ import pytest
 
 from trialtop.analysis.providers import providers_of
 from trialtop.core.job import Counts, Job, JobState
-from trialtop.core.launch import Guards, Severity
+from trialtop.core.launch import Guards, Launch, Severity
 from trialtop.core.meter import MeterReading
 from trialtop.core.trial import Arm, Blind, Phase, State, Trial
 from trialtop.core.usage import Usage
@@ -16,6 +16,7 @@ from trialtop.launch.guards.cost_cap import CostCap
 from trialtop.launch.guards.shape import View
 from trialtop.launch.guards.trial_cost import TrialCost
 from trialtop.launch.meter import LaunchMeter
+from trialtop.ui.views.header import notice_lines
 
 AGENT, MODEL = "mini-swe-agent", "anthropic/claude-sonnet-4-5"
 
@@ -137,7 +138,8 @@ def test_an_agent_that_spends_on_after_its_time_is_up_is_cut_off(tmp_path):
         ("-a aider -m openai/gpt-5.1", True, Severity.WARNING, "only at the end"),
         ("-a terminus-2 -m openai/own --ak api_base=http://127.0.0.1/v1", True, Severity.WARNING, "No price"),
         ("-a mine:Agent -m openrouter/lab/scripted", True, Severity.NOTE, "all that the key spends"),
-        ("-a mine:Agent -m openrouter/lab/scripted", False, Severity.BLOCKER, "no key"),
+        ("-a mine:Agent -m openrouter/lab/scripted", False, Severity.WARNING, "first trial runs alone"),
+        ("-a mine:Agent", False, Severity.WARNING, "If it tells none, the other trials are held"),
     ],
 )
 def test_the_launch_check_says_how_the_cap_will_count(openrouter, monkeypatch, args, key, severity, words):
@@ -148,6 +150,19 @@ def test_the_launch_check_says_how_the_cap_will_count(openrouter, monkeypatch, a
     found = [(each.severity, words in each.message) for each in check_caps(specs, Guards(max_cost=1))]
     assert found == ([(severity, True)] if severity else [])
     assert list(check_caps(specs, Guards())) == []
+
+
+@pytest.mark.parametrize("agent", ["mine:Agent", "mini-swe-agent -e daytona"])
+def test_a_cost_that_comes_late_is_told_of_without_the_network(openrouter, agent):
+    spec = spec_of_args(f"-m openrouter/lab/scripted -a {agent}".split())
+    (finding,) = check_caps([spec], Guards(max_cost=1))
+    assert "only at the end" in finding.message and not openrouter.requests
+
+
+def test_the_cockpit_says_why_a_guard_is_cancelling(tmp_path):
+    launch = Launch((tmp_path,), Guards(), 1, cancelled_at=7, cancel_reason="the cost cap of $1.00 was reached")
+    (line,) = notice_lines([Job("job", tmp_path, JobState.CANCELLING, launch=launch)], 10, str, 200)
+    assert "Cancelling for 3s: the cost cap of $1.00 was reached." in "".join(text for text, _ in line)
 
 
 def test_a_trials_cap_that_may_not_act_is_warned_of():

@@ -27,13 +27,14 @@ def cost_source(agent: AgentSpec, sandboxes: Sandboxes) -> CostSource:
     profile = profile_of(agent.loads)
     if profile.free or is_free(agent.model_name):
         return CostSource.FREE
-    if agent.openrouter_model:
-        with suppress(Refusal):
-            list_models()
     if profile.tells_cost is TellsCost.UNKNOWN:
         return CostSource.UNKNOWN
     if not profile.in_harbor and not sandboxes.reachable:
         return CostSource.AT_END
+    # Only now, so that a slow network cannot keep the answers above from a launch's checks.
+    if agent.openrouter_model:
+        with suppress(Refusal):
+            list_models()
     if profile.through_litellm and agent.openrouter_model:
         return CostSource.CHARGED
     # With no model named, an agent uses its maker's default, which the list has.

@@ -1,22 +1,18 @@
-"""Can anything enforce the caps on cost?"""
+"""How will the caps on cost count, and what can they miss?"""
 
 import os
 from collections.abc import Iterable
 
-from trialtop.agents import profile_of
 from trialtop.agents.cost_source import CostSource, cost_source
-from trialtop.agents.profile import TellsCost
 from trialtop.core.cluster import cluster_in
 from trialtop.core.launch import Guards
-from trialtop.core.provider import is_free
 from trialtop.core.run_spec import AgentSpec, RunSpec
-from trialtop.launch.checks.findings import Findings, blocker, note, problem
+from trialtop.launch.checks.findings import Findings, note, problem
 from trialtop.providers.openrouter import api_key
 from trialtop.sandboxes import sandboxes_for
 
 CHECK = "cost cap"
 _RESERVING = "no trial starts that the dearest so far would carry past the cap"
-_USE_KEY = "use an openrouter/ model and export OPENROUTER_API_KEY"
 
 
 def check_caps(specs: Iterable[RunSpec], guards: Guards) -> Findings:
@@ -25,9 +21,7 @@ def check_caps(specs: Iterable[RunSpec], guards: Guards) -> Findings:
     for spec in specs:
         sandboxes = sandboxes_for(spec.sandbox, cluster=cluster_in(spec, os.environ))
         for agent in spec.agents:
-            # This needs no network, so that no slow answer turns its blocker into a note.
-            unknown = profile_of(agent.loads).tells_cost is TellsCost.UNKNOWN and not is_free(agent.model_name)
-            source = CostSource.UNKNOWN if unknown else cost_source(agent, sandboxes)
+            source = cost_source(agent, sandboxes)
             if guards.max_cost is not None:
                 yield from _check_launch_cap(agent, source, by_key=spec.may_use_openrouter and bool(api_key()))
             if guards.max_trial_cost is not None:
@@ -45,11 +39,9 @@ def _check_launch_cap(agent: AgentSpec, source: CostSource, *, by_key: bool) -> 
         late = _tells_late(agent, source)
         if by_key:
             yield note(CHECK, f"{late}. Then the cap counts all that the key spends, and {_RESERVING}.")
-        elif agent.custom and not agent.calls_outside:
-            fix = f"{_USE_KEY}; or add --skip-checks, if the agent does report its cost"
-            yield blocker(CHECK, f"{late}, and no key's usage can stand in.", fix)
         else:
             message = f"{late}. Then its first trial runs alone and uncapped, and {_RESERVING}."
+            message += " If it tells none, the other trials are held." * (source is CostSource.UNKNOWN)
             yield problem(CHECK, message, "set a limit at the provider too")
 
 

@@ -166,7 +166,8 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
     launch = job.launch
     if job.state is JobState.CANCELLING:
         waited = f" for {units.duration(now - launch.cancelled_at)}" if launch and launch.cancelled_at else ""
-        return f"Cancelling{waited}; Harbor can take a minute. {hint('cancel')} forces it."
+        why = f": {launch.cancel_reason}." if launch and launch.cancel_reason else ";"
+        return f"Cancelling{waited}{why} Harbor can take a minute. {hint('cancel')} forces it."
     if job.state.live and launch and launch.asking:
         return f"Harbor waits to be allowed to hand {', '.join(launch.asking)} to tasks. {hint('resume')} answers."
     if launch and launch.queue:
