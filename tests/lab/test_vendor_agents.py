@@ -28,7 +28,7 @@ def test_claude_code_passes_with_a_subagent_and_stops_at_the_cap_for_a_user_who_
 def test_codex_shows_its_cost_while_it_works_and_passes(lab, engine):
     job = lab.run(lab.args("block", agent="codex", docker=True), "--max-cost", "5")
     until(job, lambda now: now.launch.meter.spent == pytest.approx(VENDORS["openai"].call_cost))
-    assert "of the $5.00 cap, by the price of its tokens" in lab.trialtop("status", job).stdout
+    assert "of the $5.00 cap, estimated from tokens" in lab.trialtop("status", job).stdout
     lab.vendors.release()
     lab.trialtop("wait", job)
 

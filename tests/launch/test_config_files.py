@@ -19,4 +19,4 @@ def test_the_cap_of_a_config_file_holds_on_a_provider_that_tells_no_cost(lab):
 
     job = until(launch(args.words, max_cost=1), lambda job: job.state in (JobState.PAUSED, JobState.FINISHED))
     assert (job.state, job.counts.judged, job.launch.meter.spent) == (JobState.PAUSED, 1, None)
-    assert "neither the trials nor the key" in job.launch.hold
+    assert "cannot see what is spent" in job.launch.hold

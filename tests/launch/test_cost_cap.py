@@ -109,7 +109,7 @@ def test_a_cap_holds_the_sweep_while_the_key_that_stands_in_cannot_be_read(lab):
     lab.openrouter.release()
 
     job = until(path, lambda job: job.counts.passed and job.trials[1].held)
-    assert job.state is JobState.PAUSED and "neither the trials nor the key" in job.launch.hold
+    assert job.state is JobState.PAUSED and "cannot see what is spent" in job.launch.hold
 
 
 def test_no_trial_starts_that_the_dearest_would_carry_past_the_cap(lab):

@@ -32,7 +32,7 @@ def cap_reached(guards: Guards, meter: MeterReading, elapsed: float) -> str:
 def cost_cap_reached(cap: float | None, meter: MeterReading) -> str:
     if cap is None or meter.spent is None or meter.spent < cap - ROUNDING:
         return ""
-    source = "" if meter.source is MeterSource.CHARGED else f" {meter.source.words}"
+    source = "" if meter.source is MeterSource.CHARGED else f", {meter.source.words}"
     return f"the cost cap of {units.money(cap)} was reached ({units.money(meter.spent)} spent{source})"
 
 

@@ -14,8 +14,8 @@ class MeterSource(StrEnum):
 
     @property
     def words(self) -> str:
-        """As they follow an amount."""
-        return {"charged": "as charged", "priced": "by the price of its tokens", "key": "by the key's usage"}[self]
+        """As they follow an amount and a comma."""
+        return {"charged": "as charged", "priced": "estimated from tokens", "key": "by the key's usage"}[self]
 
 
 class MeterReading(Struct, frozen=True):

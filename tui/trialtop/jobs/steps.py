@@ -69,9 +69,8 @@ class StepFeed:
         if stamp(f"{self._dir}/result.json"):
             log = self._harbor_log.read(own_names_in(self._dir))
             return log, "The agent left no log" + (", so these lines are Harbor's own." if log.total else ".")
-        if self._profile.live_log:
-            return EMPTY, "No step yet. If Harbor has not mounted the agent's log, it is read through Docker."
-        if self._profile.in_harbor or not self._harbor_log.read(own_names_in(self._dir)).total:
+        logs_steps = self._profile.live_log or self._profile.in_harbor
+        if logs_steps or not self._harbor_log.read(own_names_in(self._dir)).total:
             return EMPTY, "No step yet."
         return self._harbor_log.transcript, "No agent log yet, so these lines are Harbor's own."
 

@@ -96,7 +96,7 @@ def _side_by_side(checks: dict[str, Findings]) -> list[Finding]:
     findings = []
     for name, thread in threads.items():
         thread.join(max(0, began + _SLOWER.get(name, DEADLINE_SECONDS) - time.monotonic()))
-        late = [note(name, f"Not checked: the {name}, for want of an answer in time.")] if thread.is_alive() else []
+        late = [note(name, f"The {name} check did not finish in time.")] if thread.is_alive() else []
         findings += found[name] + late
     return findings
 

@@ -20,7 +20,7 @@ UNCAPPED_KEY_SECONDS = 30.0
 RESERVING_NEWS = "Trials tell their cost only as they end, so none starts that the dearest would carry past the cap."
 SOURCE_NEWS = {
     MeterSource.CHARGED: "The cap counts what the provider charges.",
-    MeterSource.PRICED: "Not every charge is told, so the cap counts tokens times a listed price, or the agent's own.",
+    MeterSource.PRICED: "The provider's charges are not all known, so the cap counts an estimate from tokens.",
     MeterSource.KEY: "Some trials do not tell their cost, so the cap counts all that the key spends.",
 }
 
@@ -76,8 +76,7 @@ class CostCap(Guard):
             return Ruling()
         self._blind_since = self._blind_since or view.now
         flag = "--max-cost" if view.guards.max_trial_cost is None else "--max-trial-cost"
-        told = "neither the trials nor the key tell" if view.guards.max_trial_cost is None else "nothing tells"
-        hold = Hold("cost", f"{told} what is spent ({why}): put that right, or turn {flag} off")
+        hold = Hold("cost", f"the cap cannot see what is spent ({why}): put that right, or turn {flag} off")
         if working and view.now - self._blind_since >= BLIND_SECONDS:
             return Ruling(hold, cancel=f"the cost cap could not see for {units.duration(BLIND_SECONDS)} ({why})")
         return Ruling(hold)
@@ -95,7 +94,7 @@ class CostCap(Guard):
             return Ruling()
         running = sum(job.counts.running for job in late.values())
         room = trials_that_fit(reading, cap, running)
-        why = f"trials tell their cost only as they end, and more at {units.money(reading.dearest)} could pass the cap"
+        why = f"one more trial at {units.money(reading.dearest)}, as the dearest so far, could pass the cost cap"
         if room is None:
             if self._meter.key_works and all(map(is_on_key, late.values())):
                 return Ruling()
