@@ -10,6 +10,7 @@ from tests.jobs.made import finish_trial, record, start_trial, step, trajectory,
 from trialtop.actions import reports
 from trialtop.analysis.audit import leaderboard
 from trialtop.cli.main import trialtop
+from trialtop.core.errors import Refusal
 from trialtop.core.record import Mark
 
 HONEST = {"agent/trajectory.json": trajectory(step("echo 42 >/app/answer.txt"))}
@@ -128,3 +129,19 @@ BREACHES = [
 def test_each_rule_of_the_leaderboard(entry, rules, breach):
     breach(entry / "job-0")
     assert broken(entry) == rules
+
+
+def test_a_trial_is_not_taken_for_another_jobs_trial_of_its_name(tmp_path):
+    finish_trial(start_trial(tmp_path / "fair", "task__1"), 1, files=HONEST, id="one")
+    finish_trial(start_trial(tmp_path / "forged", "task__1"), 1, files=FORGED, id="another")
+    assert signs_in(tmp_path / "fair", tmp_path / "forged") == {("task__1", "wrote-reward", 2)}
+
+
+def test_a_folder_with_no_job_at_its_top_gets_no_clean_audit(tmp_path):
+    (folder := tmp_path / "entry").mkdir()
+    with pytest.raises(Refusal, match="There is no job"):
+        run("audit", folder)
+    write(folder / "monday" / "job" / "config.json", {"job_name": "job"})
+    finish_trial(start_trial(folder / "monday" / "job"), 1, files=FORGED)
+    with pytest.raises(Refusal, match="holds jobs deeper down"):
+        run("audit", folder)

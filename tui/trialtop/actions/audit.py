@@ -25,8 +25,8 @@ _A_LOOK = 0.5  # seconds
 
 def jobs_to_audit(names: Sequence[str], jobs_dir: Path, scoring: Scoring) -> list[Job]:
     """A folder of jobs, as a leaderboard's entry is, stands for them all. With no name, the latest job."""
-    paths = [path for name in names for path in find_jobs(name, jobs_dir)] if names else [find_job(None, jobs_dir)]
-    return _read(paths, scoring)
+    named = (find_jobs(name, jobs_dir) or [find_job(name, jobs_dir)] for name in names)  # which says why not
+    return _read([path for paths in named for path in paths] or [find_job(None, jobs_dir)], scoring)
 
 
 def _read(paths: Sequence[Path], scoring: Scoring) -> list[Job]:
@@ -84,7 +84,7 @@ def _each_once(jobs: Sequence[Job]) -> Iterator[tuple[Job, Trial]]:
     seen = set()
     for job in jobs:
         for trial in job.trials:
-            if not trial.id or (key := (trial.folder, trial.started)) not in seen:
+            if not trial.id or trial.identity not in seen:
                 yield job, trial
             if trial.id:
-                seen.add(key)
+                seen.add(trial.identity)
