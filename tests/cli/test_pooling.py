@@ -56,6 +56,8 @@ def test_different_arms_are_kept_apart_even_under_one_name(tmp_path, what):
     found = data(*jobs)
     assert tallies(found) == [(["1/job"], 0, 1), (["2/job"], 1, 1)]
     assert found["headline"] == "2 arms, kept apart: arm 1 0.0% (0 of 1), arm 2 100.0% (1 of 1)"
+    assert [each["pass_rate"]["low"] for each in (found, *found["arms"])] == [None, 0, 1]
+    assert (set(found["pass_rate"].values()), found["counts"]["planned"]) == ({None, False}, 2)
     assert found["warnings"] == [f"2/job is kept apart from 1/job: they differ in {what}."] * (what != "model")
     assert report(*jobs, "--min-pass", "0.5").exit_code == 3
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from trialtop.analysis.pool import Pool
-from trialtop.analysis.summary import ArmSummary, grouped
+from trialtop.analysis.summary import ArmSummary, Figures, PassRate, grouped
 from trialtop.core.job import Counts
 from trialtop.report import wording
 from trialtop.report.document import Column, Span, Table, without_empty_columns
@@ -21,6 +23,11 @@ def apart_headline(arms: Sequence[ArmSummary]) -> str:
     """Different arms have no rate in common."""
     each = (f"arm {number} {wording.headline(arm.figures, reasons=False)}" for number, arm in enumerate(arms, 1))
     return f"{len(arms)} arms, kept apart: {', '.join(each)}"
+
+
+def without_rates(whole: Figures) -> Figures:
+    """The totals of different arms, with nothing that a script could take for one arm's score."""
+    return replace(whole, pass_rate=PassRate(None, None, None, None, None, whole.pass_rate.partial), at_k=())
 
 
 def jobs_table(pool: Pool, arms: Sequence[ArmSummary]) -> Table:

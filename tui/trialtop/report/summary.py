@@ -37,7 +37,7 @@ from trialtop.report.document import (
 from trialtop.report.ledger import off_pin_warnings
 from trialtop.report.notes import note_blocks
 from trialtop.report.plots import timeline
-from trialtop.report.pool import apart_headline, jobs_table
+from trialtop.report.pool import apart_headline, jobs_table, without_rates
 from trialtop.report.projection import sweep_projection
 from trialtop.report.reasons import reason_blocks, reasons_data, selection_note
 from trialtop.report.soundness import soundness_blocks
@@ -74,7 +74,9 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
     job = replace(job, trials=pool.merged(job.trials)) if pool else job
     arms, reasons = arms_of([job]), reason_counts(job.trials)
     whole = arms[0].figures if len(arms) == 1 else figures(job.trials, job.harbor_mean)
-    headline = apart_headline(arms) if pool and arms[1:] else wording.headline(whole) + wording.no_score(job)
+    headline = wording.headline(whole) + wording.no_score(job)
+    if pool and arms[1:]:
+        headline, whole = apart_headline(arms), without_rates(whole)
     headline += " in a selection" * bool(selection)
     projected = None if selection else sweep_projection(sources)
 
