@@ -73,3 +73,12 @@ def test_the_list_fills_however_short_the_time_and_follows_changes(tmp_path, mon
     assert [(len(each.jobs), bool(each.reading)) for each in polls] == [(1, True), (2, True), (3, True), (3, False)]
     made_job(tmp_path / "old/one", {"late": 1}, 1)
     assert [feed.poll() for _ in range(4)][-1].jobs[0].job.counts.passed == 2
+
+
+async def test_jobs_marked_from_the_newest_down_are_compared_from_the_oldest(tmp_path):
+    made_job(tmp_path / "before", {"a": 0}, 1)
+    async with cockpit(made_job(tmp_path / "after", {"a": 1}, 2)) as user:
+        await user.press("o")
+        await user.sees("Jobs · 2 · by date")
+        await user.press("g", "space", "space", "C")
+        await user.sees("Comparison of before, after", "Regressed: none", "Fixed: 1")

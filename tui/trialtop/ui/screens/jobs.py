@@ -98,7 +98,13 @@ class Jobs(JobPage):
     def _compare(self, paths: Sequence[Path]) -> None:
         if len(paths) < 2 and not self._marked:
             raise Refusal(f"Mark the jobs to compare first, with {self.app.hint('mark')} in the list of jobs.")
-        self._report("Comparison", paths)
+        self._report("Comparison", self._oldest_first(paths) if self._marked[1:] else paths)
+
+    def _oldest_first(self, paths: Sequence[Path]) -> list[Path]:
+        """The list has the newest on top, so in the order of marking what was fixed would read as regressed."""
+        listed = [*self._listing.jobs, *self._servers.rows(self._feed.where)]
+        started = {each.job.path: each.job.started for each in listed}
+        return sorted(paths, key=lambda path: started.get(path) or 0)
 
     def _report(self, title: str, paths: Sequence[Path]) -> None:
         self._servers.with_copies(list(paths), lambda copies: self.app.open(ReportPage(title, copies)))
