@@ -130,7 +130,7 @@ def test_arms_that_do_not_fit_go_in_a_table_below():
     text = render(compare([job(attempts("P"), name) for name in names]), "text", 76)
     assert max(map(len, text.splitlines())) <= 76
     headers = [line.split()[1:] for line in text.splitlines() if line.startswith("arm ")]
-    assert headers == [["A", "B", "C"], ["D", "E", "F"], ["G"]]
+    assert headers == [["A", "B"], ["C", "D"], ["E", "F"], ["G"]]
 
 
 def test_too_few_or_too_many_arms():

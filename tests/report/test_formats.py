@@ -10,9 +10,10 @@ from markdown_it import MarkdownIt
 from tests.report.made_up import job, trial
 from trialtop.actions.reports import compare, summarise
 from trialtop.core.trial import Cause, Diagnosis
-from trialtop.report.document import Command
+from trialtop.report.document import Column, Command, Span, Table
 from trialtop.report.formats import render
 from trialtop.report.text import block_lines, plain
+from trialtop.report.text_tables import table_lines
 
 HOSTILE = [
     '"><script>alert(1)</script><img src=x onerror=alert(1)>',
@@ -74,3 +75,11 @@ def test_a_wrapped_command_still_pastes():
     wrapped = plain(block_lines(Command(words), 50))
     assert subprocess.check_output(["sh", "-c", wrapped], text=True).splitlines() == words[2:]
     assert max(map(len, wrapped.splitlines())) <= 50
+
+
+def test_a_wide_table_is_split_before_a_name_is_broken():
+    model = "openrouter/lab/scripted"
+    table = Table([Column("arm"), *map(Column, "ABCD")], [[Span("model"), *[Span(model)] * 4]], wrap=True)
+    lines = table_lines(table, 80)
+    assert [span.text for line in lines for span in line].count(model) == 4
+    assert max(sum(len(span.text) for span in line) for line in lines) <= 80

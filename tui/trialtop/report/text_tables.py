@@ -11,6 +11,7 @@ from trialtop.report.document import Cell, Line, Span, Table, spans_of
 _GAP = 2
 _ROOMY = 22  # an optional column goes before a text column is squeezed below this
 _TIGHT = 16  # the table is split before a text column is squeezed below this
+_LONGEST_WORD = 32  # or before a word up to this long, such as a model's name, is broken
 
 
 def wrapped(span: Span, width: int, *, hang: bool = False) -> list[Span]:
@@ -25,9 +26,10 @@ def table_lines(table: Table, width: int) -> list[Line]:
     if not rows:
         return []
     natural = [max(map(_widest_span if table.wrap else _width_of, cells)) for cells in zip(*rows, strict=True)]
+    words = [max(map(_widest_word, cells)) if table.wrap else 0 for cells in zip(*rows, strict=True)]
     drawn: list[Line] = []
-    for page in _pages(table, natural, width):
-        widths = _squeezed(table, {index: natural[index] for index in page}, width)
+    for page in _pages(table, natural, words, width):
+        widths = _squeezed(table, {index: natural[index] for index in page}, words, width)
         layout = [(index, room, table.columns[index].right) for index, room in widths.items()]
         if drawn:
             drawn.append([])
@@ -48,16 +50,23 @@ def _widest_span(cell: Cell) -> int:
     return max((cell_len(span.text) for span in spans_of(cell)), default=0)
 
 
+def _widest_word(cell: Cell) -> int:
+    widths = (cell_len(word) for span in spans_of(cell) for word in span.text.split())
+    return max((each for each in widths if each <= _LONGEST_WORD), default=0)
+
+
 def _stacked(cell: Cell, room: int) -> list[Span]:
     return [part for span in spans_of(cell) for part in wrapped(span, room)]
 
 
-def _pages(table: Table, natural: list[int], width: int) -> Iterator[list[int]]:
+def _pages(table: Table, natural: list[int], words: list[int], width: int) -> Iterator[list[int]]:
     """The columns to show. Those that still do not fit go in a table below, under the first column again."""
 
+    def needed(index: int, cap: int) -> int:
+        return natural[index] if table.columns[index].right else min(natural[index], max(cap, words[index]))
+
     def fit(indexes: list[int], cap: int) -> bool:
-        needed = (natural[index] if table.columns[index].right else min(natural[index], cap) for index in indexes)
-        return sum(room + _GAP for room in needed) - _GAP <= width
+        return sum(needed(index, cap) + _GAP for index in indexes) - _GAP <= width
 
     shown = list(range(len(natural)))
     for index in reversed(range(len(natural))):
@@ -72,12 +81,12 @@ def _pages(table: Table, natural: list[int], width: int) -> Iterator[list[int]]:
     yield page
 
 
-def _squeezed(table: Table, natural: dict[int, int], width: int) -> dict[int, int]:
-    """Takes from the widest text columns until the row fits."""
+def _squeezed(table: Table, natural: dict[int, int], words: list[int], width: int) -> dict[int, int]:
+    """Takes from the widest text columns until the row fits, and last from those where a word would break."""
     widths = {index: min(room, width) for index, room in natural.items()}
     text = [index for index in widths if not table.columns[index].right] or list(widths)
     for _ in range(sum(widths.values()) + _GAP * (len(widths) - 1) - width):
-        widest = max(reversed(text), key=widths.__getitem__)
+        widest = max(reversed(text), key=lambda index: (widths[index] > max(words[index], _TIGHT), widths[index]))
         widths[widest] = max(2, widths[widest] - 1)
     return widths
 
