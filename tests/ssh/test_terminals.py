@@ -68,7 +68,7 @@ def test_it_sends_only_the_colours_that_the_terminal_has(sshd, job, env, depths)
 
 def test_no_color_leaves_only_greys_and_each_state_its_mark(sshd, job):
     with sshd.terminal([TRIALTOP, job], env={"NO_COLOR": "1", "COLORTERM": "truecolor"}) as terminal:
-        terminal.wait_for(*SCREEN, "✓ solve-1", "✗ loop-1", "! broke-1")
+        terminal.wait_for(*SCREEN, "✓ solve-1", "✗ loop-1", "! broke-1", "█▓", "▓▒")
         leave(terminal)
     assert all(len(set(rgb)) == 1 for rgb in re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", terminal.output))
 

@@ -19,7 +19,7 @@ SCREENS = {
     "summary": (("s",), "95% interval"),
     "jobs": (("o",), "killed-0.26"),
     "history": (("H",), "tasks by"),
-    "help": (("?",), "Start a new run"),
+    "help": (("?",), "Go to Trials"),
     "new-run": (("n",), "Name the tasks"),
 }
 

@@ -51,7 +51,7 @@ class Keymap:
     def __init__(self, chosen: Mapping[str, str]) -> None:
         for action_id in chosen:
             if action_id not in ACTIONS:
-                hint = nearest(action_id, ACTIONS) or " `?` in the cockpit lists the IDs."
+                hint = nearest(action_id, ACTIONS) or " `:` in the cockpit lists the IDs."
                 raise BadInput(f"[keys] in the settings: no action is called {action_id!r}.{hint}")
         self._keys = {action.id: _parse(action.id, chosen.get(action.id, action.keys)) for action in ACTIONS.values()}
         self._taken: dict[tuple[str, str], str] = {}

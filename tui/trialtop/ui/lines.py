@@ -4,12 +4,14 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len
 
+from trialtop.core.trial import State
 from trialtop.report.cells import clip, rows_of
 
 type Span = tuple[str, str]
 type Line = list[Span]
 
 DOT: Span = (" · ", "muted")
+_BAR_ROLES = frozenset((*State, "border"))
 
 
 def width_of(line: Line) -> int:
@@ -62,3 +64,8 @@ def bar(share: float, width: int, role: str) -> Line:
 
 def matches(search: str, text: str) -> bool:
     return all(word in text.lower() for word in search.lower().split())
+
+
+def solid(line: Line) -> Line:
+    """Shades tell a bar's parts apart where there is no colour. With colour they are only noise."""
+    return [("█" * len(text) if role in _BAR_ROLES and not text.strip("▓▒░") else text, role) for text, role in line]

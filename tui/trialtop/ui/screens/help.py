@@ -33,13 +33,15 @@ def palette(app: BaseApp) -> Picker[Action]:
 
 def _help_lines(screen: str, keys: Keymap, width: int) -> list[Line]:
     here = {title: [action for action in actions if screen in action.screens] for title, actions in SECTIONS.items()}
-    sections = here | {"On other screens": [action for action in ACTIONS.values() if screen not in action.screens]}
+    # What few screens share is what this one is about.
+    own_first = sorted(here.items(), key=lambda section: min((len(action.screens) for action in section[1]), default=0))
+    elsewhere = [action for action in ACTIONS.values() if screen not in action.screens]
     lines: list[Line] = []
-    for title, actions in filter(lambda section: section[1], sections.items()):
-        lines.append([(f"{title:<59}", "heading"), (f"{'ID':<17}", "muted")])
+    for title, actions in filter(lambda section: section[1], (*own_first, ("On other screens", elsewhere))):
+        lines.append([(f"{title:<{_COLUMN}}", "heading")])
         for action in actions:
             bound = " ".join(shown(key) for key in keys.of(action.id, screen))
-            lines.append([(f"{bound:<15} ", "title"), (f"{action.help:<43}", ""), (f"{action.id:<17}", "muted")])
+            lines.append([(f"{bound:<15} ", "title"), (f"{action.help:<{_COLUMN - 16}}", "")])
         lines.append([])
     if width >= 2 * _COLUMN:
         middle = next(n for n in range(len(lines) // 3, len(lines)) if not lines[n]) + 1

@@ -6,7 +6,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from trialtop.ui.base import BaseApp
-from trialtop.ui.lines import Line, fit, width_of
+from trialtop.ui.lines import Line, fit, solid, width_of
 
 
 class Canvas(Widget):
@@ -38,9 +38,8 @@ class Canvas(Widget):
         if self._drawn_size != self.size:
             self._drawn = self._drawing()
         width, style_of = self._drawn_size.width, self.app.style_of
-        return Strip(
-            [Segment(text, style_of(role)) for text, role in fit(self._drawn[y], width) if text], width
-        ).simplify()
+        line = fit(self._drawn[y] if self.app.no_color else solid(self._drawn[y]), width)
+        return Strip([Segment(text, style_of(role)) for text, role in line if text], width).simplify()
 
     def _drawing(self) -> list[Line]:
         width, height = self._drawn_size = self.size
