@@ -141,3 +141,11 @@ def test_report_and_compare_pull_first_and_need_neither_proc_nor_docker(laptop, 
     sshd.close()
     [cached] = re.findall(r"A copy as of .* is in (.*/vm1/tb2)", laptop.run("report", "vm1:tb2", status=1).stderr)
     assert "a copy in the cache" in laptop.run("retry", cached, "--yes", status=1).stderr
+
+
+def test_one_job_of_a_remote_grid_stands_for_all_of_it(laptop):
+    for name in ("a", "b"):
+        (laptop.serve("terminus-0.26", name) / "trialtop.json").write_text('{"grid": ["a", "b", "../c"]}')
+    done = laptop.run("compare", "vm1:a")
+    assert "Comparison of a, b" in done.stdout
+    assert done.stderr.count("Pulling") == 2
