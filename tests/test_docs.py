@@ -76,7 +76,8 @@ def test_an_example_runs(example, folder, home, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     args = [os.path.expanduser(word) for word in example]
     name = args[0] if args else "cockpit"
-    if name in ("demo", "check-tasks"):  # other tests run them
+    on_a_server = any(re.match(r"vm\d:", word) for word in args)  # a name that must never reach ssh
+    if name in ("demo", "check-tasks") or on_a_server:  # other tests run them
         assert COMMANDS[name].make_context(name, args[1:]).params
         return
     if name in ("run", "rerun"):
