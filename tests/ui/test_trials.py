@@ -29,12 +29,12 @@ def selected(user):
 @pytest.mark.anyio
 async def test_groups_fold_and_give_the_selection(recorded):
     async with cockpit(recorded / "terminus-0.26", size=(80, 24)) as user:
-        await user.sees("✗ 1 said done", "! 1 no credit", "solve-2")
+        await user.sees("✗ 1 looped", "! 1 no credit", "solve-2")
         assert selected(user)[1:] == ("", False)
         await user.press("v")
-        await user.sees("by reason", "▾ said done · 1", "2 Steps · overclaim-1")
+        await user.sees("by reason", "▾ looped · 1", "2 Steps · loop-1")
         await user.press("j")
-        assert "loop-1" in user.chosen_row
+        assert "overclaim-1" in user.chosen_row
         await user.press("Z", "G")
         assert "▸ passed · 3" in user.chosen_row
         assert selected(user) == (["hostile-1", "solve-1", "solve-2"], "reason:passed", True)
@@ -65,7 +65,7 @@ async def test_a_reason_in_the_summary_lists_its_trials_and_escape_returns(recor
         await user.press("s")
         await user.sees("why they missed", "enter list these trials")
         await user.press("j", "enter")
-        await user.sees("1 of 7", "2 Steps · loop-1")
+        await user.sees("1 of 7", "2 Steps · overclaim-1")
         await user.press("escape")
         await user.sees("why they missed")
 
