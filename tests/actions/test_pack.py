@@ -8,7 +8,7 @@ import pytest
 from harbor.viewer.scanner import JobScanner
 
 from tests.browser import chromium
-from tests.jobs.made import finish_trial, start_trial, step, trajectory, write
+from tests.jobs.made import finish_trial, made_job, start_trial, step, trajectory, write
 from tests.report import made_up
 from trialtop.actions import pack as packing
 from trialtop.core.errors import Refusal
@@ -165,3 +165,19 @@ def test_the_pages_work_in_a_browser_and_hostile_text_stays_text(tmp_path):
         assert browser.texts("#trials a") == ["task-4999"]
         assert {each["request"]["url"][:7] for each in browser.heard("Network.requestWillBeSent")} == {"file://"}
         assert browser.heard("Runtime.exceptionThrown") + browser.heard("Log.entryAdded") == []
+
+
+def test_a_file_and_a_folder_whose_names_are_masked_alike_are_both_kept(copy_job, tmp_path):
+    trial = with_secret(job := copy_job("terminus-0.26"))
+    write(trial / "artifacts" / SECRET, "file")
+    write(trial / "artifacts/[masked]/within.txt", "within")
+    pack(job, tmp_path / "out")
+    assert {b"file", b"within"} <= set(contents(tmp_path / "out" / job.name / trial.name / "artifacts").values())
+
+
+def test_shards_of_one_name_are_told_apart_and_lead_with_their_one_score(tmp_path):
+    jobs = [made_job(tmp_path / "monday/tb2", {"a": 1, "b": 0}, 1), made_job(tmp_path / "friday/tb2", {"c": 1}, 2)]
+    packing.pack(jobs, out := tmp_path / "out", Scoring())
+    assert sorted(os.listdir(out)) == ["friday-tb2", "index.html", "monday-tb2"]
+    page = (out / "index.html").read_text()
+    assert page.index("66.7% (2 of 3)") < page.index("One score from monday-tb2, friday-tb2") < page.index("Arm 1")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.actions.reports import summarise
+from trialtop.actions.reports import pool_of, summarise
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.harbor_args import HarborArgs
-from trialtop.core.job import Job
+from trialtop.core.job import Job, told_apart
 from trialtop.core.pack import INDEX, SUMMARY_PAGE, TRIAL_PAGE, LeftOut, Packed
 from trialtop.core.places import STEPS_KEPT
 from trialtop.core.settings import Scoring
@@ -45,9 +45,9 @@ def pack(paths: Sequence[Path], folder: Path, scoring: Scoring, tell: Callable[[
     copier = Copier(masker)
     with _draft_in(folder) as draft:
         targets = []
-        for job in originals:
+        for job in told_apart(originals):
             tell(f"Copying {job.name}…")
-            name = copier.masked_name(job.path.name)
+            name = copier.masked_name("-".join(job.path.parts[-1 - job.name.count("/") :]))
             targets.append(unused(draft / (f"{name}-job" if name in (INDEX, DRAFT) else name)))
             copier.copy(job.path, targets[-1])
         tell("Writing the pages…")
@@ -117,7 +117,8 @@ def _pages(
             if (path := trial.path) and path.parent == job.path:
                 steps, output = _steps(trial, path, scoring), verifier_output(str(path))
                 yield path / TRIAL_PAGE, trial_page(trial, steps, failing_tests(str(path)), output)
-    yield draft / INDEX, index_page(draft, jobs, sorted(left_out))
+    scores = [job for job in jobs if not job.chosen_by_outcome]
+    yield draft / INDEX, index_page(draft, jobs, sorted(left_out), pool_of(scores) if scores[1:] else None)
 
 
 def _steps(trial: Trial, folder: Path, scoring: Scoring) -> Steps:

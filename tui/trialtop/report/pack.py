@@ -8,6 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
+from trialtop.analysis.pool import Pool
 from trialtop.analysis.reasons import reason, reason_counts, tests_tally
 from trialtop.analysis.summary import ArmSummary, arms_of
 from trialtop.core.job import Job
@@ -23,7 +26,7 @@ ROWS_AT_ONCE = 500  # a browser lays out so many at once, and sorts any number
 _MOST_LISTED = 20
 
 
-def index_page(folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut]) -> str:
+def index_page(folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut], pool: Pool | None = None) -> str:
     def address(path: Path | None, page: str) -> str:
         inside = path and path.is_relative_to(folder) and path.relative_to(folder)
         return f"./{quote(os.fsencode(inside))}/{page}" if inside else ""
@@ -35,7 +38,8 @@ def index_page(folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut]) -
     return filled(
         "pack.html",
         wording.some([job.name for job in jobs]),
-        [block for number, arm in enumerate(arms, 1) for block in _result(arm, number, len(arms) > 1)]
+        (list(_pooled_results(pool)) if pool else [])
+        + [_result(arm, f"Arm {n}: {arm.job.name} · " * (len(arms) > 1)) for n, arm in enumerate(arms, 1)]
         + warn([f"In {job.name}: {caveat}" for job in jobs for caveat in wording.caveats(job)]),
         summaries=[(job.name, address(job.path, SUMMARY_PAGE)) for job in jobs],
         reasons=reason_counts(trial for _, trial in begun),
@@ -79,11 +83,20 @@ def pack_lines(packed: Packed) -> Iterator[str]:
     yield from (f"warning: {warning}" for warning in packed.warnings)
 
 
-def _result(arm: ArmSummary, number: int, several: bool) -> Iterator[Block]:
-    who = f"Arm {number}: {arm.job.name} · " * several + wording.identity(arm)
+def _pooled_results(pool: Pool) -> Iterator[Block]:
+    """The one score of each arm that spans several jobs, as `report` gives it."""
+    whole = pool.whole()
+    for arm in arms_of([replace(whole, trials=pool.merged(whole.trials))]):
+        if (jobs := pool.jobs_of(arm.arm))[1:]:
+            yield _result(arm, f"One score from {wording.some(jobs)} · ")
+    yield from warn(pool.notes)
+
+
+def _result(arm: ArmSummary, which: str) -> Block:
+    who = which + wording.identity(arm)
     figures = f"95% interval {wording.interval(arm.figures)} · cost {wording.known_cost(arm.figures.cost)}"
     notes = (Span(note, "muted") for note in (figures, *wording.scoring_notes(arm.job)))
-    yield Text([Span(wording.headline(arm.figures), "strong"), Span(who), *notes])
+    return Text([Span(wording.headline(arm.figures) + wording.no_score(arm.job), "strong"), Span(who), *notes])
 
 
 def _said(trial: Trial) -> str:

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from io import BufferedReader
 from pathlib import Path
 
@@ -37,16 +37,24 @@ class Copier:
         return os.fsdecode(self._masker.mask(os.fsencode(name)))
 
     def copy(self, job: Path, target: Path) -> None:
-        target.mkdir()
+        @cache
+        def folder_for(path: str) -> Path:
+            folder = place_for(path) if path else target
+            folder.mkdir()
+            return folder
+
+        def place_for(path: str) -> Path:
+            return unused(folder_for(os.path.dirname(path)) / os.path.basename(self._masked_path(path)))
+
+        folder_for("")
         # A trial that has only just begun is nothing but its empty folders.
         for top in _folders_in(job):
             for folder in (top, *(f"{top}/{name}" for name in _folders_in(job / top))):
-                (target / self._masked_path(folder)).mkdir(exist_ok=True)
+                folder_for(folder)
         for file in files_inside(str(job)):
             if os.path.basename(file.path) in PAGES:  # of an earlier pack
                 continue
-            name = self._masked_path(file.path)
-            copy = unused(target / name)
+            name, copy = self._masked_path(file.path), place_for(file.path)
             try:
                 if file.refused:
                     raise Unreadable(file.refused)
@@ -78,7 +86,6 @@ class Copier:
             chunks = self._masker.stream(chunks)
             if encoding:
                 chunks = codecs.iterencode(codecs.iterdecode(chunks, "utf-8", "replace"), encoding)
-            copy.parent.mkdir(parents=True, exist_ok=True)
             with copy.open("xb") as written:
                 written.writelines(chunks)
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -87,7 +94,7 @@ class Copier:
 
 
 def unused(path: Path) -> Path:
-    """Two jobs can share a name, and two files can once theirs are masked."""
+    """Two jobs can share a name, and two files or folders can once theirs are masked."""
     others = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
     return next(each for each in itertools.chain([path], others) if not os.path.lexists(each))
 
