@@ -1,5 +1,5 @@
 from tests.lab.waiting import wait_until
-from tests.terminal import TRIALTOP, Terminal
+from tests.terminal import ENTER_SCREEN, TRIALTOP, Terminal
 from trialtop.core.record import Mark
 from trialtop.jobs.record import read_records
 
@@ -14,23 +14,23 @@ def test_a_shell_opens_in_the_container_and_marks_the_trial(lab, engine):
     job = lab.run(lab.args("block", docker=True), "--detach")
     wait_until(lambda: any(call.turn == 1 for call in lab.openrouter.calls))
 
-    done = lab.trialtop("shell", "block-1", "--", "sh", "-c", f"pwd; echo no >&2; exit 7 # {KEY}", status=7)
-    assert (done.stdout, done.stderr) == ("/app\n", "no\n")
-    assert "exit 7" in shells(job)[0] and KEY not in shells(job)[0]
-
     with Terminal([TRIALTOP, job]) as cockpit:
-        cockpit.wait_for("block-1", "touched")
+        cockpit.wait_for("block-1", "5 Containers")
         cockpit.press("!")
         cockpit.wait_for("root@")
-        assert len(shells(job)) == 2
+        assert shells(job) == [""]
         cockpit.press("echo sleeping $((6 * 7)); sleep 999\r")
         cockpit.wait_for("sleeping 42")
         cockpit.press("\x03")
         cockpit.wait_for("^C")
         cockpit.press("exit\r")
-        cockpit.wait_for("1 Trials", "5 Containers")
+        cockpit.wait_until(lambda: b"touched" in b"".join(cockpit.output.split(ENTER_SCREEN)[2:]), "the marked list")
         cockpit.press("q")
         assert cockpit.wait_for_exit() == 0 and cockpit.restored
+
+    done = lab.trialtop("shell", "block-1", "--", "sh", "-c", f"pwd; echo no >&2; exit 7 # {KEY}", status=7)
+    assert (done.stdout, done.stderr) == ("/app\n", "no\n")
+    assert "exit 7" in shells(job)[1] and KEY not in shells(job)[1]
 
     lab.openrouter.release()
     lab.trialtop("wait", job)

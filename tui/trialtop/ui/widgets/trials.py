@@ -62,7 +62,9 @@ class TrialsPanel(Table[Row]):
         self._all = [trial for job in jobs for trial in job.trials]
         running = State.RUNNING
         # Most seconds only bring new steps, which change no column.
-        lasting = [(each.id, each.labels, each.note) if each.state is running else each for each in self._all]
+        lasting = [
+            (each.id, each.labels, each.note, each.signs) if each.state is running else each for each in self._all
+        ]
         if lasting != self._lasting:
             self._lasting, self._contents = lasting, Contents.of(self._all)
         if self.marked:  # a retry replaces trials, and a mark that shows must select something
