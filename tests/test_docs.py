@@ -78,7 +78,7 @@ def test_an_example_runs(example, folder, home, monkeypatch, capsys):
     name = args[0] if args else "cockpit"
     on_a_server = any(re.match(r"vm\d:", word) for word in args)  # a name that must never reach ssh
     if name in ("demo", "check-tasks") or on_a_server:  # other tests run them
-        assert COMMANDS[name].make_context(name, args[1:]).params
+        assert COMMANDS[name].make_context(name, args[1:], **cli.trialtop.context_settings).params
         return
     if name in ("run", "rerun"):
         args.insert(1, "--dry-run")
