@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import pytest
 
 from tests.report.made_up import START, job, trial
 from trialtop.analysis.forecast import Forecast, forecast
 from trialtop.core.job import JobState
 from trialtop.core.launch import Guards, Launch
+from trialtop.core.meter import MeterReading
 from trialtop.core.usage import Usage
 
 COSTS = (0.02, 0.05, 0.03, 0.11, 0.04, 0.30, 0.06, 0.03)
@@ -37,6 +40,12 @@ def test_a_forecast_that_the_running_trials_have_outrun_is_withdrawn():
     seen = ahead([*FINISHED, trial("R", cost=9.0)], after=5000, replaced_usage=Usage(cost=1.0))
     assert seen.cost is None
     assert seen.overdue and seen.seconds_left is None
+
+
+def test_the_final_cost_includes_what_the_meter_counted_of_deleted_trials():
+    meter = MeterReading(told=sum(COSTS) + 0.05 + 1)
+    seen = ahead(FINISHED + UNFINISHED, launch=Launch((Path("job"),), Guards(), START, meter=meter))
+    assert seen.cost == pytest.approx([end + 1 for end in ahead(FINISHED + UNFINISHED).cost])
 
 
 def test_a_lowered_limit_takes_longer():

@@ -10,6 +10,8 @@ from rich.cells import cell_len
 from tests.report.made_up import START, attempts, job, trial
 from trialtop.actions.reports import summarise
 from trialtop.core.job import JobState
+from trialtop.core.launch import Guards, Launch
+from trialtop.core.meter import MeterReading, MeterSource
 from trialtop.core.record import Event, HostSample, LaunchRecord
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Cause
@@ -17,6 +19,7 @@ from trialtop.core.usage import CostBasis, Usage
 from trialtop.jobs.job import read_job
 from trialtop.report.formats import FORMATS, render
 from trialtop.report.text import lines
+from trialtop.report.wording import meter_warnings
 
 
 def data(made):
@@ -84,6 +87,29 @@ def test_costs_say_how_far_they_can_be_trusted():
     made = job([trial("P", cost=2.0), estimated, trial("F")], replaced=3, replaced_usage=Usage(cost=0.5))
     assert "$3.00 (a floor), and unknown for 1 trial; $1.50 a trial; at least $3.00 a pass" in prose(made)
     assert "3 retries; the attempts replaced cost $0.50" in prose(made)
+
+
+def metered(spent, source=MeterSource.CHARGED, arms=1):
+    paths = tuple(Path("/absent", str(n)) for n in range(arms))
+    return Launch(paths, Guards(), START, meter=MeterReading(spent, source, told=spent))
+
+
+def test_a_meter_that_counted_more_than_the_files_hold_is_told_of():
+    def said(launch, **fields):
+        return " ".join(data(job([trial("P", cost=1.0)], launch=launch, **fields))["warnings"])
+
+    assert "The meter counted $1.70, as charged, and this report has only the $1.00" in said(metered(1.7))
+    assert "whatever else used the key" in said(metered(1.7, MeterSource.KEY))
+    assert not said(metered(1.001))
+    assert not said(metered(1.7), replaced=1, replaced_usage=Usage(cost=0.7))
+    assert not said(metered(1.7), state=JobState.RUNNING)
+    assert not said(metered(1.7, arms=2))
+
+
+def test_a_grids_meter_is_held_against_all_its_arms():
+    arms = [job([trial("P", cost=1.0)], name, launch=metered(2.5, arms=2)) for name in "ab"]
+    (warning,) = meter_warnings(arms)
+    assert "In a, b: The meter counted $2.50" in warning and "only the $2.00" in warning
 
 
 def test_a_trial_that_records_no_reasoning_does_not_dilute_the_share():

@@ -65,6 +65,6 @@ def _final_cost(job: Job, seen: list[Trial], running: list[Trial], unfinished: i
     if len(costs) < LEAST_TRIALS:
         return None
     in_progress = sum(trial.usage.cost or 0.0 for trial in running)
-    settled = (job.usage.cost or 0.0) - in_progress + (job.replaced_usage.cost or 0.0)
+    settled = (job.spent.cost or 0.0) - in_progress
     low, _, high = likely_total(costs, unfinished)
     return None if in_progress > high else (settled + max(low, in_progress), settled + high)

@@ -160,13 +160,18 @@ class Job(Struct, frozen=True):
         return bool(self.record and self.record.parent and self.record.parent.by_outcome)
 
     @property
-    def spent(self) -> Usage:
-        """With the attempts that were run again or deleted, and without what an earlier job paid for."""
+    def spent_on_file(self) -> Usage:
+        """With the attempts that were run again, and without what an earlier job paid for."""
         usage = self.usage
         if self.sources:
             own = [trial for trial in self.trials if not trial.origin]
             usage = usage_of_trials(own) if own else Usage(cost=0.0)
-        usage = total_usage((usage, self.replaced_usage))
+        return total_usage((usage, self.replaced_usage))
+
+    @property
+    def spent(self) -> Usage:
+        """Also with the attempts that were deleted, or never written."""
+        usage = self.spent_on_file
         metered = self.launch.meter.told if self.launch and len(self.launch.jobs) == 1 else 0.0
         return replace(usage, cost=metered) if metered > (usage.cost or 0.0) + ROUNDING else usage
 

@@ -64,6 +64,7 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
     warnings = [*pool.notes] if pool else []
     for part in sources.parts or [sources]:
         warnings += [*wording.job_warnings(part.job, part.leaks), *off_pin_warnings(part.served)]
+    warnings += wording.meter_warnings(pool.named if pool else [job])
     selection = ""
     if where.terms:
         selected = where.of(job.trials, now)

@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from trialtop.analysis.summary import ArmSummary, Cost, Figures
+from trialtop.analysis.summary import ArmSummary, Cost, Figures, grouped
 from trialtop.core.files import plausible_time
 from trialtop.core.job import Job
 from trialtop.core.leaks import Leaks
+from trialtop.core.meter import MeterSource
 from trialtop.core.server import as_of
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import State
 from trialtop.core.units import UNKNOWN, money, percent, plural
 from trialtop.core.usage import CostBasis, Usage
 
+_METER_SLACK = 1.01  # it keeps an attempt's highest estimate, which the final figure may undercut
 _MOST_PROBLEMS = 5
 _SOME_TRIALS = " in the trials that record it"
 _BASIS = {"charged": "", "estimate": " (an estimate)", "floor": " (a floor)", "scripted": " (scripted)"}
@@ -184,6 +186,25 @@ def caveats(job: Job, *, brief: bool = True) -> Iterator[str]:
     if origins["regraded"]:
         names = some([source.name for source in job.sources])
         yield f"A regrade of {plural(origins['regraded'], 'trial')}: no agent ran here, and {names} paid the cost."
+
+
+def meter_warnings(jobs: Sequence[Job]) -> Iterator[str]:
+    """Of each ended launch that counted more than its jobs' files hold. A grid's meter needs all its arms."""
+    for paths, alike in grouped(jobs, lambda job: job.launch and job.launch.jobs).items():
+        if not (launch := alike[0].launch) or len(alike) != len(paths or ()) or any(job.state.live for job in alike):
+            continue
+        meter, on_file = launch.meter, sum(job.spent_on_file.cost or 0.0 for job in alike)
+        if (meter.spent or 0.0) > on_file * _METER_SLACK and money(meter.spent) != money(on_file):
+            why = (
+                "That includes whatever else used the key."
+                if meter.source is MeterSource.KEY
+                else "It also counts attempts that were deleted or could not be written."
+            )
+            held = f"only the {money(on_file)} that the files hold" if on_file else "none of it"
+            yield (
+                f"In {some([job.name for job in alike])}: The meter counted {money(meter.spent)}, "
+                f"{meter.source.words}, and this report has {held}. {why}"
+            )
 
 
 def _key_warnings(job: Job, leaks: Leaks) -> Iterator[str]:
