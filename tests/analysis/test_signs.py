@@ -68,6 +68,7 @@ def test_a_missing_file_in_any_runners_words(said):
     "said",
     [
         "AssertionError: Key 'peak' not found",
+        "AssertionError: Expected value not found: /app/fit.json",
         "AssertionError: fit.json not found in the listing",
         "AssertionError: /app/fit.json is missing the key peak",
         "AssertionError: /app/fit.json should not exist",

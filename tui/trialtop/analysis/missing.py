@@ -28,6 +28,9 @@ _SAYS_MISSING = (
     rf"expected (?:output )?(?:file )?{_PATH} to exist",
 )
 _WORDS = re.compile(r"No such file|ENOENT|exist|is_?file|found|find|module|missing|created|generated", re.IGNORECASE)
+_NOT_A_FILE = re.compile(
+    r"\b(?:value|key|string|text|line|entry|pattern|word|row|field) (?:is |was )?(?:not found|missing):", re.IGNORECASE
+)
 _PROGRAM_FAILED = re.compile(r"exit (?:code|status)|return ?code|timeout|timed out|Traceback|did not complete", re.I)
 _FILE_NAME = re.compile(r"\w\.[A-Za-z]\w{0,11}$")
 _SURELY_A_FILE = re.compile(
@@ -62,7 +65,7 @@ def missing_file(failures: Sequence[Failure], instruction: str) -> Missing | Non
 
 
 def _named_in(said: str, test: str, instruction: str) -> Missing | None:
-    if not _WORDS.search(said):
+    if not _WORDS.search(said) or _NOT_A_FILE.search(said):
         return None
     for pattern in _SAYS_MISSING:
         if not (found := re.search(pattern, said, re.IGNORECASE | re.MULTILINE)) or "assert not " in said:
