@@ -123,9 +123,14 @@ def test_a_copy_of_a_live_job_is_not_dead_and_cannot_be_acted_on(laptop, lab):
     for command, *flags in [("resume", "-y"), ("retry", "-y"), ("cancel", "-y", "--force"), ("pause",), ("wait",)]:
         assert "ssh -t vm1 trialtop" in laptop.run(command, copy, *flags, status=1).stderr
 
+    assert "may still run on vm1" in laptop.run("pack", copy, "-o", "site", status=1).stderr
+
     lab.openrouter.release()
     assert harbor.wait(120) == 0
     assert "copy  finished" in laptop.run("pull", "vm1:job", "copy").stderr
+    laptop.run("pack", copy, "-o", "site")
+    assert [path.name for path in (laptop.folder / "site/copy").glob("*.json") if "vm1" in path.read_text()] == []
+    assert (laptop.folder / "site/copy/result.json").exists()
 
 
 def test_report_and_compare_pull_first_and_need_neither_proc_nor_docker(laptop, sshd):

@@ -22,6 +22,7 @@ from trialtop.harbor.variables import harbor_variables
 from trialtop.jobs.detail import failing_tests, verifier_output
 from trialtop.jobs.folders import has_job_files, real_path
 from trialtop.jobs.job import read_job
+from trialtop.jobs.liveness import refuse_live_copy
 from trialtop.jobs.publishing.copying import Copier, unused
 from trialtop.jobs.publishing.masker import Masker
 from trialtop.jobs.publishing.secrets import Secrets
@@ -38,6 +39,7 @@ def pack(paths: Sequence[Path], folder: Path, scoring: Scoring, tell: Callable[[
     folder, tell = usable_folder(folder, paths), tell or (lambda _: None)
     originals = [read_job(path, scoring) for path in paths]
     for job in originals:
+        refuse_live_copy(job.path)
         if job.state.live:
             raise Refusal(f"{job.name} is still {job.state}, so a copy would not add up. Pack it once it has ended.")
     secrets = Secrets(paths, harbor_variables(HarborArgs()))

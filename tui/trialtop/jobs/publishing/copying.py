@@ -12,6 +12,7 @@ from pathlib import Path
 from trialtop.core.files import MIB, Unreadable, own_names_in
 from trialtop.core.notes import NOTES_FILE
 from trialtop.core.pack import PAGES, LeftOut
+from trialtop.core.server import COPY_FILE
 from trialtop.core.text import safe_line
 from trialtop.jobs.inside import files_inside, open_inside
 from trialtop.jobs.notes import standing_notes
@@ -53,6 +54,8 @@ class Copier:
                 folder_for(folder)
         for file in files_inside(str(job)):
             if os.path.basename(file.path) in PAGES:  # of an earlier pack
+                continue
+            if file.path == COPY_FILE:  # it names a private server
                 continue
             name, copy = self._masked_path(file.path), place_for(file.path)
             try:
