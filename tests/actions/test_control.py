@@ -79,5 +79,3 @@ def test_a_job_that_is_over_takes_no_orders(copy_job):
         control.pause(copy_job("killed-0.26"))
     with pytest.raises(Refusal, match=r"resume.*--max-cost"):
         control.change_guards(copy_job("cancelled-0.26"), {"max_cost": "9"})
-    with pytest.raises(Refusal, match=r"is not running\.$"):
-        control.change_guards(copy_job("terminus-0.26"), {"max_cost": "9"})

@@ -127,14 +127,13 @@ def live_launch(path: Path, doing: str) -> LaunchState:
             raise Refusal(f"{path.name} is being cancelled. Once it has stopped, `trialtop resume` goes on with it.")
         return launch
     refuse_live_copy(path)
-    if (state := liveness(path).state).live:
+    if liveness(path).state.live:
         raise Refusal(
             f"{doing} needs trialtop's gate, and {path.name} was started without it. "
             "Cancel it, then `trialtop resume` it: finished trials are kept."
         )
-    resumable = state in (JobState.CANCELLED, JobState.DEAD)
-    advice = " `trialtop resume` goes on with it, and takes new guards, such as --max-cost USD." * resumable
-    raise Refusal(f"{path.name} is not running.{advice}")
+    advice = "If it is unfinished, `trialtop resume` goes on with it, and takes new guards such as --max-cost."
+    raise Refusal(f"{path.name} is not running. {advice}")
 
 
 def gated_launch(path: Path, doing: str) -> LaunchState:

@@ -104,7 +104,7 @@ def _unmasked(typed: tuple[str, ...], job: Path | None) -> tuple[tuple[str, ...]
     pairs = (word.partition("=") for word in words if word not in typed and "=" in word)
     # The job may be a stranger's, and a key follows a base URL.
     names = (name + "".join(f" (at {host})" for host in _URL_HOST.findall(value)[:1]) for name, _, value in pairs)
-    return words, [safe_line(f"The values of {', '.join(names)} come from {job.name}'s config.json.", 1000)]
+    return words, [safe_line(f"Taken from {job.name}'s config.json, and masked here: {', '.join(names)}.", 1000)]
 
 
 def _require_runnable(request: RunRequest, args: HarborArgs) -> None:
