@@ -96,3 +96,12 @@ def test_ctrl_c_cancels_the_check(lab):
         process.send_signal(signal.SIGINT)
         assert (process.stdout.read(), process.wait()) == (b"", 1)
     assert read_job(lab.jobs / "check", Scoring()).state is JobState.CANCELLED
+
+
+@pytest.mark.parametrize("reward", [0, None])
+def test_a_missing_solution_is_named_and_not_the_tests_that_ran_without_it(tmp_path, reward):
+    printed = {"verifier/test-stdout.txt": "FAILED test_total - expected 505\n1 failed in 0.1s\n"}
+    finish_trial(start_trial(tmp_path, agent="oracle", model=None), **ENDINGS["S"] | {"reward": reward}, files=printed)
+    [check] = check_tasks(read_job(tmp_path, Scoring()).trials)
+    assert (check.verdict, check.trial.diagnosis.cause) == ("oracle-fails", "task")
+    assert "Solution script not found" in check.evidence

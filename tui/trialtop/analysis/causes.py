@@ -196,6 +196,8 @@ RULES = (
          "The task's solution could not reach the network. Check that containers do, then retry."),
     Rule("disk-full", HOST, "disk full", (Place.SOLUTION,), r"no space left on device",
          "Free some disk with `trialtop clean`, then retry with --reap-images."),
+    Rule("oracle-failed", TASK, "oracle failed", AGENT, r"^FileNotFoundError: Solution script not found",
+         "The task has no solution to run. Write one, or leave the task out."),
     Rule("oracle-failed", TASK, "oracle failed", fact=findings.failing_oracle,
          advice="The task's solution and its tests disagree. Fix the task, or leave it out."),
     Rule("no-reply", Cause.AGENT, "no reply", fact=findings.timed_out_unanswered, advice=NO_REPLY),

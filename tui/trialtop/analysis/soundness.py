@@ -94,8 +94,7 @@ def _run_of(trial: Trial) -> _Run:
         return _Run.UNFAIR
     if why.kind in _NOT_BUILT:
         return _Run.NOT_BUILT
-    no_solution = trial.arm.agent == ORACLE and trial.exception == "FileNotFoundError" and why.cause is Cause.AGENT
-    return _Run.MISSED if why.cause in (Cause.MODEL, Cause.TASK) or no_solution else _Run.UNFAIR
+    return _Run.MISSED if why.cause in (Cause.MODEL, Cause.TASK) else _Run.UNFAIR
 
 
 def _times(passes: Sequence[Trial], misses: Sequence[Trial]) -> str:
