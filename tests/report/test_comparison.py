@@ -195,3 +195,9 @@ def test_many_arms_are_ranked_in_one_table_and_plotted():
 def test_a_task_opens_a_pass_beside_a_miss():
     drawn = lines(compare([job(attempts("PF"), "a"), job(attempts("FPP"), "b")]), 76)
     assert drawn[-1][0].link == Both(Path("/absent/a/trial__1"), Path("/absent/b/trial__1"))
+
+
+def test_an_arm_with_no_verdict_has_no_rank():
+    jobs = [job(attempts(*marks), name) for name, marks in {"spoilt": "EE", "zero": "FF", "good": "PF"}.items()]
+    rows = [line.split() for line in render(compare(jobs), "text").splitlines()[2:5]]
+    assert [(row[0], row[2]) for row in rows] == [("1", "good"), ("2", "zero"), ("–", "spoilt")]

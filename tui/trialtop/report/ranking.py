@@ -24,8 +24,8 @@ _LOG_FROM = 10  # times the cheapest
 
 
 def ranking_blocks(sides: Sequence[Side], labels: Mapping[str, str]) -> Iterator[Block]:
-    """By the low pass rate. An arm whose rate is no score has no rank, and is not in the plot."""
-    scored = [side for side in sides if side.arm.figures.counts.attempted and not side.arm.job.chosen_by_outcome]
+    """By the low pass rate. An arm whose rate is unknown or no score has no rank, and is not in the plot."""
+    scored = [side for side in sides if side.arm.figures.counts.judged and not side.arm.job.chosen_by_outcome]
     scored.sort(key=_rate, reverse=True)
     names = _names(sides, labels)
     rows = []
@@ -34,7 +34,7 @@ def ranking_blocks(sides: Sequence[Side], labels: Mapping[str, str]) -> Iterator
         rows.append(_row(side, str(rank), names, Span("") if side is scored[0] else _against(scored[0], side)))
     for side in sides:
         if not any(side is each for each in scored):
-            why = "chosen by outcome" if side.arm.job.chosen_by_outcome else "no result"
+            why = "chosen by outcome" if side.arm.job.chosen_by_outcome else "no verdict"
             rows.append(_row(side, "–", names, Span(why, "warning")))
     yield without_empty_columns(_COLUMNS, rows)
     notes = ["* Not all its trials have a result."] if any(side.arm.figures.counts.partial for side in scored) else []
