@@ -10,6 +10,7 @@ from tests.lab.docker_engine import INSIDE
 from tests.lab.kubernetes_cluster import LabCluster
 from tests.lab.waiting import wait_until
 from tests.terminal import TRIALTOP, Terminal
+from trialtop.core.units import plural
 from trialtop.jobs.state import latest_launch
 
 WATCHED_SECONDS = 10
@@ -31,7 +32,7 @@ def on_a_cluster(lab, engine):
         yield Row(
             "The cockpit's requests to Kubernetes, a second",
             f"{after:.1f} with {many} pods",
-            f"{before:.1f} with {few} pods",
+            f"{before:.1f} with {plural(few, 'pod')}",
             "does not grow",
             after <= before * 1.25,
         )
