@@ -7,6 +7,7 @@ import time
 import pytest
 
 from tests.jobs.made import finish_trial, record, start_trial, step, trajectory, write
+from trialtop.analysis.reasons import standing
 from trialtop.core.job import JobState, Liveness
 from trialtop.core.record import Call, Mark, Replaced
 from trialtop.core.settings import Scoring
@@ -88,6 +89,21 @@ def test_a_disk_that_was_full_only_while_a_trial_was_held_does_not_excuse_its_mi
     record(job, Mark(2, folder.name, "phase", Phase.ENVIRONMENT))
     finish_trial(folder)
     assert reader.refresh().counts.failed == 1
+
+
+def test_a_trial_that_is_cut_off_or_cancelled_does_not_seem_to_be_graded(job, reader, seen):
+    def shown():
+        return standing(reader.refresh().trials[0], 3)
+
+    name = start_trial(job).name
+    record(job, Mark(1, name, "phase", Phase.VERIFIER))  # the gate marks it however the agent has ended
+    assert shown() == "verifying"
+    seen.append(JobState.CANCELLING)
+    assert shown() == "stopping"
+    seen.pop()
+    assert shown() == "verifying"
+    record(job, Mark(2, name, "cut-off"))
+    assert shown() == "stopping"
 
 
 def test_the_ledger_keeps_a_running_trials_cost_current(job, reader):

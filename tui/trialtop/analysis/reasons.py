@@ -74,6 +74,8 @@ def reason_counts(trials: Iterable[Trial]) -> list[ReasonCount]:
 
 def standing(trial: Trial, now: float) -> str:
     """What a running trial is doing, or how any other stands."""
+    if trial.stopping:
+        return "stopping"
     if trial.state is State.RUNNING:
         return trial_flag(trial, now) or (_DOING.get(trial.phase, "agent") if trial.phase else "running")
     if trial.diagnosis:

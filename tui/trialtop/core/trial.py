@@ -198,6 +198,7 @@ class Trial(Struct, frozen=True, gc=False):
     last_output: float | None = None
     repeats: int = 0  # how many times in a row the newest command gave the same result
     last_reply: bool = False  # its agent's newest reply asks for nothing more, or says that it is done
+    stopping: bool = False  # it was told to stop, so it will not be graded, whatever its phase says
     recent_requests: tuple[float, ...] = ()  # times of its model calls in the last minutes of a live job
     agent_started: bool = False
     claimed_done: bool | None = None  # None where its log cannot tell

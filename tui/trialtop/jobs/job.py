@@ -138,6 +138,8 @@ class JobReader:
         begun = _with_missing_claims(sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.id)))
         if now.copied:
             begun = [_stopped_at(now.copied.at, trial) if trial.state is State.RUNNING else trial for trial in begun]
+        if now.state is JobState.CANCELLING:
+            begun = [replace(trial, stopping=True) if trial.state is State.RUNNING else trial for trial in begun]
         pending = self._arms.pending([entry.slot for entry in entries], unread, planned)
         trials = self._with_notes([*self._reused, *begun, *pending])
         problems += [notebook.problem for notebook in self._notebooks.values()]
