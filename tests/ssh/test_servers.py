@@ -99,6 +99,26 @@ def test_a_slow_or_dead_server_shows_its_last_answer_and_holds_up_no_other(lapto
     assert "Connection refused" in done.stderr
 
 
+def test_a_servers_queue_reads_as_it_does_there_and_is_not_pulled(laptop):
+    queue = {"place": 2, "of": 3, "behind": ["a", "b"], "hold": "a is held", "caps_usd": 5, "uncapped": 1}
+    job = RELEASED | {"name": "later", "state": "queued", "counts": {}, "server": None, "queue": queue}
+    begun = RELEASED | {"name": "begun", "path": "/nowhere/begun", "server": None, "started": 1.7e9}
+    laptop.list_servers(
+        {"host": "vm1", "trialtop": laptop.pretend("both", saying({"schema": 1, "jobs": [begun, job]}))},
+        {"host": "vm2", "trialtop": laptop.pretend("queued", saying({"schema": 1, "jobs": [job]}))},
+        {"host": "vm3", "trialtop": laptop.pretend("no-folder", saying({"schema": 1, "jobs": [begun]}))},
+    )
+    assert laptop.run("status", "vm2:").stdout.splitlines() == [
+        "vm2:later  queued      2 of 3 in the queue, after b; a is held",
+        "3 queued: caps of $5.00 in all, and 1 with no cap.",
+    ]
+    assert "is queued, so it has nothing to copy" in laptop.run("pull", "vm2:later", status=1).stderr
+    assert "has no folder" in laptop.run("pull", "vm3:begun", status=1).stderr
+    with Terminal([TRIALTOP, "vm1:", "vm3:"], (80, 24)) as terminal:
+        terminal.wait_for("vm1:later", "vm1:begun", "vm3:begun", "queued 2 !")
+        assert terminal.text.index("vm1:later") < terminal.text.index("vm1:begun")
+
+
 def test_other_commands_show_the_ssh_line(laptop):
     for words, line in [
         (["cancel", "vm1:jobs/tb2", "--yes"], "ssh -t vm1 trialtop cancel jobs/tb2 --yes"),
@@ -106,7 +126,8 @@ def test_other_commands_show_the_ssh_line(laptop):
     ]:
         assert line in laptop.run(*words, status=1).stderr
     laptop.serve("terminus-0.26", "a b")
-    line = laptop.run("wait", "vm1:~/jobs/a b", status=1).stderr.splitlines()[-1]
+    advice, line = laptop.run("wait", "vm1:~/jobs/a b", status=1).stderr.splitlines()
+    assert "as .local/bin/trialtop if it is not found" in advice
     line = line.replace("trialtop", ".local/bin/trialtop", 1)
     assert "a b finished" in subprocess.run(line, shell=True, stdin=subprocess.DEVNULL, stdout=-1, text=True).stdout
 

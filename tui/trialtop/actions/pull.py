@@ -13,7 +13,7 @@ from trialtop.actions.find import find_remote
 from trialtop.actions.servers import ask
 from trialtop.core.errors import Refusal
 from trialtop.core.files import json_or_none
-from trialtop.core.job import Job
+from trialtop.core.job import Job, JobState
 from trialtop.core.locations import copies_dir
 from trialtop.core.record import LaunchRecord
 from trialtop.core.server import Copied, Remote, as_of
@@ -108,6 +108,8 @@ def _source(remote: Remote, may_prompt: bool) -> Source:
         raise Refusal(f"There is no job in {remote}.")
     if found[1:]:
         raise Refusal(f"{remote} is a folder of jobs. Name one of them, such as {found[0].remote}.")
+    if found[0].mark.state == JobState.QUEUED:
+        raise Refusal(f"{remote} is queued, so it has nothing to copy yet.")
     return found[0]
 
 

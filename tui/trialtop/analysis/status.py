@@ -33,7 +33,7 @@ def job_status(job: Job) -> dict[str, object]:
         "message": job.message or None,
         "chosen_by_outcome": job.chosen_by_outcome,
         "started": job.started,
-        "queue": _queue_status(job.launch.queue) if job.launch and job.launch.queue else None,
+        "queue": _queue_status(job.queue) if job.queue else None,
         "arms": [arm_status(job, arm, trials) for arm, trials in grouped(job.trials, lambda trial: trial.arm).items()],
         "server": None,
         "as_of": job.copied and job.copied.at,
@@ -50,11 +50,27 @@ def _queue_status(queue: QueuePlace) -> dict[str, object]:
     return place | {"caps_usd": queue.caps, "uncapped": queue.uncapped}
 
 
+_Count = Annotated[int, Meta(ge=0, lt=10**9)]
+_Money = Annotated[float, Meta(ge=0, le=1e12)]
+
+
 class _ToldArm(Struct):
     agent: str
     model: str | None = None
     dataset: str | None = None
     pin: str | None = None
+
+
+class _ToldQueue(Struct):
+    place: _Count
+    of: _Count
+    behind: tuple[str, ...]
+    hold: str | None
+    caps_usd: _Money
+    uncapped: _Count
+
+    def as_place(self) -> QueuePlace:
+        return QueuePlace(self.place, self.of, self.behind, self.caps_usd, self.uncapped, self.hold or "")
 
 
 class _Told(Struct):
@@ -64,12 +80,13 @@ class _Told(Struct):
     path: Annotated[str, Meta(pattern=r"^/[^\x00]*$", max_length=4096)]
     state: str
     counts: Counts
-    cost_usd: Annotated[float, Meta(ge=0, le=1e12)] | None
+    cost_usd: _Money | None
     message: str | None
     overruled: Overrules = Overrules()
     chosen_by_outcome: bool = False
     started: float | None = None
     arms: tuple[_ToldArm, ...] = ()
+    queue: _ToldQueue | None = None
 
 
 def job_from_status(status: Mapping[str, object], server: Remote) -> Job:
@@ -89,4 +106,5 @@ def job_from_status(status: Mapping[str, object], server: Remote) -> Job:
         arms=tuple(Arm(told.name, **asdict(arm)) for arm in told.arms),
         problems=(told.message,) if told.message else (),
         remote=replace(server, path=told.path),
+        remote_queue=told.queue.as_place() if told.queue else None,
     )

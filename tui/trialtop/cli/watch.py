@@ -78,7 +78,7 @@ def job_lines(jobs: Iterable[Job], age: str = "") -> list[str]:
     rows, queue = [], None
     for job in jobs:
         rows.append((job.name, job.standing + (age and f", {age}"), _progress(job)))
-        queue = queue or (job.launch and job.launch.queue)
+        queue = queue or job.queue
     width = max((len(name) for name, _, _ in rows), default=0)
     lines = [f"{name:{width}}  {state:10}  {progress}" for name, state, progress in rows]
     return [*lines, f"{queue.caps_words}."] if queue else lines
@@ -89,7 +89,9 @@ def _no_job(folder: Path | str) -> str:
 
 
 def _progress(job: Job) -> str:
-    if job.launch and job.launch.queue:
+    if job.queue and not job.launch:
+        return job.queue.words
+    if job.queue and job.launch:
         cap = job.launch.guards.max_cost
         return f"{safe_line(job.message)} · {f'cap {money(cap)}' if cap else 'no cap'}"
     counts = job.counts
@@ -130,7 +132,7 @@ def wait(job: str | None, timeout: float | None, jobs_dir: Path) -> None:
     now = wait_for_end(find_job(job, jobs_dir), load_settings().scoring, timeout, note)
     if now.state is not JobState.FINISHED:
         advice = f" `trialtop resume {shlex.quote(now.name)}` goes on with it." if now.trials else ""
-        raise Refusal(f"{now.name} did not finish: it is {now.state} ({_progress(now)}).{advice}")
+        raise Refusal(f"{now.name} did not finish: it is {now.state} ({_progress(now).rstrip('.')}).{advice}")
     click.echo(f"{now.name} finished: {_progress(now)}")
     if now.parent_path:
         click.echo(f"It is a rerun. To see what changed: trialtop compare {safe_line(shlex.quote(job or now.name))}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.core.launch import Launch
+from trialtop.core.launch import Launch, QueuePlace
 from trialtop.core.meter import ROUNDING
 from trialtop.core.notes import Overrules
 from trialtop.core.record import LaunchRecord
@@ -136,6 +136,11 @@ class Job(Struct, frozen=True):
     problems: tuple[str, ...] = ()  # job-level files that could not be read
     copied: Copied | None = None  # as in `Liveness`
     remote: Remote | None = None  # for a job that is known only from a server's `status`: it has no trials
+    remote_queue: QueuePlace | None = None  # where such a job stands in that server's queue
+
+    @property
+    def queue(self) -> QueuePlace | None:
+        return self.launch.queue if self.launch else self.remote_queue
 
     @property
     def standing(self) -> str:

@@ -69,7 +69,9 @@ class OnServer(Refusal):
     def advice(self, typed: Sequence[str]) -> str:
         there = (word.removeprefix(f"{self._remote.host}:") for word in typed if word != f"{self._remote.host}:")
         line = self._remote.ssh_line(*there)
-        return f"{self._remote} is on a server, and this command works only here. Run it there:\n  {line}"
+        # Where uv and pipx install is not on the PATH of a plain ssh command.
+        hint = ", as .local/bin/trialtop if it is not found" if self._remote.trialtop == "trialtop" else ""
+        return f"{self._remote} is on a server, and this command works only here. Run it there{hint}:\n  {line}"
 
 
 def is_host(text: str) -> bool:

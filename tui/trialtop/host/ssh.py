@@ -89,6 +89,8 @@ def mirror(remote: Remote, into: Path, like: Path | None, *, may_prompt: bool) -
         return Skipped(said.output.count("skipping non-regular file"), len(closed))
     if re.search(r"rsync\W.*not found|not found: rsync", said.errors):
         raise Refusal(f"rsync is not installed on {remote.host}. Install it there, as with `apt install rsync`.")
+    if re.search(r"\bcd:", said.errors):
+        raise Refusal(f"{remote} has no folder that you can open. A job that never began has none.")
     raise Refusal(f"rsync could not copy {remote}: {safe_line(said.errors[-600:], 600) or 'it was stopped'}")
 
 

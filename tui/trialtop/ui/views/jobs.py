@@ -15,9 +15,16 @@ from trialtop.ui.lines import Line, Span, clip_front, cut, joined, wrap
 from trialtop.ui.views.header import ROLE_OF, described_arms
 from trialtop.ui.views.trials import cost
 
+
+def _date(each: Listed) -> float | None:
+    """Queued jobs come after all that have begun."""
+    job = each.job
+    return time.time() + job.queue.place if job.queue else job.started or (job.launch and job.launch.started)
+
+
 # Each with whether it starts from the top. What is unknown comes last either way.
 ORDERS: dict[str, tuple[Callable[[Listed], Any], bool]] = {
-    "date": (lambda each: each.job.started or (each.job.launch and each.job.launch.sorts_at(time.time())), True),
+    "date": (_date, True),
     "pass": (lambda each: each.job.counts.low_rate, True),
     "cost": (lambda each: each.spent.cost, True),
     "arm": (lambda each: described_arms([each.job])[:2], False),
@@ -31,7 +38,7 @@ def detail_lines(chosen: Listed | None, width: int) -> list[Line]:
     """What a narrow table has no room for."""
     if not chosen:
         return [[], []]
-    if queue := chosen.job.launch and chosen.job.launch.queue:
+    if queue := chosen.job.queue:
         lines = wrap(f"{queue.words}. {queue.caps_words}.", width, "warning" if queue.hold else "")
         return [*lines, []][:2]
     job, trend = chosen.job, trend_text(chosen.trend, TREND_RUNS)
@@ -42,7 +49,7 @@ def detail_lines(chosen: Listed | None, width: int) -> list[Line]:
 
 
 def _state(each: Listed) -> Span:
-    if queue := each.job.launch and each.job.launch.queue:
+    if (queue := each.job.queue) and not each.age:
         return f"queued {queue.place}" + " !" * bool(queue.hold), "warning" if queue.hold else ROLE_OF[each.job.state]
     return (f"{each.job.state}, {each.age}", "warning") if each.age else (each.job.standing, ROLE_OF[each.job.state])
 
