@@ -84,11 +84,20 @@ def test_without_the_extra_the_fix_is_named(monkeypatch):
             ask()
 
 
-@pytest.mark.parametrize("text", ["", "{broken", "current-context: gone\ncontexts: []"])
-def test_a_kubeconfig_that_leads_nowhere_blocks(tmp_path, text):
-    (tmp_path / "config").write_text(text)
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (None, "There is no kubeconfig at"),
+        ("", "Invalid kube-config"),
+        ("{broken", "config is not valid YAML"),
+        ("current-context: gone\ncontexts: []", "gone"),
+    ],
+)
+def test_a_kubeconfig_that_leads_nowhere_blocks(tmp_path, text, words):
+    if text is not None:
+        (tmp_path / "config").write_text(text)
     [finding] = sandboxes_for("ack", cluster=Cluster(f"{tmp_path}/config", "default")).checks()["cluster"]
-    assert finding.severity is Severity.BLOCKER
+    assert finding.severity is Severity.BLOCKER and words in finding.message
 
 
 SAFE = "--ek namespace=n --ek pod_privileged=false"

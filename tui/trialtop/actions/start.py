@@ -50,9 +50,9 @@ class StartPlan(Plan[Outcome], frozen=True, kw_only=True):
 
     def require_no_blocker(self) -> None:
         """For a start at which nobody is asked."""
-        if blockers := {each.check for each in self.findings if each.severity is Severity.BLOCKER}:
-            way_round = "" if blockers & {"job", "secret"} else ", or add --skip-checks"
-            raise Refusal(f"Nothing was started. Put the blocker right{way_round}.")
+        if blockers := [each.check for each in self.findings if each.severity is Severity.BLOCKER]:
+            way_round = "" if {"job", "secret"}.intersection(blockers) else ", or add --skip-checks"
+            raise Refusal(f"Nothing was started. Put the blocker{'s' * (len(blockers) > 1)} right{way_round}.")
 
 
 def provider_models(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:

@@ -107,14 +107,17 @@ class Api:
             import urllib3
             from kubernetes import client, config
             from kubernetes.client.rest import RESTClientObject
+            from yaml import YAMLError
 
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # the kubeconfig asked for it
             settings = client.Configuration()
             try:
                 config.load_kube_config(self.cluster.kubeconfig, self.cluster.context, settings, persist_config=False)
+            except YAMLError as error:
+                raise EngineDown(safe_line(f"{self.cluster.kubeconfig} is not valid YAML: {error}", 400)) from None
             except config.ConfigException as error:
                 if "KUBERNETES_SERVICE_HOST" not in os.environ:
-                    raise EngineDown(safe_line(f"{self.cluster.kubeconfig}: {error}")) from None
+                    raise EngineDown(_unusable(self.cluster.kubeconfig, error)) from None
                 config.load_incluster_config(settings)  # as Harbor does
             self._login = settings, RESTClientObject(settings).pool_manager
         return self._login
@@ -128,6 +131,12 @@ class Api:
         except Exception as error:  # the client passes on those of YAML, TLS, websockets and login plugins
             why = str(error).split(" -+-+- ")[0].rpartition(">: ")[2] or "no answer in time"
             raise EngineDown(f"Kubernetes is not reachable: {safe_line(why, 200)}") from None
+
+
+def _unusable(kubeconfig: str, error: Exception) -> str:
+    if not any(os.path.exists(os.path.expanduser(file)) for file in kubeconfig.split(os.pathsep)):
+        return safe_line(f"There is no kubeconfig at {kubeconfig}.")
+    return safe_line(f"{kubeconfig}: {error}")
 
 
 def _token(settings: Any) -> dict[str, str]:
