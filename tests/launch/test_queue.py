@@ -58,6 +58,7 @@ def test_a_night_runs_in_order_past_launches_that_drop_out_and_powers_off_once(l
     first = launch(lab.args("block", name="first"), on_event=hook)
     said = queue("cancelled")
     assert "The --on-event command of first runs before" in said and "1 of 1 in the queue, after first" in said
+    assert "it must test $TRIALTOP_QUEUED.\n" in said
     queue("killed", "--max-cost", "2", "--skip-checks")
     assert "--ae TOKEN is not stored" in queue("masked", extra=("--ae", "TOKEN=made-up-literal"))
     queue("broken")

@@ -47,11 +47,12 @@ def check_launches(plan: RunPlan) -> Findings:
             yield note("queue", f"This starts at once, without waiting for {names}.", "--queue")
         return
     if hooked := [launch for launch in live if launch.control.guards.on_event]:
+        also = "" if plan.request.guards.on_event else ", and this launch needs the command too"
         yield problem(
             "queue",
-            f"The --on-event command of {', '.join(launch.name for launch in hooked)} runs before this starts. "
-            "If it powers the machine off, it must test `queued`, and this launch needs the command too.",
-            f"trialtop guard {hooked[0].jobs[0].name} --on-event off",
+            f"The --on-event command of {' and of '.join(launch.name for launch in hooked)} runs before this starts. "
+            f"If it powers the machine off, it must test $TRIALTOP_QUEUED{also}.",
+            'In it, power off only if [ "$TRIALTOP_QUEUED" = 0 ]',
         )
     if masked := first_masked(parse_args(hide_secrets(plan.jobs[0].args))):
         message = f"The value of {masked} is not stored, so `resume` could not queue this again after a reboot."
