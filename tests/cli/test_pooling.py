@@ -101,6 +101,7 @@ def test_a_subset_chosen_by_outcome_is_never_pooled(first, tmp_path):
     found = data(reruns[0], first)
     assert (tallies(found), found["chosen_by_outcome"]) == ([(["first"], 2, 3)], False)
     assert found["warnings"][0].startswith("again-2 is left out")
+    assert report(reruns[0], "--min-pass", "0.1").exit_code == 3
     with pytest.raises(BadInput, match="make no score"):
         report(*reruns)
 

@@ -198,6 +198,12 @@ def test_a_task_opens_a_pass_beside_a_miss():
 
 
 def test_an_arm_with_no_verdict_has_no_rank():
-    jobs = [job(attempts(*marks), name) for name, marks in {"spoilt": "EE", "zero": "FF", "good": "PF"}.items()]
+    jobs = [job(attempts(*marks), name) for name, marks in {"errors": "EE", "zero": "FF", "good": "PF"}.items()]
     rows = [line.split() for line in render(compare(jobs), "text").splitlines()[2:5]]
-    assert [(row[0], row[2]) for row in rows] == [("1", "good"), ("2", "zero"), ("–", "spoilt")]
+    assert [(row[0], row[2]) for row in rows] == [("1", "good"), ("2", "zero"), ("–", "errors")]
+
+
+def test_an_arm_that_has_hardly_begun_does_not_lead():
+    jobs = [job(attempts(*marks), name) for name, marks in {"begun": "P...", "zero": "FFFF", "good": "PPPF"}.items()]
+    rows = [line.split() for line in render(compare(jobs), "text").splitlines()[2:5]]
+    assert [row[2] for row in rows] == ["good", "zero", "begun"]

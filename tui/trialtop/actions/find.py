@@ -44,7 +44,10 @@ def find_job(name: str | None, jobs_dir: Path) -> Path:
     if os.path.isdir(given) and not os.access(given, os.R_OK | os.X_OK):
         raise Refusal(f"You may not read {name}. Ask its owner for access.")
     if inside := [path for path in list_jobs(given) if path.parent == given]:
-        raise Refusal(f"{name} is a folder of jobs. Name one of them, such as {Path(name) / inside[0].name}.")
+        one, every = Path(name) / inside[0].name, Path(name) / "*"
+        raise Refusal(
+            f"{name} is a folder of jobs. Name one, such as {one}; `report` and `compare` also take {every}/."
+        )
     if held := what_it_holds(Path(name)):
         raise Refusal(held)
     known = {path.name: path for path in list_jobs(jobs_dir)}

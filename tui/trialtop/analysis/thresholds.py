@@ -42,6 +42,8 @@ def _gaps(job: Job) -> Iterator[str]:
         yield f"has not finished: it is {job.state}"
     if partial := Counts.of(job.trials).partial:
         yield f"is {partial} trials have a result"
+    if job.chosen_by_outcome:
+        yield "ran only tasks that were chosen by outcome, so its rate is no score"
     if job.gone:
         yield f"is missing {plural(len(job.gone), 'trial')} that its result names"
     if job.unlisted:

@@ -26,11 +26,11 @@ _LOG_FROM = 10  # times the cheapest
 def ranking_blocks(sides: Sequence[Side], labels: Mapping[str, str]) -> Iterator[Block]:
     """By the low pass rate. An arm whose rate is unknown or no score has no rank, and is not in the plot."""
     scored = [side for side in sides if side.arm.figures.counts.judged and not side.arm.job.chosen_by_outcome]
-    scored.sort(key=_rate, reverse=True)
+    scored.sort(key=_standing, reverse=True)
     names = _names(sides, labels)
     rows = []
     for side in scored:
-        rank = 1 + sum(_rate(other) > _rate(side) for other in scored)
+        rank = 1 + sum(_standing(other) > _standing(side) for other in scored)
         rows.append(_row(side, str(rank), names, Span("") if side is scored[0] else _against(scored[0], side)))
     for side in sides:
         if not any(side is each for each in scored):
@@ -50,6 +50,12 @@ def ranking_blocks(sides: Sequence[Side], labels: Mapping[str, str]) -> Iterator
 
 def _rate(side: Side) -> float:
     return side.arm.figures.pass_rate.low or 0.0
+
+
+def _standing(side: Side) -> tuple[bool, float]:
+    """An arm that has tried under half of its trials comes after the rest: one pass of one is no lead."""
+    counts = side.arm.figures.counts
+    return counts.attempted >= counts.planned / 2, _rate(side)
 
 
 def _names(sides: Sequence[Side], labels: Mapping[str, str]) -> dict[str, str]:
