@@ -107,7 +107,7 @@ class Api:
             import urllib3
             from kubernetes import client, config
             from kubernetes.client.rest import RESTClientObject
-            from yaml import YAMLError
+            from yaml import YAMLError  # type: ignore[import-untyped]
 
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # the kubeconfig asked for it
             settings = client.Configuration()

@@ -19,7 +19,9 @@ from trialtop.ui.views.trials import cost
 def _date(each: Listed) -> float | None:
     """Queued jobs come after all that have begun."""
     job = each.job
-    return time.time() + job.queue.place if job.queue else job.started or (job.launch and job.launch.started)
+    if job.queue:
+        return time.time() + job.queue.place
+    return job.started or (job.launch.started if job.launch else None)
 
 
 # Each with whether it starts from the top. What is unknown comes last either way.
