@@ -40,3 +40,5 @@ def test_a_trial_is_found_by_folder_name_or_task(recorded):
 def test_a_job_named_in_place_of_a_trial_is_said_to_be_one(recorded):
     with pytest.raises(Refusal, match="is a job"):
         find_trial(str(recorded / "mini-0.26"), recorded)
+    with pytest.raises(Refusal, match="is a job"):
+        find_trial("mini-0.26", recorded)

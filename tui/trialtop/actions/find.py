@@ -62,7 +62,7 @@ def find_trial(name: str, jobs_dir: Path) -> Path:
         if is_trial(path):
             return real_path(path)
     if has_job_files(name):
-        raise Refusal(f"{name} is a job. Name one of its trials or tasks, as in {Path(name) / 'TASK'}.")
+        raise _is_a_job(name)
     job, _, trial = name.rstrip("/").rpartition("/")
     if job:  # a bare name may be a task's, with a colon in it
         _require_local(name, jobs_dir)
@@ -73,7 +73,13 @@ def find_trial(name: str, jobs_dir: Path) -> Path:
             return max(found, key=lambda each: modified(str(each)) or 0)
         seen += [each if "__" in trial else each.rpartition("__")[0] for each in names[:1000]]
     _require_local(name, jobs_dir)
+    if is_listed(name, jobs_dir):
+        raise _is_a_job(name)
     raise Refusal(f"There is no trial {name!r}, as a folder or in {jobs_dir}.{_near(trial, seen[:5000])}")
+
+
+def _is_a_job(name: str) -> Refusal:
+    return Refusal(f"{name} is a job. Name one of its trials or tasks, as in {Path(name) / 'TASK'}.")
 
 
 def find_jobs(name: str | None, jobs_dir: Path) -> list[Path]:
