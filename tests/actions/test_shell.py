@@ -14,7 +14,7 @@ def test_a_shell_opens_in_the_container_and_marks_the_trial(lab, engine):
     job = lab.run(lab.args("block", docker=True), "--detach")
     wait_until(lambda: any(call.turn == 1 for call in lab.openrouter.calls))
 
-    with Terminal([TRIALTOP, job]) as cockpit:
+    with Terminal([TRIALTOP, job], (80, 24)) as cockpit:
         cockpit.wait_for("block-1", "5 Containers")
         cockpit.press("!")
         cockpit.wait_for("root@")

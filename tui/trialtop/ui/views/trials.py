@@ -124,7 +124,12 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
         since = max(trial.last_output or 0, trial.phase_started or 0) or trial.started
         now = trial.finished or time.time()  # in a copy, the clock has stopped
         doing = "waiting for the next step" if text == "agent" else text
-        return [[(f"{GLYPHS[trial.state]} {doing}", role), (f" · {units.duration(since and now - since)}", "muted")]]
+        line: Line = [
+            (f"{GLYPHS[trial.state]} {doing}", role),
+            (f" · {units.duration(since and now - since)}", "muted"),
+        ]
+        # A narrow list has no room for the labels.
+        return [line, *wrap("touched by a shell", width, "warning", "  ")] if trial.touched else [line]
     headline = f"{GLYPHS[trial.state]} {reasons.state_word(trial)}"
     if trial.diagnosis:
         headline += f" · {trial.diagnosis.cause}: {trial.diagnosis.label}"
