@@ -82,6 +82,8 @@ def test_a_night_runs_in_order_past_launches_that_drop_out_and_powers_off_once(l
     assert (status["state"], status["started"], status["queue"]["behind"]) == ("queued", None, ["first", "cancelled"])
     assert "still queued" in trialtop("wait", "last", "--timeout", "0", status=1)
     assert "cancelled is next in the queue" in plan_cancel(first).text
+    assert "`trialtop resume` queues it again" in plan_cancel(killed).text
+    assert "Only a new run queues it again" in plan_cancel(masked).text
     assert "nothing to pause" in trialtop("pause", "last", status=1)
     assert "without waiting for" in trialtop("run", "--dry-run", "--", *lab.args("fast", name="beside"))
 
@@ -90,6 +92,7 @@ def test_a_night_runs_in_order_past_launches_that_drop_out_and_powers_off_once(l
     kill_supervisor(masked)
     (lab.folder / "broken-tasks").rename(lab.folder / "gone")
     assert [look(path).state for path in (cancelled, killed)] == [JobState.CANCELLED, JobState.DEAD]
+    assert ["A resume queues" in look(path).message for path in (killed, masked)] == [True, False]
     assert "--ae TOKEN was masked" in trialtop("resume", "masked", "--yes", status=1)
     monkeypatch.chdir("/")
     assert "3 of 3 in the queue, after last" in trialtop("resume", killed, "--yes")

@@ -15,8 +15,8 @@ from trialtop.core.settings import Scoring
 from trialtop.jobs.clusters import sandboxes_of
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.liveness import liveness, refuse_live_copy
-from trialtop.jobs.queue import waiting
-from trialtop.jobs.state import all_launches
+from trialtop.jobs.queue import waiting, way_back
+from trialtop.jobs.state import all_launches, latest_launch
 from trialtop.jobs.store import locked_if_there
 from trialtop.launch.leftovers import tidy_up
 from trialtop.launch.stopping import Running
@@ -63,8 +63,8 @@ def _plan(path: Path, running: Running, force: bool, resume_hint: str = "") -> C
             "Trials that have no result yet will be lost; finished ones are kept."
         )
         return plan(f"Force {what} to stop?", text, "force it")
-    if running.live and liveness(path).state is JobState.QUEUED:
-        text = f"It has not begun, and leaves the queue. {resume_hint} queues it again."
+    if running.live and liveness(path).state is JobState.QUEUED and (launch := latest_launch(path)):
+        text = f"It has not begun, and leaves the queue. {way_back(launch, resume_hint)}"
         return plan(f"Cancel {what}?", text, "cancel it", gentle=True)
     if running.live:
         text = (

@@ -10,11 +10,10 @@ from trialtop.actions.plan import Outcome, Plan
 from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.guard_fields import parse_guards
-from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import ANY_VARIABLES, Severity
 from trialtop.core.settings import Settings
 from trialtop.harbor.install import find_harbor
-from trialtop.harbor.secrets import first_masked
+from trialtop.jobs.queue import masked_argument
 from trialtop.jobs.state import LaunchState
 from trialtop.launch.checks import check_plan
 from trialtop.launch.checks.neighbours import check_launches
@@ -27,7 +26,7 @@ def plan_requeue(
 ) -> Plan[Outcome]:
     ticket, cannot = launch.spec.ticket, f"{launch.name} cannot be queued again"
     assert ticket is not None
-    if masked := next(filter(None, (first_masked(parse_args(args)) for args in ticket.args)), None):
+    if masked := masked_argument(launch):
         raise Refusal(f"{cannot}: the value of {masked} was masked, not stored. Give it to `trialtop run --queue`.")
     if not os.path.isdir(launch.spec.cwd):
         raise Refusal(f"{cannot}: {launch.spec.cwd}, where it was queued, is gone.")

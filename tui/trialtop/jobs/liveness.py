@@ -14,12 +14,12 @@ from trialtop.harbor.process import was_interrupted
 from trialtop.harbor.running import HarborProcess, harbor_processes
 from trialtop.host.processes import ProcessId, alive
 from trialtop.jobs.phases import RunPhase
-from trialtop.jobs.queue import place_of
+from trialtop.jobs.queue import place_of, way_back
 from trialtop.jobs.state import LaunchState, all_launches, last_interrupt, latest_launch
 
 PAUSED_BY_USER = "paused by you"
 ABANDONED = "The supervisor died before Harbor had accepted the job."
-LEFT_QUEUE = "It died in the queue, as at a reboot. A resume queues it again."
+LEFT_QUEUE = "It died in the queue, as at a reboot."
 SCAN_SECONDS = 3.0
 
 _scan: tuple[float, list[HarborProcess]] = (0.0, [])
@@ -149,6 +149,10 @@ def _live_state(launch: LaunchState, index: int) -> JobState:
     return JobState.STARTING if run.phase is RunPhase.STARTING else JobState.RUNNING
 
 
+def _why_abandoned(launch: LaunchState) -> str:
+    return f"{LEFT_QUEUE} {way_back(launch, 'A resume')}" if launch.queued else ABANDONED
+
+
 def _view(launch: LaunchState, index: int) -> Launch:
     control, status, run = launch.control, launch.status, launch.status.runs[index]
     live = launch.runs_job(index)
@@ -170,7 +174,7 @@ def _view(launch: LaunchState, index: int) -> Launch:
         ended=run.ended if run.phase.accepted else None,
         unaccepted=run.opening.archive is not None,
         record=launch.spec.jobs[index].record,
-        failure=run.failure or ("" if not abandoned else LEFT_QUEUE if launch.queued else ABANDONED),
+        failure=run.failure or (_why_abandoned(launch) if abandoned else ""),
         queue=place_of(launch, all_launches()) if live and launch.queued and not launch.cancelled else None,
         requeues=launch.requeues,
     )

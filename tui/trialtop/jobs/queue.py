@@ -3,8 +3,10 @@
 import time
 from collections.abc import Iterable, Sequence
 
+from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import QueuePlace
 from trialtop.core.text import safe_name
+from trialtop.harbor.secrets import first_masked
 from trialtop.host.processes import alive
 from trialtop.jobs.state import LaunchState
 
@@ -24,6 +26,19 @@ def ahead_of(launch: LaunchState, launches: Sequence[LaunchState]) -> list[Launc
     """Every launch at work, whenever it started, and then those that were queued earlier."""
     working = [each for each in launches if not each.queued and (each.live or _has_last_words(each))]
     return working + [each for each in waiting(launches) if _turn(each) < _turn(launch)]
+
+
+def masked_argument(launch: LaunchState) -> str:
+    """One that was not stored whole, so that the launch cannot be queued again."""
+    stored = launch.spec.ticket.args if launch.spec.ticket else ()
+    return next(filter(None, (first_masked(parse_args(args)) for args in stored)), "")
+
+
+def way_back(launch: LaunchState, resume: str) -> str:
+    """How it returns to the queue. `resume` is the caller's word for a resume."""
+    if masked := masked_argument(launch):
+        return f"Only a new run queues it again: the value of {masked} was not stored."
+    return f"{resume} queues it again."
 
 
 def plain_ahead_of(launch: LaunchState) -> list[str]:
