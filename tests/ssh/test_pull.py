@@ -11,6 +11,7 @@ import pytest
 
 from tests.lab.waiting import wait_until
 from tests.ssh.laptop import script
+from tests.terminal import TRIALTOP, Terminal
 from trialtop.actions.pull import pull
 from trialtop.core.errors import Refusal
 from trialtop.core.notes import Edit
@@ -118,6 +119,9 @@ def test_a_copy_of_a_live_job_is_not_dead_and_cannot_be_acted_on(laptop, lab):
     [status] = laptop.jobs(copy)
     assert (status["state"], status["counts"]["running"], status["counts"]["lost"]) == ("unknown", 1, 0)
     assert re.match(r"copy  copy, as of \d\d:\d\d  1 running", laptop.run("status", copy).stdout)
+    with Terminal([TRIALTOP, copy], (80, 24)) as cockpit:
+        cockpit.wait_for("copy, as of", "block-1", "4 Host")
+        cockpit.wait_until(lambda: "╭ 4 Host" not in cockpit.text, "this machine's gauges to fold")
     [running] = read_job(Path(copy), Scoring()).trials
     assert running.seconds(2e9) == running.seconds(3e9)
     for command, *flags in [("resume", "-y"), ("retry", "-y"), ("cancel", "-y", "--force"), ("pause",), ("wait",)]:

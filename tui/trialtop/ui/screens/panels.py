@@ -64,8 +64,8 @@ class Panels(Widget):
         self._follow_cursor()
 
     def _fold_gauges(self) -> None:
-        """Once the job has ended, unless the user is looking at them."""
-        ended = bool(self._jobs) and all(job.state in _ENDED for job in self._jobs)
+        """Once the job has ended, and for a copy, which runs on another machine; unless the user is looking at them."""
+        ended = bool(self._jobs) and all(job.state in _ENDED or job.copied for job in self._jobs)
         in_use = self._gauges_wanted or self._page.focused in self._all[2:]
         self.set_class(ended and not in_use, "folded")
         self._folded_gauges.redraw()
