@@ -65,7 +65,7 @@ async def test_marked_jobs_are_searched_up_to_the_limit(job, monkeypatch):
     async with cockpit(job) as user:
         await user.sees("✗ 1")
         await user.press("o")
-        await user.sees("other", "2/2", "1/1")
+        await user.sees("other", "100%", "50%")
         await user.press("space", "space", "F", *"pin.of", "enter")
         await user.sees("2 jobs", "2 in 2 of 3 trials ─", "pin of job", "pin of other")
         await user.press("F", *"|noise", "enter")

@@ -99,7 +99,7 @@ async def test_it_opens_at_a_signs_evidence_or_where_it_is_asked_to(job):
         await user.sees("✗ 1")
         (read,) = user.app.watched_jobs
         miss = next(trial for trial in read.trials if trial.state is State.FAILED)
-        signed = replace(miss, signs=(Sign("looped", "it ran in circles", step=30),))
+        signed = replace(miss, signs=(Sign("looped", "it ran in circles", step=30, why="it ran in circles"),))
         listed = [
             TrialAt(replace(read, path=job.parent), signed),  # of a job that is not watched, so that it keeps its sign
             TrialAt(read, miss, step=40, needle="needle"),
