@@ -19,6 +19,7 @@ SIZES = (1, 4)
 
 def on_a_cluster(lab, engine):
     with LabCluster(lab, engine).running(nodes=2) as cluster:
+        cluster.kubectl("cordon", "node1")  # so that the node that is lost holds every pod
         job = lab.run(
             cluster.args(f"block:{SIZES[-1]}", agent="mini-swe-agent", n=SIZES[-1]), "--detach", "--auto-retry", "1"
         )
@@ -65,6 +66,7 @@ def _requests(cluster):
 
 def _lose_a_node(lab, cluster, job):
     lost = sum(pod["spec"]["nodeName"] == "node2" for pod in cluster.pods().values())
+    cluster.kubectl("uncordon", "node1")
     began = time.monotonic()
     cluster.script("lose", "2")
     lab.openrouter.release()

@@ -14,6 +14,9 @@ RETRIED = "Unknown Error in LLM interaction: litellm.RateLimitError: x is tempor
 STEPPED = "Sending keys: ['ls\\n'] min_timeout_sec: 1\nTrajectory dumped to x\n"
 MINI_RETRY = "Retrying <unknown> in 4 seconds as it raised RateLimitError: litellm.RateLimitError: Rate limit\nexceeded: free-models-per-min.\n"  # noqa: E501
 SAID = {"type": "item.completed", "item": {"type": "agent_message", "text": "Next."}}
+NO_LOGS = "Failed to download logs to /my jobs/t/agent: "
+SILENT_POD = NO_LOGS + "No data received when downloading /logs/agent from pod t--env."
+NO_EXEC = "Failed to remove verifier reward files (exit code 1): invalid literal for int() with base 10: 'error sending"
 COLLECTION = (
     "{}: in <module>\n    import x\nE   ModuleNotFoundError: No module named '{}'\n! 1 error during collection !\n"
 )
@@ -44,6 +47,11 @@ def verifier(error):
 
 def cloud(error):
     return {"error": error, "traceback": 'File "harbor/environments/modal.py"\nFile "modal/sandbox.py"'}
+
+
+def in_pod(harbor_log, **more):
+    config = {"agent": {"name": "terminus-2"}, "environment": {"type": "ack"}}
+    return more | {"config": config, "files": WORKED | {"trial.log": STEPPED + harbor_log + "\nTraceback"}}
 
 
 def printed(output):
@@ -94,6 +102,19 @@ CASES = [
     ("task-oom", {"marks": ["task-oom"]}),
     ("evicted", exited("Killed", status=137) | {"marks": ["evicted"]}),
     ("node-lost", {"error": TIMEOUT, "marks": ["node-lost"]}),
+    ("node-lost", in_pod(SILENT_POD, marks=["node-lost"])),
+    ("pod-unreachable", in_pod(SILENT_POD, **verifier(f"RuntimeError: {NO_EXEC}"))),
+    ("pod-unreachable", in_pod(SILENT_POD, **setup("AgentSetupTimeoutError: after 360 seconds"))),
+    ("pod-unreachable", in_pod(SILENT_POD, **exited("", reward=None))),
+    ("pod-unreachable", in_pod(SILENT_POD, error="RuntimeError: failed to send keys", reward=None)),
+    ("pod-unreachable", in_pod(SILENT_POD)),  # a verifier in a pod of its own found no work
+    ("pod-unreachable", in_pod(NO_LOGS + "Pod t--env not found (404).", error=TIMEOUT, reward=None)),
+    ("pod-unreachable", in_pod(NO_LOGS + "(0)\nReason: Handshake status 500", error=TIMEOUT, reward=None)),
+    ("pod-unreachable", in_pod(f"Trial t failed: {NO_EXEC}", error=TIMEOUT, reward=None)),
+    ("pod-unreachable", in_pod("Trial t failed: Failed to download verifier directory", **exited("", reward=None))),
+    ("wrong-answer", in_pod(NO_LOGS + "Failed to extract directory /logs/agent from pod t--env: a link")),
+    ("wrong-answer", in_pod(f"Sending keys: ['echo {SILENT_POD}']")),
+    ("verifier-transfer", verifier(f"RuntimeError: {NO_EXEC}")),
     ("unschedulable", compose("") | {"marks": ["unschedulable"]}),
     ("pull-failed", compose("") | {"marks": ["unschedulable", "pull-failed"]}),
     ("pod-refused", compose("") | {"error": 'RuntimeError: Failed to create pod: (403) {"message":"exceeded quota"}'}),

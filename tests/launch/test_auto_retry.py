@@ -11,6 +11,7 @@ from trialtop.core.trial import Arm, Cause, Diagnosis, Recovery, State, Trial
 from trialtop.jobs.launch_files import Control
 from trialtop.jobs.phases import Guarded, Retry, RunStatus
 from trialtop.launch.auto_retry import MOST_UNCOUNTED, next_round
+from trialtop.launch.guards.lost_node import LostNode
 from trialtop.launch.guards.retry_wait import RetryWait
 from trialtop.launch.guards.shape import View
 
@@ -53,6 +54,22 @@ def test_a_retry_waits_until_a_limit_lifts_or_the_user_goes_on(trial, due):
         return [(hold.allow, due in hold.reason) for hold in RetryWait().look(view).job_holds.values()]
 
     assert (holds(retry.lifts_at - 1), holds(retry.lifts_at), holds(NOW + 2, went_on=NOW + 1)) == ([(0, True)], [], [])
+
+
+def test_no_trial_starts_until_kubernetes_can_know_whether_a_silent_pods_node_is_lost():
+    other = errored(Cause.HOST)
+    silent = replace(other, diagnosis=replace(other.diagnosis, kind="pod-unreachable"), finished=NOW)
+    guard = LostNode()
+
+    def hold(now, *trials, went_on=0.0):
+        job = Job("job", Path(), JobState.RUNNING, trials)
+        return guard.look(View(now, 0, replace(CONTROL, went_on=went_on), (job,), (RUN,), ())).hold
+
+    assert planned(silent).trials == (silent,)
+    assert hold(NOW, other) is None
+    assert "trials go on at 12:01:00 UTC" in hold(NOW + 1, other, silent).reason
+    assert hold(NOW + 59).allow == 0  # though the retry has replaced that trial
+    assert (hold(NOW + 60), hold(NOW + 3, went_on=NOW + 2)) == (None, None)
 
 
 def test_no_machine_is_kept_waiting_for_a_limit_that_lifts_next_week():

@@ -38,6 +38,7 @@ ASKING = (Place.MODEL_CALL, Place.LAST_WORDS)
 STARTING = ENVIRONMENT + SETUP
 ANY_EXCEPTION = STARTING + AGENT + VERIFIER + MACHINE
 USER = Recovery.USER
+POD_UNREACHABLE = "pod-unreachable"
 LINE = 500  # characters of evidence
 NO_REPLY = "The model never got its turn. Read what the agent printed, then retry."
 MORE_STEPS = "A fair miss. See how many steps passing trials took before you raise the budget."
@@ -73,6 +74,8 @@ RULES = (
     Rule("pod-refused", HOST, "pod refused", ENVIRONMENT,
          r'Failed to create pod[\s\S]*?"message": ?"(?P<evidence>(?:[^"\\]|\\.)+)',
          "The cluster would not make the pod. Check the namespace's quota and policies, then retry."),
+    Rule(POD_UNREACHABLE, HOST, "pod unreachable", (Place.POD,), r"(?P<evidence>[\s\S]+)",
+         "The pod or its node stopped answering. Check `kubectl get nodes`, then retry."),
     Rule("out-of-memory", HOST, "out of memory", STARTING + VERIFIER + MACHINE,
          r"cannot allocate memory|out of memory|OOMKilled|^MemoryError|\bexit(?:ed| code:?)? \(?137\b",
          "Run fewer trials at once or add swap, then retry.", fact=incident("host-oom")),
@@ -180,7 +183,8 @@ RULES = (
          "Run fewer trials at once, or raise --verifier-timeout-multiplier."),
     Rule("no-reward-file", TASK, "no reward file", VERIFIER, r"^RewardFile|^VerifierOutputParseError",
          "The tests wrote no usable reward. Read verifier/test-stdout.txt."),
-    Rule("verifier-transfer", HOST, "sandbox failed", VERIFIER, r"^AddTestsDirError|^DownloadVerifierDirError",
+    Rule("verifier-transfer", HOST, "sandbox failed", VERIFIER,
+         r"^AddTestsDirError|^DownloadVerifierDirError|^RuntimeError: Failed to remove verifier reward files",
          "Files could not be copied to or from the sandbox. Check it with `trialtop doctor`, then retry."),
     Rule("verifier-crash", TASK, "verifier crashed", VERIFIER, r"\S",
          "Read exception.txt and verifier/test-stdout.txt."),

@@ -19,6 +19,7 @@ class Place(IntEnum):
     AGENT = auto()  # one while it ran, without the output of its commands
     VERIFIER = auto()  # one while the tests ran
     MACHINE = auto()  # one that a cloud sandbox or the operating system raised under the agent or the tests
+    POD = auto()  # Harbor's own log, where it says that the trial's pod did not answer
     NO_TESTS = auto()  # the end of the verifier's output, where it shows no test's result
     VERIFIER_OUTPUT = auto()  # all of that output, in the same case
     LAST_WORDS = auto()  # the end of what the agent printed, where nothing shows that the model replied

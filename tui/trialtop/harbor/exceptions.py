@@ -3,13 +3,29 @@
 import re
 
 from trialtop.analysis.facts import Place
-from trialtop.harbor.schema import ExceptionInfo, StepResult, TrialResult
+from trialtop.harbor.schema import ExceptionInfo, StepResult, TrialConfig, TrialResult
 
 TAIL = 16_000
 _ERROR_EVENT = re.compile(r'"type": ?"(?:error|turn\.failed|\w+_error)"|litellm\.\w+Error|"result":"API Error')
 _MACHINE_TYPES = ("Daytona", "GKE", "Sbx", "Sandbox", "InfrastructureTimeout", "TransferError", "MemoryError")
 _EXHAUSTED = ("[Errno 12]", "[Errno 23]", "[Errno 24]")  # memory, and open files
 _CLOUD_FRAME = re.compile(r"harbor/environments/(?!docker/|base\.py|podman)")
+_IN_PODS = ("ack", "gke")
+_POD_UNREACHED = re.compile(
+    r"^Failed to download logs to .{1,4096}?: (No data received .*|Pod \S+ .*|\(\d+\)\nReason: .*)"
+    r"|^Trial \S+ failed: (Failed to (?:remove verifier reward files|add tests directory|download verifier directory))",
+    re.MULTILINE,
+)
+
+
+def ran_in_pod(config: TrialConfig) -> bool:
+    return config.environment is not None and config.environment.type in _IN_PODS
+
+
+def pod_unreached(harbor_log: str) -> str:
+    """Only trial.log tells. Harbor takes a command that broke off for a success, and a result keeps one error."""
+    found = _POD_UNREACHED.search(harbor_log)
+    return found[1] or found[2] if found else ""
 
 
 def exit_status(error: ExceptionInfo | None) -> str | None:

@@ -25,12 +25,17 @@ class TaskConfig(Shape):
         return folder or self.name or ""
 
 
+class EnvironmentConfig(Shape):
+    type: str | None = None
+
+
 class TrialConfig(Multipliers, frozen=True):
     """A trial's config.json, and also an entry of a lock file."""
 
     task: TaskConfig = field(default_factory=TaskConfig)
     agent: AgentSpec = AgentSpec()
     verifier: VerifierSpec = VerifierSpec()
+    environment: EnvironmentConfig | None = None
     install_only: bool = False
     source_trial: Any = None  # of a regrade
 

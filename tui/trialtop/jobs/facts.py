@@ -12,7 +12,15 @@ from trialtop.core.files import moment
 from trialtop.core.record import Call, Mark
 from trialtop.core.trial import TimeSpent, Trial
 from trialtop.core.usage import amount
-from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_lines, place_of
+from trialtop.harbor.exceptions import (
+    TAIL,
+    exception_text,
+    exit_status,
+    last_lines,
+    place_of,
+    pod_unreached,
+    ran_in_pod,
+)
 from trialtop.harbor.schema import StepResult, TrialResult
 from trialtop.jobs.agent_files import AgentFiles
 from trialtop.jobs.failed_calls import failed_call, read_retries
@@ -81,6 +89,8 @@ def gather_facts(
         texts[Place.SOLUTION] = Evidence(file, Place.SOLUTION, "\n".join(printed.splitlines()[-10:]))
     if error and place:
         texts[place] = Evidence("result.json", place, exception_text(error, place))
+    if ran_in_pod(result.config) and (said := pod_unreached(text_inside(folder, "trial.log", TAIL * 8, end=True))):
+        texts[Place.POD] = Evidence("trial.log", Place.POD, said)
     status = exit_status(error) or agent.exit_status
     out_of_steps = calls_model and agent.ran_out_of_steps(error)
     ended_on = part.exception_info if place is Place.AGENT else None

@@ -31,6 +31,7 @@ from trialtop.launch.guards.engine import EngineGuard
 from trialtop.launch.guards.error_streak import ErrorStreak
 from trialtop.launch.guards.images import images_present
 from trialtop.launch.guards.job_folder import JobFolder
+from trialtop.launch.guards.lost_node import LostNode
 from trialtop.launch.guards.machine import MachineGuard
 from trialtop.launch.guards.retry_wait import RetryWait
 from trialtop.launch.guards.shape import View
@@ -62,6 +63,7 @@ class Supervisor:
             TrialCost(),
             TimeCap(),
             RetryWait(),
+            *([LostNode()] if self.spec.jobs[0].cluster else []),
             *(InBackground(guard, lambda: notify(self.folder)) for guard in slow),
         )
         self._watch = Watch(guards, self.events)
