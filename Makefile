@@ -3,14 +3,14 @@ VENV := .venv/installed
 OLD_HARBOR := .lab/harbor-0.20
 SCOUT := .lab/scout
 
-.PHONY: demo test lint bench sweep-bench screenshots lab cluster cluster-test old-harbor scout
+.PHONY: demo test lint bench sweep-bench screenshots lab cluster old-harbor scout
 
 demo: $(VENV)
 	$(BIN)/trialtop demo
 
-# Two workers: the Docker tests stay together on one. For a few tests: make test ARGS='-k cancel'
+# The quick tests, which need nothing more. WITH=harbor,docker or WITH=all adds others, and ARGS='-k cancel' picks some.
 test: $(VENV)
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup --with='$(WITH)' $(ARGS)
 
 lint: $(VENV)
 	$(BIN)/ruff check
@@ -31,12 +31,9 @@ screenshots: $(VENV)
 lab: $(VENV)
 	PATH="$$PATH:$(abspath $(BIN))" tests/lab/engine install
 
-# The programs of the private Kubernetes cluster, and the one test that starts it.
+# The programs of the private Kubernetes cluster.
 cluster:
 	tests/lab/cluster install
-
-cluster-test: $(VENV) cluster
-	TRIALTOP_TEST_CLUSTER=1 $(BIN)/pytest tests/sandboxes/test_cluster.py
 
 old-harbor: $(OLD_HARBOR)/bin/harbor
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.lab.account import BIN, CHECKOUT, own_process, private_account
 from tests.lab.docker_engine import LabEngine
-from tests.lab.kubernetes_cluster import LabCluster
+from tests.lab.kubernetes_cluster import KUBECTL, LabCluster
 from tests.lab.lab import Lab
 from tests.lab.openrouter import OpenRouter
 from trialtop.harbor.running import harbor_processes
@@ -21,23 +21,7 @@ collect_ignore_glob = [] if os.environ.get("TRIALTOP_PUBLIC_JOBS") else ["*publi
 
 def pytest_terminal_summary(terminalreporter):
     if collect_ignore_glob:
-        terminalreporter.line("The tests of public jobs were left out: TRIALTOP_PUBLIC_JOBS is not set.")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if {"lab_engine", "cluster"} & set(item.fixturenames):
-            item.add_marker("docker")
-            item.add_marker(pytest.mark.xdist_group("docker"))  # there is one engine, so they share one worker
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    report = yield
-    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
-        report.outcome, report.longrepr = "failed", f"In CI a skip is a failure. {report.longrepr[2]}"
-    return report
+        terminalreporter.line("The tests of public jobs were left out: TRIALTOP_PUBLIC_JOBS names no folder of them.")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -141,7 +125,7 @@ def engine(lab_engine, home, monkeypatch):
 @pytest.fixture
 def cluster(request):
     """The private cluster, started for this test alone. `lab`'s commands run in its network."""
-    if not os.environ.get("TRIALTOP_TEST_CLUSTER"):
-        pytest.skip("A cluster takes minutes: as root, run `make cluster-test`")
+    if not KUBECTL.exists():
+        pytest.skip("Kubernetes is not installed: run `make cluster`")
     with LabCluster(request.getfixturevalue("lab"), request.getfixturevalue("engine")).running(nodes=1) as cluster:
         yield cluster

@@ -124,6 +124,7 @@ def test_an_oracles_script_is_not_published(tmp_path, monkeypatch):
     assert "it printed" in page and "hidden answer" not in page
 
 
+@pytest.mark.browser
 def test_the_pages_work_in_a_browser_and_hostile_text_stays_text(tmp_path):
     job = tmp_path / f"job#?{HOSTILE}"
     steps = [step(CLOSING, CLOSING, message=CLOSING, reasoning_content=CLOSING)] * 10

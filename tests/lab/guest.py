@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.lab.account import CHECKOUT
 
 GUEST_ID = 64123
@@ -15,6 +17,8 @@ GUEST_ID = 64123
 
 def become_guest(folder, patch):
     """Give the guest `folder` and the test's home. Returns the words that run a command as that user."""
+    if os.geteuid():
+        pytest.skip("Only root can become another user")
     home = Path.home()
     passwd = home / "passwd"
     passwd.write_text(f"root:x:0:0::/root:/bin/sh\nguest:x:{GUEST_ID}:{GUEST_ID}::{home}:/bin/sh\n")

@@ -57,6 +57,7 @@ def test_a_cancel_that_harbor_misses_while_it_starts_still_stops_it(lab):
     assert lab.openrouter.calls == []
 
 
+@pytest.mark.smoke
 def test_two_starts_at_once_yield_one_harbor_whose_gate_sizes_the_sweep_of_a_sample(lab):
     planned = plan_run(RunRequest((*lab.args("fast:5"), "-k", "2"), lab.jobs, sample=1), Settings())
     planned = replace(planned, sweep_trials=None)  # as for a published dataset
@@ -131,6 +132,7 @@ def test_a_users_plugin_keeps_its_options_and_a_wrapper_does_not_hide_harbor(lab
     assert (lab.folder / "told").read_text() == "ended"
 
 
+@pytest.mark.smoke
 def test_no_key_reaches_a_file_or_a_command_line(lab, home):
     key = lab.openrouter.key
     path = lab.run([*lab.args("block"), "--ae", f"OPENROUTER_API_KEY={key}"], "--max-cost", "5")
