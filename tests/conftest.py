@@ -1,4 +1,4 @@
-"""Fixtures for every test. docs/testing.md describes them."""
+"""Fixtures for every test. docs/maintainers/testing.md shows how to use them."""
 
 import os
 import shutil

@@ -22,15 +22,20 @@ from trialtop.core.settings import ModelHost, Scoring, Settings
 from trialtop.core.settings_file import load_settings, settings_path
 from trialtop.launch import checks
 
-PAGES = {path.name: path for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]}
+PAGES = {path.name: path for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]}
 COMMANDS = {name: cli.trialtop.get_command(None, name) for name in cli.MODULE_OF_COMMAND}
-SETTINGS_PAGES = ("settings.md", "grids.md")
+MOST_WORDS = 19_000
 CONTROLS = ("guard", "limit", "pause", "resume", "cancel", "retry")  # in an order that one job can go through
 NEEDS_DOCKER = ("doctor", "clean", "shell")  # without it they still print, and may exit with 1
 
 
 def blocks(page, language):
     return re.findall(rf"^ *```{language}\n(.*?)^ *```", PAGES[page].read_text(), re.MULTILINE | re.DOTALL)
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.+)", path.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def calls_in(script):
@@ -82,7 +87,7 @@ def test_an_example_runs(example, folder, home, monkeypatch, capsys):
         return
     if name in ("run", "rerun"):
         args.insert(1, "--dry-run")
-        write_settings(blocks("grids.md", "toml")[0])
+        write_settings(next(block for block in blocks("settings.md", "toml") if "[hosts." in block))
         monkeypatch.setattr(checks, "_side_by_side", lambda _: [])  # they would ask the network
         if "--harbor" in args and (harbor := Path(args[args.index("--harbor") + 1])).is_relative_to(home):
             harbor.parent.mkdir(parents=True)
@@ -119,7 +124,8 @@ def test_the_examples_that_control_a_job_run_on_a_live_one(lab):
 
 
 @pytest.mark.parametrize(
-    "text", [pytest.param(block, id=page) for page in SETTINGS_PAGES for block in blocks(page, "toml")]
+    "text",
+    [pytest.param(block, id=page) for page in PAGES for block in blocks(page, "toml") if "[colors]" not in block],
 )
 def test_example_settings_load(text):
     write_settings(text)
@@ -128,13 +134,21 @@ def test_example_settings_load(text):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!\w+://|#)([^)#]+)", PAGES[page].read_text())
-    assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!\w+://)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        path = PAGES[page].parent / (target or page)
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
     readme = PAGES["README.md"].read_text()
-    assert [page for page in PAGES if page != "README.md" and f"docs/{page}" not in readme] == []
+    pages = [path.relative_to(CHECKOUT) for path in CHECKOUT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in readme] == []
+    assert len(pages) + 1 == len(PAGES), "two pages share a name"
+
+
+def test_the_manual_stays_short():
+    assert sum(len(path.read_text().split()) for path in PAGES.values()) <= MOST_WORDS
 
 
 def test_every_command_and_flag_is_documented():

@@ -9,7 +9,7 @@ from trialtop.analysis.causes import RULES
 
 
 def test_each_name_has_one_profile_and_each_log_its_row_in_the_manual():
-    manual = (CHECKOUT / "docs/agents.md").read_text()
+    manual = (CHECKOUT / "docs/reference/agents.md").read_text()
     for profile in PROFILES:
         assert all(profile_of(name) is profile for name in profile.names)
         assert not profile.live_log or f"| {profile.names[0]} | `{profile.live_log.file}`" in manual

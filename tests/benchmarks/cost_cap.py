@@ -1,4 +1,4 @@
-"""Real agents in Docker against the stand-ins' bill. Prints the table of docs/unattended.md: `cost_cap [AGENT...]`."""
+"""Real agents in Docker against the stand-ins' bill. Prints its table in the manual: `cost_cap [AGENT...]`."""
 
 import sys
 import tempfile

@@ -1,4 +1,4 @@
-"""A sweep through a spell of 429s, under Harbor and under trialtop. Prints the table of docs/sweep-benchmark.md."""
+"""A sweep through a spell of 429s, under Harbor and under trialtop. For docs/maintainers/guard-benchmarks.md."""
 
 import argparse
 import tempfile

@@ -36,7 +36,7 @@ def test_every_json_key_is_documented(recorded, copy_job):
     attempts = recorded / "attempts-0.26"
     commands = [("report", job), ("report", attempts), ("compare", job, attempts), ("ledger", job)]
     outputs = [run(*command, "--format", "json") for command in commands] + [run("status", job, "--json")]
-    documented = set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/json.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/reference/json.md").read_text()))
     assert keys_of([json.loads(output.stdout) for output in outputs]) - documented == set()
 
 

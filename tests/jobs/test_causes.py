@@ -267,8 +267,9 @@ def test_a_trial_stopped_before_its_agent_began_is_cancelled(tmp_path):
 
 
 def test_every_rule_has_a_case_a_short_label_and_its_row_in_the_manual():
-    manual = (CHECKOUT / "docs/causes.md").read_text()
+    manual = (CHECKOUT / "docs/reference/causes.md").read_text()
+    by_cause = {part.split()[0]: part for part in manual.split("\n### ")}
     assert {rule.kind for rule in RULES} == {kind for kind, _ in CASES}
     for rule in RULES:
         assert len(rule.label) <= 16
-        assert f"| `{rule.kind}` | {rule.cause} | {rule.label} |" in manual
+        assert f"- `{rule.kind}` ({rule.label}): " in by_cause[rule.cause]

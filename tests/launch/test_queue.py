@@ -40,7 +40,7 @@ def want_variable(task):
 
 
 def test_a_night_runs_in_order_past_launches_that_drop_out_and_powers_off_once(lab, monkeypatch):
-    manual = (CHECKOUT / "docs/unattended.md").read_text()
+    manual = (CHECKOUT / "docs/guides/overnight.md").read_text()
     power_off = re.search(r"# power-off\.sh.*?\n(.*?)```", manual, re.DOTALL)[1]
     assert power_off.count("sudo systemctl poweroff") == 1
     script(lab.folder / "hook.sh", power_off.replace("sudo systemctl poweroff", "echo off >>powered"))

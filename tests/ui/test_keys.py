@@ -41,7 +41,7 @@ def key_table():
 
 
 def test_the_manual_has_the_table_of_actions():
-    assert key_table() in Path(CHECKOUT, "docs/cockpit.md").read_text(), key_table()
+    assert key_table() in Path(CHECKOUT, "docs/reference/keys.md").read_text(), key_table()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The selection language of `/` and `--where`. docs/selecting.md describes it."""
+"""The selection language of `/` and `--where`. docs/reference/selections.md describes it."""
 
 import difflib
 import fnmatch
@@ -235,7 +235,7 @@ def _parse_field(name: str, text: str) -> _Field:
     for value in values:
         if choices and not any(map(_matcher([value]), choices)):
             near = _nearest(value, choices)
-            hint = f"Did you mean {name}:{near}?" if near else f"Use {listed or 'one of docs/causes.md'}."
+            hint = f"Did you mean {name}:{near}?" if near else f"Use {listed or 'one of docs/reference/causes.md'}."
             raise BadInput(f"there is no {name} {safe_line(value, 40)}. {hint}")
     return _Field(name, values, _matcher(values))
 

@@ -1,4 +1,4 @@
-"""Reads files that another program is writing, within the limits that docs/limits.md states."""
+"""Reads files that another program is writing, within the limits that docs/reference/limits.md states."""
 
 import json
 import os

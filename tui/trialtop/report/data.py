@@ -1,4 +1,4 @@
-"""The JSON and CSV of jobs, arms and trials. docs/json.md lists every key, and none is ever renamed."""
+"""The JSON and CSV of jobs, arms and trials. docs/reference/json.md lists every key, and none is ever renamed."""
 
 from msgspec.structs import asdict
 
