@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -41,9 +42,10 @@ def test_each_command_has_help_with_an_example(trialtop, command):
     assert "trialtop" in trialtop(command, "--help").out.partition("Example")[2]
 
 
-def test_help_lists_every_command_in_full(trialtop):
-    listed = trialtop("help").out.partition("Commands:")[2]
+def test_help_lists_every_command_in_full_by_purpose(trialtop):
+    listed = trialtop("help").out.partition("\nStart:")[2]
     assert all(f"\n  {command} " in listed for command in MODULE_OF_COMMAND) and "..." not in listed
+    assert re.findall(r"^  (\S+) ", listed.partition("Publish:")[2].partition("\n\n")[0], re.M) == ["audit", "pack"]
 
 
 def test_a_misspelt_command_gets_the_nearest_unless_it_is_a_job(trialtop, copy_job):

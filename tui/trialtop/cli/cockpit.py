@@ -10,7 +10,7 @@ import click
 from msgspec.structs import replace
 
 from trialtop.actions.find import find_folder_and_job, find_jobs, here_and_there
-from trialtop.cli.common import has_terminal, jobs_dir_option, note, scoring_options
+from trialtop.cli.common import can_draw, has_terminal, jobs_dir_option, note, scoring_options
 from trialtop.core.errors import BadInput
 from trialtop.core.server import Remote
 from trialtop.core.settings import Scoring
@@ -35,11 +35,14 @@ def cockpit(paths: tuple[str, ...], jobs_dir: Path, scoring: Scoring) -> None:
     names, remotes = here_and_there(paths, jobs_dir)
     if names[1:]:
         raise BadInput(f"The cockpit opens one job or folder of this machine, and got {len(names)}.")
-    if not has_terminal():
+    if not can_draw():
         from trialtop.cli.watch import show_status
 
         show_status(paths, jobs_dir, scoring)
-        note("The cockpit needs a terminal. Over SSH, ask for one: ssh -t HOST trialtop")
+        if has_terminal():
+            note("The cockpit cannot be drawn with TERM=dumb. If this terminal can do more: TERM=xterm trialtop")
+        else:
+            note("The cockpit needs a terminal. Over SSH, ask for one: ssh -t HOST trialtop")
     elif not names and len(remotes) == 1:
         from trialtop.actions.servers import visit
 

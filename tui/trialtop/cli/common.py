@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -93,6 +94,10 @@ def guard_options[R](command: Callable[..., R]) -> Callable[..., R]:
 
 def has_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def can_draw() -> bool:
+    return has_terminal() and os.environ.get("TERM") != "dumb"
 
 
 def print_json(**fields: object) -> None:

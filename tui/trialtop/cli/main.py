@@ -15,36 +15,36 @@ from trialtop.core.errors import Refusal
 from trialtop.core.server import OnServer
 from trialtop.core.text import safe
 
-MODULE_OF_COMMAND = {
-    "cockpit": "cockpit",
-    "demo": "run",
-    "run": "run",
-    "rerun": "rerun",
-    "status": "watch",
-    "wait": "watch",
-    "tail": "watch",
-    "shell": "shell",
-    "cancel": "control",
-    "pause": "control",
-    "limit": "control",
-    "guard": "control",
-    "resume": "resume",
-    "retry": "resume",
-    "report": "report",
-    "compare": "report",
-    "ledger": "report",
-    "history": "history",
-    "pull": "pull",
-    "grep": "grep",
-    "audit": "audit",
-    "note": "note",
-    "pack": "pack",
-    "check-tasks": "check_tasks",
-    "clean": "clean",
-    "doctor": "doctor",
-    "settings": "settings",
-    "completion": "completion",
+# Each command, with its module, under the heading that --help gives it.
+PURPOSES = {
+    "Start": {"run": "run", "rerun": "rerun", "demo": "run", "check-tasks": "check_tasks"},
+    "Watch": {"cockpit": "cockpit", "status": "watch", "wait": "watch", "tail": "watch", "shell": "shell"},
+    "Control": {
+        "pause": "control",
+        "cancel": "control",
+        "limit": "control",
+        "guard": "control",
+        "resume": "resume",
+        "retry": "resume",
+    },
+    "Understand": {
+        "report": "report",
+        "compare": "report",
+        "history": "history",
+        "grep": "grep",
+        "ledger": "report",
+        "note": "note",
+        "pull": "pull",
+    },
+    "Publish": {"audit": "audit", "pack": "pack"},
+    "Look after this machine": {
+        "doctor": "doctor",
+        "clean": "clean",
+        "settings": "settings",
+        "completion": "completion",
+    },
 }
+MODULE_OF_COMMAND = {name: module for commands in PURPOSES.values() for name, module in commands.items()}
 
 
 class Commands(click.Group):
@@ -60,6 +60,13 @@ class Commands(click.Group):
         # The whole first sentence, which click would cut short.
         command.short_help = " ".join(re.split(r"(?<=\.)\s", command.help or "")[0].split())
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, MODULE_OF_COMMAND))  # one column under all the headings
+        for purpose, names in PURPOSES.items():
+            commands = ((name, self.get_command(ctx, name)) for name in names)
+            with formatter.section(purpose):
+                formatter.write_dl([(name.ljust(width), it.get_short_help_str()) for name, it in commands if it])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args[:1] == ["help"]:
@@ -89,7 +96,11 @@ def _names_jobs(args: list[str]) -> bool:
     return is_listed(args[0], load_settings().jobs_dir)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="`trialtop COMMAND --help` gives a command's options, with examples.",
+)
 @click.version_option(package_name="trialtop", message="trialtop %(version)s")
 def trialtop() -> None:
     """Run and watch Harbor benchmarks. With no command, or with a job's path or name, it opens the cockpit.

@@ -12,7 +12,16 @@ from msgspec.structs import replace
 from trialtop.actions.demo import start_demo
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.actions.start import await_start, plan_start, provider_models, queue_words
-from trialtop.cli.common import agrees, confirm, guard_options, harbor_option, has_terminal, jobs_dir_option, note
+from trialtop.cli.common import (
+    agrees,
+    can_draw,
+    confirm,
+    guard_options,
+    harbor_option,
+    has_terminal,
+    jobs_dir_option,
+    note,
+)
 from trialtop.cli.doctor import finding_lines
 from trialtop.core.guard_fields import parse_guards
 from trialtop.core.launch import Finding, RunRequest, Severity
@@ -142,7 +151,7 @@ def follow_start(jobs: Sequence[Path], seconds: float) -> None:
 
 
 def _follow(jobs: Sequence[Path], detach: bool, findings: Sequence[Finding] = ()) -> None:
-    if has_terminal() and not detach:
+    if can_draw() and not detach:
         from trialtop.cli.cockpit import open_cockpit
 
         warnings = [finding.message for finding in findings if finding.severity is not Severity.NOTE]

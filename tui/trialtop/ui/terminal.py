@@ -25,6 +25,8 @@ def run_cockpit(
     if warnings:
         app.call_later(app.warn, "\n".join(warnings))
     decode_keys_as(encoding)
+    if not os.isatty(2):
+        sys.__stderr__ = sys.__stdout__  # type: ignore[misc]  # where Textual draws; errors still go to sys.stderr
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: app.call_later(app.exit))
