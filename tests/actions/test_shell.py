@@ -28,6 +28,8 @@ def test_a_shell_opens_in_the_container_and_marks_the_trial(lab, engine):
         cockpit.press("q")
         assert cockpit.wait_for_exit() == 0 and cockpit.restored
 
+    assert "needs a terminal" in lab.trialtop("shell", "block-1", status=1).stderr
+    assert shells(job) == [""]
     done = lab.trialtop("shell", "block-1", "--", "sh", "-c", f"pwd; echo no >&2; exit 7 # {KEY}", status=7)
     assert (done.stdout, done.stderr) == ("/app\n", "no\n")
     assert "exit 7" in shells(job)[1] and KEY not in shells(job)[1]

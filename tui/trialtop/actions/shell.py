@@ -3,6 +3,7 @@
 import os
 import shlex
 import signal
+import stat
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -31,6 +32,8 @@ def prepare_shell(folder: Path, command: Sequence[str] = ()) -> Callable[[], int
         raise Refusal(f"{name} runs in {job.sandbox}, where trialtop cannot open a shell.")
     if (shell := sandboxes.shell(folder.name)) is None:
         raise Refusal(f"The sandbox of {name} is not running. It may still be starting.")
+    if not command and not _has_input():
+        raise Refusal("A shell needs a terminal. Without one, give a command: trialtop shell TRIAL -- COMMAND")
     mark = Mark(time.time(), folder.name, "shell", detail=safe_line(hide_keys(shlex.join(command))))
     try:
         append_records(job.path, Mark, [mark])
@@ -49,3 +52,8 @@ def prepare_shell(folder: Path, command: Sequence[str] = ()) -> Callable[[], int
             signal.signal(signal.SIGINT, before)
 
     return enter
+
+
+def _has_input() -> bool:
+    """A terminal, or a script from a pipe or a file; not /dev/null."""
+    return os.isatty(0) or not stat.S_ISCHR(os.fstat(0).st_mode)
