@@ -26,6 +26,7 @@ from trialtop.harbor.spec import spec_of_args
 from trialtop.host.gauges import HostSampler
 from trialtop.launch import checks
 from trialtop.launch.checks import machine, neighbours
+from trialtop.ui.views.header import notice_lines
 
 
 def trialtop(*words, status=0):
@@ -152,8 +153,10 @@ def test_the_queue_waits_for_a_plain_harbor_and_asks_for_variables_meanwhile(lab
     monkeypatch.setattr(run, "has_terminal", lambda: True)
     monkeypatch.setattr(run, "agrees", lambda offer: "Queue it" in offer.title)
     beside = plan(args := lab.args("fast", name="beside"))
-    assert "Queued: 2 of 2" in trialtop("run", "--detach", "--", *args)
+    assert "Queued: 2 of 2" in trialtop("run", "--detach", "--", *args, "--ae", "TOKEN=made-up-literal")
     trialtop("cancel", "beside", "--yes")
+    notices = [str(notice_lines([look(path)], 0, str, 200)) for path in (arms[0], lab.jobs / "beside")]
+    assert "resume queues it again" in notices[0] and "Only a new run queues it again" in notices[1]
 
     plain.kill()
     plain.wait()

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from trialtop.actions.plan import Outcome, Plan
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
+from trialtop.core.launch import way_back
 from trialtop.core.machine import Freed, Junk
 from trialtop.core.settings import Scoring
 from trialtop.jobs.clusters import sandboxes_of
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.liveness import liveness, refuse_live_copy
-from trialtop.jobs.queue import waiting, way_back
+from trialtop.jobs.queue import masked_argument, waiting
 from trialtop.jobs.state import all_launches, latest_launch
 from trialtop.jobs.store import locked_if_there
 from trialtop.launch.leftovers import tidy_up
@@ -64,7 +65,7 @@ def _plan(path: Path, running: Running, force: bool, resume_hint: str = "") -> C
         )
         return plan(f"Force {what} to stop?", text, "force it")
     if running.live and liveness(path).state is JobState.QUEUED and (launch := latest_launch(path)):
-        text = f"It has not begun, and leaves the queue. {way_back(launch, resume_hint)}"
+        text = f"It has not begun, and leaves the queue. {way_back(masked_argument(launch), resume_hint)}"
         return plan(f"Cancel {what}?", text, "cancel it", gentle=True)
     if running.live:
         text = (

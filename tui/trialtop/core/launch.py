@@ -99,6 +99,13 @@ class QueuePlace(Struct, frozen=True):
         return f"{self.of} queued: caps of {money(self.caps)} in all{rest}"
 
 
+def way_back(masked: str, resume: str) -> str:
+    """How a launch returns to the queue. `resume` is the caller's word for a resume."""
+    if masked:
+        return f"Only a new run queues it again: the value of {masked} was not stored."
+    return f"{resume} queues it again."
+
+
 class Launch(Struct, frozen=True):
     """How a launch on this machine stands."""
 
@@ -118,7 +125,8 @@ class Launch(Struct, frozen=True):
     record: LaunchRecord | None = None  # known before Harbor has made the job's folder
     failure: str = ""  # Harbor's own words, if it exited without running the job
     queue: QueuePlace | None = None  # while it waits
-    requeues: bool = False  # it left the queue without its turn, and a resume queues it again
+    requeues: bool = False  # it left the queue without its turn
+    masked: str = ""  # for such a one, an argument that was not stored, so that a resume cannot queue it again
 
     def sorts_at(self, now: float) -> float:
         """Among jobs by their start, where queued ones come after all that have begun."""

@@ -7,14 +7,14 @@ from pathlib import Path
 from trialtop.core.errors import Refusal
 from trialtop.core.files import json_or_none, plausible_time
 from trialtop.core.job import JobState, Liveness
-from trialtop.core.launch import Launch
+from trialtop.core.launch import Launch, way_back
 from trialtop.core.server import COPY_FILE, Copied, as_of, is_host
 from trialtop.core.text import safe_line
 from trialtop.harbor.process import was_interrupted
 from trialtop.harbor.running import HarborProcess, harbor_processes
 from trialtop.host.processes import ProcessId, alive
 from trialtop.jobs.phases import RunPhase
-from trialtop.jobs.queue import place_of, way_back
+from trialtop.jobs.queue import masked_argument, place_of
 from trialtop.jobs.state import LaunchState, all_launches, last_interrupt, latest_launch
 
 PAUSED_BY_USER = "paused by you"
@@ -150,7 +150,7 @@ def _live_state(launch: LaunchState, index: int) -> JobState:
 
 
 def _why_abandoned(launch: LaunchState) -> str:
-    return f"{LEFT_QUEUE} {way_back(launch, 'A resume')}" if launch.queued else ABANDONED
+    return f"{LEFT_QUEUE} {way_back(masked_argument(launch), 'A resume')}" if launch.queued else ABANDONED
 
 
 def _view(launch: LaunchState, index: int) -> Launch:
@@ -177,4 +177,5 @@ def _view(launch: LaunchState, index: int) -> Launch:
         failure=run.failure or (_why_abandoned(launch) if abandoned else ""),
         queue=place_of(launch, all_launches()) if live and launch.queued and not launch.cancelled else None,
         requeues=launch.requeues,
+        masked=masked_argument(launch) if launch.requeues else "",
     )

@@ -34,13 +34,6 @@ def masked_argument(launch: LaunchState) -> str:
     return next(filter(None, (first_masked(parse_args(args)) for args in stored)), "")
 
 
-def way_back(launch: LaunchState, resume: str) -> str:
-    """How it returns to the queue. `resume` is the caller's word for a resume."""
-    if masked := masked_argument(launch):
-        return f"Only a new run queues it again: the value of {masked} was not stored."
-    return f"{resume} queues it again."
-
-
 def plain_ahead_of(launch: LaunchState) -> list[str]:
     plain = launch.spec.ticket.plain if launch.spec.ticket else ()
     return [safe_name(name) for name, harbor in plain if alive(harbor)]

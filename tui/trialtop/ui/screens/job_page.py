@@ -42,7 +42,7 @@ class JobPage(Page):
         if job.state is JobState.QUEUED:
             return labels("cancel")
         if job.launch and job.launch.requeues:
-            return {"resume": "queue again"}
+            return {} if job.launch.masked else {"resume": "queue again"}
         if job.state.live:
             return labels("cancel") | {"pause": "go on" if job.state is JobState.PAUSED else "pause"}
         if job.state is not JobState.FINISHED:

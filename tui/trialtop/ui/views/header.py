@@ -10,7 +10,7 @@ from trialtop.analysis.reasons import ReasonCount
 from trialtop.analysis.summary import active_seconds
 from trialtop.core import units
 from trialtop.core.job import Counts, Job, JobState
-from trialtop.core.launch import Guards, Launch
+from trialtop.core.launch import Guards, Launch, way_back
 from trialtop.core.trial import FILLS, GLYPHS, State
 from trialtop.report.wording import caveats
 from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
@@ -173,7 +173,7 @@ def _notice(job: Job, now: float, hint: Callable[[str], str]) -> str:
     if launch and launch.queue:
         return f"{launch.queue.words}. {launch.queue.caps_words}."
     if launch and launch.requeues:
-        return launch.failure or f"It was taken out of the queue. {hint('resume')} queues it again."
+        return launch.failure or f"It was taken out of the queue. {way_back(launch.masked, hint('resume'))}"
     if job.state.live and launch and launch.hold:
         can_go_on = job.state is JobState.PAUSED and not launch.winding_down
         return f"{launch.hold.rstrip('.')}. {hint('pause')} goes on." if can_go_on else launch.hold
