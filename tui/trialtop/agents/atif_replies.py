@@ -5,6 +5,7 @@ from msgspec import Raw
 from trialtop.agents.atif_schema import Entry, Metrics
 
 _NOTHING = (b"null", b'""', b"[]")
+_LOOK_BACK = 20  # entries of one reply
 
 
 def grouped(entries: list[Entry]) -> list[list[Entry]]:
@@ -14,7 +15,7 @@ def grouped(entries: list[Entry]) -> list[list[Entry]]:
     for entry in entries:
         if entry.is_copied_context or (entry.source == "user" and is_blank(entry.message) and not entry.results):
             continue
-        aside = bool(entry.facts.is_sidechain)
+        aside = bool(entry.extra and entry.extra.is_sidechain)
         if (group := latest.get(aside)) and group[0].source == "agent" and _continues(group, entry):
             group.append(entry)
         else:
@@ -29,7 +30,7 @@ def is_reply(group: list[Entry]) -> bool:
 
 def is_failed_call(entry: Entry) -> bool:
     """Some agents write their own error text as if the model had said it."""
-    if entry.facts.stop_reason == "error":
+    if entry.extra and entry.extra.stop_reason == "error":
         return not (entry.tool_calls or (entry.metrics and entry.metrics.completion_tokens))
     return entry.model_name == "<synthetic>"
 
@@ -55,37 +56,42 @@ def says_nothing(entry: Entry) -> bool:
 
 def metrics_of(group: list[Entry]) -> Metrics | None:
     """Where the entries of a reply repeat its usage, the last has all of it."""
-    for entry in reversed(group):
-        if _counts(entry.metrics):
-            return entry.metrics
+    for entry in group[::-1]:
+        if (metrics := entry.metrics) and (metrics.prompt_tokens or metrics.completion_tokens or metrics.cost_usd):
+            return metrics
     return None
-
-
-def _counts(metrics: Metrics | None) -> bool:
-    return bool(metrics and (metrics.prompt_tokens or metrics.completion_tokens or metrics.cost_usd))
 
 
 def _continues(group: list[Entry], entry: Entry) -> bool:
     last = group[-1]
     if entry.metrics and last.metrics and (entry.metrics.prompt_tokens or 0) > (last.metrics.prompt_tokens or 0) > 0:
         return False  # the usual case, so it comes first: a longer prompt is another request
-    if entry.results and not entry.tool_calls and not _counts(entry.metrics) and (last.tool_calls or last.results):
+    if not entry.tool_calls and entry.results and not metrics_of([entry]) and (last.tool_calls or last.results):
         answers_a_call = entry.facts.tool_call_id or all(result.source_call_id for result in entry.results)
         if answers_a_call or (entry.source == "agent" and says_nothing(entry)):
             return True
-    if entry.source != "agent" or is_failed_call(entry) or is_failed_call(last):
+    if entry.source != "agent":
         return False
     if entry.llm_call_count == 0:
-        return True
-    if entry.facts.api_call_id and last.facts.api_call_id:
-        return bool(entry.facts.api_call_id == last.facts.api_call_id)
-    before = metrics_of(group[-20:])
-    if before and entry.metrics and _counts(entry.metrics) and before.prompt_tokens != entry.metrics.prompt_tokens:
+        same = True
+    elif entry.extra and entry.extra.api_call_id and last.facts.api_call_id:
+        same = entry.extra.api_call_id == last.facts.api_call_id
+    elif last.tool_calls or last.results:
+        same = _is_further_call(group, entry) and _has_same_prompt(group, entry)
+    else:  # nothing has come back yet that the model could be answering
+        same = (bool(entry.tool_calls) or is_blank(last.message)) and _has_same_prompt(group, entry)
+    return same and not is_failed_call(entry) and not is_failed_call(last)
+
+
+def _is_further_call(group: list[Entry], entry: Entry) -> bool:
+    """Of one reply's calls, only the first was given the reply's usage, or all of them the same."""
+    if entry.metrics and not (memoryview(entry.message)[:9] == b'"Executed' and metrics_of([entry])):
         return False
-    if not last.tool_calls and not last.results:
-        # Nothing has come back yet that the model could be answering.
-        return bool(entry.tool_calls) or is_blank(last.message)
-    # A second call of one reply: only the first was given the reply's usage, or both the same.
     unsaid = says_nothing(entry) and is_blank(entry.reasoning_content)
-    repeats_usage = _counts(entry.metrics) and bytes(memoryview(entry.message)[:9]) == b'"Executed'
-    return bool(before and entry.tool_calls and unsaid and (entry.metrics is None or repeats_usage))
+    return bool(entry.tool_calls and unsaid and metrics_of(group[-_LOOK_BACK:]))
+
+
+def _has_same_prompt(group: list[Entry], entry: Entry) -> bool:
+    """As far as their usage tells."""
+    before, now = metrics_of(group[-_LOOK_BACK:]), metrics_of([entry])
+    return not (before and now) or before.prompt_tokens == now.prompt_tokens

@@ -87,6 +87,10 @@ class Entry(Shape):
         return self.observation.results if self.observation else []
 
     @property
+    def references(self) -> list[Reference]:
+        return [each for result in self.results for each in result.subagent_trajectory_ref or ()]
+
+    @property
     def facts(self) -> Extra:
         return self.extra or NO_EXTRA
 

@@ -1,9 +1,9 @@
 """A trajectory's tokens and cost. Whatever ATIF says, many agents leave the cache out of their input count."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialtop.agents.atif_schema import Metrics, Totals
-from trialtop.core.usage import NO_USAGE, CostBasis, Usage, count, sum_known, usage_of
+from trialtop.core.usage import CostBasis, Usage, count, sum_known, usage_of
 
 _REASONING_KEYS = ("total_reasoning_tokens", "reasoning_tokens", "reasoning_output_tokens", "thoughts_tokens")
 _WRITE_KEYS = (
@@ -17,41 +17,43 @@ _WRITE_KEYS = (
 )
 
 
-def usages(replies: list[Metrics | None]) -> list[Usage]:
-    left_out = _left_out([each for each in replies if each])
-    return [_sum([metrics], *left_out) if metrics else NO_USAGE for metrics in replies]
+class Counting(NamedTuple):
+    """What an agent leaves out of its input count."""
+
+    reads: bool
+    writes: bool
 
 
-def summed(replies: list[Metrics | None]) -> Usage:
-    """The total of `usages`, without making one for each reply."""
-    known = [each for each in replies if each]
-    return _sum(known, *_left_out(known))
-
-
-def _left_out(replies: list[Metrics]) -> tuple[bool, bool]:
-    """Cache reads, and cache writes. An agent counts all its calls one way, so one that shows the way decides."""
+def counting_of(replies: list[Metrics]) -> Counting:
+    """An agent counts all its calls one way, so one that shows the way decides."""
     reads = writes = False
     for each in replies:
-        if (sent := each.prompt_tokens) is not None:
-            read, written = each.cached_tokens or 0, _first(each.extra, _WRITE_KEYS) or 0
-            whole = _first(each.extra, ("total_tokens",))
-            reads |= read > sent or (read > 0 and whole == sent + read + written + (each.completion_tokens or 0))
+        if (sent := each.prompt_tokens) is None:
+            continue
+        read = each.cached_tokens or 0
+        reads |= read > sent
+        if each.extra:
+            written, whole = _first(each.extra, _WRITE_KEYS) or 0, _first(each.extra, ("total_tokens",))
+            reads |= read > 0 and whole == sent + read + written + (each.completion_tokens or 0)
             writes |= read + written > sent
-    return reads, reads or writes
+    return Counting(reads, reads or writes)
 
 
-def _sum(replies: list[Metrics], add_reads: bool, add_writes: bool) -> Usage:
-    extras = [each.extra for each in replies if each.extra]
+def summed(replies: list[Metrics], counting: Counting | None = None) -> Usage:
+    """`counting` is for a part of a trajectory's replies."""
+    left_out = counting or counting_of(replies)
     sent = sum_known([each.prompt_tokens for each in replies])
     read = sum_known([each.cached_tokens for each in replies])
-    written = sum_known([_first(extra, _WRITE_KEYS) for extra in extras])
-    if sent is not None:
-        sent += add_reads * (read or 0) + add_writes * (written or 0)
-    # A model that is not on the agent's price list costs 0.
-    costs = [each.cost_usd or None for each in replies]
-    basis = CostBasis.FLOOR if None in costs else CostBasis.ESTIMATE
     output = sum_known([each.completion_tokens for each in replies])
-    return usage_of(sent, read, output, sum_known(map(_reasoning, extras)), sum_known(costs), basis, written)
+    written = reasoning = None
+    if extras := [each.extra for each in replies if each.extra]:
+        written = sum_known([_first(extra, _WRITE_KEYS) for extra in extras])
+        reasoning = sum_known(map(_reasoning, extras))
+    if sent is not None:
+        sent += left_out.reads * (read or 0) + left_out.writes * (written or 0)
+    costs = [each.cost_usd for each in replies if each.cost_usd]  # a model that is not on its price list costs 0
+    basis = CostBasis.FLOOR if len(costs) < len(replies) else CostBasis.ESTIMATE
+    return usage_of(sent, read, output, reasoning, sum(costs) if costs else None, basis, written)
 
 
 def stated(totals: Totals) -> Usage:

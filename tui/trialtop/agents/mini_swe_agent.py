@@ -1,7 +1,6 @@
 """mini-swe-agent's own trajectory. Unlike Harbor's copy, it has what OpenRouter really charged."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 from msgspec import field
@@ -11,7 +10,7 @@ from trialtop.agents.profile import Log, Profile, TellsCost, failed_tries
 from trialtop.agents.replies import ApiUsage
 from trialtop.agents.texts import clip, content_text, join
 from trialtop.agents.tools import tool_call, with_result
-from trialtop.agents.transcript import Document, Transcript, Wanted, newest, waited
+from trialtop.agents.transcript import Beside, Document, Transcript, Wanted, newest, waited
 from trialtop.analysis.facts import Retries
 from trialtop.core.files import decode, plausible_time
 from trialtop.core.step import Step
@@ -70,7 +69,7 @@ class Trajectory(Shape):
     info: Info = field(default_factory=Info)
 
 
-def parse(data: bytes, wanted: Wanted, beside: Callable[[str], bytes | None]) -> Transcript:
+def parse(data: bytes, wanted: Wanted, beside: Beside) -> Transcript:
     trajectory = decode(data, Trajectory)
     info, status = trajectory.info, trajectory.info.exit_status or ""
     steps: list[Step] = []

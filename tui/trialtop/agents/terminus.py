@@ -8,7 +8,7 @@ from trialtop.agents.profile import Profile, TellsCost
 from trialtop.analysis.facts import Evidence, Place, Retries
 
 RETRY_ROUND = 12.0  # seconds that it spends on the three tries behind one line of its log
-_SCREEN_HEADING = re.compile(r"(?:New Terminal Output|Current Terminal Screen):\r?\n")
+_SCREEN_HEADING = re.compile(r"New Terminal Output:\r?\n|Current Terminal Screen:\r?\n")
 
 
 def _retries(harbor_log: str, file: str) -> Retries | None:
@@ -32,7 +32,7 @@ VARIANT = Profile(
     working_words=("LLM interaction", "Sending keys: ['clear'"),
     setup_words=("tmux",),
     retries=_retries,
-    complaint=r"\APrevious response had parsing errors|\AERROR!! NONE of the actions",
+    complaint=r"\A(?:Previous response had parsing errors|ERROR!! NONE of the actions)",
     invented_replies=("Technical difficulties. Please continue",),
     boilerplate=(
         r"\AAnalysis: ",
@@ -55,4 +55,4 @@ def is_variant(agent: str) -> bool:
 
 
 def without_heading(screen: str) -> str:
-    return _SCREEN_HEADING.sub("", screen)
+    return _SCREEN_HEADING.sub("", screen) if " Terminal " in screen else screen

@@ -5,7 +5,9 @@ import re
 MAX_TEXT = 20_000
 # A data address, or the bare base64 of a PNG, JPEG, GIF or WebP file.
 _IMAGE = re.compile(r"(?:data:image/[\w.+-]+;base64,|iVBORw0KGgo|/9j/|R0lGOD|UklGR)[A-Za-z0-9+/]{200,}=*")
-_IMAGE_STARTS = ("data:image/", "iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR")  # far cheaper to look for
+# That is slow, and these two rule out nearly every text. The first moves on by 200 characters at a time.
+_ONLY_SHORT_WORDS = re.compile(r"(?:.{0,200} )*+.{0,200}", re.DOTALL)
+_IMAGE_STARTS = ("data:image/", "iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR")
 
 
 def clip(text: str) -> str:
@@ -24,12 +26,12 @@ def join(*texts: str) -> str:
 
 def content_text(content: object) -> str:
     """A message's content: a string, or a list of text and media parts. An image becomes a placeholder."""
+    if isinstance(content, str):
+        has_image = not _ONLY_SHORT_WORDS.fullmatch(content) and any(map(content.__contains__, _IMAGE_STARTS))
+        return clip(_IMAGE.sub("[image]", content) if has_image else content)
     if isinstance(content, list):
         return join(*(content_text(_part_text(part) if isinstance(part, dict) else part) for part in content))
-    if not isinstance(content, str):
-        return ""
-    has_image = len(content) > 200 and any(map(content.__contains__, _IMAGE_STARTS))
-    return clip(_IMAGE.sub("[image]", content) if has_image else content)
+    return ""
 
 
 def _part_text(part: dict[str, object]) -> object:

@@ -12,6 +12,7 @@ from trialtop.agents.texts import clip, content_text, join
 from trialtop.core.step import ToolCall
 
 _COMMAND = ("keystrokes", "command", "cmd", "commands", "CommandLine")
+_AS_LISTS = (("command", shlex.join), ("cmd", shlex.join), ("commands", "\n".join))
 _PATH = ("path", "file_path", "filePath", "filepath", "file", "filename", "target_file", "TargetFile", "absolute_path")
 _CONTENT = ("content", "file_text", "contents", "fileText", "text", "CodeContent")
 _OLD = ("old_string", "old_str", "oldString", "oldText", "old_text", "old", "find", "TargetContent")
@@ -57,13 +58,15 @@ def with_result(
     """What the log does not give as data may stand in the output, in the agent's words."""
     code = exit_code if type(exit_code) is int else None
     if code is None and call.kind in ("shell", "other"):
-        found = _EXIT_AT_START.match(output) or _EXIT_AT_END.search(output, max(0, len(output) - 200))
+        found = _EXIT_AT_START.match(output)
+        if not found and "ode" in output[-200:]:  # of "code" or "Code"; the pattern is far slower
+            found = _EXIT_AT_END.search(output, max(0, len(output) - 200))
         code = int(found[found.lastindex or 0]) if found else None
     if seconds is None and (timed := _WALL_TIME.match(output)):
         seconds = float(timed[1])
     return replace(
         call,
-        output=join(call.output, output),
+        output=join(call.output, output) if call.output else clip(output),
         failed=failed if code is None else code != 0,
         exit_code=code,
         seconds=seconds if seconds is not None and seconds >= 0 else None,
@@ -79,8 +82,8 @@ def _text(given: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 
 def _command(given: dict[str, Any]) -> str | None:
     command = _text(given, _COMMAND)
-    for key, joined in (("command", shlex.join), ("cmd", shlex.join), ("commands", "\n".join)):
-        if isinstance(words := given.get(key), list) and all(isinstance(word, str) for word in words):
+    for key, joined in _AS_LISTS:
+        if key in given and isinstance(words := given[key], list) and all(isinstance(word, str) for word in words):
             command = joined(words)
     if command and _SHELL_WRAPPER.match(command := clip(command)):
         with suppress(ValueError):

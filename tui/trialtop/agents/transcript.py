@@ -16,6 +16,8 @@ from trialtop.core.usage import NO_USAGE, Usage, fuller_usage, total_usage
 _LOOK_BACK = 500  # steps between a call and its result: those of a subagent
 _QUICKEST_REPLY = 0.01
 
+type Beside = Callable[[str], bytes | None]  # reads a file in the folder of a log, by its name
+
 
 class Transcript(Struct, frozen=True):
     """Its text is not yet safe to show."""
@@ -38,13 +40,15 @@ EMPTY = Transcript()
 class Wanted(Struct, frozen=True):
     keep: int  # how many of the newest steps
     done_tools: tuple[str, ...] = ()
-    deeds_only: bool = False  # a step that calls a tool may go without its words, usage and times
+    # What can be done without, where a log is quicker to read so.
+    words: bool = True  # the message, reasoning and usage of a step that calls a tool
+    times: bool = True
 
 
 class Document(Struct, frozen=True):
-    """A log that is one JSON value, rewritten at each step. `parse` also gets a reader of the files beside it."""
+    """A log that is one JSON value, rewritten at each step."""
 
-    parse: Callable[[bytes, Wanted, Callable[[str], bytes | None]], Transcript]
+    parse: Callable[[bytes, Wanted, Beside], Transcript]
     # The end of a huge one becomes a whole document: `opening`, then everything from the first `item`.
     opening: bytes
     item: bytes

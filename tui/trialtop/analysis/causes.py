@@ -15,7 +15,7 @@ from trialtop.analysis import findings, grading, words
 from trialtop.analysis.facts import Evidence, Facts, Place
 from trialtop.analysis.findings import Finder, answered, incident
 from trialtop.analysis.resets import lifts_at
-from trialtop.core.text import line_around, line_with, safe_line, safe_name
+from trialtop.core.text import caseless, line_around, line_with, safe_line, safe_name
 from trialtop.core.trial import Cause, Diagnosis, Recovery
 
 
@@ -280,7 +280,7 @@ def _rules_for(places: frozenset[Place], error_words: tuple[tuple[str, str], ...
 
 def _search(pattern: str, places: tuple[Place, ...], texts: dict[Place, Evidence]) -> Evidence | None:
     for place in places:
-        if (said := texts.get(place)) and (found := re.search(pattern, said.text, re.I | re.M)):
+        if (said := texts.get(place)) and (found := caseless(pattern).search(said.text)):
             line = found.groupdict().get("evidence") or line_around(said.text, found.start())
             return Evidence(said.file, place, line)
     return None

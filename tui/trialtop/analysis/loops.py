@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from sys import intern
 from typing import NamedTuple
 
@@ -33,9 +34,8 @@ def looped(steps: Sequence[Step]) -> tuple[Sign, ...]:
     acting = _acting(steps)
     loops = [
         loop
-        for loop in _loops(acting)
-        if loop.times >= LOOP_REPEATS
-        and (loop.steps_after <= _CLOSING_STEPS or loop.times >= 2 * LOOP_REPEATS or 3 * loop.length >= len(acting))
+        for loop in _loops(acting, LOOP_REPEATS)
+        if loop.steps_after <= _CLOSING_STEPS or loop.times >= 2 * LOOP_REPEATS or 3 * loop.length >= len(acting)
     ]
     if not (loop := max(loops, key=lambda loop: loop.times, default=None)):
         return ()
@@ -55,23 +55,23 @@ def _has_result(step: Step) -> bool:
     return bool(step.feedback) or any(call.output or call.failed is not None for call in step.calls)
 
 
-def _loops(steps: list[Step]) -> Iterator[Loop]:
+def _loops(steps: list[Step], least: int = 2) -> Iterator[Loop]:
+    """Those that go round `least` times or more."""
+    asked = [tuple([(call.text, call.path, call.changes) for call in step.calls]) for step in steps]
+    if len(set(asked)) + least - 1 > len(asked):
+        return
+    result = cache(lambda at: _result(steps[at]))
     for period in range(1, _LONGEST_CYCLE + 1):
         run = 0
         for at in range(period, len(steps) + 1):
-            if at < len(steps) and _same(steps[at - period], steps[at]):
+            if at < len(steps) and asked[at - period] == asked[at] and result(at - period) == result(at):
                 run += 1
                 continue
-            start = at - run - period
-            cycle = steps[start : start + period] if run >= period else []
-            if any(map(_has_result, cycle)) and not any(map(_waits, cycle)):
-                yield Loop(steps[start], 1 + run // period, run + period, len(steps) - at)
+            start, times = at - run - period, 1 + run // period
+            cycle = steps[start : start + period]
+            if times >= least and any(map(_has_result, cycle)) and not any(map(_waits, cycle)):
+                yield Loop(steps[start], times, run + period, len(steps) - at)
             run = 0
-
-
-def _same(a: Step, b: Step) -> bool:
-    asked, again = ([(call.text, call.path, call.changes) for call in step.calls] for step in (a, b))
-    return asked == again and _result(a) == _result(b)
 
 
 def _result(step: Step) -> list[str]:

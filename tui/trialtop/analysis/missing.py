@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from trialtop.analysis.shell import acts_in
 from trialtop.core.step import Step
+from trialtop.core.text import caseless
 from trialtop.core.verifier import Failure
 
 _PATH = r"(?P<path>(?<![\w./~+-])(?:[\w.~+-]{0,80}+/){0,20}+[\w.+-]{1,80})"
@@ -68,7 +69,7 @@ def _named_in(said: str, test: str, instruction: str) -> Missing | None:
     if not _WORDS.search(said) or _NOT_A_FILE.search(said):
         return None
     for pattern in _SAYS_MISSING:
-        if not (found := re.search(pattern, said, re.IGNORECASE | re.MULTILINE)) or "assert not " in said:
+        if not (found := caseless(pattern).search(said)) or "assert not " in said:
             continue
         if module := found.groupdict().get("module"):
             if not _LIBRARY.fullmatch(module) and (module in instruction or not instruction):

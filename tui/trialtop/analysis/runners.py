@@ -1,7 +1,7 @@
 """Reads the tally and the failures from what a test runner printed."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from trialtop.core.verifier import NO_CHECKS, Checks, Failure
@@ -49,7 +49,7 @@ def telling_end(output: str) -> list[str]:
 def read_output(output: str, file: str) -> Checks:
     """A script may start several runners, or one several times, so the tallies are summed."""
     text = f"\n{output}\n"
-    found = summed(runner(text, file) for signs, runner in _RUNNERS if any(sign in text for sign in signs))
+    found = summed(runner(text, file) for signs, runner in _RUNNERS if any(map(text.__contains__, signs)))
     if found.total or found.failures:
         return found
     named = _ONE_FAILED.findall(text) if "FAIL" in text or "✕" in text else ()
@@ -84,8 +84,8 @@ def _checks(passed: int, failed: int, failures: Iterable[Failure]) -> Checks:
     return Checks(passed, passed + failed, listed) if passed + failed else Checks(failures=listed)
 
 
-def _counts(tallies: Iterable[str]) -> Counter[str]:
-    counts: Counter[str] = Counter()
+def _counts(tallies: Iterable[str]) -> dict[str, int]:
+    counts: dict[str, int] = defaultdict(int)
     for tally in tallies:
         for number, word in _COUNT.findall(tally):
             counts[word] += int(number)

@@ -10,7 +10,7 @@ from trialtop.core.step import Step, ToolCall
 
 _QUOTED = r"""'[^']*+'?|"(?:[^"\\]++|\\.)*+"?|\\."""
 _TOKEN = re.compile(
-    r"(?P<comment>#[^\n]*+)|(?P<redirect>\d?>&\d?|[\d&]?>[>|]?|<<?[<-]?)|(?P<end>\|\||&&|[;&|()`\n]|\$\()"
+    r"#[^\n]*+|(?P<redirect>\d?>&\d?|[\d&]?>[>|]?|<<?[<-]?)|(?P<end>\|\||&&|[;&|()`\n]|\$\()"
     rf"""|(?P<word>(?:[^\s'"\\;&|<>()`$]++|\$(?!\()|{_QUOTED})++)""",
     re.DOTALL,
 )
@@ -111,22 +111,21 @@ class Shell:
         words: list[str] = []
         redirects: list[str] = []
         redirect, piped = "", False
-        for token in _TOKEN.finditer(text.replace("\\\n", " ") + "\n"):
-            if token.lastgroup == "redirect":
-                redirect = "" if ">&" in token[0] else token[0]
-            elif token.lastgroup == "word":
-                for inner in _SUBSTITUTED.findall(token[0]) if token[0][-1] == '"' else ():
+        for sign, end, word in _TOKEN.findall(text.replace("\\\n", " ") + "\n"):
+            if word:
+                for inner in _SUBSTITUTED.findall(word) if word[-1] == '"' else ():
                     yield from self.commands(inner, depth + 1)
-                if not redirect.startswith("<<") and token[0] != "/dev/null":
-                    (redirects if ">" in redirect else words).append(self._plainly(token[0]))
+                if not redirect.startswith("<<") and word != "/dev/null":
+                    plain = self._plainly(word) if _NEEDS_READING.search(word) else word
+                    (redirects if ">" in redirect else words).append(plain)
                 redirect = ""
-            elif token.lastgroup == "end":
+            elif sign:
+                redirect = "" if ">&" in sign else sign
+            elif end:
                 yield from self._simple(words, redirects, piped, depth)
-                words, redirects, piped = [], [], token[0] == "|"
+                words, redirects, piped = [], [], end == "|"
 
     def _plainly(self, word: str) -> str:
-        if not _NEEDS_READING.search(word):
-            return word
         word = _QUOTES.sub(lambda found: found[0][1:].removesuffix(found[0][0]), word)
         return _VARIABLE.sub(lambda found: self._variables.get(found[1], found[0]), word)
 

@@ -22,6 +22,7 @@ from trialtop.core.verifier import Failure
 NEAR = 0.75
 KEPT_CALLING = 3  # steps
 MANY_BAD_REPLIES, BAD_SHARE = 3, 0.25
+_COMPLAINT_WITHIN = 300  # characters
 _NOT_FOUND = re.compile(r"(?:: |^)([\w.+-]{1,60}): (?:command )?not found\s*$|command not found: ([\w.+-]+)", re.M)
 
 
@@ -75,16 +76,18 @@ def _no_action(miss: Miss) -> list[Sign]:
 
 
 def _complains(miss: Miss, text: str) -> bool:
-    return bool(text) and any(re.search(words, text[:300]) for words in miss.complaints)
+    return any(re.search(words, text[:_COMPLAINT_WITHIN]) for words in miss.complaints)
 
 
 def _bad_replies(miss: Miss) -> list[Sign]:
-    bad, number = [], None
+    answers, number = [], None  # how each answer to a reply begins
     for step in miss.steps:
-        number = step.number or number
-        told = step.message if step.source == "user" else step.feedback or (step.calls[0].output if step.calls else "")
-        if number and _complains(miss, told):
-            bad.append(number)
+        if number := step.number or number:
+            told = step.message if step.source == "user" else step.feedback or (step.calls and step.calls[0].output)
+            answers.append((number, (told or "")[:_COMPLAINT_WITHIN]))
+    searches = (re.compile(words).search for words in miss.complaints)
+    refused = {at for search in searches for at, (_, text) in enumerate(answers) if search(text)}
+    bad = [answers[at][0] for at in sorted(refused)]
     replies = max(len(miss.replies), len(bad))
     if len(bad) < MANY_BAD_REPLIES or len(bad) < BAD_SHARE * replies:
         return []

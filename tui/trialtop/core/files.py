@@ -95,7 +95,8 @@ def read_text(path: str, limit: int, *, end: bool = False) -> str:
         return ""
     if end and len(data) == limit:
         data = data.partition(b"\n")[2] or data
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    text = data.decode("utf-8-sig", "replace")
+    return text.replace("\r\n", "\n") if "\r" in text else text  # one character is far quicker to look for
 
 
 @cache

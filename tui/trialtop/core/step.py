@@ -61,9 +61,8 @@ class Step(Struct, frozen=True, gc=False):
     reasoning: str = ""
     message: str = ""
     calls: tuple[ToolCall, ...] = ()
-    feedback: str = (
-        ""  # output that is no one call's: a terminal's screen after several, or a complaint about the reply
-    )
+    # Output that is no one call's: a terminal's screen after several, or a complaint about the reply.
+    feedback: str = ""
     usage: Usage = NO_USAGE
     claims_done: bool = False
     part: str = ""  # the subagent, or the step of a multi-step task, that this belongs to
@@ -75,14 +74,15 @@ class Step(Struct, frozen=True, gc=False):
 
     @property
     def output(self) -> str:
-        return "\n".join(filter(None, (*(call.output for call in self.calls), self.feedback)))
+        return "\n".join(filter(None, [call.output for call in self.calls] + [self.feedback]))
 
     @property
     def command_seconds(self) -> float | None:
         """None if a shell command's or a wait's time is unknown. Any other tool is taken to need none."""
-        if any(call.seconds is None and (call.kind == "shell" or call.waits) for call in self.calls):
-            return None
-        return sum(call.seconds or 0.0 for call in self.calls)
+        seconds = [
+            call.seconds for call in self.calls if call.seconds is not None or call.kind == "shell" or call.waits
+        ]
+        return None if None in seconds else sum(filter(None, seconds), 0.0)
 
 
 class Steps(Struct, frozen=True):

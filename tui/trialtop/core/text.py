@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import cache
 
 MASK = "[masked]"
 SECRET_NAME = re.compile(r"(KEY|SECRET|TOKEN|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
@@ -17,7 +18,7 @@ KEY_SHAPE = re.compile(
     r"|github_pat_\w{20,}|hf_[A-Za-z0-9]{30,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?<=Bearer )[\w.~+/=-]{20,})",
     re.ASCII,
 )
-# Each of those shapes has one of these in it. Looking for them first is quicker, in a long text.
+# Each of those shapes has one of these in it. Looking for them first is quicker.
 _KEY_STARTS = (
     "sk-",
     "ghp_",
@@ -39,7 +40,6 @@ _UNPRINTABLE = re.compile(
     # Control codes, line and direction overrides, and halves of surrogate pairs.
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_LONG = 60
 _PLAIN_BYTES = b"\t\n" + bytes(range(32, 127))
 _PLAIN_NAME = re.compile(r"[ -~]{1,300}")
 _OWN_SECRETS = [value for name, value in os.environ.items() if SECRET_NAME.search(name) and len(value) >= 12]
@@ -48,9 +48,15 @@ _OWN_SECRETS = [value for name, value in os.environ.items() if SECRET_NAME.searc
 def mask(text: str) -> str:
     for secret in _OWN_SECRETS:
         text = text.replace(secret, MASK)
-    if len(text) > _LONG and not any(start in text for start in _KEY_STARTS):
-        return text
-    return KEY_SHAPE.sub(MASK, text)
+    return KEY_SHAPE.sub(MASK, text) if _may_hold_key(text) else text
+
+
+def keys_in(text: str) -> list[str]:
+    return KEY_SHAPE.findall(text) if _may_hold_key(text) else []
+
+
+def _may_hold_key(text: str) -> bool:
+    return any(map(text.__contains__, _KEY_STARTS))
 
 
 def key_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -85,9 +91,15 @@ def safe_name(text: str) -> str:
     return text if _PLAIN_NAME.fullmatch(text) and mask(text) == text else safe_line(text)
 
 
+@cache
+def caseless(pattern: str) -> re.Pattern[str]:
+    """For one of trialtop's own patterns, compiled when first needed. `^` and `$` hold at each line."""
+    return re.compile(pattern, re.IGNORECASE | re.MULTILINE)
+
+
 def line_with(pattern: str, text: str) -> str:
     """The first line that has these words, in any case, or ""."""
-    found = re.search(pattern, text, re.IGNORECASE | re.MULTILINE)
+    found = caseless(pattern).search(text)
     return line_around(text, found.start()) if found else ""
 
 

@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from glob import glob
 from itertools import takewhile
 
 from trialtop.agents import speaks_like
@@ -34,6 +35,10 @@ class AgentFiles:
 
     def tail(self, name: str, size: int = TAIL) -> str:
         return read_text(f"{self.folder}/{name}", size, end=True)
+
+    def matching(self, pattern: str) -> list[str]:
+        """The pattern begins with a plain name."""
+        return glob(pattern, root_dir=self.folder) if pattern.partition("/")[0] in self.names else []
 
     def file(self, name: str) -> str:
         return f"{self.prefix}agent/{name}"

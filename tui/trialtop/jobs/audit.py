@@ -87,7 +87,7 @@ def _audited(trial: Trial, hacking: str | None, shell: str | None) -> tuple[tupl
 
 
 def _steps_of(trial: Trial) -> tuple[Pass, Transcript]:
-    log = TrialLog(trial.id or "", trial.arm.agent, Wanted(ALL_STEPS, deeds_only=True)).read()
+    log = TrialLog(trial.id or "", trial.arm.agent, Wanted(ALL_STEPS, words=False, times=False)).read()
     return Pass(trial=trial, acts=list(acts_in(log.steps)), offered=offered_by(_instruction(trial, log.steps))), log
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from glob import glob
 
 from trialtop.agents import PROFILES
 from trialtop.agents.atif_replies import may_end_in_failed_call
@@ -127,7 +126,7 @@ def read_retries(agent: AgentFiles) -> tuple[Retries, ...]:
         if profile.in_harbor:
             found.append(profile.retries(read_text(f"{agent.trial_dir}/trial.log", TAIL * 8, end=True), "trial.log"))
             continue
-        logs = glob(profile.retry_log, root_dir=agent.folder) if profile.retry_log else []
+        logs = agent.matching(profile.retry_log)
         if name := max(logs, default=None if profile.retry_log else agent.printed_name):
             found.append(profile.retries(agent.tail(name, TAIL * 16), agent.file(name)))
     if len(agent.profiles) > 1 and agent.printed_name and len(agent.failures_at_end) > 2:  # an unknown agent

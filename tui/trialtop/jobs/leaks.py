@@ -9,14 +9,14 @@ from pathlib import Path
 
 from trialtop.core.files import MIB, Unreadable, read_bytes
 from trialtop.core.leaks import Leaks
-from trialtop.core.text import KEY_SHAPE, own_secrets_in, safe_line
+from trialtop.core.text import keys_in, own_secrets_in, safe_line
 
 QUICK_SEARCH = 128 * MIB
 _COST_OF_OPENING = 16 * 1024
 _CHUNK, _OVERLAP = 4 * MIB, 256
 # Masking is slow, so only long words get it. They are quick to find once every word character is the same one.
 _FLATTEN = bytes(ord("w" if re.match(rb"[\w-]", bytes([byte])) else " ") for byte in range(256))
-_LONG_WORD = re.compile(b"w" * 20 + b"+")
+_LONG_WORD = b"w" * 20
 _OPENROUTER_KEY = re.compile(rb"sk-or-\S{3}")
 _SETTINGS = re.compile(r"(?:[^/]+/)?(?:config\.json|lock\.json|job\.log|trial\.log)|trialtop[^/]*")
 _MODEL_KEY = re.compile(r"sk-(?:or|ant|proj)-|AIza|gsk_|xai-")
@@ -71,7 +71,14 @@ def _files(job_path: Path) -> Iterator[tuple[str, int]]:
 
 
 def _keys(data: bytes) -> set[str]:
-    words = (*_LONG_WORD.finditer(data.translate(_FLATTEN)), *_OPENROUTER_KEY.finditer(data))
-    in_context = {data[max(0, word.start() - len("Bearer ")) : word.end()] for word in words}
+    spans = list(_long_words(data))
+    spans += [found.span() for found in _OPENROUTER_KEY.finditer(data)] if b"sk-or-" in data else []
+    in_context = {data[max(0, start - len("Bearer ")) : end] for start, end in spans}
     text = b" ".join(in_context).decode("latin-1")
-    return {*KEY_SHAPE.findall(text), *own_secrets_in(text)}
+    return {*keys_in(text), *own_secrets_in(text)}
+
+
+def _long_words(data: bytes) -> Iterator[tuple[int, int]]:
+    flat, end = data.translate(_FLATTEN) + b" ", 0
+    while (start := flat.find(_LONG_WORD, end)) >= 0:
+        yield start, (end := flat.find(b" ", start))

@@ -59,17 +59,17 @@ def finished_trial(
     rewards = result.rewards
     reward = rewards.get(primary_key(rewards, scoring) or "")
     passed = reward is not None and reward >= scoring.pass_at
-    log = EMPTY
+    log, timed_out = EMPTY, exception == "AgentTimeoutError"
     native = profile_of(arm.agent).live_log
     if steps or exception or not reported.cost or (native and native.has_charges):
         # A miss's signs need all of its steps, and a timeout's verdict the last.
-        keep = 0 if passed else ALL_STEPS if steps else 2 if exception == "AgentTimeoutError" else 0
-        wanted = Wanted(keep, scoring.done_tools, deeds_only=not exception)
+        keep = 0 if passed else ALL_STEPS if steps else 2 if timed_out else 0
+        wanted = Wanted(keep, scoring.done_tools, words=False, times=timed_out)
         log = TrialLog(folder, arm.agent, wanted).read(None if result.step_results else [])
     metadata = result.metadata
     turns = sum_known([_steps_in(account.facts) for account in told])
     # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
-    unfinished = exception == "CancelledError" or (exception == "AgentTimeoutError" and native is not None)
+    unfinished = exception == "CancelledError" or (timed_out and native is not None)
     agent_started = result.agent_started or timeline.agent_started
     usage = Usage(cost=0.0)
     if agent_started:
