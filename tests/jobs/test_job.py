@@ -10,6 +10,7 @@ from trialtop.core.job import Counts
 from trialtop.core.record import Call, LaunchRecord, Mark, Replaced
 from trialtop.core.settings import Scoring
 from trialtop.core.usage import CostBasis
+from trialtop.jobs import liveness, trial_folders
 from trialtop.jobs.job import JobReader, read_job
 
 KIND_OF_TASK = {
@@ -242,3 +243,28 @@ def test_a_hurried_read_takes_unfinished_and_new_trials_first_and_ends_the_same(
         job = reader.refresh(budget=0)
     whole = read(path)
     assert (job.trials, job.counts) == (whole.trials, Counts(200, passed=89, failed=100, errored=10, lost=1))
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_job_read_on_several_cores_is_the_same(tmp_path, monkeypatch):
+    job = generate_job(tmp_path / "job", 60)
+    write(job / "task-00001__0000001/result.json", "{torn")
+    (job / "task-00002__0000002/result.json").unlink()
+    (job / "notes").mkdir()
+    record(job, Mark(1, "task-00003__0000003", "shell"), Mark(1, "task-00004__0000004", "shell"))
+    for n in range(9):  # arms that no lock names, and that only their one result tells about
+        told = {"agent_info": {"name": f"own-{n}"}, "agent_result": {"metadata": {"max_steps": n + 1}}}
+        finish_trial(start_trial(job, f"extra__{n:07}", agent=f"agents:Own{n}"), **told)
+    alone = read(job)
+    monkeypatch.setattr(trial_folders, "spare_cores", lambda _: 2)
+    shared = read(job)
+    assert shared.trials == alone.trials
+    assert set(shared.arms) == set(alone.arms)
+    assert (shared.counts, shared.usage, shared.harbor_means) == (alone.counts, alone.usage, alone.harbor_means)
+
+
+def test_only_a_large_job_on_a_machine_without_a_run_gets_more_cores(monkeypatch):
+    monkeypatch.setattr(liveness, "usable_cores", lambda: 4)
+    assert (liveness.spare_cores(499), liveness.spare_cores(500)) == (0, 3)
+    monkeypatch.setattr(liveness, "_harbors", lambda: ["one"])
+    assert liveness.spare_cores(500) == 0

@@ -7,6 +7,7 @@ import re
 import socket
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from trialtop.analysis.pins import off_pin
 from trialtop.analysis.pool import Pool, alone, pool
 from trialtop.analysis.selection import EVERY_TRIAL, Selection, parse_selection
 from trialtop.analysis.thresholds import Thresholds
+from trialtop.core.audit import Audit
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import Job, told_apart
 from trialtop.core.leaks import Leaks
@@ -26,9 +28,11 @@ from trialtop.core.places import TrialAt
 from trialtop.core.record import Call, Event, HostSample
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line, safe_name
+from trialtop.host.forks import forked
 from trialtop.jobs.folders import grid_of, parents_of
 from trialtop.jobs.job import read_job
 from trialtop.jobs.leaks import QUICK_SEARCH, find_leaks
+from trialtop.jobs.liveness import spare_cores
 from trialtop.jobs.record import read_records
 from trialtop.jobs.setups import setups_of
 from trialtop.report.comparison import comparison
@@ -85,13 +89,16 @@ def pool_of(jobs: Sequence[Job]) -> Pool:
 
 
 def summarise(job: Job, search_all: bool = False, where: Selection = EVERY_TRIAL) -> Report:
-    return summary(_audited(_summary_sources(job, search_all), where), time.time(), where)
+    search = partial(_leaks, job, search_all)
+    leaks = forked(search) if spare_cores(len(job.trials)) else search
+    found = _audit(job, where)
+    return summary(_with_audit(_summary_sources(job, leaks()), found), time.time(), where)
 
 
 def summarise_pool(pooled: Pool, search_all: bool = False, where: Selection = EVERY_TRIAL) -> Report:
     if len(pooled.named) == 1:
         return summarise(pooled.whole(), search_all, where)
-    parts = [_summary_sources(job, search_all) for job in pooled.named if not job.chosen_by_outcome]
+    parts = [_summary_sources(job, _leaks(job, search_all)) for job in pooled.named if not job.chosen_by_outcome]
 
     def files(kind: Callable[[Leaks], Sequence[str]]) -> tuple[str, ...]:
         return tuple(f"{part.job.name}/{file}" for part in parts for file in kind(part.leaks))
@@ -102,10 +109,13 @@ def summarise_pool(pooled: Pool, search_all: bool = False, where: Selection = EV
         of_tasks=files(lambda found: found.of_tasks),
         searched_all=all(part.leaks.searched_all for part in parts),
     )
-    return summary(_audited(JobSources(pooled.whole(), leaks, pool=pooled, parts=parts), where), time.time(), where)
+    sources = JobSources(pooled.whole(), leaks, pool=pooled, parts=parts)
+    return summary(_with_audit(sources, _audit(sources.job, where)), time.time(), where)
 
 
 def missed_thresholds(pooled: Pool, where: Selection, thresholds: Thresholds) -> list[str]:
+    if thresholds == Thresholds():
+        return []
     return thresholds.misses(pooled.jobs, pooled.merged(where.among(pooled.whole().trials, time.time())))
 
 
@@ -117,18 +127,24 @@ def pooled_trials(jobs: Sequence[Job], where: str) -> list[TrialAt]:
     return [each for each, trial in zip(at, merged, strict=True) if trial.id and chosen.holds(trial, time.time())]
 
 
-def _audited(sources: JobSources, where: Selection) -> JobSources:
+def _audit(job: Job, where: Selection) -> Audit:
     """A selection that names one of the audit's signs needs every pass read."""
-    job = sources.job
     chosen = job if where.needs_audit else replace(job, trials=tuple(where.among(job.trials, time.time())))
-    found = audit([chosen], None if where.needs_audit else QUICK_AUDIT)
-    return replace(sources, job=with_findings(job, found), audit=found)
+    return audit([chosen], None if where.needs_audit else QUICK_AUDIT)
 
 
-def _summary_sources(job: Job, search_all: bool) -> JobSources:
+def _with_audit(sources: JobSources, found: Audit) -> JobSources:
+    return replace(sources, job=with_findings(sources.job, found), audit=found)
+
+
+def _leaks(job: Job, search_all: bool) -> Leaks:
+    return find_leaks(job.path, math.inf if search_all else QUICK_SEARCH)
+
+
+def _summary_sources(job: Job, leaks: Leaks) -> JobSources:
     return JobSources(
         job,
-        find_leaks(job.path, math.inf if search_all else QUICK_SEARCH),
+        leaks,
         _served(job) if off_pin(job.pin, job.served_by) else (),  # a summary only warns of calls off the pin
         earlier_trials(job),
         read_records(job.path, Event),

@@ -85,7 +85,7 @@ def _continues(group: list[Entry], entry: Entry) -> bool:
 
 def _is_further_call(group: list[Entry], entry: Entry) -> bool:
     """Of one reply's calls, only the first was given the reply's usage, or all of them the same."""
-    if entry.metrics and not (memoryview(entry.message)[:9] == b'"Executed' and metrics_of([entry])):
+    if entry.metrics and not (bytes(memoryview(entry.message)[:9]) == b'"Executed' and metrics_of([entry])):
         return False
     unsaid = says_nothing(entry) and is_blank(entry.reasoning_content)
     return bool(entry.tool_calls and unsaid and metrics_of(group[-_LOOK_BACK:]))

@@ -263,7 +263,7 @@ def _unwrapped(evidence: str) -> str:
 
 
 def _shown(text: str) -> str:
-    return safe_line(_LONG_PATH.sub(r"…\1", text[: LINE * 10]) if text.count("/") > 4 else text, LINE)
+    return intern(safe_line(_LONG_PATH.sub(r"…\1", text[: LINE * 10]) if text.count("/") > 4 else text, LINE))
 
 
 @cache

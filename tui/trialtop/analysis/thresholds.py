@@ -15,8 +15,6 @@ class Thresholds(NamedTuple):
 
     def misses(self, jobs: Sequence[Job], trials: Sequence[Trial]) -> list[str]:
         """`trials` are those that the report counts, under the arms that it shows."""
-        if self.min_pass is None and self.max_errored is None:
-            return []
         missed = [f"{job.name} {gap}." for job in jobs for gap in _gaps(job)]
         for arm, own in grouped(trials, lambda trial: trial.arm).items():
             missed += [f"{arm.id} {miss}." for miss in self._of_arm(Counts.of(own))]

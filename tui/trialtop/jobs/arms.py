@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from sys import intern
 
 from msgspec.structs import replace
 
@@ -21,6 +22,7 @@ class Arms:
         self._job, self._spec, self._record = job, spec, record or LaunchRecord()
         self._arms: dict[ArmKey, Arm] = {}
         self._evaluations: dict[ArmKey, str] = {}
+        self._keys: dict[ArmKey, ArmKey] = {}
         self._slots: dict[Slot, Slot] = {}
         self._waiting: dict[Slot, Trial] = {}
         self._plan: list[Slot] = []
@@ -32,6 +34,7 @@ class Arms:
     def slot(self, config: TrialConfig, result: TrialResult | None = None) -> Slot:
         agent, source = config.agent, config.task.source or (result.source if result else None)
         key = (agent.loads, agent.model_name, source, agent.pin)
+        key = self._keys.setdefault(key, key)  # one for all of an arm's trials, as each slot is for all its attempts
         if key not in self._arms:
             self._arms[key] = self._new_arm(key, config)
         if result and key not in self._evaluations:
@@ -44,7 +47,7 @@ class Arms:
         # An agent that takes its settings from the environment can tell its budget only in its results.
         if result and not self._arms[key].step_budget and (budget := step_budget(result.metadata)):
             self._arms[key] = replace(self._arms[key], step_budget=budget)
-        slot = (config.task.label, key)
+        slot = (intern(config.task.label), key)
         return self._slots.setdefault(slot, slot)
 
     def arm(self, slot: Slot | None) -> Arm:

@@ -36,7 +36,7 @@ from trialtop.sandboxes import Sandboxes
 
 
 def read_job(path: Path, scoring: Scoring, steps: bool = True) -> Job:
-    return JobReader(path, scoring, steps=steps).refresh()
+    return JobReader(path, scoring, steps=steps).refresh(may_fork=True)
 
 
 class JobReader:
@@ -68,7 +68,7 @@ class JobReader:
         self._liveness: Liveness | None = None
         self._job: Job | None = None
 
-    def refresh(self, budget: float | None = None) -> Job:
+    def refresh(self, budget: float | None = None, *, may_fork: bool = False) -> Job:
         """The same object if nothing changed. With `budget` seconds it may stop early and set `Job.unread`."""
         deadline = None if budget is None else time.monotonic() + budget
         # Before the files: a Harbor that ends between the two looks must not seem to have died.
@@ -80,7 +80,7 @@ class JobReader:
         noted = self._timelines.refresh(hurry=deadline is not None and self._job is None, harbor=now.pid)
         finished = self._result.value is not None and self._result.value.finished_at is not None
         live = now.state.live or bool(now.copied) or (now.state is JobState.UNKNOWN and not finished)
-        changed |= self._folders.refresh(noted, live=live, deadline=deadline)
+        changed |= self._folders.refresh(noted, live=live, deadline=deadline, may_fork=may_fork)
         if self._job is None or changed or noted:
             job = self._assemble(now)
             self._job = self._job if job == self._job else job

@@ -12,6 +12,7 @@ from trialtop.core.server import COPY_FILE, Copied, as_of, is_host
 from trialtop.core.text import safe_line
 from trialtop.harbor.process import was_interrupted
 from trialtop.harbor.running import HarborProcess, harbor_processes
+from trialtop.host.forks import usable_cores
 from trialtop.host.processes import ProcessId, alive
 from trialtop.jobs.phases import RunPhase
 from trialtop.jobs.queue import masked_argument, place_of
@@ -21,6 +22,7 @@ PAUSED_BY_USER = "paused by you"
 ABANDONED = "The supervisor died before Harbor had accepted the job."
 LEFT_QUEUE = "It died in the queue, as at a reboot."
 SCAN_SECONDS = 3.0
+WORTH_A_FORK = 500  # trials
 
 _scan: tuple[float, list[HarborProcess]] = (0.0, [])
 
@@ -114,6 +116,11 @@ def unseen_harbors() -> list[int]:
     unseen = [harbor.id for harbor in _harbors(fresh=True) if harbor.job is None]
     ours = {run.harbor for launch in all_launches() for run in launch.status.runs} if unseen else set()
     return [process.pid for process in unseen if process not in ours]
+
+
+def spare_cores(trials: int) -> int:
+    """Beside this process's own, for work on so many trials. None while a Harbor runs, whose trials need them."""
+    return usable_cores() - 1 if trials >= WORTH_A_FORK and not _harbors() else 0
 
 
 def look_again() -> None:

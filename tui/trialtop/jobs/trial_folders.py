@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from itertools import islice
 from math import inf
 from sys import intern
@@ -13,8 +14,10 @@ from trialtop.core.files import MAX_TRIALS, Stamp, Unreadable, modified, read_js
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Trial, touched_sign
 from trialtop.harbor.schema import TrialResult
+from trialtop.host.forks import forked
 from trialtop.jobs.arms import Arms, Slot
 from trialtop.jobs.folders import is_trial
+from trialtop.jobs.liveness import spare_cores
 from trialtop.jobs.spend import Accounts
 from trialtop.jobs.timeline import EMPTY_TIMELINE, RECENT, JobTimelines
 from trialtop.jobs.trial import finished_trial
@@ -55,7 +58,7 @@ class TrialFolders:
         self._live: bool | None = None
         self._glanced: set[str] = set()
 
-    def refresh(self, noted: set[str], *, live: bool, deadline: float | None) -> bool:
+    def refresh(self, noted: set[str], *, live: bool, deadline: float | None, may_fork: bool) -> bool:
         """Whether anything changed. `noted` are the trials with new marks or calls."""
         sizes = len(self._unfinished), len(self.entries)
         changed = self._list(hurry=deadline is not None)
@@ -74,6 +77,8 @@ class TrialFolders:
         self._live = live
         for name in again:
             changed |= self._read(name, live)
+        if may_fork and (spare := spare_cores(len(self.unread))):
+            changed |= self._read_in_shares(spare + 1, live)
         while self.unread:
             for _ in range(min(len(self.unread), SCREENFUL)):
                 changed |= self._read(self.unread.pop(), live)
@@ -82,6 +87,26 @@ class TrialFolders:
         if changed and (len(self._unfinished), len(self.entries)) != sizes:
             self._tidy()
         return changed
+
+    def _read_in_shares(self, shares: int, live: bool) -> bool:
+        """One share in this process and each other in a fork, whose unfinished trials are left unread."""
+        own, *others = (self.unread[first::shares] for first in range(shares))
+        awaited = [forked(partial(self._finished_among, names)) for names in others]
+        changed = [self._read(name, live) for name in own]
+        self.unread, arms_seen = [], set()
+        for names, result in zip(others, awaited, strict=True):
+            for name, entry in zip(names, result(), strict=True):
+                # What a result tells of its arm stays in the fork, so the first to tell it is read again here.
+                arm = entry and entry.slot and (entry.slot[1], entry.trial.arm)
+                if entry and arm in arms_seen:
+                    changed.append(self._keep(name, entry))
+                else:
+                    arms_seen.add(arm)
+                    self.unread.append(name)
+        return any(changed)
+
+    def _finished_among(self, names: list[str]) -> list[Entry | None]:
+        return list(map(self._finished, names))
 
     def _tidy(self) -> None:
         """Gives trials their arm's newest name, and forgets the times of old calls."""
@@ -125,12 +150,15 @@ class TrialFolders:
         return changed
 
     def _read(self, name: str, live: bool) -> bool:
-        entry = self._finished(name) or self._not_finished(name, live)
-        if entry is None:
-            self._others.add(name)
-        elif (command := self._timelines.of.get(name, EMPTY_TIMELINE).shell) is not None and not entry.trial.touched:
+        if entry := self._finished(name) or self._not_finished(name, live):
+            return self._keep(name, entry)
+        self._others.add(name)
+        return False
+
+    def _keep(self, name: str, entry: Entry) -> bool:
+        if (command := self._timelines.of.get(name, EMPTY_TIMELINE).shell) is not None and not entry.trial.touched:
             entry = replace(entry, trial=replace(entry.trial, signs=(*entry.trial.signs, touched_sign(command))))
-        if entry is None or entry == self.entries.get(name):
+        if entry == self.entries.get(name):
             return False
         self.entries[name] = entry
         return True
