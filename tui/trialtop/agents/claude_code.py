@@ -12,11 +12,12 @@ from trialtop.agents.texts import content_text, join
 from trialtop.agents.transcript import Stream
 from trialtop.analysis.facts import Retries
 from trialtop.core.files import decode, moment
+from trialtop.core.regex import regex
 from trialtop.core.usage import CostBasis, Usage, count, fuller_usage, total_usage, usage_of
 from trialtop.harbor.schema import Shape
 
-_RETRY = re.compile(r'"subtype": ?"api_retry"')
-_PROGRESS = re.compile(r'"type": ?"(?:assistant|user|result)"')
+_RETRY = regex(r'"subtype": ?"api_retry"')
+_PROGRESS = regex(r'"type": ?"(?:assistant|user|result)"')
 
 
 class ModelUsage(Shape, rename="camel"):

@@ -1,6 +1,5 @@
 """Gemini CLI's session file, which is copied out when it ends. Until then there is only its plain text."""
 
-import re
 from itertools import takewhile
 from typing import Any
 
@@ -14,11 +13,12 @@ from trialtop.agents.tools import tool_call, with_result
 from trialtop.agents.transcript import Stream
 from trialtop.analysis.facts import Retries
 from trialtop.core.files import decode, moment
+from trialtop.core.regex import regex
 from trialtop.core.step import Step, ToolCall
 from trialtop.core.usage import NO_USAGE, Usage, usage_of
 from trialtop.harbor.schema import Shape
 
-_NOT_PROSE = re.compile(r"Attempt \d+ failed|\* Quota exceeded|Please retry in|\W*\w*Error\b|Retrying|Max attempts")
+_NOT_PROSE = regex(r"Attempt \d+ failed|\* Quota exceeded|Please retry in|\W*\w*Error\b|Retrying|Max attempts")
 
 
 class Thought(Shape):

@@ -12,10 +12,11 @@ from trialtop.agents.tools import tool_call
 from trialtop.agents.transcript import Stream
 from trialtop.analysis.facts import Retries
 from trialtop.core.files import decode, moment, plausible_time
+from trialtop.core.regex import regex
 from trialtop.core.usage import CostBasis, Usage, amount, usage_of
 from trialtop.harbor.schema import Shape
 
-_LOGGED_AT = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+")
+_LOGGED_AT = regex(r"\d{4}-\d\d-\d\dT[\d:.]+")
 
 
 class Cache(Shape):

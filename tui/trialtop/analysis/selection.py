@@ -16,6 +16,7 @@ from trialtop.analysis.reasons import reason, standing
 from trialtop.core.errors import BadInput
 from trialtop.core.job import Counts, Job, usage_of_trials
 from trialtop.core.notes import Overrules
+from trialtop.core.regex import regex
 from trialtop.core.text import safe_line
 from trialtop.core.trial import AUDIT_SIGNS, MISS_SIGNS, Cause, State, Trial
 from trialtop.core.units import parse_duration, parse_money, parse_share
@@ -74,9 +75,9 @@ _FIGURES: dict[str, tuple[Callable[[str], float], Callable[[Trial, float], float
 _FROM_STEPS = ("sign", "reason", "steps", "tests")
 _EXAMPLES = {"steps": "steps<5", "cost": "cost>0.5", "time": "time>10m", "reward": "reward>=0.5", "tests": "tests>=0.8"}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
-_TERM = re.compile(r'(?:[^\s"]|"[^"]*")++')
-_PARTS = re.compile(r"([a-z_-]+)(:|[<>=!]*[<>=])(.*)", re.DOTALL)
-_VALUE = re.compile(r'(?:[^,"]|"[^"]*")++')
+_TERM = regex(r'(?:[^\s"]|"[^"]*")++')
+_PARTS = regex(r"([a-z_-]+)(:|[<>=!]*[<>=])(.*)", re.DOTALL)
+_VALUE = regex(r'(?:[^,"]|"[^"]*")++')
 
 
 class _Word(NamedTuple):

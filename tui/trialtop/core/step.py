@@ -7,11 +7,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trialtop.core.regex import regex
 from trialtop.core.usage import NO_USAGE, Usage
 
 _MOST_LINES_COMPARED = 400  # comparing is quadratic
 
-_WAITS = re.compile(r"process|poll|wait|sleep|stdin|bashoutput|taskoutput|^task$|agent", re.IGNORECASE)
+_WAITS = regex(r"process|poll|wait|sleep|stdin|bashoutput|taskoutput|^task$|agent", re.IGNORECASE)
 
 
 class ToolCall(Struct, frozen=True, gc=False):

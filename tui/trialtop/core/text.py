@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Iterator
-from functools import cache
+
+from trialtop.core.regex import caseless, regex
 
 MASK = "[masked]"
-SECRET_NAME = re.compile(r"(KEY|SECRET|TOKEN|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
+SECRET_NAME = regex(r"(KEY|SECRET|TOKEN|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
 # A task's name may begin as a key does. It is short words, to which a trial and its sandbox add their endings.
 _WORD = r"(?:[A-Za-z][a-z]{0,14}+(?:\d{1,3}+[a-z]{0,8}+)?+|\d{1,4}+[a-z]?+)"
 _NAME = rf"{_WORD}(?:[-_]{_WORD}){{0,15}}+(?:__[A-Za-z0-9]{{1,7}}+(?:__[\w-]*+)?+)?+(?![\w-])"
-KEY_SHAPE = re.compile(
+KEY_SHAPE = regex(
     # The commonest keys anywhere. The others at the start of a word, which in JSON may follow the n of a "\n".
     r"sk-(?:or-v\d|ant-[a-z]{3}\d\d)-[\w.-]+|(?<![A-Za-z0-9](?<!\\[nrt]))"
     rf"(?:sk-or-[\w.-]{{3,}}|sk-(?!learn|{_NAME})[\w-]{{20,}}|(?:gh[pousr]_|gsk_|xai-|dtn_)(?!{_NAME})\w{{20,}}"
@@ -35,13 +36,13 @@ _KEY_STARTS = (
     "AIza",
     "Bearer ",
 )
-_UNPRINTABLE = re.compile(
+_UNPRINTABLE = regex(
     r"\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?|\x1b[ -/]*[0-~]?"
     # Control codes, line and direction overrides, and halves of surrogate pairs.
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 _PLAIN_BYTES = b"\t\n" + bytes(range(32, 127))
-_PLAIN_NAME = re.compile(r"[ -~]{1,300}")
+_PLAIN_NAME = regex(r"[ -~]{1,300}")
 _OWN_SECRETS = [value for name, value in os.environ.items() if SECRET_NAME.search(name) and len(value) >= 12]
 
 
@@ -89,12 +90,6 @@ def safe_line(text: str, limit: int = 300) -> str:
 def safe_name(text: str) -> str:
     """For a name. Nearly all are plain, and at 10,000 trials the full treatment shows."""
     return text if _PLAIN_NAME.fullmatch(text) and mask(text) == text else safe_line(text)
-
-
-@cache
-def caseless(pattern: str) -> re.Pattern[str]:
-    """For one of trialtop's own patterns, compiled when first needed. `^` and `$` hold at each line."""
-    return re.compile(pattern, re.IGNORECASE | re.MULTILINE)
 
 
 def line_with(pattern: str, text: str) -> str:

@@ -10,6 +10,7 @@ from trialtop.analysis.facts import Evidence, Facts, FailedCalls, Place, Replies
 from trialtop.analysis.runners import reason, telling_end
 from trialtop.core.files import moment
 from trialtop.core.record import Call, Mark
+from trialtop.core.regex import regex
 from trialtop.core.trial import TimeSpent, Trial
 from trialtop.core.usage import amount
 from trialtop.harbor.exceptions import (
@@ -42,7 +43,7 @@ _INCIDENTS = {
     "unschedulable": "no node had room for its pod",
     "pull-failed": "its pod's image could not be pulled",
 }
-_TEST_RESULT = re.compile(
+_TEST_RESULT = regex(
     r"\b\d+ (?:passed|failed|passing|failing)\b|^Ran [1-9]|^(?:not )?ok \d|^FAILED |Tests run: [1-9]", re.MULTILINE
 )
 ALL_STEPS = 10_000
