@@ -33,7 +33,7 @@ class Docker(Sandboxes):
         waits = (timeout, max(timeout, _IMAGES_SECONDS), PATIENT)
         self._engine, self._listing, self._patient = (Engine(wait, self.name, self._address()) for wait in waits)
         self._files, self._usage = Files(self._engine), UsageMeter(self._engine)
-        self._kills: OomWatcher | None = None
+        self._kills = OomWatcher(self._patient)
         self._data_paths: tuple[str, ...] | None = None
         self._data_paths_due = 0.0
 
@@ -120,7 +120,6 @@ class Docker(Sandboxes):
         return inventory.remove(self._patient, item)
 
     def incidents(self) -> list[Mark]:
-        self._kills = self._kills or OomWatcher(self._patient)
         return self._kills.new()
 
     def image_name(self, written: str) -> str:

@@ -1,9 +1,8 @@
-"""Notices out-of-memory kills in containers as they happen: Docker forgets them with the container."""
+"""Notices out-of-memory kills in containers as they happen."""
 
 import contextlib
-import queue
-import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from trialtop.core import units
@@ -11,32 +10,22 @@ from trialtop.core.errors import Refusal
 from trialtop.core.record import Mark
 from trialtop.sandboxes.docker.engine import Engine, Listed
 from trialtop.sandboxes.docker.names import PROJECT_LABEL, trial_of_project
+from trialtop.sandboxes.watcher import Watcher
 
-RECONNECT_SECONDS = 3.0
 
-
-class OomWatcher:
-    """Listens from a thread of its own until the process ends, and through restarts of Docker."""
-
+class OomWatcher(Watcher):
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._seen: queue.SimpleQueue[Mark] = queue.SimpleQueue()
-        self._since = time.time_ns()
-        threading.Thread(target=self._listen, name="oom", daemon=True).start()
+        super().__init__()
+        self._engine, self._since = engine, time.time_ns()
 
-    def new(self) -> list[Mark]:
-        return [self._seen.get() for _ in range(self._seen.qsize())]
-
-    def _listen(self) -> None:
-        while True:
-            with contextlib.suppress(Refusal), self._engine.api() as api:
-                wanted = {"type": "container", "event": "oom"}
-                for event in api.events(since=self._since // 10**9, filters=wanted, decode=True):
-                    trial = trial_of_project(event["Actor"]["Attributes"].get(PROJECT_LABEL, ""))
-                    if trial and event["timeNano"] > self._since:
-                        self._since = event["timeNano"]
-                        self._seen.put(self._mark(trial, event))
-            time.sleep(RECONNECT_SECONDS)
+    def _stream(self) -> Iterator[Mark]:
+        with self._engine.api() as api:
+            wanted = {"type": "container", "event": "oom"}
+            for event in api.events(since=self._since // 10**9, filters=wanted, decode=True):
+                trial = trial_of_project(event["Actor"]["Attributes"].get(PROJECT_LABEL, ""))
+                if trial and event["timeNano"] > self._since:
+                    self._since = event["timeNano"]
+                    yield self._mark(trial, event)
 
     def _mark(self, trial: str, event: Listed) -> Mark:
         at = event["timeNano"] / 1e9

@@ -31,7 +31,7 @@ class Kubernetes(Sandboxes):
         self._cluster = cluster
         self._api, self._patient = Api(cluster, timeout), Api(cluster, _PATIENT)
         self._files = Files(self._api)
-        self._troubles: TroubleWatcher | None = None
+        self._troubles = TroubleWatcher(self._patient)
 
     @property
     def identity(self) -> str:
@@ -118,5 +118,4 @@ class Kubernetes(Sandboxes):
         return {}
 
     def incidents(self) -> list[Mark]:
-        self._troubles = self._troubles or TroubleWatcher(self._patient)
         return self._troubles.new()

@@ -1,10 +1,9 @@
 """Harbor's pods as the API lists them, and what the cluster did to them."""
 
 import contextlib
-import queue
 import re
-import threading
 import time
+from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
@@ -16,9 +15,9 @@ from trialtop.core.record import Mark
 from trialtop.core.text import safe_line
 from trialtop.sandboxes.interface import EngineDown, Origin
 from trialtop.sandboxes.kubernetes.api import Api
+from trialtop.sandboxes.watcher import Watcher
 
 HARBORS = "app=sandbox,session"  # a selector of labels
-_RETRY_SECONDS = 3.0
 
 
 class _Said(Struct, frozen=True, rename="camel"):
@@ -134,24 +133,16 @@ def list_pods(api: Api) -> tuple[Pod, ...]:
         raise EngineDown(str(refusal)) from None
 
 
-class TroubleWatcher:
-    """Follows the API's stream of changes: Harbor deletes a pod that fails before a poll would see why."""
-
+class TroubleWatcher(Watcher):
     def __init__(self, api: Api) -> None:
+        super().__init__()
         self._api = api
-        self._marks: queue.SimpleQueue[Mark] = queue.SimpleQueue()
         self._told: set[tuple[str, str]] = set()
-        threading.Thread(target=self._follow, daemon=True).start()
 
-    def new(self) -> list[Mark]:
-        return [self._marks.get() for _ in range(self._marks.qsize())]
-
-    def _follow(self) -> None:
-        while True:
-            with contextlib.suppress(Refusal, msgspec.DecodeError):
-                for line in self._api.watch(f"{self._api.namespace}/pods", labelSelector=HARBORS):
-                    pod = msgspec.json.decode(line, type=_Change).object
-                    if (mark := pod.trouble) and (pod.id, mark.kind) not in self._told:
-                        self._told.add((pod.id, mark.kind))
-                        self._marks.put(mark)
-            time.sleep(_RETRY_SECONDS)
+    def _stream(self) -> Iterator[Mark]:
+        with contextlib.suppress(msgspec.DecodeError):
+            for line in self._api.watch(f"{self._api.namespace}/pods", labelSelector=HARBORS):
+                pod = msgspec.json.decode(line, type=_Change).object
+                if (mark := pod.trouble) and (pod.id, mark.kind) not in self._told:
+                    self._told.add((pod.id, mark.kind))
+                    yield mark
