@@ -1,5 +1,7 @@
 """Each rule of the table, and the look-alikes that must not match, from whole trial folders."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.jobs.made import finish_trial, lines, only_trial, record, start_trial, step, trajectory
@@ -252,6 +254,22 @@ def test_cause(tmp_path, kind, facts):
 def test_a_wrong_answer_quotes_the_failing_test(tmp_path, output, line):
     finish_trial(start_trial(tmp_path), **printed(output))
     assert only_trial(tmp_path).diagnosis.evidence == f"the reward is 0: {line}"
+
+
+@pytest.mark.parametrize(
+    ("second", "facts", "state"),
+    [
+        (899, exited("", status=137, reward=None, reached="agent_execution"), "cancelled"),
+        (899, verifier("RewardFileNotFoundError: none"), "cancelled"),
+        (899, {}, "cancelled"),
+        (901, {}, "failed"),
+    ],
+)
+def test_what_a_cut_off_causes_is_no_verdict_but_an_earlier_verdict_stands(tmp_path, second, facts, state):
+    began = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
+    record(tmp_path, Mark(began + second, "task__AAAAAAA", "cut-off"))
+    finish_trial(start_trial(tmp_path), seconds=900, **facts)
+    assert only_trial(tmp_path).state == state
 
 
 def test_a_pass_stands_whatever_came_with_it(tmp_path):

@@ -37,8 +37,9 @@ class Timeline(Struct, gc=False):
         return any(mark.kind in ("stopped", "trial-cost") for mark in self.incidents)
 
     @property
-    def cut_off(self) -> bool:
-        return any(mark.kind == "cut-off" for mark in self.incidents)
+    def cut_off(self) -> float | None:
+        """When, if it was."""
+        return next((mark.at for mark in self.incidents if mark.kind == "cut-off"), None)
 
 
 EMPTY_TIMELINE = Timeline()

@@ -121,7 +121,8 @@ def _judged(
     folder, exception, agent_started = trial.id or "", trial.exception, trial.agent_started
     if result.config.install_only and not exception:
         return replace(trial, state=State.CANCELLED, only_installed=True)
-    if timeline.cut_off:  # whatever its agent or its tests made of the lost network
+    tested = moment(result.verifier.finished_at) if result.verifier else None
+    if timeline.cut_off and not (tested and tested < timeline.cut_off):  # whatever its agent or tests made of that
         return replace(trial, state=State.CANCELLED)
     # A cancel during the teardown does not undo a verdict.
     graded = trial.reward is not None and not result.step_results

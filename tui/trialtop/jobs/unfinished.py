@@ -90,7 +90,7 @@ class UnfinishedTrial:
             last_output=max(filter(None, (log.modified or waiting_since, *timeline.calls[-1:])), default=None),
             repeats=repeats(log.steps),
             last_reply=is_last_reply(log.steps),
-            stopping=timeline.stopped or timeline.cut_off,
+            stopping=timeline.stopped or timeline.cut_off is not None,
             recent_requests=timeline.calls
             or tuple(step.at for step in log.steps if step.at and step.source == "agent"),
         )

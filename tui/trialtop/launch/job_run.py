@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import Job, JobState
-from trialtop.core.record import LaunchRecord, Replaced
+from trialtop.core.record import LaunchRecord, Mark, Replaced
 from trialtop.core.text import safe_line
 from trialtop.harbor import process as harbor_process
 from trialtop.harbor.output import asked_variables, asks_something, no_consent, why_it_left
@@ -142,10 +142,8 @@ class JobRun:
     def _run(self) -> RunPhase:
         while self._follow():
             self._gate.heed()
-            names = None if self._cancelled else self._owner.stops()
-            if names is None or names:
-                with self._owner.events.surviving("cutting agents off"):
-                    self._cut_off |= stop_spending(self.sandboxes, self.job, names, done=self._cut_off)
+            with self._owner.events.surviving("cutting agents off"):
+                self._cut_agents_off()
         report, exit_status = self._gate.heed(), self._harbor.reap()
         if (report and report.finished) or (exit_status == 0 and not self.status.gated):
             self._begin = self._next_retry()
@@ -157,6 +155,19 @@ class JobRun:
             if (freed := tidy_up(self.sandboxes, self.path)).removed:
                 self._journal.event("cleaned", f"Stopped what Harbor left running. {freed.description}")
         return RunPhase.CANCELLED if cancelled else RunPhase.DEAD
+
+    def _cut_agents_off(self) -> None:
+        now, cancelled = time.time(), self._cancelled
+        names = None if cancelled else self._owner.stops()
+        if cancelled and self.status.harbor:
+            interrupt(self.path, self.status.harbor)
+        elif not names:
+            return
+        chosen = stop_spending(self.sandboxes, self.job, names, done=self._cut_off)
+        self._cut_off |= chosen
+        if cancelled and self.setup.cluster:  # in a pod it is a kill, which Harbor may see before it sees the cancel
+            for name in chosen:
+                self._journal.add(Mark(now, name, "cut-off"))
 
     def _wait(self) -> RunPhase:
         """Harbor would refuse the job while the engine is away."""
