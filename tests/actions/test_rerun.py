@@ -132,7 +132,7 @@ def test_a_variable_that_harbor_saved_masked_blocks():
 
 
 def test_a_masked_variable_is_never_shown_and_runs_with_its_true_value():
-    variables = {"MY_PAT": "hunter2", "OPENAI_BASE_URL": "http://me:pw@gateway.test/hunter2"}
+    variables = {"MY_PAT": "hunter2", "OPENAI_BASE_URL": "http://gateway.test/hunter2"}
     job = plain_job({"agents": [ROUTED | {"env": variables}], "verifier": {"env": {"JUDGE": "hunter2x"}}})
     plan = rerun(job, model="openai/new")
     spec = plan.jobs[0].spec
@@ -234,3 +234,40 @@ def test_a_job_that_never_started_is_no_parent_and_hands_on_its_own():
     record = LaunchRecord(harbor_args=("-p", "tasks"), parent=Parent("zero", "state:failed", by_outcome=True))
     job = replace(plain_job({}), path=Path("jobs/absent").absolute(), record=record)
     assert request_like(job, Settings()).parents == {"": replace(record.parent, path=str(job.path.with_name("zero")))}
+
+
+KEY = "sk-or-v1-" + "0123456789abcdef" * 4
+
+
+def launched_with(variables):
+    """Its record has every value masked, and Harbor has saved those whose names it takes for harmless."""
+    typed = ("-p", "tasks", "-a", "nop", *(f"--ae={name}=[masked]" for name in variables))
+    return replace(plain_job({"agents": [{"name": "nop", "env": variables}]}), record=LaunchRecord(harbor_args=typed))
+
+
+def from_a_file(variables):
+    Path("job.json").write_text(json.dumps({"agents": [ROUTED | {"env": variables}], "datasets": [{"path": "tasks"}]}))
+    return replace(plain_job({}), record=LaunchRecord(harbor_args=("-c", "job.json")))
+
+
+@pytest.mark.parametrize("earlier", [launched_with, from_a_file])
+@pytest.mark.parametrize("secret", [KEY, "http://me:hunter2@proxy.test"])
+def test_a_key_from_a_config_goes_by_its_variable_or_stops_the_start(earlier, secret, monkeypatch):
+    job = earlier({"ROUTE": secret, "MODE": "fast"})
+    plan = changed(job, words="-m openai/new")
+    assert secret not in repr(plan)
+    with pytest.raises(Refusal, match="--ae ROUTE holds a mask"):
+        start(plan)
+
+    monkeypatch.setenv("MINE", secret)
+    plan = changed(job, words="-m openai/new")
+    assert secret not in repr(plan)
+    assert plan.jobs[0].spec.agent.variables == {"ROUTE": "${MINE}", "MODE": "fast"}
+
+
+def test_a_typed_key_goes_by_its_variable_whatever_it_is_called(monkeypatch):
+    monkeypatch.setenv("MINE", KEY)
+    monkeypatch.setenv("MODE", "fast")
+    typed = ("-p", "tasks", "--ae", f"ROUTE={KEY}", "--ve", f"JUDGE={KEY}", "--ae", "MODE=fast")
+    spec = plan_run(RunRequest(typed, Path("jobs")), Settings()).jobs[0].spec
+    assert spec.agent.variables | spec.verifier.variables == {"ROUTE": "${MINE}", "JUDGE": "${MINE}", "MODE": "fast"}

@@ -19,7 +19,7 @@ from trialtop.core.locations import make_state_dir
 from trialtop.core.run_spec import RunSpec, Source, as_table
 from trialtop.core.text import MASK, safe_line
 from trialtop.harbor.datasets import matching, tasks_at
-from trialtop.harbor.secrets import without_secrets
+from trialtop.harbor.secrets import for_command_line, without_secrets
 from trialtop.harbor.spec import TASK_FLAGS, Config, config_of_files, remote_config, spec_of_config
 
 type TasksByDataset = Mapping[str, Sequence[str]]
@@ -100,8 +100,8 @@ def _with_variables(args: HarborArgs, spec: RunSpec) -> HarborArgs:
     shared = {} if args.has("-a") else spec.agent.variables
     shared = {name: text for name, text in shared.items() if all(a.variables.get(name) == text for a in spec.agents)}
     for flag, variables in (("--ae", shared), ("--ve", spec.verifier.variables)):
-        given = args.pairs(flag)
-        args = args.plus(flag, *(f"{name}={text}" for name, text in variables.items() if name not in given))
+        moved = (name for name in variables if name not in args.pairs(flag))
+        args = args.plus(flag, *(f"{name}={for_command_line(name, variables[name])}" for name in moved))
     return args
 
 

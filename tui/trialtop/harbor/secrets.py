@@ -30,7 +30,11 @@ def hide_secrets(args: Iterable[str]) -> tuple[str, ...]:
 def with_true_values(args: Iterable[str], saved: RunSpec) -> tuple[str, ...]:
     """Undoes `hide_secrets` for the variables, from the config of a job that had them."""
     known = {"--ae": saved.agent.variables, "--ve": saved.verifier.variables}
-    return _with_values(args, lambda flag, name, value: known[flag].get(name, value) if value == MASK else value)
+
+    def restored(flag: str, name: str, value: str) -> str:
+        return for_command_line(name, known[flag].get(name, MASK)) if value == MASK else value
+
+    return _with_values(args, restored)
 
 
 def is_masked(option: Option) -> bool:
@@ -80,14 +84,25 @@ def is_harmless(value: str) -> bool:
 
 def refer_to_secrets(args: Iterable[str]) -> tuple[str, ...]:
     """Undoes the shell's expansion in `--ae K=$K`: Harbor reads `${K}` itself, so no key is on its command line."""
-    names = {value: name for name, value in os.environ.items() if value and SECRET_NAME.search(name)}
+    return _with_values(args, lambda flag, name, value: _reference(name, value) or value)
 
-    def referring(flag: str, name: str, value: str) -> str:
-        if value not in names or not SECRET_NAME.search(name):
-            return value
-        return f"${{{name if os.environ.get(name) == value else names[value]}}}"
 
-    return _with_values(args, referring)
+def for_command_line(name: str, value: str) -> str:
+    """A variable's value from a config file. A key that is not exported stays a mask, which stops the start."""
+    return _reference(name, value) or (MASK if _holds_key(name, value) else value)
+
+
+def _holds_key(name: str, value: str) -> bool:
+    return hide_keys(f"{name}={value}") != f"{name}={value}"
+
+
+def _reference(name: str, value: str) -> str | None:
+    """`${VARIABLE}`, if the value is a key that the user has exported."""
+    holders = [variable for variable, held in os.environ.items() if value and held == value]
+    secret_holders = [variable for variable in holders if SECRET_NAME.search(variable)]
+    if (secret_holders and SECRET_NAME.search(name)) or (holders and _holds_key(name, value)):
+        return f"${{{name if name in holders else (secret_holders or holders)[-1]}}}"
+    return None
 
 
 def _with_values(args: Iterable[str], change: Callable[[str, str, str], str]) -> tuple[str, ...]:
