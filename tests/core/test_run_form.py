@@ -1,9 +1,12 @@
 import shlex
+from pathlib import Path
 
 import pytest
 
+from trialtop.core.edits import Edit
 from trialtop.core.errors import BadInput
-from trialtop.core.run_form import RunForm, args_of, form_of
+from trialtop.core.launch import Guards, RunRequest
+from trialtop.core.run_form import RunForm, args_of, edited, form_of, in_form_words
 
 
 def test_a_past_run_fills_the_form_and_comes_back_under_a_new_name():
@@ -26,3 +29,26 @@ def test_a_relative_path_stays_a_path():
 def test_a_bad_field_is_named(form, field):
     with pytest.raises(BadInput, match=field):
         args_of(form)
+
+
+@pytest.mark.parametrize(
+    ("typed", "edit", "result", "words"),
+    [
+        ("--n-concurrent=8 -a x", Edit("-n", "2"), "-a x -n 2", "At once: 2"),
+        ("-m a -m b", Edit("-m", "openrouter/a", instead_of="a"), "-m openrouter/a -m b", "Model: openrouter/a"),
+        ("-i lop -i loop", Edit("-i", "loop", instead_of="lop"), "-i loop", "Tasks: loop"),
+        ("-c job.yaml", Edit("-a", "terminus-2", instead_of="codex"), "-c job.yaml", "Agent: terminus-2"),
+        ("-d tb", Edit("-d", "tb@VERSION", example=True), "-d tb", "Dataset: tb@VERSION"),
+        ("--ek a=1 --ek b=1", Edit("--ek", "a=2"), "--ek b=1 --ek a=2", "More args: --ek a=2"),
+    ],
+)
+def test_an_edit_changes_only_what_it_names(typed, edit, result, words):
+    request = edited(RunRequest(tuple(typed.split()), Path()), [edit])
+    assert (" ".join(request.harbor_args), in_form_words([edit])) == (result, words)
+
+
+def test_an_edit_of_trialtops_own_flag_never_reaches_harbor():
+    edits = [Edit("--queue"), Edit("--reasoning", "on"), Edit("--min-free-disk", "auto")]
+    request = edited(RunRequest((), Path(), Guards(min_free_disk=5)), edits)
+    assert request == RunRequest((), Path(), Guards(min_free_disk=None), reasoning="on", queue=True)
+    assert in_form_words(edits) == "Queue: on; Reasoning: on; Disk floor: auto"

@@ -83,7 +83,7 @@ def assert_finds(findings, severity, *texts):
     ("typed", "expected"),
     [
         (PAID, [None]),
-        ("-p tasks -m openrouter/lab/scripted", [BLOCKER, "-m without -a"]),
+        ("-p tasks -m openrouter/lab/scripted", [BLOCKER, "without an agent"]),
         ("-p tasks -a terminus-2", [BLOCKER, "needs a model"]),
         ("-d org/tb", [WARNING, "-d org/tb@VERSION"]),
         ("-p tasks --timeout-multiplier 2", [WARNING, "--agent-timeout-multiplier 2"]),
@@ -108,7 +108,7 @@ def test_a_name_that_any_job_has_taken_blocks():
     Path("jobs/hosts-dw").mkdir(parents=True)
     assert_finds(arguments.check_names(plan(f"{PAID} --job-name hosts")), None)
     grid = plan(f"{PAID} --job-name hosts", providers=("auto", "dw"))
-    assert_finds(arguments.check_names(grid), BLOCKER, "hosts-dw exists")
+    assert_finds(arguments.check_names(grid), BLOCKER, "hosts-dw exists", "--job-name hosts-2")
 
 
 def test_a_path_that_no_folder_can_have_holds_no_trials():

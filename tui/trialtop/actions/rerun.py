@@ -1,10 +1,8 @@
 """The request that reruns a past job, or some of its tasks."""
 
-import glob
 import os
 import re
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,11 +10,11 @@ from msgspec.structs import replace
 from trialtop.analysis.selection import Selected
 from trialtop.analysis.summary import grouped
 from trialtop.core.errors import BadInput, Refusal
-from trialtop.core.files import names_in
 from trialtop.core.harbor_args import HarborArgs, Option, parse_args
 from trialtop.core.job import Job
 from trialtop.core.launch import RunRequest
 from trialtop.core.record import LaunchRecord, Parent
+from trialtop.core.run_form import task_pattern
 from trialtop.core.settings import Scoring, Settings
 from trialtop.core.units import UNKNOWN, plural
 from trialtop.harbor.derived import FILTERS
@@ -25,10 +23,9 @@ from trialtop.harbor.secrets import hide_secrets
 from trialtop.harbor.spec import SOURCE_FLAGS, TASK_FLAGS, spec_of_args
 from trialtop.jobs.folders import grid_of
 from trialtop.jobs.job import read_job
-from trialtop.jobs.liveness import launched_jobs
 from trialtop.jobs.state import latest_launch
+from trialtop.launch.plan import free_name
 
-_PAIR_FLAGS = ("--ak", "--ae", "--ek", "--ve", "--pk")
 _PATH_FLAGS = ("-p", "-c", "--env-file", "--skill", "--mcp-config", "--registry-path")
 _NOT_SAVED = ("--env-file", "--plugin", "--pk")  # Harbor's config.json has no trace of these
 
@@ -70,11 +67,9 @@ def with_changes(request: RunRequest, job: Job, words: Sequence[str]) -> RunRequ
         args = args if same_registry else args.without(*TASK_FLAGS, *SOURCE_FLAGS.keys() - FILTERS)
     if changes.has("-a") and not args.has("-m"):  # else the models would go with the config file's agents
         args = args.plus("-m", *dict.fromkeys(filter(None, (agent.model_name for agent in job.spec.agents))))
-    replaced = set(map(_subject, changes.options))
-    kept = tuple(option for option in args.options if _subject(option) not in replaced)
     # A provider's own name is that of the old model.
     host_models = () if changes.has("-m") else request.host_models
-    return replace(request, harbor_args=HarborArgs(kept + changes.options).words, host_models=host_models)
+    return replace(request, harbor_args=args.overlaid(changes).words, host_models=host_models)
 
 
 def on_which_tasks(request: RunRequest) -> str:
@@ -151,9 +146,8 @@ def _tasks_by_dataset(selected: Selected) -> dict[str, tuple[str, ...]]:
 
 
 def _only(args: HarborArgs, tasks: dict[str, tuple[str, ...]]) -> HarborArgs:
-    """Harbor takes each name as a glob. The form splits at commas and spaces, so a wildcard stands for those."""
     names = sorted({name for each in tasks.values() for name in each})
-    return args.without(*FILTERS).plus("-i", *(re.sub(r"^-|[\s,]", "?", glob.escape(name)) for name in names))
+    return args.without(*FILTERS).plus("-i", *map(task_pattern, names))
 
 
 def _parent(job: Job, selected: Selected | None) -> Parent:
@@ -166,13 +160,6 @@ def _parent(job: Job, selected: Selected | None) -> Parent:
 
 
 def _free_name(job: Job) -> str:
-    """A grid and a sample add their own endings to it."""
     ending = re.sub(r"[/:]", "-", f"-{job.record.pin}") if job.record and job.record.pin else ""
     stem = re.sub(r"-rerun(-\d+)?$", "", job.name.removesuffix(ending))[:60]
-    taken = [*names_in(str(job.path.parent)), *(path.name for path in launched_jobs(job.path.parent))]
-    names = (f"{stem}-rerun" + (f"-{number}" if number > 1 else "") for number in count(1))
-    return next(name for name in names if not any(f"{other}-".startswith(f"{name}-") for other in taken))
-
-
-def _subject(option: Option) -> tuple[str, str]:
-    return option.flag, (option.value or "").partition("=")[0].strip() if option.flag in _PAIR_FLAGS else ""
+    return free_name(f"{stem}-rerun", job.path.parent)

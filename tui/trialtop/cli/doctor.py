@@ -38,7 +38,8 @@ def doctor(jobs_dir: Path, harbor: str | None, as_json: bool) -> None:
     findings = examine(load_settings(), jobs_dir, harbor)
     blockers = sum(finding.severity is Severity.BLOCKER for finding in findings)
     if as_json:
-        print_json(ok=not blockers, findings=findings)
+        keys = ("check", "severity", "message", "fix")
+        print_json(ok=not blockers, findings=[{key: getattr(each, key) for key in keys} for each in findings])
     else:
         click.echo("\n".join(finding_lines(findings)))
     if blockers:

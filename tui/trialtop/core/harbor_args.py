@@ -17,6 +17,7 @@ _SPELLINGS = """
     | --skill --skills | --sm --skip-model-parsing-and-provider-mapping | --verifier --verifier-import-path
 """
 _CANONICAL = {flag: group.split()[0] for group in _SPELLINGS.split("|") for flag in group.split()}
+PAIR_FLAGS = ("--ak", "--ae", "--ek", "--ve", "--pk")  # those that take NAME=VALUE
 _CLUSTER = regex(r"-([qyh]{1,3})([A-Za-z].*)")  # switches, then one more option: -qyn2
 _OPTION = regex(r"(--[A-Za-z][\w-]*)(?:=(.*))?|(-[A-Za-z])(.+)?", re.DOTALL)
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
@@ -26,6 +27,11 @@ class Option(NamedTuple):
     flag: str  # in one spelling; "" for a word that belongs to no option
     value: str | None
     words: tuple[str, ...]  # as typed
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        """What it sets: for `--ak` and its like, the one name."""
+        return self.flag, (self.value or "").partition("=")[0].strip() if self.flag in PAIR_FLAGS else ""
 
 
 class HarborArgs(Struct, frozen=True):
@@ -69,6 +75,11 @@ class HarborArgs(Struct, frozen=True):
 
     def set(self, flag: str, *values: str) -> "HarborArgs":
         return self.without(flag).plus(flag, *values)
+
+    def overlaid(self, changes: "HarborArgs") -> "HarborArgs":
+        """Each change takes the place of the options with its subject."""
+        replaced = {option.subject for option in changes.options}
+        return HarborArgs((*(option for option in self.options if option.subject not in replaced), *changes.options))
 
     @property
     def local_path(self) -> str | None:

@@ -21,6 +21,12 @@ def tasks_at(path: str) -> dict[str, Path]:
     return {name: Path(path, name) for name in sorted(map(os.path.dirname, files))}
 
 
+def cached_datasets() -> list[str]:
+    """As -d takes them. Harbor's cache names only the packaged datasets that came with files of their own."""
+    folders = glob("*/*/*/", root_dir=os.path.expanduser("~/.cache/harbor/datasets"))
+    return [f"{org}/{name}@sha256:{digest}" for org, name, digest in sorted(Path(folder).parts for folder in folders)]
+
+
 def matching(names: list[str], patterns: tuple[str, ...]) -> list[str]:
     return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
 

@@ -1,5 +1,6 @@
 """Finds a Harbor and looks inside its install, without the seconds that importing it costs."""
 
+import json
 import os
 import re
 import shutil
@@ -31,6 +32,12 @@ pin = {'ref' if '/' in name else 'version': version or None}
 config = DatasetConfig(name=name, registry_url=url, registry_path=path, **pin)
 for task in asyncio.run(config.get_task_configs()):
     print(task.get_task_id().get_name())
+"""
+_DATASETS = """
+import asyncio, json
+from harbor.registry.client.factory import RegistryClientFactory
+listed = asyncio.run(RegistryClientFactory.create().list_datasets())
+print(json.dumps([(f'{d.name}@{d.version}' if d.version else d.name, d.task_count, d.description) for d in listed]))
 """
 
 
@@ -100,6 +107,12 @@ def dataset_tasks(harbor: Path, dataset: Source) -> list[str] | None:
     words = (dataset.label, dataset.registry_url, dataset.registry_path)
     answer = None if dataset.repo else _ask(harbor, _DATASET_TASKS, *(word or "" for word in words))
     return answer.splitlines() if answer else None
+
+
+def registry_datasets(harbor: Path) -> list[tuple[str, int, str]] | None:
+    """The name, number of tasks and description of each, as Harbor's own client gets them."""
+    answer = _ask(harbor, _DATASETS)
+    return json.loads(answer.splitlines()[-1]) if answer else None
 
 
 def _enum_values(harbor: Path, enum_file: str, factory_file: str) -> list[str]:

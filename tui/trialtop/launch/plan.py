@@ -5,15 +5,16 @@ import re
 import shlex
 import time
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from trialtop.agents import profile_of
 from trialtop.core.errors import BadInput
-from trialtop.core.files import Unreadable
+from trialtop.core.files import Unreadable, names_in
 from trialtop.core.guard_fields import GUARD_FIELDS
-from trialtop.core.harbor_args import HarborArgs, parse_args
+from trialtop.core.harbor_args import PAIR_FLAGS, HarborArgs, parse_args
 from trialtop.core.launch import PlannedJob, RunPlan, RunRequest
 from trialtop.core.run_form import NUMBER_FLAGS
 from trialtop.core.run_spec import RunSpec
@@ -25,6 +26,7 @@ from trialtop.harbor.install import find_harbor
 from trialtop.harbor.process import with_gate
 from trialtop.harbor.secrets import hide_secrets, refer_to_secrets, with_true_values
 from trialtop.harbor.spec import TASK_FLAGS, belongs_to_a_job, remote_config, saved_spec, spec_of_args
+from trialtop.jobs.liveness import launched_jobs
 from trialtop.launch.grid import plan_grid
 from trialtop.launch.mounting import with_mounted_logs
 
@@ -32,7 +34,6 @@ MAX_NAME_BYTES = 200
 _STARTS_NO_JOB = ("--help", "--dry-run", "--print-config", "--init", "--launch", "--server")
 _URL_HOST = re.compile(r"^\w+://(?:[^/]*@)?([^/?#:]+)")
 _NEEDS_VALUE = ("-a", "-m", "-d", "-p", "-c", "-e", "-i", "-x", "-o", "--job-name")
-_NEEDS_PAIR = ("--ak", "--ae", "--ek", "--pk", "--ve")
 _OWN_FLAGS = (
     "--harbor",
     "--queue",
@@ -78,6 +79,13 @@ def default_job_name() -> str:
     return f"{time.strftime('%Y-%m-%d__%H-%M-%S')}-{os.urandom(2).hex()}"
 
 
+def free_name(stem: str, jobs_dir: Path) -> str:
+    """`stem`, with a number if need be. It stays free with the endings that a grid and a sample add."""
+    taken = [*names_in(str(jobs_dir)), *(path.name for path in launched_jobs(jobs_dir))]
+    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    return next(name for name in names if not any(f"{other}-".startswith(f"{name}-") for other in taken))
+
+
 def command_line(plan: RunPlan, job: PlannedJob) -> str:
     """As a shell would take it, with variables by name only. A key that was written into an argument is masked."""
     copied = [f'{name}="${source}"' for name, source in job.copy_env if name != source]
@@ -114,7 +122,7 @@ def _require_runnable(request: RunRequest, args: HarborArgs) -> None:
         if flag in _NEEDS_VALUE and not value:
             raise BadInput(f"{words[0]} needs a value.")
         # The value is not repeated: it may be a key.
-        if flag in _NEEDS_PAIR and "=" not in (value or ""):
+        if flag in PAIR_FLAGS and "=" not in (value or ""):
             raise BadInput(f"{words[0].partition('=')[0]} needs NAME=VALUE, with no space around the =.")
         if flag in _OWN_FLAGS or any(flag in (guard.flag, f"--no-{guard.flag[2:]}") for guard in GUARD_FIELDS):
             raise BadInput(f"{flag} is trialtop's, not Harbor's. Put it before the --, or in its own field of a form.")

@@ -1,7 +1,8 @@
-"""Short ways to make a finding."""
+"""Short ways to make a finding. A fix is words for a person, or edits that say themselves."""
 
 from collections.abc import Iterator
 
+from trialtop.core.edits import Edit
 from trialtop.core.launch import Finding, Severity
 
 type Findings = Iterator[Finding]
@@ -11,13 +12,18 @@ def ok(check: str, message: str) -> Finding:
     return Finding(check, Severity.OK, message)
 
 
-def note(check: str, message: str, fix: str = "") -> Finding:
-    return Finding(check, Severity.NOTE, message, fix)
+def note(check: str, message: str, *fix: str | Edit) -> Finding:
+    return _finding(check, Severity.NOTE, message, fix)
 
 
-def problem(check: str, message: str, fix: str, *, sure_to_fail: bool = False) -> Finding:
-    return Finding(check, Severity.BLOCKER if sure_to_fail else Severity.WARNING, message, fix)
+def problem(check: str, message: str, *fix: str | Edit, sure_to_fail: bool = False) -> Finding:
+    return _finding(check, Severity.BLOCKER if sure_to_fail else Severity.WARNING, message, fix)
 
 
-def blocker(check: str, message: str, fix: str) -> Finding:
-    return problem(check, message, fix, sure_to_fail=True)
+def blocker(check: str, message: str, *fix: str | Edit) -> Finding:
+    return _finding(check, Severity.BLOCKER, message, fix)
+
+
+def _finding(check: str, severity: Severity, message: str, fix: tuple[str | Edit, ...]) -> Finding:
+    edits = tuple(part for part in fix if isinstance(part, Edit))
+    return Finding(check, severity, message, " ".join(map(str, fix)), edits)

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
+from trialtop.core.edits import Edit
 from trialtop.core.files import MIB, read_text
 from trialtop.core.machine import DISK_HEADROOM, Host
 from trialtop.core.run_spec import RunSpec
@@ -25,6 +26,7 @@ from trialtop.sandboxes import sandboxes_for
 
 USUAL_TASK_MIB = 2048
 CROWDED = "live jobs"  # the check that finds no room beside them
+QUEUE = Edit("--queue")
 LOG_HEADROOM = 10**9
 DOCKER_NETWORKS = 30  # what Docker's default address pools hold
 ADD_SWAP = "sudo sh -c 'f=/swap-harbor; fallocate -l 4G $f && chmod 600 $f && mkswap $f && swapon $f'"
@@ -53,7 +55,7 @@ def check_disk(jobs_dir: Path, environment: str = "docker", *, floor: int | None
             yield ok("disk", free)
         if floor and disk.free < floor:
             message = f"The disk floor of {size(floor)} is above the {free}, so trials will be held."
-            yield problem("disk", message, "--min-free-disk auto")
+            yield problem("disk", message, Edit("--min-free-disk", "auto"))
 
 
 def _memory_of(host: Host) -> str:
@@ -61,9 +63,18 @@ def _memory_of(host: Host) -> str:
     return f"{size(host.memory_available, binary=True)} of RAM available and {swap}"
 
 
+def _host() -> Host:
+    return HostSampler(Path(), tuple).sample()
+
+
+def trials_that_fit() -> int:
+    """How many usual trials this machine has cores and memory for, now."""
+    host = _host()
+    return max(1, min(host.cores, host.memory_available // (USUAL_TASK_MIB * MIB)))
+
+
 def check_memory() -> Findings:
-    host = HostSampler(Path(), tuple).sample()
-    fit = max(1, min(host.cores, host.memory_available // (USUAL_TASK_MIB * MIB)))
+    host, fit = _host(), trials_that_fit()
     room = f"{plural(host.cores, 'core')}, {_memory_of(host)}: room for about {plural(fit, 'trial')} at once"
     if host.swap_total or host.memory_total > 8 * 2**30:
         yield ok("memory", room)
@@ -100,21 +111,19 @@ def _worst_case(spec: RunSpec, limits: list[_Limits]) -> tuple[int, float]:
 
 def check_beside(spec: RunSpec, jobs: int, others: Mapping[Path, RunSpec]) -> Findings:
     """Counts the live jobs too. What they use now is no guide, so both sides count at their worst."""
-    host = HostSampler(Path(), tuple).sample()
+    host = _host()
     loads = [_worst_case(each, _task_limits(each)) for each in (*[spec] * jobs, *others.values())]
     at_once, need = (sum(column) for column in zip(*loads, strict=True))
     load = f"With {', '.join(job.name for job in others)}, {plural(int(at_once), 'trial')} run at once"
     if need > (room := host.memory_total + host.swap_total):
-        yield problem(
-            CROWDED, f"{load} and may take {size(need, binary=True)} of {size(room, binary=True)}.", "--queue"
-        )
+        yield problem(CROWDED, f"{load} and may take {size(need, binary=True)} of {size(room, binary=True)}.", QUEUE)
     if at_once > host.cores:
-        yield problem(CROWDED, f"{load} on {plural(host.cores, 'core')}: starved trials time out.", "--queue")
+        yield problem(CROWDED, f"{load} on {plural(host.cores, 'core')}: starved trials time out.", QUEUE)
 
 
 def check_load(spec: RunSpec, jobs: int, *, after_others: bool = False) -> Findings:
     """Counts the worst case in every job. `after_others` says that the memory now in use will be free by then."""
-    host, limits = HostSampler(Path(), tuple).sample(), _task_limits(spec)
+    host, limits = _host(), _task_limits(spec)
     host = replace(host, memory_available=host.memory_total) if after_others else host
     per_job, need = _worst_case(spec, limits)
     at_once, need, assumed = per_job * jobs, need * jobs, spec.environment.override_memory_mb or USUAL_TASK_MIB
@@ -123,19 +132,23 @@ def check_load(spec: RunSpec, jobs: int, *, after_others: bool = False) -> Findi
     room = host.memory_available + host.swap_total - host.swap_used
     if need > room:
         fit = int(room * per_job // need)
-        yield problem("memory", f"{load} {takes}, with {_memory_of(host)}.", f"-n {fit}" if fit else ADD_SWAP)
+        yield problem("memory", f"{load} {takes}, with {_memory_of(host)}.", _at_once(fit) if fit else ADD_SWAP)
     else:
         yield ok("memory", f"{load} {takes}, with {_memory_of(host)}")
     if at_once > host.cores and per_job > 1:
         message = f"{load} on {plural(host.cores, 'core')}: starved trials time out."
-        yield problem("cores", message, f"-n {max(1, host.cores // jobs)}")
+        yield problem("cores", message, _at_once(host.cores // jobs))
     cpus_chosen = spec.environment.override_cpus or spec.environment.cpu_enforcement_policy not in (None, "auto")
     if not cpus_chosen and (large := sum(limit.cpus > host.cores for limit in limits)):
         message = f"Docker will refuse {plural(large, 'task')}, for asking more than {plural(host.cores, 'core')}."
-        yield problem("cores", message, f"--override-cpus {host.cores}")
+        yield problem("cores", message, Edit("--override-cpus", str(host.cores)))
     if at_once > DOCKER_NETWORKS:
         message = f"{load} need a network each, and Docker's default address pools hold about {DOCKER_NETWORKS}."
-        yield problem("docker", message, f"-n {max(1, DOCKER_NETWORKS // jobs)}")
+        yield problem("docker", message, _at_once(DOCKER_NETWORKS // jobs))
+
+
+def _at_once(trials: int) -> Edit:
+    return Edit("-n", str(max(1, trials)))
 
 
 def check_logout() -> Findings:

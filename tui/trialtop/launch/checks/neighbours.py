@@ -14,7 +14,9 @@ from trialtop.harbor.secrets import first_masked, hide_secrets
 from trialtop.jobs.job import JobReader
 from trialtop.jobs.liveness import live_jobs, liveness
 from trialtop.jobs.state import all_launches
+from trialtop.launch.checks.arguments import another_name
 from trialtop.launch.checks.findings import Findings, blocker, note, problem
+from trialtop.launch.checks.machine import QUEUE
 from trialtop.sandboxes import sandboxes_for
 
 
@@ -39,12 +41,12 @@ def check_launches(plan: RunPlan) -> Findings:
     """For a launch that is not yet among them."""
     for job in plan.jobs:
         if not os.path.lexists(job.path) and (state := liveness(job.path).state).live:
-            yield blocker("job", f"A job named {job.path.name} is {state}.", "Choose another --job-name")
+            yield blocker("job", f"A job named {job.path.name} is {state}.", another_name(plan))
     live = [launch for launch in all_launches() if launch.live]
     if not plan.request.queue:
         if live:
             names = ", ".join(launch.name for launch in live)
-            yield note("queue", f"This starts at once, without waiting for {names}.", "--queue")
+            yield note("queue", f"This starts at once, without waiting for {names}.", QUEUE)
         return
     if hooked := [launch for launch in live if launch.control.guards.on_event]:
         also = "" if plan.request.guards.on_event else ", and this launch needs the command too"
