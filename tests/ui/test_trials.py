@@ -100,4 +100,4 @@ def test_what_is_unknown_sorts_last_both_ways():
 @pytest.mark.parametrize("width", range(30, 120, 7))
 def test_no_column_is_cut_beside_empty_space(width):
     columns = [Column("a", 10, str, grows_to=90), Column("b", 30, str, drop=1), Column("c", 5, str, grows_to=8, drop=2)]
-    assert sum(column.width + 1 for column in fitted(columns, width)) - 1 == width
+    assert sum(column.width + column.gap for column in fitted(columns, width)) - 1 == width

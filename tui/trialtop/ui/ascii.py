@@ -5,7 +5,9 @@ from rich.segment import Segment
 from textual.color import Color
 from textual.filter import LineFilter
 
-_LOOK_ALIKE = str.maketrans("◆■‼╭╮╰╯─│┃█▓▒░▌▁▂▃▄▅▆▇✓✗●⊘·▸▾…–—×≥≤≈↑↓←→┤└", "**!++++-|##%=.|__--==#+x*/.>v~--x><~^v<>++")
+_LOOK_ALIKE = str.maketrans(
+    "━┊◆■‼╭╮╰╯─│┃█▓▒░▌▁▂▃▄▅▆▇✓✗●⊘·▸▾…–—×≥≤≈↑↓←→┤└", "=:**!++++-|##%=.|__--==#+x*/.>v~--x><~^v<>++"
+)
 
 
 class AsciiFilter(LineFilter):

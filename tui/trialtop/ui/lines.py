@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len
 
+from trialtop.core.machine import Level
 from trialtop.core.trial import State
 from trialtop.report.cells import clip, rows_of
 
@@ -11,7 +12,7 @@ type Span = tuple[str, str]
 type Line = list[Span]
 
 DOT: Span = (" · ", "muted")
-_BAR_ROLES = frozenset((*State, "border"))
+_BAR_ROLES = frozenset((*State, *Level, "border"))
 
 
 def width_of(line: Line) -> int:
@@ -19,8 +20,15 @@ def width_of(line: Line) -> int:
 
 
 def clip_front(text: str, width: int) -> str:
-    """For names that differ at their ends."""
     return clip(text[::-1], width)[::-1]
+
+
+def clip_middle(name: str, width: int) -> str:
+    """For the names of jobs, which say at their start what they are, and differ at their end."""
+    if cell_len(name) <= width:
+        return name
+    end = clip_front(name, width // 2).removeprefix("…")
+    return clip(name, width - cell_len(end)) + end
 
 
 def cut(line: Line, width: int) -> Line:
@@ -46,6 +54,13 @@ def joined(parts: Iterable[Span], separator: Span = DOT) -> Line:
     return [span for part in parts if part[0] for span in (separator, part)][1:]
 
 
+def whole_parts(line: Line, width: int) -> Line:
+    """Of a joined line, the parts that fit: half a figure is worse than none."""
+    while len(line) > 2 and width_of(line) > width:
+        line = line[:-2]
+    return line
+
+
 def wrap(text: str, width: int, role: str = "", label: str = "") -> list[Line]:
     """Later lines are indented past the label."""
     room = max(1, width - len(label))
@@ -68,4 +83,4 @@ def matches(search: str, text: str) -> bool:
 
 def solid(line: Line) -> Line:
     """Shades tell a bar's parts apart where there is no colour. With colour they are only noise."""
-    return [("█" * len(text) if role in _BAR_ROLES and not text.strip("▓▒░") else text, role) for text, role in line]
+    return [("━" * len(text) if role in _BAR_ROLES and not text.strip("█▓▒░") else text, role) for text, role in line]

@@ -11,8 +11,8 @@ from trialtop.core.audit import Audit, Finding
 from trialtop.core.errors import Refusal
 from trialtop.core.places import TrialAt
 from trialtop.report.audit import NO_ACCUSATION, outcome
-from trialtop.ui.columns import Column
-from trialtop.ui.lines import Line, clip_front, wrap
+from trialtop.ui.columns import Column, sized
+from trialtop.ui.lines import Line, clip_middle, wrap
 from trialtop.ui.screens.note import open_note
 from trialtop.ui.screens.page import Page, labels
 from trialtop.ui.screens.trial import TrialPage
@@ -21,9 +21,9 @@ from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.table import Table
 
 _COLUMNS: list[Column[Finding]] = [
-    Column("job", 10, lambda found: (found.job.name, "muted"), grows_to=24, shorten=clip_front, drop=1),
+    Column("job", 10, lambda found: (found.job.name, "muted"), grows_to=24, shorten=clip_middle, drop=1),
     Column("task", 14, lambda found: (short_task(found.trial), ""), grows_to=24),
-    Column("sign", 17, lambda found: (found.sign.label, "warning")),
+    Column("sign", 17, lambda found: (found.sign.label, "warning"), grows_to=17),
     Column("step", 4, lambda found: (str(found.sign.step or ""), "muted"), right=True),
     Column("evidence", 24, lambda found: (found.sign.text, ""), grows_to=300),
 ]
@@ -36,8 +36,7 @@ class AuditPage(Page):
         super().__init__()
         self._paths = paths
         self._found: Audit | None = None
-        columns = _COLUMNS if paths[1:] else _COLUMNS[1:]
-        self._table = Table[Finding]("Audit", columns, lambda found: (found.trial.id, found.sign.name))
+        self._table = Table[Finding]("Audit", (), lambda found: (found.trial.id, found.sign.name))
 
     def content(self) -> Iterable[Widget]:
         return Banner(self._header), self._table, Banner(self._evidence)
@@ -71,6 +70,7 @@ class AuditPage(Page):
         self._found, reading = found, found.read < found.passes
         self._table.empty = "Reading…" if reading else "Nothing to look at."
         self._table.note = "reading…" * reading
+        self._table.columns = sized(_COLUMNS if self._paths[1:] else _COLUMNS[1:], found.findings)
         self._table.show(found.findings)
         self.redraw()
 

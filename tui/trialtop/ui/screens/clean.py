@@ -8,7 +8,7 @@ from textual.widget import Widget
 from trialtop.actions.clean import Survey, total
 from trialtop.core import units
 from trialtop.core.machine import Freed, Removable
-from trialtop.ui.columns import Column
+from trialtop.ui.columns import Column, sized
 from trialtop.ui.lines import Line, Span, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.screens.question import ask
@@ -24,14 +24,14 @@ class Clean(Page):
         self._spared: set[Removable] = set()
         self._outcome = ""
         self._found: Survey | None = None
-        columns: list[Column[Removable]] = [
+        self._columns: list[Column[Removable]] = [
             Column("", 1, lambda item: ("■" if item in self._marked else "", "accent")),
             Column("kind", 9, lambda item: (item.kind, "")),
             Column("name", 24, lambda item: (item.name, ""), grows_to=60),
             Column("size", 9, lambda item: ("" if item.size is None else units.size(item.size), ""), right=True),
             Column("why", 16, _why, grows_to=100),
         ]
-        self._table = Table("Clean", columns, lambda item: item.id)
+        self._table = Table("Clean", self._columns, lambda item: item.id)
 
     def content(self) -> Iterable[Widget]:
         return self._table, Banner(self._foot_lines)
@@ -65,6 +65,11 @@ class Clean(Page):
     def _marked(self) -> list[Removable]:
         return self._found.going(self._spared) if self._found else []
 
+    @property
+    def _unchecked(self) -> list[Removable]:
+        """Each stands for an engine that could not be asked."""
+        return [item for item in self._found.items if item.refused and not item.id] if self._found else []
+
     def _survey(self) -> None:
         self._wait("Measuring what Harbor left…")
         jobs_dir = self.app.jobs_dir
@@ -72,8 +77,10 @@ class Clean(Page):
 
     def _show(self, found: Survey) -> None:
         self._found = found
-        self._table.empty = "Nothing to clean. Job folders are never touched."
-        self._table.show(found.items)
+        listed = [item for item in found.items if item not in self._unchecked]
+        self._table.empty = f"Nothing {'else ' * bool(self._unchecked)}to clean. Job folders are never touched."
+        self._table.columns = sized(self._columns, listed)
+        self._table.show(listed)
         self.redraw()
 
     def _wait(self, text: str) -> None:
@@ -88,8 +95,10 @@ class Clean(Page):
     def _foot_lines(self, width: int) -> list[Line]:
         chosen = self._table.chosen
         lines = wrap(_why(chosen)[0], width, _why(chosen)[1]) if chosen else []
+        for item in self._unchecked:
+            lines += wrap(f"Not checked: {item.name}. {item.refused}", width, "warning")
         lines += wrap(self._outcome, width, "ok") if self._outcome else []
-        return lines + (wrap(f"Marked: {total(self._marked)}.", width, "strong") if chosen else [])
+        return lines + (wrap(f"Marked: {total(self._marked)}.", width, "strong") if self._marked else [])
 
 
 def _why(item: Removable) -> Span:

@@ -1,17 +1,20 @@
 """Help and the command palette: two views of the table of actions."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
+from statistics import median
 
 from trialtop.core.trial import GLYPHS
 from trialtop.ui.action_table import ACTIONS, SECTIONS, Action
 from trialtop.ui.base import BaseApp
 from trialtop.ui.columns import Column
 from trialtop.ui.keys import Keymap, shown
-from trialtop.ui.lines import Line, joined
+from trialtop.ui.lines import Line, fit, joined
 from trialtop.ui.screens.picker import Picker
 from trialtop.ui.screens.text import TextPage
 
-_COLUMN = 76
+_COLUMN, _KEY = 58, 3  # the least widths
 
 
 class Help(TextPage[Keymap]):
@@ -22,9 +25,9 @@ class Help(TextPage[Keymap]):
 def palette(app: BaseApp) -> Picker[Action]:
     here = [a for a in ACTIONS.values() if app.page.KIND in a.screens and app.handler_of(a.id) and a.id != "palette"]
     columns: list[Column[Action]] = [
-        Column("command", 17, lambda action: (action.id, "strong")),
-        Column("", 30, lambda action: (action.help, ""), grows_to=64),
         Column("key", 9, lambda action: (app.key_for(action.id), "accent")),
+        Column("does", 30, lambda action: (action.help, ""), grows_to=52),
+        Column("in the settings", 17, lambda action: (action.id, "muted")),
     ]
     picker = Picker("Commands", columns, lambda a: f"{a.id} {a.help}", lambda: here, lambda a: app.perform(a.id))
     picker.table.items = picker.all = here  # before any key that is typed ahead
@@ -32,21 +35,33 @@ def palette(app: BaseApp) -> Picker[Action]:
 
 
 def _help_lines(screen: str, keys: Keymap, width: int) -> list[Line]:
+    def section(title: str, actions: Sequence[Action]) -> list[Line]:
+        bound = [" ".join(map(shown, keys.of(action.id, screen))) for action in actions]
+        indent = max(_KEY, *map(len, bound)) + 2
+        rows: list[Line] = [
+            [(key.ljust(indent), "accent"), (a.help, "")] for key, a in zip(bound, actions, strict=True)
+        ]
+        return [[(title, "strong")], *rows, []]
+
     here = {title: [action for action in actions if screen in action.screens] for title, actions in SECTIONS.items()}
     # What few screens share is what this one is about.
-    own_first = sorted(here.items(), key=lambda section: min((len(action.screens) for action in section[1]), default=0))
-    elsewhere = [action for action in ACTIONS.values() if screen not in action.screens]
-    lines: list[Line] = []
-    for title, actions in filter(lambda section: section[1], (*own_first, ("On other screens", elsewhere))):
-        lines.append([(f"{title:<{_COLUMN}}", "heading")])
-        for action in actions:
-            bound = " ".join(shown(key) for key in keys.of(action.id, screen))
-            lines.append([(f"{bound:<15} ", "title"), (f"{action.help:<{_COLUMN - 16}}", "")])
-        lines.append([])
-    if width >= 2 * _COLUMN:
-        middle = next(n for n in range(len(lines) // 3, len(lines)) if not lines[n]) + 1
-        left = [line or [(" " * _COLUMN, "")] for line in lines[:middle]]
-        left += [[(" " * _COLUMN, "")]] * (len(lines) - 2 * middle)
-        lines = [a + b for a, b in zip(left, lines[middle:] + [[]] * middle, strict=False)]
-    states = joined(((f"{glyph} {state}", state) for state, glyph in GLYPHS.items()), ("  ", ""))
-    return [states, [], *lines]
+    own_first = sorted(filter(here.get, here), key=lambda title: median(len(action.screens) for action in here[title]))
+    elsewhere = {
+        title: [action for action in actions if action not in here[title]] for title, actions in SECTIONS.items()
+    }
+    return [
+        joined(((f"{glyph} {state}", state) for state, glyph in GLYPHS.items()), ("  ", "")),
+        [],
+        *_in_columns([section(title, here[title]) for title in own_first], width),
+        [("On other screens ", "heading"), ("─" * (width - len("On other screens ")), "muted")],
+        *_in_columns([section(title, actions) for title, actions in elsewhere.items() if actions], width),
+    ]
+
+
+def _in_columns(sections: Sequence[list[Line]], width: int) -> list[Line]:
+    """Each section goes under the shortest column."""
+    columns: list[list[Line]] = [[] for _ in range(max(1, width // _COLUMN))]
+    for section in sections:
+        min(columns, key=len).extend(section)
+    room = width // len(columns)
+    return [[span for line in row for span in fit(line or [], room)] for row in zip_longest(*columns)]

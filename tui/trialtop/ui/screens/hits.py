@@ -17,8 +17,8 @@ from trialtop.core.text import safe_line
 from trialtop.core.trial import GLYPHS
 from trialtop.core.units import plural
 from trialtop.ui.base import BaseApp
-from trialtop.ui.columns import Column
-from trialtop.ui.lines import Line, clip_front, cut, joined, width_of
+from trialtop.ui.columns import Column, sized
+from trialtop.ui.lines import Line, clip_front, clip_middle, cut, joined, width_of
 from trialtop.ui.screens.page import Page, labels
 from trialtop.ui.screens.prompt import Prompt
 from trialtop.ui.screens.trial import TrialPage
@@ -78,7 +78,8 @@ class Hits(Page):
         self._search: Search | None = None
         self._hits: list[Hit] = []  # the search's thread adds to it
         self._done = False
-        self._table = _HitTable("Hits", _COLUMNS if several_jobs else _COLUMNS[1:], id)
+        self._columns = _COLUMNS if several_jobs else _COLUMNS[1:]
+        self._table = _HitTable("Hits", (), id)
 
     def content(self) -> Iterable[Widget]:
         return Banner(self._header), self._table
@@ -141,6 +142,7 @@ class Hits(Page):
         counts = f"{len(hits):,} in {with_hits:,} of {plural(searched, 'trial')}"
         table.note = " · ".join(filter(None, (counts, state)))
         table.empty = "No hit." if self._done else "Searching…"
+        table.columns = [*sized(self._columns, hits), _LINE]
         table.show(hits)
         self.redraw()
 
@@ -155,7 +157,8 @@ class Hits(Page):
 
 class _HitTable(Table[Hit]):
     def row_line(self, columns: list[Column[Hit]], item: Hit) -> Line:
-        return [*super().row_line(columns[:-1], item), (" ", ""), *_marked(item.found, columns[-1].width)]
+        last = columns[-1]
+        return [*super().row_line(columns[:-1], item), (" " * last.gap, ""), *_marked(item.found, last.width)]
 
 
 def _marked(found: Found, width: int) -> Line:
@@ -170,10 +173,10 @@ def _marked(found: Found, width: int) -> Line:
 
 
 _COLUMNS: list[Column[Hit]] = [
-    Column("job", 10, lambda hit: (hit.at.job.name, "muted"), grows_to=24, shorten=clip_front, drop=1),
+    Column("job", 10, lambda hit: (hit.at.job.name, "muted"), grows_to=24, shorten=clip_middle, drop=1),
     Column("", 1, lambda hit: (GLYPHS[hit.at.trial.state], hit.at.trial.state)),
-    Column("task", 14, lambda hit: (short_task(hit.at.trial), ""), grows_to=22),
+    Column("task", 18, lambda hit: (short_task(hit.at.trial), ""), grows_to=22),
     Column("step", 4, lambda hit: (str(hit.at.step or ""), "muted"), right=True),
     Column("in", 8, lambda hit: (hit.place, "muted"), drop=2),
-    Column("line", 32, lambda hit: (hit.found.line, ""), grows_to=500),
 ]
+_LINE = Column[Hit]("line", 32, lambda hit: (hit.found.line, ""), grows_to=500)

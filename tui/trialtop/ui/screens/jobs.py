@@ -19,7 +19,7 @@ from trialtop.ui.screens.page import labels
 from trialtop.ui.screens.prompt import Prompt
 from trialtop.ui.screens.report import ReportPage
 from trialtop.ui.screens.servers import Servers
-from trialtop.ui.views.jobs import COLUMNS, MATCHES, ORDERS, columns_for, detail_lines
+from trialtop.ui.views.jobs import MATCHES, ORDERS, columns_for, detail_lines
 from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.table import Table
 
@@ -35,7 +35,7 @@ class Jobs(JobPage):
         self._order, self._descending = next(self._orders), True
         self._moved = False
         self._mark = Column[Listed]("", 1, lambda each: ("■" if each.job.path in self._marked else "", "accent"))
-        self._table = Table("Jobs", [self._mark, *COLUMNS], lambda each: each.job.path)
+        self._table = Table[Listed]("Jobs", (), lambda each: each.job.path)
         self._servers = Servers(self, lambda: self._show(self._listing))
         self._detail = Banner(lambda width: detail_lines(self._table.chosen, width) + self._servers.lines(width))
 

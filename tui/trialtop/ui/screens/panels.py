@@ -24,6 +24,7 @@ from trialtop.ui.widgets.steps import StepsPanel
 from trialtop.ui.widgets.trials import TrialsPanel
 
 _STEPS_KEPT = 500
+_LEAST_TRIALS_HEIGHT = 6  # enough to say why there are none
 _ENDED = (JobState.FINISHED, JobState.CANCELLED, JobState.DEAD)
 
 
@@ -69,6 +70,18 @@ class Panels(Widget):
         in_use = self._gauges_wanted or self._page.focused in self._all[2:]
         self.set_class(ended and not in_use, "folded")
         self._folded_gauges.redraw()
+        self._stack_few_trials()
+
+    def _stack_few_trials(self) -> None:
+        """A short list of an ended job takes the whole width, and leaves the height below it to Steps."""
+        height = self.trials.most_rows + 3
+        folded = self.has_class("folded") and not self.has_class("zoomed")
+        stacked = folded and height <= self._page.app.size.height // 2
+        self.set_class(stacked, "stacked")
+        self.trials.styles.max_height = max(height, _LEAST_TRIALS_HEIGHT) if stacked else None
+
+    def on_resize(self) -> None:
+        self._stack_few_trials()
 
     def start_gauges(self) -> None:
         """Once the first trials are painted: Docker's and OpenRouter's libraries take a while to load."""
@@ -103,6 +116,7 @@ class Panels(Widget):
 
     def on_table_moved(self) -> None:
         self._follow_cursor()
+        self._stack_few_trials()
         self._page.key_bar.redraw()
 
     def _follow_cursor(self) -> None:

@@ -10,8 +10,8 @@ from trialtop.actions.job_list import Listed
 from trialtop.analysis.history import TREND_RUNS
 from trialtop.core import units
 from trialtop.report.history import date_text, rate_text, trend_text
-from trialtop.ui.columns import Column
-from trialtop.ui.lines import Line, Span, clip_front, cut, joined, wrap
+from trialtop.ui.columns import Column, sized
+from trialtop.ui.lines import Line, Span, clip_front, clip_middle, cut, joined, wrap
 from trialtop.ui.views.header import ROLE_OF, described_arms
 from trialtop.ui.views.trials import cost
 
@@ -62,7 +62,7 @@ def columns_for(jobs: Sequence[Listed]) -> list[Column[Listed]]:
         column._replace(width=max([column.width, *(len(column.cell(each)[0]) for each in jobs)]))
         if column.title in ("state", "pass")
         else column
-        for column in COLUMNS
+        for column in sized(_COLUMNS, jobs)
     ]
 
 
@@ -79,9 +79,9 @@ def _clip_name(name: str, width: int) -> str:
     """Jobs of several servers often differ only in their hosts."""
     host, colon, rest = name.partition(":")
     if not colon or cell_len(name) <= width:
-        return clip_front(name, width)
+        return clip_middle(name, width)
     host = clip_front(host, max(width // 2, width - cell_len(rest) - 1))
-    return f"{host}:{clip_front(rest, width - cell_len(host) - 1)}"
+    return f"{host}:{clip_middle(rest, width - cell_len(host) - 1)}"
 
 
 def _started(layout: str) -> Callable[[Listed], Span]:
@@ -89,21 +89,21 @@ def _started(layout: str) -> Callable[[Listed], Span]:
 
 
 def _arm_part(index: int, separator: str) -> Callable[[Listed], Span]:
-    return lambda each: (described_arms([each.job])[index].rpartition(separator)[2], "muted")
+    return lambda each: (described_arms([each.job])[index].rpartition(separator)[2] or "none", "muted")
 
 
 MATCHES = Column[Listed]("match", 5, lambda each: (f"{each.matches or '':}", "accent"), right=True)
-COLUMNS: list[Column[Listed]] = [
+_COLUMNS: list[Column[Listed]] = [
     Column("date", 6, _started("%b %d")),
-    Column("", 5, _started("%H:%M"), drop=5),
-    Column("job", 17, lambda each: (each.name, ""), grows_to=44, shorten=_clip_name),
-    Column("state", 10, _state),
-    Column("done", 7, _done, right=True, grows_to=11, drop=6),
-    Column("pass", 16, _rate),
+    Column("", 5, _started("%H:%M"), drop=6),
+    Column("job", 22, lambda each: (each.name, ""), grows_to=44, shorten=_clip_name),
+    Column("state", 5, _state),
+    Column("done", 7, _done, right=True, grows_to=11, drop=4),
+    Column("pass", 4, _rate),
     Column("trend", 10, lambda each: (trend_text(each.trend, 6), ""), right=True, drop=2),
     Column("cost", 8, lambda each: (cost(each.spent, "*"), ""), right=True),
     Column("time", 6, lambda each: (units.duration(each.job.active), ""), right=True, drop=7),
     Column("agent", 12, _arm_part(0, ":"), grows_to=16, drop=3),
     Column("model", 11, _arm_part(1, "/"), grows_to=28, drop=1),
-    Column("dataset", 14, _arm_part(2, "/"), grows_to=22, drop=4),
+    Column("dataset", 14, _arm_part(2, "/"), grows_to=22, drop=5),
 ]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from trialtop.core import units
 from trialtop.core.machine import Container, Host, Level, Reading
@@ -12,6 +13,7 @@ from trialtop.ui.lines import Line, Span, bar
 
 _SIGN = {Level.OK: " ", Level.WARNING: "!", Level.CRITICAL: "‼"}
 _GIB = 2**30
+_FIGURE, _TALLEST_GRAPH = 12, 8  # columns, rows
 
 CONTAINER_COLUMNS: list[Column[Container]] = [
     Column("trial", 14, lambda c: (safe_name(c.trial or c.name).rsplit("__", 1)[0], _role(c)), grows_to=32),
@@ -30,44 +32,67 @@ POD_COLUMNS: list[Column[Container]] = [
 ]
 
 
-def host_lines(history: Sequence[Host], width: int) -> list[Line]:
+class _Gauge(NamedTuple):
+    label: str
+    shares: Sequence[float | None]  # the newest last
+    figure: str
+    level: Level
+
+
+def host_lines(history: Sequence[Host], width: int, height: int) -> list[Line]:
+    """Where there is height for it, each gauge's past is a graph beneath it."""
+    gauges = _gauges(history)
+    graph_rows = min(_TALLEST_GRAPH, height // len(gauges) - 2)
+    room = width - len("Swap! ") - _FIGURE
+    bar_width = max(0, room) if room < 10 or graph_rows > 1 else min(30, (room + 1) // 2)
+    lines: list[Line] = []
+    for label, shares, figure, level in gauges:
+        known, role = [share for share in shares if share is not None], "" if level is Level.OK else level
+        line = [(f"{label:<4}{_SIGN[level]}", role), *bar(shares[-1] or 0, bar_width, level)]
+        line.append((f" {figure:>{_FIGURE}}", role))
+        if graph_rows > 1:
+            lines += [line, *([(" " * 5, ""), (row, "accent")] for row in _graph(known, bar_width, graph_rows)), []]
+        else:
+            lines.append([*line, (f" {sparkline(known, max(0, room - bar_width - 1))}".rstrip(), "muted")])
+    if not history[-1].swap_total:
+        lines.append([("Swap ", ""), ("none", "muted")])
+    return lines
+
+
+def _gauges(history: Sequence[Host]) -> list[_Gauge]:
     host = history[-1]
-
-    def gauge(label: str, shares: Sequence[float | None], figure: str, level: Level) -> Line:
-        room = width - 6 - 12
-        bar_width = max(0, room) if room < 10 else min(30, (room + 1) // 2)
-        past = sparkline([share for share in shares if share is not None], max(0, room - bar_width - 1))
-        role = "" if level is Level.OK else level
-        return [
-            (f"{label:<4}{_SIGN[level]}", role),
-            *bar(shares[-1] or 0, bar_width, level),
-            (f" {figure:>12}", role),
-            (past and f" {past}", "muted"),
-        ]
-
-    used = host.memory_total - host.memory_available
-    cpu = f"{units.percent(host.cpu)} of {host.cores}"
-    lines = [
-        gauge("CPU", [h.cpu for h in history], cpu, host.cpu_level),
-        gauge("RAM", [h.memory_share for h in history], _of(used, host.memory_total), host.memory_level),
-        gauge("Swap", [h.swap_share for h in history], _of(host.swap_used, host.swap_total), host.swap_level)
-        if host.swap_total
-        else [("Swap ", ""), ("no swap", "muted")],
+    gauges = [
+        _Gauge("CPU", [h.cpu for h in history], f"{units.percent(host.cpu)} of {host.cores}", host.cpu_level),
+        _Gauge("RAM", [h.memory_share for h in history], _memory_used(host), host.memory_level),
     ]
+    if host.swap_total:
+        swap = _of(host.swap_used, host.swap_total)
+        gauges.append(_Gauge("Swap", [h.swap_share for h in history], swap, host.swap_level))
     for n, disk in enumerate(host.disks):
         shares = [d.used_share for h in history for d in h.disks if d.path == disk.path]
         label = "Jobs" if n and disk.label == "jobs" else "Disk"
-        lines.append(gauge(label, shares, f"{units.size(disk.free)} free", disk.level))
-    return lines
+        gauges.append(_Gauge(label, shares, f"{units.size(disk.free)} free", disk.level))
+    return gauges
+
+
+def _graph(shares: Sequence[float], width: int, rows: int) -> list[str]:
+    return [
+        "".join(" " if row and share * rows <= row else sparkline([share * rows - row], 1) for share in shares[-width:])
+        for row in reversed(range(rows))
+    ]
+
+
+def _memory_used(host: Host) -> str:
+    return _of(host.memory_total - host.memory_available, host.memory_total)
 
 
 def host_figures(host: Host) -> list[Span]:
     figures = [
         (f"CPU {units.percent(host.cpu)}", host.cpu_level),
-        (f"RAM {_of(host.memory_total - host.memory_available, host.memory_total)}", host.memory_level),
+        (f"RAM {_memory_used(host)}", host.memory_level),
         *((f"disk {units.size(disk.free)} free", disk.level) for disk in host.disks),
     ]
-    return [(text, "") if level is Level.OK else (f"{_SIGN[level]}{text}", level) for text, level in figures]
+    return [(text, "") if level is Level.OK else (f"{_SIGN[level]} {text}", level) for text, level in figures]
 
 
 def staleness[T](reading: Reading[T]) -> str:

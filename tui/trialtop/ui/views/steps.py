@@ -7,7 +7,7 @@ from functools import lru_cache
 from trialtop.core import units
 from trialtop.core.heredocs import command_parts
 from trialtop.core.step import Step, ToolCall
-from trialtop.ui.lines import Line, joined
+from trialtop.ui.lines import Line, joined, whole_parts
 from trialtop.ui.views.passages import GAP, Passage, lay_out, remark, text_lines
 from trialtop.ui.views.syntax import code_lines, diff_lines, language_of
 
@@ -82,8 +82,9 @@ def stream_lines(
     rows = lay_out((passage for group in groups for passage in group), width).rows
     if step.source == "log":
         return rows
-    names = [(step_name(step), "heading"), (step.part, "strong"), ("says done" if step.claims_done else "", "warning")]
-    return [joined([*names, *((figure, "muted") for figure in step_figures(step, previous))]), *rows, []]
+    names = [(step_name(step), "heading"), (step.part, "strong"), ("said done" if step.claims_done else "", "warning")]
+    heading = joined([*names, *((figure, "muted") for figure in step_figures(step, previous))])
+    return [whole_parts(heading, width), *rows, []]
 
 
 def _call(call: ToolCall, fold: int) -> Iterator[Passage]:

@@ -50,7 +50,7 @@ _ROLES = {
     "Name.Class": "command",
     "Name.Variable": "command",
 }
-_DIFF_ROLES = {"+": "ok", "-": "critical", "@": "accent", "*": "accent"}
+_DIFF_ROLES = {"+": "passed", "-": "failed", "@": "accent", "*": "accent"}
 
 
 def language_of(name: str) -> str:

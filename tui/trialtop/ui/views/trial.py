@@ -6,7 +6,7 @@ from trialtop.analysis.reasons import advice, reason, telling_sign
 from trialtop.core import units
 from trialtop.core.detail import TrialDetail
 from trialtop.core.trial import GLYPHS, Sign, State, TimeSpent, Trial
-from trialtop.ui.lines import DOT, Line, cut, fit, joined, width_of, wrap
+from trialtop.ui.lines import DOT, Line, cut, fit, joined, plain, width_of, wrap
 from trialtop.ui.views.passages import Passage, remark, text_lines
 from trialtop.ui.views.steps import spaced
 from trialtop.ui.views.trials import cost, short_task, standing, verdict_lines
@@ -61,7 +61,6 @@ def verdict_passages(trial: Trial, detail: TrialDetail, last_words: str, fold: i
         told_by_tests = trial.state is State.FAILED and detail.failing_tests and "verifier/" in diagnosis.file
         evidence = [(" ".join(diagnosis.evidence.split()), ""), (f" ({diagnosis.file})", "muted")]
         verdict += [] if told_by_tests else [_said(evidence, "  ")]
-        verdict.append(remark(advice(trial) or "", "muted", ("→ ", "accent")))
     verdict += [remark(f"Unreadable: {trial.unreadable}", "warning", ("  ", ""))] if trial.unreadable else []
     signs = [_said([(f"{sign.label}: ", "warning"), (sign.text, "")], "◆ ", "warning") for sign in trial.signs]
     failing = [_failure(name, message) for name, message in detail.failing_tests[:_FAILURES_IN_VERDICT]]
@@ -70,12 +69,13 @@ def verdict_passages(trial: Trial, detail: TrialDetail, last_words: str, fold: i
     by_hand = [_said(line)] if (line := _by_hand(trial)) else []
     words = Passage(text_lines(last_words), ("│ ", "border"), ruled=True, most=fold, searched=False)
     said = [remark("Its last words"), words] if last_words and trial.state is not State.RUNNING else []
-    return spaced([verdict, by_hand, signs, failing, said, _facts(trial, detail)])
+    advised = [remark(text, "muted", ("→ ", "muted"))] if (text := advice(trial)) else []
+    return spaced([verdict, by_hand, signs, failing, advised, said, _facts(trial, detail)])
 
 
 def _finding(trial: Trial) -> str:
     if trial.state is State.RUNNING:
-        return "".join(text for text, _ in end_line(trial)).removeprefix(f"{GLYPHS[trial.state]} ")
+        return plain(end_line(trial)).removeprefix(f"{GLYPHS[trial.state]} ")
     if trial.diagnosis:
         whose = f"{trial.diagnosis.cause}, " if trial.state is State.ERRORED else ""
         sign = telling_sign(trial)

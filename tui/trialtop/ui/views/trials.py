@@ -11,7 +11,7 @@ from trialtop.core import units
 from trialtop.core.trial import GLYPHS, Arm, State, Trial
 from trialtop.core.usage import CostBasis, Usage
 from trialtop.ui.columns import Column
-from trialtop.ui.lines import Line, Span, wrap
+from trialtop.ui.lines import Line, Span, width_of, wrap
 
 _BASIS_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "~", CostBasis.FLOOR: "≥"}
 _WIDEST = 300  # of a line of why
@@ -42,6 +42,7 @@ class Contents(NamedTuple):
             "state": max([12, *map(len, diagnoses)]),
             "tests": most_tests and max(5, 2 * len(str(most_tests)) + 1),
             "cost": 8 * (running or any(trial.usage.cost is not None for trial in trials)),
+            "reward": 6 * any(trial.reward not in (None, 0, 1) for trial in trials),  # else the state tells it
             "why": _WIDEST * bool(diagnoses),
             "labels": max([len(_labels(each, noted, touched)) for each in labels], default=0),
         }
@@ -67,7 +68,7 @@ def trial_columns(
     columns = [
         Column[Trial]("", int(bool(marked)), lambda trial: ("■" * (trial_key(trial) in marked), "accent")),
         Column[Trial]("", 1, lambda trial: (GLYPHS[trial.state], trial.state)),
-        text("task", max(18, room // 4), lambda trial: (short_task(trial), "")),
+        text("task", max(18, room * 3 // 10), lambda trial: (short_task(trial), "")),
         text("arm", 9, lambda trial: (contents.arms[trial.arm], "")),
         text("state", 12 if room < 50 else 16, standing),
         figure("tests", widths["tests"], reasons.tests_tally),
@@ -75,7 +76,11 @@ def trial_columns(
         figure("time", 6, lambda trial: units.duration(trial.seconds(time.time()))),
         figure("tokens", 6, lambda trial: units.tokens(trial.usage.tokens) + "*" * trial.usage.scripted),
         figure("cost", widths["cost"], lambda trial: cost(trial.usage, "*")),
-        figure("reward", 6, lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}"),
+        figure(
+            "reward",
+            6 if order == "reward" else widths["reward"],
+            lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}",
+        ),
         text("why", max(28, room // (2 if repeated else 3)), lambda trial: (trial.why or "", "muted")),
         text("labels", 12, lambda trial: (_labels(trial.labels, bool(trial.note), trial.touched), "accent")),
     ]
@@ -141,10 +146,14 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
         width,
         trial.state,
     )
+    telling = reasons.telling_sign(trial)
     if trial.diagnosis and all(sign.why != trial.why for sign in trial.signs):
-        lines += wrap(f"{trial.why} ({trial.diagnosis.file})", width, "strong", "  ")
+        *lines, last = lines + wrap(trial.why or "", width, "" if telling else "strong", "  ")
+        source = f"({trial.diagnosis.file})"
+        beside = [*last, (f" {source}", "muted")]
+        lines += [beside] if width_of(beside) <= width else [last, *wrap(source, width, "muted", "  ")]
     for sign in trial.signs:
-        lines += wrap(f"{sign.label}: {sign.text}", width, "warning", "  ")
+        lines += wrap(f"{sign.label}: {sign.text}", width, "strong" if sign == telling else "warning", "  ")
     if advice := reasons.advice(trial):
         lines += wrap(advice, width, "muted", "→ ")
     if trial.labels or trial.note:

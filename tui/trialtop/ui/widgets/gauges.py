@@ -9,7 +9,7 @@ from trialtop.core import units
 from trialtop.core.job import Job
 from trialtop.core.machine import Container, Host, Reading
 from trialtop.core.provider import Account
-from trialtop.ui.columns import fitted
+from trialtop.ui.columns import fitted, sized
 from trialtop.ui.lines import Line, Span, joined, width_of, wrap
 from trialtop.ui.views.machine import CONTAINER_COLUMNS, POD_COLUMNS, host_figures, host_lines, staleness
 from trialtop.ui.views.usage import spent, usage_lines
@@ -52,7 +52,7 @@ class HostPanel(TextPanel):
 
     def add(self, host: Host) -> None:
         self._history.append(host)
-        self.show(lambda width: host_lines(self._history, width))
+        self.show(lambda width: host_lines(self._history, *self.room))
 
     @property
     def latest(self) -> Host | None:
@@ -71,7 +71,7 @@ class ContainersPanel(Table[Container]):
     def show_reading(self, reading: Reading[tuple[Container, ...]]) -> None:
         self._reading = reading
         pods = any(each.node is not None for each in reading.value or ())
-        self.columns = POD_COLUMNS if pods else CONTAINER_COLUMNS
+        self.columns = POD_COLUMNS if pods else sized(CONTAINER_COLUMNS, reading.value or ())
         self.show(reading.value or ())
 
     def notes(self) -> list[str]:
@@ -95,7 +95,9 @@ class ContainersPanel(Table[Container]):
     def in_brief(self) -> Span:
         if leftovers := sum(container.leftover for container in self.items):
             return f"{leftovers} left over", "warning"
-        return units.UNKNOWN if self._reading.value is None else str(len(self.items) or "none"), ""
+        if self._reading.value is not None:
+            return str(len(self.items) or "none"), ""
+        return "not reachable" if self._reading.problem else "…", "muted"
 
     def shows_cursor(self) -> bool:
         return self.has_focus or bool(self.trial and self.chosen and self.chosen.trial == self.trial)
@@ -106,7 +108,12 @@ def gauges_line(provider: UsagePanel, host: HostPanel, containers: ContainersPan
     amount = spent(provider.jobs)
     figures = host_figures(host.latest) if host.latest else []
     while True:
-        line = [(f"{provider.title} ", "muted"), (amount, ""), (f"   {host.title} ", "muted"), *joined(figures)]
+        line = [
+            (f"{provider.title} ", "muted"),
+            ("cost unknown", "muted") if amount == units.UNKNOWN else (amount, ""),
+            (f"   {host.title} ", "muted"),
+            *joined(figures),
+        ]
         line += [(f"   {containers.title} ", "muted"), containers.in_brief()]
         if width_of(line) <= width or not figures:
             return line

@@ -9,7 +9,7 @@ from trialtop.ui.lines import Line
 from trialtop.ui.widgets.table import Table
 
 _ROLE_OF = {"never passes": "failed", "flaky": "warning", "always passes": "passed"}
-_CELL = 3
+_CELL, _LEAST_WHY = 3, 24  # columns
 
 
 class Matrix(Table[TaskHistory]):
@@ -18,6 +18,7 @@ class Matrix(Table[TaskHistory]):
         self.runs: Sequence[Run] = ()
         self.place = 0  # of the chosen run
         self._in_view = range(0)
+        self._tells_why = False
 
     def show_history(self, past: History) -> None:
         if past.runs is self.runs:
@@ -41,16 +42,18 @@ class Matrix(Table[TaskHistory]):
     def body(self, width: int, height: int) -> list[Line]:
         longest = max((len(task.task) for task in self.items[:500]), default=0)
         self.columns = [
-            Column("task", max(4, min(longest, width // 3)), lambda task: (task.task, "")),
+            Column("task", max(4, min(longest, width * 2 // 5)), lambda task: (task.task, "")),
             Column("passed", 7, lambda task: (f"{task.passed}/{task.of}", ""), right=True),
             Column("", 13, lambda task: (task.standing, _ROLE_OF.get(task.standing, "muted"))),
         ]
-        room = max(1, (width - sum(column.width + 1 for column in self.columns)) // _CELL)
+        room = max(1, (width - sum(column.width + 2 for column in self.columns)) // _CELL)
         first = min(max(self._in_view.start, self.place - room + 1), self.place, max(0, len(self.runs) - room))
         self._in_view = range(max(0, first), min(len(self.runs), first + room))
+        self._tells_why = (room - len(self.runs)) * _CELL >= _LEAST_WHY
         lines = super().body(width, height)
         if self.items:
             lines[0] += [(self._label(place), "accent" if place == self.place else "muted") for place in self._in_view]
+            lines[0] += [("  why it last missed", "muted")] * self._tells_why
         return lines
 
     def _label(self, place: int) -> str:
@@ -62,7 +65,8 @@ class Matrix(Table[TaskHistory]):
         for place in self._in_view:
             mark, role = cell_mark(item.trials.get(place, ()))
             line.append((f"[{mark}]" if place == self.place and item is self.chosen else f" {mark} ", role))
-        return line
+        whys = (trial.why for place in sorted(item.trials, reverse=True) for trial in item.trials[place])
+        return [*line, (f"  {next(filter(None, whys), '')}", "muted")] if self._tells_why else line
 
     def go_to(self, place: int) -> None:
         self.place = max(0, min(place, len(self.runs) - 1))

@@ -87,7 +87,7 @@ class TextPanel(Panel):
         super().__init__(title, id)
         self.note = ""
         self._layout: Callable[[int], Sequence[Line]] = lambda width: wrap(text, width, "muted")
-        self._laid_out: tuple[int, Sequence[Line]] | None = None
+        self._laid_out: tuple[tuple[int, int], Sequence[Line]] | None = None
 
     def show(self, layout: Callable[[int], Sequence[Line]]) -> None:
         self._layout, self._laid_out = layout, None
@@ -98,9 +98,9 @@ class TextPanel(Panel):
 
     @property
     def lines(self) -> Sequence[Line]:
-        width = self.room[0]
-        if self._laid_out is None or self._laid_out[0] != width:
-            self._laid_out = width, self._layout(width)
+        room = self.room
+        if self._laid_out is None or self._laid_out[0] != room:
+            self._laid_out = room, self._layout(room[0])
         return self._laid_out[1]
 
     def notes(self) -> list[str]:

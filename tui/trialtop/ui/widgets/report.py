@@ -45,7 +45,7 @@ class ReportPanel(TextPanel):
         self.pointer = self._row - self.top
         chosen = self._row, self.link
         return [
-            [(s.text, "match" if s.link and (row, s.link) == chosen else s.role) for s in line]
+            [(s.text, f"{s.role} selected" if s.link and (row, s.link) == chosen else s.role) for s in line]
             for row, line in enumerate(self._report[self.top : self.top + height], self.top)
         ]
 

@@ -42,6 +42,11 @@ class TrialsPanel(Table[Row]):
         return bool(self._groups)
 
     @property
+    def most_rows(self) -> int:
+        """With no filter and no group folded."""
+        return len(self._all) + len(self._groups)
+
+    @property
     def listed(self) -> list[Trial]:
         """In the order of the rows, and each once, though one with two labels has two rows."""
         return list({id(row): row for row in self.items if isinstance(row, Trial)}.values())
