@@ -169,6 +169,33 @@ def test_the_timeline_has_the_hosts_history_beneath_it(tmp_path):
     assert render(summarise(made), "html").count("<polyline") == 2
 
 
+def test_it_reads_from_the_number_to_what_to_do_next():
+    text = prose(job(attempts(*"PFE", cost=1.0)))
+    order = ("33.3–50.0%", "95% interval", "Why trials missed", "What it cost", "What to do next", "In detail")
+    assert sorted(order, key=text.index) == list(order)
+    assert "trialtop retry job" in text and "trialtop pack" not in text
+    assert "trialtop rerun job --where 'state:failed reason:\"model fault\"'" in text
+    assert "trialtop resume job" in prose(job(attempts(*"PC"), state=JobState.CANCELLED))
+    assert "trialtop pack job" in prose(job(attempts(*"PF")))
+    assert "trialtop re" not in prose(job(attempts(*"FER"), state=JobState.RUNNING))
+
+
+def test_a_plot_that_says_nothing_is_left_out():
+    alike = prose(job([trial("P", f"task-{n}", seconds=23 + n % 2, steps=5) for n in range(20)]))
+    assert "Trials by" not in alike and "Outcomes" not in alike
+    spread = prose(job([trial("P", f"task-{n}", steps=n or 900) for n in range(20)]))
+    assert "Trials by steps 0–4" in spread and "20+" in spread and "Trials by time" not in spread
+
+
+def test_the_timeline_of_two_days_leaves_out_the_idle_night_and_shows_every_state():
+    starts = [START + 60 * n + 40 * 3600 * (n >= 240) for n in range(480)]
+    trials = [trial("PPFE"[n % 4], f"task-{n}", started=at) for n, at in enumerate(starts)]
+    drawn = render(summarise(job(trials)), "text", 80).partition("Over time")[2].splitlines()[1:5]
+    assert [line.split()[0] for line in drawn[:3]] == ["passed", "failed", "errored"]
+    assert "┊" in drawn[0] and drawn[0][10:].count(" ") < 3
+    assert drawn[3].endswith("+2d00h, less 40h00m idle at ┊")
+
+
 def test_every_recorded_job_fits_every_width_and_links_its_trials(recorded):
     for path in sorted(recorded.iterdir()):
         read = read_job(path, Scoring())

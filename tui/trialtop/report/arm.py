@@ -1,4 +1,4 @@
-"""One arm's part of a summary: its figures, plots and causes."""
+"""One arm's part of a summary: its figures, its plots and the causes of its misses."""
 
 from collections.abc import Iterator
 
@@ -22,35 +22,41 @@ from trialtop.report.document import (
 from trialtop.report.plots import charts
 
 
-def arm_blocks(arm: ArmSummary, heading: str, within: str, pooled: bool = False) -> Iterator[Block]:
-    """`within` is the selection that the summary is of, if it is of one."""
-    seen, used, times = arm.figures, arm.figures.tokens, arm.figures.seconds
-    mean_reward = seen.pass_rate.mean_reward
-    rate = wording.headline(seen) + wording.no_score(arm.job)
+def arm_blocks(arm: ArmSummary, heading: str, within: str, *, alone: bool, pooled: bool) -> Iterator[Block]:
+    """`within` is the summary's selection. The rate and the cost of an arm that is `alone` stand further up."""
+    seen, mean_reward = arm.figures, arm.figures.pass_rate.mean_reward
+    rate = {"Pass rate": wording.headline(seen) + wording.no_score(arm.job), "95% interval": interval(seen)}
+    details = {
+        "Mean reward": None if mean_reward is None else f"{mean_reward:.3f}, over the trials with a verdict",
+        "Harbor's mean": None if within or pooled else wording.harbor_mean(arm),
+        "Said done": _said_done(seen) if seen.counts.failed else None,
+        "Steps": _steps(arm),
+    }
     yield Heading(heading)
-    yield facts(
-        {
-            "Pass rate": rate if len(arm.trials) < len(arm.job.trials) else None,
-            "95% interval": wording.interval(seen) + (", with the task as the unit" if seen.at_k else ""),
-            "Mean reward": None if mean_reward is None else f"{mean_reward:.3f}, over the trials with a verdict",
-            "Harbor's mean": None if within or pooled else wording.harbor_mean(arm),
-            "Said done": _said_done(seen) if seen.counts.failed else None,
-            "Steps": _steps(arm),
-            "Input tokens": wording.token_total(
-                used.input, "cached", used.cached, used.cache_share, arm.all_tell_cached
-            ),
-            "Output tokens": wording.token_total(
-                used.output, "reasoning", used.reasoning, used.reasoning_share, arm.all_tell_reasoning
-            ),
-            "Cost": _cost(seen.cost),
-            "Time": None if times.active is None else _time(times),
-        }
-    )
+    yield facts(details if alone else rate | details | cost_facts(seen) | token_facts(arm))
     yield from _attempts(seen)
-    yield charts(arm)
+    yield from charts(arm)
     if seen.causes:
-        columns = (Column("trials", right=True), Column("cause"), Column("one trial's evidence, and what to do"))
+        columns = (Column("trials", right=True), Column("cause and kind"), Column("one trial's evidence"))
         yield Table(columns, [_cause_row(arm, cause, within) for cause in seen.causes], wrap=True)
+
+
+def interval(seen: Figures) -> str:
+    return wording.interval(seen) + (", with the task as the unit" if seen.at_k else "")
+
+
+def cost_facts(seen: Figures) -> dict[str, str | None]:
+    return {"Cost": _cost(seen.cost), "Time": None if seen.seconds.active is None else _time(seen.seconds)}
+
+
+def token_facts(arm: ArmSummary) -> dict[str, str | None]:
+    used = arm.figures.tokens
+    return {
+        "Input tokens": wording.token_total(used.input, "cached", used.cached, used.cache_share, arm.all_tell_cached),
+        "Output tokens": wording.token_total(
+            used.output, "reasoning", used.reasoning, used.reasoning_share, arm.all_tell_reasoning
+        ),
+    }
 
 
 def _said_done(seen: Figures) -> str:
@@ -110,6 +116,6 @@ def _cause_row(arm: ArmSummary, cause: CauseCount, within: str) -> tuple[Cell, .
     where = Where(arm.job.path, " ".join(filter(None, terms)))
     return (
         Span(f"{cause.trials:,}"),
-        (Span(f"{GLYPHS[cause.state]} {cause.label}", cause.state, where), Span(f"  {cause.cause}", "muted")),
-        (Span(f"{cause.evidence} ({cause.example}, {cause.file})", link=example), Span(cause.advice, "muted")),
+        Span(f"{GLYPHS[cause.state]} {cause.cause}: {cause.label}", cause.state, where),
+        Span(f"{cause.evidence} ({cause.example}, {cause.file})", link=example),
     )

@@ -8,8 +8,12 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 _SPARKS = "▁▂▃▄▅▆▇█"
 
 
+def level(share: float) -> str:
+    return _SPARKS[min(7, max(0, int(share * 8)))]
+
+
 def sparkline(shares: Sequence[float], width: int) -> str:
-    return "".join(_SPARKS[min(7, max(0, int(share * 8)))] for share in shares[max(0, len(shares) - width) :])
+    return "".join(map(level, shares[max(0, len(shares) - width) :]))
 
 
 def clip(text: str, width: int) -> str:

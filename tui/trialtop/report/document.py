@@ -28,7 +28,7 @@ type Link = Path | Where | Both  # a path is a trial's folder
 
 class Span(Struct, frozen=True, gc=False):
     text: str
-    role: str = ""  # "", "title", "heading", "strong", "muted", "warning" or a trial's state
+    role: str = ""  # "", "title", "heading", "strong", "muted", "warning", "command" or a trial's state
     link: Link | None = None
 
 
@@ -46,6 +46,7 @@ class Text(Struct, frozen=True):
 
 class Command(Struct, frozen=True):
     words: Sequence[str]
+    purpose: str = ""  # stands above it, as a comment
 
 
 class Column(Struct, frozen=True):
@@ -110,6 +111,7 @@ class Timeline(Struct, frozen=True):
     end: str
     lanes: Sequence[Sequence[Stretch]]
     gauges: Sequence[Gauge]
+    breaks: Sequence[float]  # where a long time in which nothing ran is left out
 
 
 class Dot(Struct, frozen=True):

@@ -23,8 +23,8 @@ def _block(block: Block) -> str:
             return f"## {_escaped(text)}"
         case Text(spans):
             return "  \n".join(map(_span, spans))
-        case Command(words):
-            return _fenced(shlex.join(words) + "\n", "sh")
+        case Command(words, purpose):
+            return _fenced(f"# {purpose}\n" * bool(purpose) + shlex.join(words) + "\n", "sh")
         case Table(columns, rows):
             header = [_escaped(column.name) for column in columns]
             rule = ["---:" if column.right else "---" for column in columns]

@@ -7,26 +7,32 @@ from trialtop.analysis.selection import Selected, term_for
 from trialtop.core.job import Job
 from trialtop.core.trial import GLYPHS
 from trialtop.core.units import plural
-from trialtop.report.document import Block, Column, Span, Table, Where
+from trialtop.report.document import Block, Column, Heading, Span, Table, Where
 
-_COLUMNS = (Column("trials", right=True), Column("why they missed"), Column("for example", optional=True))
+_COLUMNS = (Column(right=True), Column(), Column(optional=True))
 
 
 def reason_blocks(job: Job, reasons: Sequence[ReasonCount], within: str) -> Iterator[Block]:
-    """Each links to its trials, of those that the selection `within` chooses."""
-    rows = []
-    for each in reasons:
-        example = each.trials[0]
-        where = Where(job.path, f"{within} state:{each.state} {term_for('reason', each.reason)}".strip())
-        rows.append(
-            (
-                Span(f"{len(each.trials):,}", "strong"),
-                Span(f"{GLYPHS[each.state]} {each.reason}", each.state, where),
-                Span(f"{example.task}: {example.why}", "muted"),
-            )
+    """`within` is the selection that the summary is of, if it is of one."""
+    rows = [
+        (
+            Span(f"{len(each.trials):,}", "strong"),
+            reason_span(job, each, within),
+            Span(f"{each.trials[0].task}: {each.trials[0].why}", "muted"),
         )
+        for each in reasons
+    ]
     if rows:
-        yield Table(_COLUMNS, rows)
+        yield from (Heading("Why trials missed"), Table(_COLUMNS, rows))
+
+
+def reason_span(job: Job, each: ReasonCount, within: str) -> Span:
+    """It links to its trials."""
+    return Span(f"{GLYPHS[each.state]} {each.reason}", each.state, Where(job.path, reason_terms(each, within)))
+
+
+def reason_terms(each: ReasonCount, within: str) -> str:
+    return f"{within} state:{each.state} {term_for('reason', each.reason)}".strip()
 
 
 def reasons_data(reasons: Sequence[ReasonCount]) -> list[dict[str, object]]:

@@ -16,7 +16,7 @@ from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import GLYPHS, State, Trial
 from trialtop.core.units import UNKNOWN, between, duration, money, plural, tokens
 from trialtop.report import wording
-from trialtop.report.arm import arm_blocks
+from trialtop.report.arm import arm_blocks, cost_facts, interval, token_facts
 from trialtop.report.audit import audit_counts, summary_lines
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, job_data, rerun_command, trial_data
 from trialtop.report.document import (
@@ -35,6 +35,7 @@ from trialtop.report.document import (
     without_empty_columns,
 )
 from trialtop.report.ledger import off_pin_warnings
+from trialtop.report.next_steps import next_blocks
 from trialtop.report.notes import note_blocks
 from trialtop.report.plots import timeline
 from trialtop.report.pool import apart_headline, jobs_table, without_rates
@@ -84,15 +85,16 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
     @cache
     def blocks() -> list[Block]:
         built: list[Block] = [_lead(job, headline, selection, arms, now, pooled=bool(pool))]
-        if not selection and is_check(arm.arm.agent for arm in arms):
+        if (check := is_check(arm.arm.agent for arm in arms)) and not selection:
             built = [*soundness_blocks(check_tasks(job.trials)), *built]
         built += [jobs_table(pool, arms)] if pool and job.trials and not selection else []
-        built += [*reason_blocks(job, reasons, where.text), *summary_lines(sources.audit), *warn(warnings)]
-        if projected:
-            built += [Heading("The whole sweep"), say(projected)]
+        built += [*warn(warnings), *summary_lines(sources.audit), *reason_blocks(job, reasons, where.text)]
+        built += [Heading("What it cost"), facts(cost_facts(whole) | (token_facts(arms[0]) if len(arms) == 1 else {}))]
+        built += [Heading("The whole sweep"), say(projected)] if projected else []
+        built += [] if check else next_blocks(job, reasons, where.text, one_job=not pool)
         for number, arm in enumerate(arms, 1):
-            heading = "Result" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}"
-            built += arm_blocks(arm, heading, where.text, pooled=bool(pool))
+            heading = "In detail" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}"
+            built += arm_blocks(arm, heading, where.text, alone=len(arms) == 1, pooled=bool(pool))
         built += note_blocks({"": job.trials})
         built += [] if pool else _over_time(sources, now)
         built += [*_reproduction(job, arms, pool.jobs if pool else [job]), *_trials(arms)]
@@ -130,7 +132,8 @@ def _lead(job: Job, headline: str, selection: str, arms: list[ArmSummary], now: 
     subject = (
         wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms and not pooled else ""
     )
-    notes = [subject, wording.rerun_note(job), *wording.scoring_notes(job)]
+    sureness = f"95% interval {interval(arms[0].figures)}" if len(arms) == 1 else ""
+    notes = [subject, sureness, wording.rerun_note(job), *wording.scoring_notes(job)]
     if job.replaced:
         retries = plural(job.replaced, "retry", "retries")
         notes.append(f"{retries}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")

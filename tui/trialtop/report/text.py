@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len, chop_cells
 
+from trialtop.report.cells import rows_of
 from trialtop.report.document import Block, Charts, Command, Heading, Line, Report, Scatter, Table, Text, Timeline
 from trialtop.report.document import Span as Span
 from trialtop.report.text_plots import chart_lines, scatter_lines, timeline_lines
@@ -35,8 +36,9 @@ def block_lines(block: Block, width: int) -> list[Line]:
             return drawn
         case Text(spans):
             return [[part] for span in spans for part in wrapped(span, min(width, _PROSE_WIDTH), hang=True)]
-        case Command(words):
-            return [[Span(line)] for line in continued(words, width)]
+        case Command(words, purpose):
+            comment = [[Span(f"# {row}", "muted")] for row in rows_of(purpose, width - 2) if row]
+            return comment + [[Span(line, "command")] for line in continued(words, width)]
         case Table():
             return table_lines(block, width)
         case Charts(charts):

@@ -1,14 +1,16 @@
 """Draws charts and timelines in characters. A state has its own mark, so none depends on colour."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import batched, groupby, pairwise, zip_longest
 
 from trialtop.core.trial import FILLS, GLYPHS, State
 from trialtop.core.units import percent
+from trialtop.report.cells import level, rows_of
 from trialtop.report.document import Chart, Gauge, Line, Scatter, Span, Stretch, Timeline
 from trialtop.report.text_tables import wrapped
 
-_LEVELS = "▁▂▃▄▅▆▇█"
+_MOST_MARKS = 0.6  # of a lane's cells
 _LEAST_CHART, _MOST_CHART, _GAP = 36, 56, 4
 _MOST_SCATTER, _SCATTER_ROWS = 90, 11
 # Where several trials end in one cell, the one that most needs a look shows.
@@ -30,12 +32,21 @@ def chart_lines(charts: Sequence[Chart], width: int) -> list[Line]:
 
 
 def timeline_lines(timeline: Timeline, width: int) -> list[Line]:
-    margin = len("memory ")
+    """Where the trials are too many for a mark each, it shows how many of each state ended when."""
+    stretches = [stretch for lane in timeline.lanes for stretch in lane]
+    crowded = len(stretches) > len(timeline.lanes) * width * _MOST_MARKS
+    margin = len("cancelled " if crowded else "memory ")
     room = width - margin - (len(" max 100%") if timeline.gauges else 0)
-    drawn = [
-        [Span(("" if index else "trials").ljust(margin), "muted"), *_lane(lane, room)]
-        for index, lane in enumerate(timeline.lanes)
-    ]
+    if crowded:
+        rows = _endings(stretches, room)
+    else:
+        rows = [("" if index else "trials", _lane(lane, room)) for index, lane in enumerate(timeline.lanes)]
+    drawn = []
+    for name, cells in rows:
+        for share in timeline.breaks:
+            if cells[_cell(share, room)].text == " ":
+                cells[_cell(share, room)] = Span("┊", "muted")
+        drawn.append([Span(name.ljust(margin), "muted"), *_runs(cells)])
     drawn += [
         [
             Span(gauge.name.ljust(margin), "muted"),
@@ -44,8 +55,22 @@ def timeline_lines(timeline: Timeline, width: int) -> list[Line]:
         ]
         for gauge in timeline.gauges
     ]
-    axis = timeline.start + timeline.end.rjust(room - len(timeline.start))
-    return [*drawn, [Span(" " * margin + axis[:room], "muted")]]
+    axis = timeline.start + f" {timeline.end}".rjust(room - len(timeline.start))
+    return [*drawn, *([Span(" " * margin + row, "muted")] for row in rows_of(axis, room))]
+
+
+def _endings(stretches: Sequence[Stretch], room: int) -> list[tuple[str, Line]]:
+    ended = Counter((stretch.state, _cell(stretch.end, room)) for stretch in stretches)
+    most, states = max(ended.values()), {state for state, _ in ended}
+    return [
+        (state, [Span(level(count / most) if (count := ended[state, cell]) else " ", state) for cell in range(room)])
+        for state in FILLS
+        if state in states
+    ]
+
+
+def _runs(cells: Line) -> Line:
+    return [Span(span.text * len(list(run)), span.role, span.link) for span, run in groupby(cells)]
 
 
 def _length(line: Line) -> int:
@@ -79,7 +104,7 @@ def _lane(stretches: Sequence[Stretch], room: int) -> Line:
             ends[last] = stretch
     for last, stretch in ends.items():
         cells[last] = Span(GLYPHS[stretch.state], stretch.state, stretch.link)
-    return [Span(span.text * len(list(run)), span.role, span.link) for span, run in groupby(cells)]
+    return cells
 
 
 def _spark(gauge: Gauge, room: int) -> str:
@@ -87,11 +112,11 @@ def _spark(gauge: Gauge, room: int) -> str:
     moments = [at for at, _ in gauge.samples]
     gaps = sorted(later - at for at, later in pairwise(moments)) or [0.0]
     peaks: dict[int, float] = {}
-    for (at, level), later in zip(gauge.samples, [*moments[1:], 1.0], strict=True):
+    for (at, share), later in zip(gauge.samples, [*moments[1:], 1.0], strict=True):
         until = min(later, at + 2 * gaps[len(gaps) // 2])
         for cell in range(_cell(at, room), max(_cell(at, room) + 1, int(until * room))):
-            peaks[cell] = max(level, peaks.get(cell, 0.0))
-    return "".join(_LEVELS[_cell(peaks[cell], len(_LEVELS))] if cell in peaks else " " for cell in range(room))
+            peaks[cell] = max(share, peaks.get(cell, 0.0))
+    return "".join(level(peaks[cell]) if cell in peaks else " " for cell in range(room))
 
 
 def scatter_lines(plot: Scatter, width: int) -> list[Line]:
@@ -116,7 +141,7 @@ def scatter_lines(plot: Scatter, width: int) -> list[Line]:
     drawn = [[span] for span in wrapped(Span(plot.title, "strong"), width)]
     for index, line in enumerate(cells):
         axis = Span(f"{ticks.get(index, ''):>{margin - 1}} {'┤' if index in ticks else '│'}", "muted")
-        drawn.append([axis, *(Span(span.text * len(list(run)), span.role) for span, run in groupby(line))])
+        drawn.append([axis, *_runs(line)])
     left, right = plot.x_ends
     ends = " " * (margin + 1) + left + right.rjust(room - len(left))
     return [*drawn, [Span(" " * margin + "└" + "─" * room, "muted")], [Span(ends, "muted")]]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from trialtop.core import units
 from trialtop.core.machine import Container, Host, Level, Reading
 from trialtop.core.text import safe_name
-from trialtop.report.cells import sparkline
+from trialtop.report import cells
 from trialtop.ui.columns import Column
 from trialtop.ui.lines import Line, Span, bar
 
@@ -53,7 +53,7 @@ def host_lines(history: Sequence[Host], width: int, height: int) -> list[Line]:
         if graph_rows > 1:
             lines += [line, *([(" " * 5, ""), (row, "accent")] for row in _graph(known, bar_width, graph_rows)), []]
         else:
-            lines.append([*line, (f" {sparkline(known, max(0, room - bar_width - 1))}".rstrip(), "muted")])
+            lines.append([*line, (f" {cells.sparkline(known, max(0, room - bar_width - 1))}".rstrip(), "muted")])
     if not history[-1].swap_total:
         lines.append([("Swap ", ""), ("none", "muted")])
     return lines
@@ -77,7 +77,7 @@ def _gauges(history: Sequence[Host]) -> list[_Gauge]:
 
 def _graph(shares: Sequence[float], width: int, rows: int) -> list[str]:
     return [
-        "".join(" " if row and share * rows <= row else sparkline([share * rows - row], 1) for share in shares[-width:])
+        "".join(" " if row and share * rows <= row else cells.level(share * rows - row) for share in shares[-width:])
         for row in reversed(range(rows))
     ]
 
