@@ -193,7 +193,7 @@ def test_the_timeline_of_two_days_leaves_out_the_idle_night_and_shows_every_stat
     drawn = render(summarise(job(trials)), "text", 80).partition("Over time")[2].splitlines()[1:5]
     assert [line.split()[0] for line in drawn[:3]] == ["passed", "failed", "errored"]
     assert "┊" in drawn[0] and drawn[0][10:].count(" ") < 3
-    assert drawn[3].endswith("+2d00h, less 40h00m idle at ┊")
+    assert drawn[3].endswith("+2d00h (┊ skips 40h00m idle)")
 
 
 def test_every_recorded_job_fits_every_width_and_links_its_trials(recorded):

@@ -66,7 +66,7 @@ async def test_filter_and_sort(recorded):
 async def test_keys_typed_ahead_reach_the_screen_that_they_were_meant_for(recorded):
     async with cockpit(recorded / "api-errors-0.26") as user:
         await user.press("/", "q", "backspace", *"loo", "enter", "z")
-        await user.sees("/loo · 1 of 5", "reward")
+        await user.sees("/loo · 1 of 5", "tokens")
         assert "2 Steps" not in user.text
         await user.press("z", "4")
         await user.sees("CPU", "Docker is not", "No key")

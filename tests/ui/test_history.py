@@ -55,7 +55,7 @@ async def test_the_matrix_opens_the_chosen_runs_trial(tmp_path):
         await user.sees("old/one")
         await user.press("H")
         await user.sees("flaky: 1 · mixed: 1", "run 3 · new/three")
-        assert " ".join(user.chosen_row.split()[1:-1]) == "shaky 1/2 flaky ✗ ✓ [!]"
+        assert " ".join(user.chosen_row.split()[1:-1]) == "shaky 1/2 flaky ✗ ✓ [!] RateLimitError: 429"
         await user.press("left", "enter")
         await user.sees("Instruction", "2 of 3")
         assert user.app.page.trial.path == tmp_path / "old/two/shaky__0000002"

@@ -67,7 +67,7 @@ def test_a_write_and_a_heredoc_are_files_and_an_edit_is_a_diff():
         assert ("def", "accent") in rows(call)[1]
         assert plain(outline_line(Step(7, calls=(call,)), (), (), 1, 30)).strip() == "7  write /a.py"
     edit = ToolCall("edit", "e", path="/a.py", changes=(("a\nb\nc", "a\nB\nc"),))
-    assert [row[1] for row in rows(edit)[1:]] == [(" a", "muted"), ("-b", "critical"), ("+B", "ok"), (" c", "muted")]
+    assert [row[1] for row in rows(edit)[1:]] == [(" a", "muted"), ("-b", "failed"), ("+B", "passed"), (" c", "muted")]
     assert [plain(row) for row in rows(shell("echo $((1<<n))\nls"))] == ["$ echo $((1<<n))", "  ls"]
 
 

@@ -22,6 +22,11 @@ class User:
         return "\n".join(self.lines) + "\n"
 
     @property
+    def in_colour(self):
+        rows = (strip.simplify() for strip in self.app.screen._compositor.render_strips())
+        return "".join("".join(style.render(text) if style else text for text, style, _ in row) + "\n" for row in rows)
+
+    @property
     def chosen_row(self):
         return next(line for line in self.lines if line.startswith("▸"))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from trialtop.core.trial import State
+from trialtop.core.units import UNKNOWN
 
 
 class Where(Struct, frozen=True):
@@ -162,7 +163,9 @@ def warn(warnings: Sequence[str]) -> list[Block]:
 
 
 def without_empty_columns(columns: Sequence[Column], rows: Sequence[Sequence[Span]]) -> Table:
-    used = [any(row[index].text for row in rows) for index in range(len(columns))]
+    """An optional column goes too if all of it is unknown."""
+    blank = [("", UNKNOWN) if column.optional else ("",) for column in columns]
+    used = [any(row[index].text not in blank[index] for row in rows) for index in range(len(columns))]
     return Table(list(compress(columns, used)), [list(compress(row, used)) for row in rows])
 
 

@@ -54,9 +54,9 @@ def joined(parts: Iterable[Span], separator: Span = DOT) -> Line:
     return [span for part in parts if part[0] for span in (separator, part)][1:]
 
 
-def whole_parts(line: Line, width: int) -> Line:
+def whole_parts(line: Line, width: int, least: int = 1) -> Line:
     """Of a joined line, the parts that fit: half a figure is worse than none."""
-    while len(line) > 2 and width_of(line) > width:
+    while len(line) > 2 * least and width_of(line) > width:
         line = line[:-2]
     return line
 

@@ -217,7 +217,7 @@ class Cockpit(JobPage):
             ]
         now, news = time.time(), self.news
         lines = [title_line(self.jobs, now), *progress_lines(self.jobs, width)]
-        lines += filter(None, [outlook_line(self.jobs, now)])
+        lines += filter(None, [outlook_line(self.jobs, now, width)])
         lines += reason_lines(self._reasons, width)
         lines += notice_lines(self.jobs, now, self.app.hint, width)
         if orphans := self.panels.orphans:

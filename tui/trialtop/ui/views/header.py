@@ -13,7 +13,7 @@ from trialtop.core.job import Counts, Job, JobState
 from trialtop.core.launch import Guards, Launch, way_back
 from trialtop.core.trial import FILLS, GLYPHS, State
 from trialtop.report.wording import caveats
-from trialtop.ui.lines import Line, Span, fit, joined, width_of, wrap
+from trialtop.ui.lines import Line, Span, fit, joined, whole_parts, width_of, wrap
 
 ROLE_OF = {
     JobState.QUEUED: "muted",
@@ -76,7 +76,7 @@ def progress_bar(counts: Counts, width: int) -> Line:
     ]
 
 
-def outlook_line(jobs: Sequence[Job], now: float) -> Line:
+def outlook_line(jobs: Sequence[Job], now: float, width: int) -> Line:
     """The forecast and the guards of a live launch."""
     live = [job for job in jobs if job.state.live]
     if not live:
@@ -92,7 +92,7 @@ def outlook_line(jobs: Sequence[Job], now: float) -> Line:
         low, high = (settled + sum(ends) for ends in zip(*costs, strict=True))
         parts.append((units.between(units.money, (low, high)) + " at the end", ""))
     guards = _guards(live[0].launch, live[0].concurrency) if live[0].launch else ["started elsewhere: no guards"]
-    return joined([*parts, *((guard, "muted") for guard in guards)])
+    return whole_parts(joined([*parts, *((guard, "muted") for guard in guards)]), width)
 
 
 def reason_lines(reasons: Sequence[ReasonCount], width: int) -> list[Line]:

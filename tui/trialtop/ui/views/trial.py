@@ -6,7 +6,7 @@ from trialtop.analysis.reasons import advice, reason, telling_sign
 from trialtop.core import units
 from trialtop.core.detail import TrialDetail
 from trialtop.core.trial import GLYPHS, Sign, State, TimeSpent, Trial
-from trialtop.ui.lines import DOT, Line, cut, fit, joined, plain, width_of, wrap
+from trialtop.ui.lines import DOT, Line, cut, fit, joined, plain, whole_parts, width_of, wrap
 from trialtop.ui.views.passages import Passage, remark, text_lines
 from trialtop.ui.views.steps import spaced
 from trialtop.ui.views.trials import cost, short_task, standing, verdict_lines
@@ -27,7 +27,8 @@ def header_lines(trial: Trial, place: str, width: int, most: int) -> list[Line]:
         ("" if trial.usage.cost is None else cost(trial.usage), "muted"),
         *((f"#{label}", "accent") for label in trial.labels),
     ]
-    first = [*fit(joined(figures), width - len(place) - 2), (f"  {place}", "muted")]
+    beside_place = width - len(place) - 2
+    first = [*fit(whole_parts(joined(figures), beside_place), beside_place), (f"  {place}", "muted")]
     timed_out = _time_line(trial.time_spent if trial.state is not State.ERRORED else None)  # an error says more
     added = [line for line in (_by_hand(trial), timed_out) if line][: most - 2]
     room = most - 1 - len(added)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from textual import events
 
-from trialtop.ui.lines import Line, cut, fit, joined, width_of, wrap
+from trialtop.ui.lines import Line, cut, fit, joined, whole_parts, width_of, wrap
 from trialtop.ui.widgets.canvas import Canvas
 
 FAR = 10**9
@@ -42,10 +42,8 @@ class Panel(Canvas, can_focus=True):
         body = self.body(inner, rows)[:rows]
         position = self.position()
         thumb = None if position is None else round(position * (rows - 1))
-        title = cut(
-            joined([(self.title, "title" if self.has_focus else "strong"), *((n, "muted") for n in self.notes())]),
-            inner,
-        )
+        title = joined([(self.title, "title" if self.has_focus else "strong"), *((n, "muted") for n in self.notes())])
+        title = cut(whole_parts(title, inner, least=2), inner)
         lines = [[("╭ ", edge), *title, (" " + "─" * (inner - width_of(title)) + "╮", edge)]]
         for y, line in enumerate(body + [[]] * (rows - len(body))):
             left = ("▸ ", "accent") if y == self.pointer else ("│ ", edge)
