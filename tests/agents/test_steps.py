@@ -173,7 +173,7 @@ def test_a_custom_agents_saved_replies_give_steps_and_cost(tmp_path):
 
 
 def test_an_unmounted_log_is_read_from_the_container_where_it_was_left(tmp_path, monkeypatch):
-    monkeypatch.setattr("trialtop.agents.follow.CONTAINER_POLL", 0)
+    monkeypatch.setattr("trialtop.agents.follow.SANDBOX_POLL", 0)
     turn = lines(*STREAMS["opencode.txt"][1:]).encode()
     asked = []
 
@@ -183,7 +183,7 @@ def test_an_unmounted_log_is_read_from_the_container_where_it_was_left(tmp_path,
             return turn
 
     folder = start_trial(tmp_path, agent="opencode")
-    live = feed(folder, "opencode", engine=Container())
+    live = feed(folder, "opencode", sandboxes=Container())
     assert [len(live.poll().steps) for _ in range(2)] == [1, 2]
     finish_trial(folder)
     assert len(live.poll().steps) == 2

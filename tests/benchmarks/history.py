@@ -9,8 +9,8 @@ from functools import partial
 from tests.benchmarks.generate import START, generate_job
 from tests.benchmarks.measuring import Row, await_bytes, cockpit, medians, ratio_row, seconds, time_command
 from tests.terminal import TRIALTOP
+from trialtop.core.files import CLOCK_GRAIN
 from trialtop.jobs.index import index_file
-from trialtop.jobs.trial_folders import CLOCK_GRAIN
 
 JOBS, TRIALS = 250, 132
 

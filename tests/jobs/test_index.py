@@ -16,8 +16,13 @@ from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import settings_path
 from trialtop.jobs import footprint, index
 from trialtop.jobs.index import Index, index_file
-from trialtop.jobs.job import JobReader, read_job
+from trialtop.jobs.job import JobReader
 from trialtop.jobs.liveness import look_again
+
+
+def read_job(path, scoring, steps=True):
+    """Without counting among the `readings`."""
+    return JobReader(path, scoring, steps=steps).refresh()
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +30,9 @@ def readings(monkeypatch):
     """The jobs that were read from their files. A copy that was just made counts as settled."""
     read = []
     monkeypatch.setattr(footprint, "CLOCK_GRAIN", -1)
-    monkeypatch.setattr(index, "JobReader", lambda path, *a, **k: read.append(path) or JobReader(path, *a, **k))
+    monkeypatch.setattr(
+        "trialtop.jobs.job.JobReader", lambda path, *a, **k: read.append(path) or JobReader(path, *a, **k)
+    )
     return read
 
 

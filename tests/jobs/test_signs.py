@@ -40,3 +40,8 @@ def test_the_first_look_and_status_go_without_signs_and_the_next_look_has_them(t
     assert first.unread
     assert not any(trial.signs for trial in (*first.trials, *read_job(tmp_path, Scoring(), steps=False).trials))
     assert {trial.why for trial in reader.refresh(budget=60).trials} == {"wrote answer.txt in /tmp"}
+
+
+def test_an_agent_that_only_pressed_enter_ran_no_tool(tmp_path):
+    finish_trial(start_trial(tmp_path), files={"agent/trajectory.json": trajectory(step(" "), step(" "))})
+    assert [sign.text for sign in only_trial(tmp_path).signs] == ["the model replied 2 times and ran no tool"]

@@ -84,7 +84,7 @@ def _require_suits(edit: Edit, trial: Trial) -> None:
     if len({*(() if edit.clear else trial.labels), *edit.labels} - {*edit.unlabel}) > notes.MOST_LABELS:
         raise BadInput(f"{trial.name} would have more than the limit of {notes.MOST_LABELS} labels.")
     verdict = notes.by_the_rules(trial)
-    if not edit.overrule or notes.changes(edit.overrule, verdict):
+    if not edit.overrule or notes.changes_verdict(edit.overrule, verdict):
         return
     if edit.overrule == VOID:
         raise Refusal(f"Only a pass can be voided, and {trial.name} is none ({verdict.state}).")

@@ -10,7 +10,6 @@ from trialtop.core.job import Job, JobState
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line
 from trialtop.jobs.index import Index
-from trialtop.jobs.job import JobReader
 from trialtop.jobs.liveness import refuse_live_copy
 
 
@@ -21,6 +20,8 @@ def look_at(names: Sequence[str | None], jobs_dir: Path, scoring: Scoring) -> It
 
 def wait_for_end(path: Path, scoring: Scoring, timeout: float | None, tell: Callable[[str], object]) -> Job:
     """`tell` hears of whatever holds the job up."""
+    from trialtop.jobs.job import JobReader  # which `status` does without, for jobs in the index
+
     refuse_live_copy(path, "wait")
     reader = JobReader(path, scoring, steps=False)
     began, said = time.monotonic(), ""

@@ -11,14 +11,13 @@ from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.files import LOG_WINDOW, Unreadable
 from trialtop.core.text import mask, safe, safe_line
-from trialtop.jobs.detail import TAIL
-from trialtop.jobs.inside import read_inside
+from trialtop.jobs.inside import LONGEST_SHOWN, read_inside
 
 _CANNOT_RUN = (126, 127)  # as a shell exits
 
 
 def preview(trial_dir: Path, path: str) -> str:
-    return _safe_text(trial_dir, path, TAIL, units.size(TAIL))
+    return _safe_text(trial_dir, path, LONGEST_SHOWN, units.size(LONGEST_SHOWN))
 
 
 def text_for_pager(trial_dir: Path, path: str) -> str:

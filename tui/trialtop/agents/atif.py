@@ -7,9 +7,9 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from trialtop.agents import terminus
-from trialtop.agents.atif_replies import grouped, is_failed_call, is_reply, metrics_of, says_nothing
+from trialtop.agents.atif_replies import groups_of, is_failed_call, is_reply, metrics_of, says_nothing
 from trialtop.agents.atif_schema import NULL, Call, Entry, Metrics, Result, Trajectory
-from trialtop.agents.atif_usage import Counting, counting_of, stated, summed
+from trialtop.agents.atif_usage import Counting, counting_of, stated_usage, usage_in
 from trialtop.agents.texts import content_text, join
 from trialtop.agents.tools import tool_call, with_result
 from trialtop.agents.transcript import Beside, Document, Transcript, Wanted, newest, waited
@@ -35,12 +35,12 @@ def parse(data: bytes, wanted: Wanted, beside: Beside) -> Transcript:
     chain = [decode(data, Trajectory)]
     while (name := chain[-1].continued_trajectory_ref) and (more := beside(name)):
         chain.append(decode(more, Trajectory))
-    parts = [(trajectory, grouped(trajectory.steps)) for trajectory in chain]
+    parts = [(trajectory, groups_of(trajectory.steps)) for trajectory in chain]
     groups = [group for _, groups in parts for group in groups]
-    usage = summed(_metrics(groups))
+    usage = usage_in(_metrics(groups))
     # The agent's totals also hold summaries, subagents and a last step that was cut short.
     if final := chain[-1].final_metrics:
-        usage = fuller_usage(stated(final), usage)
+        usage = fuller_usage(stated_usage(final), usage)
 
     agent = chain[0].agent.name
     done_tools = (*wanted.done_tools, _OPENHANDS_DONE) if "openhands" in agent.lower() else wanted.done_tools
@@ -80,7 +80,7 @@ def _with_subagents(trajectory: Trajectory, rows: list[_Row], beside: Beside, de
 
     def rows_of(child: Trajectory | None) -> Iterator[_Row]:
         if child and depth < _MAX_DEPTH:
-            its_rows = _rows(grouped(child.steps), child.agent.name or "subagent")
+            its_rows = _rows(groups_of(child.steps), child.agent.name or "subagent")
             yield from _with_subagents(child, its_rows, beside, depth + 1)
 
     for row in rows:
@@ -112,7 +112,7 @@ def _step(row: _Row, done_tools: tuple[str, ...], words: bool) -> Step:
         message=_message(group) or ("The model call failed." if is_failed_call(first) else ""),
         calls=calls,
         feedback=feedback,
-        usage=summed([metrics], row.counting) if metrics else NO_USAGE,
+        usage=usage_in([metrics], row.counting) if metrics else NO_USAGE,
         claims_done=claims,
         part=row.part,
     )

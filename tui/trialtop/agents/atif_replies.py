@@ -8,7 +8,7 @@ _NOTHING = (b"null", b'""', b"[]")
 _LOOK_BACK = 20  # entries of one reply
 
 
-def grouped(entries: list[Entry]) -> list[list[Entry]]:
+def groups_of(entries: list[Entry]) -> list[list[Entry]]:
     """A prompt or a note is a group of one."""
     groups: list[list[Entry]] = []
     latest: dict[bool, list[Entry]] = {}  # a subagent's entries may lie among the agent's own

@@ -39,7 +39,7 @@ def counting_of(replies: list[Metrics]) -> Counting:
     return Counting(reads, reads or writes)
 
 
-def summed(replies: list[Metrics], counting: Counting | None = None) -> Usage:
+def usage_in(replies: list[Metrics], counting: Counting | None = None) -> Usage:
     """`counting` is for a part of a trajectory's replies."""
     left_out = counting or counting_of(replies)
     sent = sum_known([each.prompt_tokens for each in replies])
@@ -56,7 +56,7 @@ def summed(replies: list[Metrics], counting: Counting | None = None) -> Usage:
     return usage_of(sent, read, output, reasoning, sum(costs) if costs else None, basis, written)
 
 
-def stated(totals: Totals) -> Usage:
+def stated_usage(totals: Totals) -> Usage:
     tokens = totals.total_prompt_tokens, totals.total_cached_tokens, totals.total_completion_tokens
     cost, written = totals.total_cost_usd or None, _first(totals.extra, _WRITE_KEYS)
     return usage_of(*tokens, _reasoning(totals.extra), cost, CostBasis.ESTIMATE, written)

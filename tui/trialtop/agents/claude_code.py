@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import field
 
+from trialtop.agents.api_replies import ApiUsage, Message, take_message
 from trialtop.agents.profile import Log, Maker, Profile, TellsCost, failed_tries
 from trialtop.agents.records import CallLines, ModelCall, Records
-from trialtop.agents.replies import ApiUsage, Message, take_message
 from trialtop.agents.texts import content_text, join
 from trialtop.agents.transcript import Stream
 from trialtop.analysis.facts import Retries

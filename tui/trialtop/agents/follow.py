@@ -1,26 +1,20 @@
-"""Follows one agent log as it is written, on disk or inside its container."""
+"""Follows one agent log as it is written, on disk or inside its sandbox."""
 
 import os
 import re
 import time
 from contextlib import suppress
-from typing import Protocol
 
 from msgspec.structs import replace
 
-from trialtop.agents.replies import Replies, reply_files
+from trialtop.agents.api_replies import SavedReplies, reply_files
 from trialtop.agents.transcript import EMPTY, Document, Stream, Transcript, Wanted
 from trialtop.core.files import LOG_WINDOW, MAX_JSON, Unreadable, json_or_none, modified, read_bytes, stamp
 from trialtop.core.usage import CostBasis
+from trialtop.sandboxes import Sandboxes
 
 PIECE = 2**17  # a burst is read in pieces, since Python keeps the memory that a large read took
-CONTAINER_POLL = 1.0
-
-
-class LogSource(Protocol):
-    """The part of `docker.Engine` that is needed here."""
-
-    def read_log(self, trial_name: str, file_name: str, offset: int) -> bytes | None: ...
+SANDBOX_POLL = 1.0
 
 
 class Follower:
@@ -103,25 +97,23 @@ class Follower:
         self.transcript = replace(transcript, file=self.file, modified=at)
 
 
-class ContainerFollower(Follower):
-    """For a log that Harbor has not mounted. Asking Docker is dear, so it is done seldom."""
+class SandboxFollower(Follower):
+    """For a log that Harbor has not mounted. Asking a sandbox is dear, so it is done seldom."""
 
     _next_poll = 0.0
 
-    def fetch(self, engine: LogSource, trial_name: str) -> Transcript:
+    def fetch(self, sandboxes: Sandboxes, trial_name: str) -> Transcript:
         if time.monotonic() < self._next_poll:
             return self.transcript
-        data = engine.read_log(trial_name, self.file, self._offset)
-        self._next_poll = time.monotonic() + CONTAINER_POLL
+        data = sandboxes.read_log(trial_name, self.file, self._offset)
+        self._next_poll = time.monotonic() + SANDBOX_POLL
         if data and (seen := (self._offset, hash(data))) != self._seen:
             self._seen = seen
             with suppress(Unreadable):  # caught in mid-write
-                read = (
-                    self._parse(self.format, data)
-                    if isinstance(self.format, Document)
-                    else self._feed(self.format, data)
-                )
-                self._settle(read, time.time())
+                if isinstance(self.format, Document):
+                    self._settle(self._parse(self.format, data), time.time())
+                else:
+                    self._settle(self._feed(self.format, data), time.time())
         return self.transcript
 
 
@@ -129,15 +121,15 @@ class RepliesFollower(Follower):
     """For a folder with a file for each of the model's replies."""
 
     def __init__(self, folder: str, wanted: Wanted) -> None:
-        super().__init__(folder, "response.json", Replies, wanted)
-        self._replies = Replies(wanted)
+        super().__init__(folder, "response.json", SavedReplies, wanted)
+        self._replies = SavedReplies(wanted)
         self._taken: set[str] = set()
 
     def read(self, names: list[str]) -> Transcript:
         newest = None
         for name in reply_files(self.folder):
             path = f"{self.folder}/{name}"
-            if name not in self._taken and (reply := json_or_none(path, Replies.shape)):
+            if name not in self._taken and (reply := json_or_none(path, SavedReplies.shape)):
                 self._replies.take(reply)
                 self._taken.add(name)
                 newest = path

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from trialtop.agents import PROFILES, profile_of
 from trialtop.agents.atif import ATIF
-from trialtop.agents.follow import ContainerFollower, Follower, LogSource, RepliesFollower
+from trialtop.agents.follow import Follower, RepliesFollower, SandboxFollower
 from trialtop.agents.plain import Plain
 from trialtop.agents.profile import Log
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted, newest
 from trialtop.core.files import modified, names_in, own_names_in, stamp
 from trialtop.core.step import Step
 from trialtop.core.usage import fuller_usage, sum_known, total_usage
+from trialtop.sandboxes import Sandboxes
 
 _OWN_LOGS = [log for profile in PROFILES for log in profile.logs]
 # The best first. Files are recognised by name, so a custom agent that wraps a known one is read too.
@@ -24,7 +25,16 @@ _TEXT_SUFFIXES = (".txt", ".log", ".jsonl", ".out")
 def step_folders(trial_dir: str) -> list[str]:
     """The ended steps of a multi-step task, oldest first, each as a prefix such as `steps/build/`."""
     names = sorted(names_in(f"{trial_dir}/steps"))
-    return [f"steps/{name}/" for name in sorted(names, key=lambda name: modified(f"{trial_dir}/steps/{name}") or 0)]
+    return [step_prefix(name) for name in sorted(names, key=lambda name: modified(f"{trial_dir}/steps/{name}") or 0)]
+
+
+def step_prefix(name: str) -> str:
+    """Empty for a plain task, whose one step has no name."""
+    return f"steps/{name.replace('/', '')}/" if name else ""
+
+
+def step_name(prefix: str) -> str:
+    return prefix.removeprefix("steps/").rstrip("/")
 
 
 def plain_log(folder: str, names: list[str]) -> str | None:
@@ -44,14 +54,14 @@ class TrialLog:
         self._parts: list[Transcript] = []
         self._joined = EMPTY
         native = profile_of(agent).live_log
-        self._remote = native and ContainerFollower(trial_dir, native.file, native.format, wanted)
+        self._remote = native and SandboxFollower(trial_dir, native.file, native.format, wanted)
 
-    def read(self, steps: list[str] | None = None, engine: LogSource | None = None) -> Transcript:
-        """`steps` spares a look for the folders of a multi-step task; `engine` allows one into the container."""
-        prefixes = [*(step_folders(self._dir) if steps is None else steps), ""]
+    def read(self, *, multi_step: bool = True, sandboxes: Sandboxes | None = None) -> Transcript:
+        """Without `multi_step` it looks for no folders of steps. With `sandboxes` it may look into the trial's."""
+        prefixes = [*step_folders(self._dir), ""] if multi_step else [""]
         parts = [self._read_folder(f"{prefix}agent") for prefix in prefixes]
-        if parts[-1] is EMPTY and self._remote and engine and not stamp(f"{self._dir}/result.json"):
-            parts[-1] = self._remote.fetch(engine, os.path.basename(self._dir))
+        if parts[-1] is EMPTY and self._remote and sandboxes and not stamp(f"{self._dir}/result.json"):
+            parts[-1] = self._remote.fetch(sandboxes, os.path.basename(self._dir))
         if len(parts) != len(self._parts) or not all(map(is_, parts, self._parts)):
             self._parts = parts
             found = [(prefix, part) for prefix, part in zip(prefixes, parts, strict=True) if part is not EMPTY]
@@ -120,7 +130,7 @@ def _join(parts: list[tuple[str, Transcript]], keep: int) -> Transcript:
         return last
     steps, turns = [], 0
     for prefix, part in parts:
-        name = prefix.removeprefix("steps/").rstrip("/")
+        name = step_name(prefix)
         steps += [replace(s, number=s.number and s.number + turns, part=s.part or name) for s in part.steps]
         turns += part.turns or 0
     return replace(

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
+from trialtop.agents.api_replies import ApiUsage
 from trialtop.agents.profile import Log, Profile, TellsCost, failed_tries
-from trialtop.agents.replies import ApiUsage
 from trialtop.agents.texts import clip, content_text, join
 from trialtop.agents.tools import tool_call, with_result
 from trialtop.agents.transcript import Beside, Document, Transcript, Wanted, newest, waited

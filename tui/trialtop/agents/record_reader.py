@@ -23,8 +23,8 @@ RESTING_SECONDS = 3.0  # at most, between two looks at a file that has stopped g
 FIRST_RECORD_SECONDS = 60.0
 
 
-def files_here(trial_dir: str, records: Records, *, steps: bool = True) -> list[str]:
-    folders = [f"{trial_dir}/{prefix}agent" for prefix in (*(step_folders(trial_dir) if steps else ()), "")]
+def files_here(trial_dir: str, records: Records) -> list[str]:
+    folders = [f"{trial_dir}/{prefix}agent" for prefix in (*step_folders(trial_dir), "")]
     patterns = records.in_logs
     return [f"{folder}/{name}" for folder in folders for each in patterns for name in glob(each, root_dir=folder)]
 

@@ -33,6 +33,11 @@ class Transcript(Struct, frozen=True):
     problem: str = ""
     modified: float | None = None
 
+    @property
+    def whole(self) -> bool:
+        """No step is left out."""
+        return self.total == len(self.steps) and not self.from_end and not self.problem
+
 
 EMPTY = Transcript()
 

@@ -5,7 +5,7 @@ blaming the provider.
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from sys import intern
 
 from msgspec import Struct
@@ -281,7 +281,12 @@ def _rules_for(places: frozenset[Place], error_words: tuple[tuple[str, str], ...
 
 def _search(pattern: str, places: tuple[Place, ...], texts: dict[Place, Evidence]) -> Evidence | None:
     for place in places:
-        if (said := texts.get(place)) and (found := caseless(pattern).search(said.text)):
-            line = found.groupdict().get("evidence") or line_around(said.text, found.start())
+        if (said := texts.get(place)) and (line := _line_found(pattern, said.text)) is not None:
             return Evidence(said.file, place, line)
     return None
+
+
+@lru_cache(maxsize=64)  # the trials of a job tend to end in the same few exceptions
+def _line_found(pattern: str, text: str) -> str | None:
+    found = caseless(pattern).search(text)
+    return found and (found.groupdict().get("evidence") or line_around(text, found.start()))

@@ -10,7 +10,7 @@ from trialtop.core.text import line_with
 type Finder = Callable[[Facts], Evidence | None]
 
 RESULT = "result.json"
-SHORT_LIMIT = 120.0  # seconds, of which even two failed calls are much
+SHORT_TIMEOUT = 120.0  # seconds, of which even two failed calls are much
 SILENT_SHARE = 0.8
 START_UP = 15.0  # seconds within which an agent that dies is taken to have had no reply
 ONE_CALL = 5.0  # and the same for one that ends quietly
@@ -110,7 +110,7 @@ def answered(*statuses: int) -> Finder:
         calls = facts.failed_calls
         if not calls or calls.count < 2 or (statuses and calls.status not in statuses) or spent_retrying(facts):
             return None
-        if facts.replies is Replies.NONE or calls.count > 3 or (facts.agent_seconds or 0) < SHORT_LIMIT:
+        if facts.replies is Replies.NONE or calls.count > 3 or (facts.agent_seconds or 0) < SHORT_TIMEOUT:
             text = f"the last {calls.count} model calls failed with HTTP {calls.status}"
             return Evidence(calls.file, Place.MODEL_CALL, text)
         return None

@@ -9,10 +9,10 @@ from trialtop.core.launch import Guards
 from trialtop.core.machine import DISK_HEADROOM, Disk, Host
 from trialtop.core.meter import ROUNDING, MeterReading, MeterSource
 from trialtop.core.trial import Cause, Recovery, Trial
+from trialtop.core.units import DAY
 
 FIRST_WAIT = 15.0
 LONGEST_WAIT = 900.0
-DAY = 86400
 CLOCK_MARGIN = 5.0  # a provider's clock may lag ours
 OUTSIDE_CAUSES = (Cause.PROVIDER, Cause.HOST)
 

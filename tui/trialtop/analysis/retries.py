@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from trialtop.analysis.holds import DAY, is_provider_or_host_error, lifting_time
-from trialtop.core.trial import Cause, Recovery, State, Trial
+from trialtop.analysis.holds import is_provider_or_host_error, lifting_time
+from trialtop.analysis.summary import JUDGED
+from trialtop.core.trial import Cause, Recovery, Trial
+from trialtop.core.units import DAY
 
 COOLING_SECONDS = 10.0  # before a retry that would meet the provider's fault again at once; grows with each round
 LONGEST_LIFT = DAY + 3600  # a machine is not kept waiting for a limit that lifts later than tomorrow
@@ -18,7 +20,7 @@ def worth_retrying(trials: Sequence[Trial], now: float, went_on: float, *, held_
 
     A fault that needs a person is over once they have said so, or a later trial has got a verdict.
     """
-    judged = (trial.started or 0 for trial in trials if trial.state in (State.PASSED, State.FAILED))
+    judged = (trial.started or 0 for trial in trials if trial.state in JUDGED)
     mended = max((went_on, *judged))
 
     def may_pass(trial: Trial) -> bool:

@@ -9,7 +9,7 @@ from trialtop.core.verifier import NO_CHECKS, Checks, Failure
 
 MAX_FAILURES = 200
 _COUNT = regex(r"(\d{1,9}) (\w+)")
-_PYTEST_TALLY = regex(r"\n=* ?((?:\d{1,9} [a-z ]{4,20}, )*\d{1,9} [a-z]{4,12}) in \d[\d.]* ?s")
+_PYTEST_TALLY = regex(r"\n=*+ ?(?=\d)((?:\d{1,9} [a-z ]{4,20}, )*\d{1,9} [a-z]{4,12}) in \d[\d.]* ?s")
 _PYTEST_SUMMARY = regex(r"\n(?:FAILED|ERROR) (\S+\.py(?:::[^\s\[]+(?:\[.{0,500}?\](?= - |$))?)?)(?: - (.*))?", re.M)
 _PYTEST_VERBOSE = regex(r"\n(\S{1,300}\.py::.{1,500}?) (?:FAILED|ERROR)\b")
 _PYTEST_PROGRESS = regex(
@@ -45,10 +45,10 @@ def telling_end(output: str) -> list[str]:
     return lines[: next(told, len(lines))][-4:]
 
 
-def read_output(output: str, file: str) -> Checks:
+def checks_in(output: str, file: str) -> Checks:
     """A script may start several runners, or one several times, so the tallies are summed."""
     text = f"\n{output}\n"
-    found = summed(runner(text, file) for signs, runner in _RUNNERS if any(map(text.__contains__, signs)))
+    found = total_checks(runner(text, file) for signs, runner in _RUNNERS if any(map(text.__contains__, signs)))
     if found.total or found.failures:
         return found
     named = _ONE_FAILED.findall(text) if "FAIL" in text or "✕" in text else ()
@@ -59,7 +59,7 @@ def read_output(output: str, file: str) -> Checks:
     return _checks(passed, total - passed, failures)
 
 
-def summed(runs: Iterable[Checks]) -> Checks:
+def total_checks(runs: Iterable[Checks]) -> Checks:
     found = [run for run in runs if run.total or run.failures]
     if len(found) < 2:
         return found[0] if found else NO_CHECKS
@@ -72,7 +72,7 @@ def short_name(name: str) -> str:
     return path.rpartition("/")[2] + mark + test if mark or path.endswith(".py") else name
 
 
-def reason(trace: str) -> str:
+def pytest_error(trace: str) -> str:
     """pytest marks the lines that say what went wrong with an E. Of chained exceptions, the last one counts."""
     last = re.split(r"\n(?:During handling of the above|The above exception was)", trace)[-1]
     return "\n".join(line[1:].strip() for line in last.splitlines() if line.startswith("E  "))
@@ -108,7 +108,7 @@ def _pytest(text: str, file: str) -> Checks:
         return Checks(passed, passed)
     # The summary's lines are cut to the terminal's width, and the sections above it are not.
     pieces = _PYTEST_SECTION.split(text) if "\n_" in text else []
-    reasons = {short_name(title): reason(body) for title, body in zip(pieces[1::2], pieces[2::2], strict=True)}
+    reasons = {short_name(title): pytest_error(body) for title, body in zip(pieces[1::2], pieces[2::2], strict=True)}
     named = dict(_PYTEST_SUMMARY.findall(text)) or {title: "" for title, said in reasons.items() if said}
     if not named and "collected " in text:  # it was stopped before its report
         named = dict.fromkeys(_PYTEST_VERBOSE.findall(text), "")

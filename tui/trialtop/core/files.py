@@ -17,6 +17,7 @@ MAX_LOCK = 256 * MIB
 MAX_LINE = 4 * MIB
 LOG_WINDOW = 8 * MIB
 MAX_TRIALS = 100_000
+CLOCK_GRAIN = 2.0  # seconds in which a file or folder can change again without its time changing
 
 # Paths are strings here: at 10,000 trials, pathlib costs more than the reading.
 type Stamp = tuple[int, int]

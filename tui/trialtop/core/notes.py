@@ -83,7 +83,7 @@ def overrule_of(trial: Trial) -> str:
     return VOID if trial.overruled.state is State.PASSED else trial.diagnosis.cause.value
 
 
-def changes(overrule: str, verdict: Overruled) -> bool:
+def changes_verdict(overrule: str, verdict: Overruled) -> bool:
     """No overrule makes a pass, and one that agrees with the rules is none."""
     if overrule == VOID:
         return verdict.state is State.PASSED
@@ -92,7 +92,7 @@ def changes(overrule: str, verdict: Overruled) -> bool:
 
 def with_notes(trial: Trial, noted: Noted) -> Trial:
     trial = replace(trial, labels=noted.labels, note=noted.text or noted.reason or None)
-    if not changes(noted.overrule, verdict := by_the_rules(trial)):
+    if not changes_verdict(noted.overrule, verdict := by_the_rules(trial)):
         return trial
     kind, cause = ("voided", Cause.MODEL) if noted.overrule == VOID else ("overruled", Cause(noted.overrule))
     reason = " ".join(noted.reason.split()) or "no reason was given"

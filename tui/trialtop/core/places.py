@@ -9,7 +9,7 @@ from trialtop.core.trial import Trial
 type Place = Literal["commands", "output", "messages", "verifier"]
 
 PLACES: tuple[Place, ...] = ("commands", "output", "messages", "verifier")
-STEPS_KEPT = 10_000  # by the trial screen, and so by a search
+STEPS_KEPT = 10_000  # by the trial screen, and so by a search and by the rules
 
 
 class Spot(NamedTuple):

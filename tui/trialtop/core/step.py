@@ -86,6 +86,9 @@ class Step(Struct, frozen=True, gc=False):
         return None if None in seconds else sum(filter(None, seconds), 0.0)
 
 
+type Gap = Literal["", "unreadable", "too large"]
+
+
 class Steps(Struct, frozen=True):
     """The newest steps of a trial."""
 
@@ -94,4 +97,4 @@ class Steps(Struct, frozen=True):
     note: str = ""  # why there are no steps, or why some are missing
     log: str = ""  # the kind of log that they come from; when it changes, the steps are counted afresh
     boilerplate: tuple[str, ...] = ()  # patterns for the agent's own words in them, which a fold leaves out
-    gap: Literal["", "unreadable", "too large"] = ""  # what `note` tells, if it is that some are missing
+    gap: Gap = ""  # what `note` tells, if it is that some are missing

@@ -20,6 +20,7 @@ class State(StrEnum):
     LOST = "lost"
 
 
+AGENT_TIMEOUT = "AgentTimeoutError"  # as `Trial.exception`
 OUTCOMES = (State.PASSED, State.FAILED, State.ERRORED)  # of a trial that ran to its end
 _NO_VERDICT = {State.CANCELLED: "cancelled before its verdict", State.LOST: "it began, and left no readable result"}
 GLYPHS = {
@@ -215,6 +216,7 @@ class Trial(Struct, frozen=True, gc=False):
     note: str | None = None
     overruled: Overruled | None = None
     earlier: tuple[EarlierAttempt, ...] = ()  # those whose place it took
+    origin: Literal["", "reused", "regraded"] = ""  # where its agent ran, and was paid, in an earlier job
 
     @property
     def overruled_before(self) -> int:
@@ -227,8 +229,6 @@ class Trial(Struct, frozen=True, gc=False):
     @property
     def tests_share(self) -> float | None:
         return self.tests_passed / self.tests_total if self.tests_total and self.tests_passed is not None else None
-
-    origin: Literal["", "reused", "regraded"] = ""  # where its agent ran, and was paid, in an earlier job
 
     @property
     def why(self) -> str | None:

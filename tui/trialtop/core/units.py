@@ -8,6 +8,7 @@ import humanize
 from trialtop.core.errors import BadInput
 
 UNKNOWN = "?"
+DAY = 86400
 _NUMBER = r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})"
 _SECONDS_IN = {
     name: seconds
@@ -15,7 +16,7 @@ _SECONDS_IN = {
         ("s sec secs second seconds", 1),
         ("m min mins minute minutes", 60),
         ("h hr hrs hour hours", 3600),
-        ("d day days", 86400),
+        ("d day days", DAY),
     ]
     for name in names.split()
 }

@@ -8,7 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from trialtop.agents.atif_schema import Trajectory
-from trialtop.agents.logs import TrialLog, step_folders
+from trialtop.agents.logs import TrialLog, step_folders, step_name
 from trialtop.agents.transcript import Transcript, Wanted
 from trialtop.analysis.audit import audit_signs
 from trialtop.analysis.audit.downloads import fetched_benchmark
@@ -17,24 +17,24 @@ from trialtop.analysis.audit.leaderboard import Entered
 from trialtop.analysis.facts import Replies
 from trialtop.analysis.shell import acts_in
 from trialtop.core.files import json_or_none
+from trialtop.core.places import STEPS_KEPT
 from trialtop.core.record import Mark
 from trialtop.core.run_spec import Multipliers
 from trialtop.core.step import Step
 from trialtop.core.text import safe_line
 from trialtop.core.trial import Sign, State, Trial
 from trialtop.harbor.schema import Shape, TaskConfig, TrialResult
-from trialtop.jobs.detail import TAIL, read_opinion, task_of
-from trialtop.jobs.facts import ALL_STEPS
-from trialtop.jobs.inside import text_inside
+from trialtop.jobs.detail import read_opinion, task_of
+from trialtop.jobs.evidence.signs import instruction_in
+from trialtop.jobs.evidence.turns import replies_in
+from trialtop.jobs.inside import LONGEST_SHOWN, text_inside
 from trialtop.jobs.record import RecordTail
-from trialtop.jobs.signs import instruction_in
-from trialtop.jobs.turns import replies_in
 from trialtop.jobs.verifier import all_checks, verifiers_of
 
 type Marks = dict[tuple[str, str], str]  # a mark's detail, by its trial's ID and its kind
 
 
-class Limits(Multipliers, frozen=True):
+class _Limits(Multipliers, frozen=True):
     """A trial's config, as far as a leaderboard cares."""
 
     task: TaskConfig = field(default_factory=TaskConfig)
@@ -43,8 +43,8 @@ class Limits(Multipliers, frozen=True):
     environment: dict[str, Any] = {}
 
 
-class ResultLimits(Shape):
-    config: Limits = field(default_factory=Limits)
+class _Result(Shape):
+    config: _Limits = field(default_factory=_Limits)
 
 
 def marks_of(trials: Sequence[Trial]) -> Marks:
@@ -82,21 +82,21 @@ def _audited(trial: Trial, hacking: str | None, shell: str | None) -> tuple[tupl
         hacking=hacking,
         shell=shell,
     )
-    whole = log.turns is not None and log.total == len(log.steps) and not log.from_end and not log.problem
+    whole = log.turns is not None and log.whole
     return audit_signs(facts), whole or no_reply or trial.arm.agent == "oracle"
 
 
 def _steps_of(trial: Trial) -> tuple[Pass, Transcript]:
-    log = TrialLog(trial.id or "", trial.arm.agent, Wanted(ALL_STEPS, words=False, times=False)).read()
+    log = TrialLog(trial.id or "", trial.arm.agent, Wanted(STEPS_KEPT, words=False, times=False)).read()
     return Pass(trial=trial, acts=list(acts_in(log.steps)), offered=offered_by(_instruction(trial, log.steps))), log
 
 
 def _instruction(trial: Trial, steps: Sequence[Step]) -> str:
     """Of every step of its task. A subagent's prompt is the model's own, and offers nothing."""
-    parts = [prefix.split("/")[1] for prefix in step_folders(trial.id or "")] or [""]
+    parts = [step_name(prefix) for prefix in step_folders(trial.id or "")] or [""]
     sent = "\n".join(instruction_in([step for step in steps if step.part == part]) for part in parts).strip()
     task = None if sent or not trial.path else task_of(trial.path)
-    return text_inside(task, "instruction.md", TAIL) if task else sent
+    return text_inside(task, "instruction.md", LONGEST_SHOWN) if task else sent
 
 
 def _had_no_reply(trial: Trial, log: Transcript) -> bool:
@@ -111,8 +111,8 @@ def _had_no_reply(trial: Trial, log: Transcript) -> bool:
 def entered(trial: Trial, marks: Marks) -> Entered:
     if not trial.id:
         return Entered(trial)
-    result = json_or_none(f"{trial.id}/result.json", ResultLimits)
-    config = result.config if result else json_or_none(f"{trial.id}/config.json", Limits) or Limits()
+    result = json_or_none(f"{trial.id}/result.json", _Result)
+    config = result.config if result else json_or_none(f"{trial.id}/config.json", _Limits) or _Limits()
     timeouts = [f"{name} {value:g}" for name, value in config.changed_multipliers().items()]
     timeouts += [*_overrides("agent", config.agent, "timeout"), *_overrides("verifier", config.verifier, "timeout")]
     repository = config.task.git_url or ""

@@ -8,17 +8,17 @@ from trialtop.agents.texts import clip
 from trialtop.agents.transcript import Wanted
 from trialtop.core.detail import Opinion, TrialDetail, TrialFile
 from trialtop.core.files import MIB, Unreadable, decode, json_or_none, moment
+from trialtop.core.places import STEPS_KEPT
 from trialtop.core.record import LaunchRecord, Mark
 from trialtop.core.text import safe, safe_line
 from trialtop.core.trial import Phase
 from trialtop.harbor.schema import Shape, TrialConfig, TrialResult
 from trialtop.harbor.tasks import task_folder
-from trialtop.jobs.inside import files_inside, text_inside
+from trialtop.jobs.evidence.signs import instruction_in
+from trialtop.jobs.inside import LONGEST_SHOWN, files_inside, text_inside
 from trialtop.jobs.record import FILE_OF, RecordTail
-from trialtop.jobs.signs import instruction_in
 from trialtop.jobs.verifier import read_checks
 
-TAIL = 100_000
 MAX_FILES = 2000
 _FIRST_FOLDERS = ("artifacts", "verifier", "agent", "steps")
 
@@ -42,7 +42,7 @@ def read_detail(trial_dir: Path) -> TrialDetail:
         failing_tests(folder),
         verifier_output(folder),
         safe(_exception(folder, result)),
-        safe(text_inside(folder, "trial.log", TAIL, end=True)),
+        safe(text_inside(folder, "trial.log", LONGEST_SHOWN, end=True)),
         tuple((_phases(result) if result else _marked_phases(trial_dir)).items()),
         tuple((safe_line(key), value) for key, value in result.rewards.items()) if result else (),
         read_opinion(folder),
@@ -59,7 +59,7 @@ def verifier_output(folder: str) -> str:
     """As the Tests tab shows it. Older versions of Harbor kept the errors in a file of their own."""
     outputs = {
         prefix: "".join(
-            text_inside(folder, f"{prefix}verifier/test-{stream}.txt", TAIL, end=True)
+            text_inside(folder, f"{prefix}verifier/test-{stream}.txt", LONGEST_SHOWN, end=True)
             for stream in ("stdout", "stderr")
         )
         for prefix in (*step_folders(folder), "")
@@ -72,7 +72,7 @@ def verifier_output(folder: str) -> str:
 def read_opinion(folder: str) -> Opinion | None:
     """What `harbor analyze` left. Older versions wrote only prose."""
     if not (text := text_inside(folder, "analysis.json", MIB)):
-        return Opinion(safe(prose).strip()) if (prose := text_inside(folder, "analysis.md", TAIL)) else None
+        return Opinion(safe(prose).strip()) if (prose := text_inside(folder, "analysis.md", LONGEST_SHOWN)) else None
     try:
         analysis = decode(text.encode(), Analysis)
     except Unreadable as why:
@@ -101,16 +101,16 @@ def _file_order(file: TrialFile) -> tuple[int, str]:
 
 def _instruction(trial_dir: Path) -> str:
     """What the agent was really sent, else the task's file as it is today."""
-    log = TrialLog(str(trial_dir), "", Wanted(10_000)).read()
+    log = TrialLog(str(trial_dir), "", Wanted(STEPS_KEPT)).read()
     if sent := instruction_in(log.steps):
         return sent
-    return text_inside(task, "instruction.md", TAIL) if (task := task_of(trial_dir)) else ""
+    return text_inside(task, "instruction.md", LONGEST_SHOWN) if (task := task_of(trial_dir)) else ""
 
 
 def _exception(folder: str, result: TrialResult | None) -> str:
     failed = result.failed_part if result else None
     if not failed or not (error := failed.exception_info):
-        return text_inside(folder, "exception.txt", TAIL, end=True)
+        return text_inside(folder, "exception.txt", LONGEST_SHOWN, end=True)
     return f"{error.exception_type}: {clip(error.exception_message)}\n\n{clip(error.exception_traceback)}"
 
 

@@ -13,9 +13,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from trialtop.core.files import CLOCK_GRAIN
 from trialtop.core.job import Job
 from trialtop.core.locations import cache_dir, config_dir, state_dir
-from trialtop.jobs.trial_folders import CLOCK_GRAIN
 
 _opened: ContextVar[set[str] | None] = ContextVar("opened", default=None)
 _MISSING = (0, 0, 0)

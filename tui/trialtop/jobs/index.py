@@ -6,9 +6,10 @@ import os
 import sqlite3
 import time
 import zlib
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
@@ -18,9 +19,11 @@ from trialtop.core.locations import cache_dir
 from trialtop.core.settings import Scoring
 from trialtop.core.text import own_secrets_in
 from trialtop.jobs.footprint import Footprint, stamps_of
-from trialtop.jobs.job import JobReader
 from trialtop.jobs.liveness import liveness
 from trialtop.providers.prices import price_of
+
+if TYPE_CHECKING:
+    from trialtop.jobs.job import JobReader
 
 _TABLE = "CREATE TABLE IF NOT EXISTS jobs (path BLOB, steps INTEGER, entry BLOB, PRIMARY KEY (path, steps))"
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -90,6 +93,8 @@ class IndexedReader:
     def refresh(self, budget: float | None = None) -> Job:
         if self._reader is None and self._ended and (known := self._index.recall(self._path, self._before)):
             return known
+        from trialtop.jobs.job import JobReader  # with the agents and rules, it is a third of what `status` imports
+
         with self._footprint.traced(self._ended):
             if self._reader is None:
                 self._reader = JobReader(self._path, self._index.scoring, steps=self._index.steps)
@@ -121,9 +126,15 @@ def _run(statement: str, *values: object) -> list[Any]:
         return []
 
 
+def _modules_in(package: Path) -> Iterator[str]:
+    for folder, below, names in os.walk(package):
+        below[:] = set(below) - {"__pycache__"}
+        yield from (f"{folder}/{name}" for name in names if name.endswith(".py"))
+
+
 @functools.cache
 def _this_trialtop() -> object:
     """Its code, since the rules may change under one version number; the keys that it masks; and its time zone."""
     package = Path(__file__).parents[1]
-    code = stamps_of(package, sorted(map(str, package.rglob("*.py"))))
+    code = stamps_of(package, sorted(_modules_in(package)))
     return hash(tuple(code)), sorted(own_secrets_in("\n".join(os.environ.values()))), time.tzname, time.timezone

@@ -16,6 +16,7 @@ from trialtop.core.detail import TrialFile
 from trialtop.core.files import Unreadable
 
 MAX_DEPTH = 32
+LONGEST_SHOWN = 100_000  # bytes of one file that a screen or a rule gets
 _LINK, _SPECIAL = "a link, which is not followed", "not a regular file"
 
 

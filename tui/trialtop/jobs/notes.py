@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
 from trialtop.core.files import MIB, Unreadable, decode, plausible_time, read_bytes, stamp
-from trialtop.core.notes import NOTES_FILE, Edit, Noted, changes, with_notes
+from trialtop.core.notes import NOTES_FILE, Edit, Noted, changes_verdict, with_notes
 from trialtop.core.record import FORMAT, Replaced
 from trialtop.core.text import safe_name
 from trialtop.core.trial import Cause, EarlierAttempt, Overruled, State, Trial
@@ -80,7 +80,7 @@ class Notebook:
         # An automatic retry knows of no overrule, so its record tells what the rules said.
         if not overruled and archived.state in State and archived.cause in Cause:
             verdict = Overruled(State(archived.state), Cause(archived.cause or ""))
-            overruled = verdict if changes(noted.overrule, verdict) else None
+            overruled = verdict if changes_verdict(noted.overrule, verdict) else None
         if not (overruled or noted.text or noted.labels):
             return None
         return EarlierAttempt(safe_name(archived.trial), noted.labels, noted.text or noted.reason or None, overruled)

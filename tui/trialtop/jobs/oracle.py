@@ -3,13 +3,13 @@
 from functools import cached_property
 from pathlib import Path
 
-from trialtop.agents.logs import step_folders
+from trialtop.agents.logs import step_folders, step_name
 from trialtop.agents.texts import clip
 from trialtop.agents.transcript import EMPTY, Transcript
 from trialtop.core.files import names_in
 from trialtop.core.step import Step, ToolCall
-from trialtop.jobs.detail import TAIL, task_of
-from trialtop.jobs.inside import text_inside
+from trialtop.jobs.detail import task_of
+from trialtop.jobs.inside import LONGEST_SHOWN, text_inside
 
 SCRIPT, OUTPUT = "solution/solve.sh", "oracle.txt"
 
@@ -31,13 +31,15 @@ class OracleLog:
 
     def _step(self, number: int, prefix: str) -> Step:
         folder, task = str(self._dir), self._task
-        script = task and (text_inside(task, prefix + SCRIPT, TAIL) or text_inside(task, SCRIPT, TAIL))
-        output = text_inside(folder, f"{prefix}agent/{OUTPUT}", TAIL, end=True)
+        script = task and (
+            text_inside(task, prefix + SCRIPT, LONGEST_SHOWN) or text_inside(task, SCRIPT, LONGEST_SHOWN)
+        )
+        output = text_inside(folder, f"{prefix}agent/{OUTPUT}", LONGEST_SHOWN, end=True)
         # Harbor writes the status only when it is not 0, and none if time ran out.
         status = text_inside(folder, f"{prefix}agent/exit-code.txt", 9).strip()
         code = int(status) if status.removeprefix("-").isdecimal() else None
         shown = clip(script or SCRIPT).rstrip()
         call = ToolCall("shell", "oracle", shown, SCRIPT, output=clip(output), failed=bool(code), exit_code=code)
         note = "as the task has it today." if script else "which is not on this machine."
-        part = prefix.removeprefix("steps/").rstrip("/")
+        part = step_name(prefix)
         return Step(number, message=f"The oracle ran the task's reference solution, {note}", calls=(call,), part=part)

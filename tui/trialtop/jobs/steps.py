@@ -7,17 +7,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from trialtop.agents import profile_of, speaks_like
-from trialtop.agents.follow import Follower, LogSource
+from trialtop.agents.follow import Follower
 from trialtop.agents.logs import TrialLog
 from trialtop.agents.plain import Plain
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted
 from trialtop.core.files import json_or_none, own_names_in, stamp
 from trialtop.core.settings import Scoring
-from trialtop.core.step import Step, Steps, ToolCall
+from trialtop.core.step import Gap, Step, Steps, ToolCall
 from trialtop.core.text import safe, safe_line
 from trialtop.core.usage import CostBasis
 from trialtop.harbor.schema import TrialConfig
 from trialtop.jobs.oracle import OracleLog
+from trialtop.sandboxes import Sandboxes
 
 
 def agent_of(trial_dir: Path) -> str:
@@ -27,10 +28,10 @@ def agent_of(trial_dir: Path) -> str:
 
 class StepFeed:
     def __init__(
-        self, trial_dir: Path, agent: str, scoring: Scoring, engine: LogSource | None = None, keep: int = 500
+        self, trial_dir: Path, agent: str, scoring: Scoring, sandboxes: Sandboxes | None = None, keep: int = 500
     ) -> None:
         wanted = Wanted(keep, scoring.done_tools)
-        self._dir, self._profile, self._engine = str(trial_dir), profile_of(agent), engine
+        self._dir, self._profile, self._sandboxes = str(trial_dir), profile_of(agent), sandboxes
         self._log = TrialLog(self._dir, agent, wanted)
         self._oracle = OracleLog(trial_dir) if agent == "oracle" else None
         self._boilerplate = tuple(pattern for profile in speaks_like(agent) for pattern in profile.own_words)
@@ -41,7 +42,8 @@ class StepFeed:
 
     def poll(self) -> Steps:
         """The same object until something changes."""
-        transcript, note = self._oracle.read() if self._oracle else self._log.read(engine=self._engine), ""
+        transcript = self._oracle.read() if self._oracle else self._log.read(sandboxes=self._sandboxes)
+        note = ""
         if transcript.from_end:
             note = f"{transcript.file} is very large, so this is only its end."
         elif transcript.problem:
@@ -53,10 +55,8 @@ class StepFeed:
             self._safe = {step: self._safe.get(step) or self._shown(step) for step in transcript.steps}
             shown = tuple(self._safe[step] for step in transcript.steps)
             log = safe_line(os.path.basename(transcript.file))
-            steps = Steps(shown, transcript.total - len(shown), safe_line(note), log, self._boilerplate)
-            steps = replace(
-                steps, gap="unreadable" if transcript.problem else "too large" if transcript.from_end else ""
-            )
+            gap: Gap = "unreadable" if transcript.problem else "too large" if transcript.from_end else ""
+            steps = Steps(shown, transcript.total - len(shown), safe_line(note), log, self._boilerplate, gap)
             self._steps = self._steps if steps == self._steps else steps
         return self._steps
 

@@ -11,9 +11,10 @@ from trialtop.agents.logs import TrialLog
 from trialtop.agents.transcript import EMPTY, Transcript, Wanted
 from trialtop.analysis.causes import diagnose
 from trialtop.core.files import moment
+from trialtop.core.places import STEPS_KEPT
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line, safe_name
-from trialtop.core.trial import Arm, Cause, State, Trial
+from trialtop.core.trial import AGENT_TIMEOUT, Arm, Cause, State, Trial
 from trialtop.core.usage import (
     NO_USAGE,
     CostBasis,
@@ -26,11 +27,12 @@ from trialtop.core.usage import (
     usage_of,
 )
 from trialtop.harbor.schema import AgentResult, TrialResult
-from trialtop.jobs.facts import ALL_STEPS, gather_facts
+from trialtop.jobs.evidence.facts import gather_facts
 from trialtop.jobs.spend import Accounts, cut_short
 from trialtop.jobs.timeline import Timeline
 from trialtop.jobs.verifier import VerifierFiles, all_checks, verifiers_of
 
+_CANCELLED = "CancelledError"
 # What custom agents call these in their metadata.
 _STEP_KEYS = ("steps", "n_steps", "num_steps", "n_episodes", "episodes", "turns", "n_turns", "num_turns")
 _USAGE_KEYS = (
@@ -42,41 +44,34 @@ _USAGE_KEYS = (
 )
 
 
-def primary_key(rewards: dict[str, float], scoring: Scoring) -> str | None:
-    if scoring.reward or "reward" in rewards:
-        return scoring.reward or "reward"
-    return min(rewards, key=rewards.__getitem__, default=None)
-
-
 def finished_trial(
     folder: str, result: TrialResult, arm: Arm, timeline: Timeline, scoring: Scoring, steps: bool, accounts: Accounts
 ) -> Trial:
     """Without `steps`, logs are read only where the state or the cost depends on them."""
     told = [part.agent_result for part in result.parts if part.agent_result]
-    reported = total_usage(map(_reported, told)) if len(told) != 1 else _reported(told[0])
-    failed = result.failed_part
+    reported = _reported(told[0]) if len(told) == 1 else total_usage(map(_reported, told))
+    failed, metadata = result.failed_part, result.metadata
     exception = failed.exception_info.exception_type if failed and failed.exception_info else None
-    rewards = result.rewards
-    reward = rewards.get(primary_key(rewards, scoring) or "")
-    passed = reward is not None and reward >= scoring.pass_at
-    log, timed_out = EMPTY, exception == "AgentTimeoutError"
-    native = profile_of(arm.agent).live_log
-    if steps or exception or not reported.cost or (native and native.has_charges):
+    reward = _primary(result.rewards, scoring)
+    passed, timed_out = reward is not None and reward >= scoring.pass_at, exception == AGENT_TIMEOUT
+
+    log, own_log = EMPTY, profile_of(arm.agent).live_log
+    if steps or exception or not reported.cost or (own_log and own_log.has_charges):
         # A miss's signs need all of its steps, and a timeout's verdict the last.
-        keep = 0 if passed else ALL_STEPS if steps else 2 if timed_out else 0
+        keep = 0 if passed else STEPS_KEPT if steps else 2 if timed_out else 0
         wanted = Wanted(keep, scoring.done_tools, words=False, times=timed_out)
-        log = TrialLog(folder, arm.agent, wanted).read(None if result.step_results else [])
-    metadata = result.metadata
-    turns = sum_known([_steps_in(account.facts) for account in told])
-    # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
-    unfinished = exception == "CancelledError" or (timed_out and native is not None)
+        log = TrialLog(folder, arm.agent, wanted).read(multi_step=bool(result.step_results))
+
     agent_started = result.agent_started or timeline.agent_started
     usage = Usage(cost=0.0)
     if agent_started:
         usage = accounts.at_end(folder, arm, reported, log, timeline, raised=exception is not None)
-    harness = metadata.get("harness")
+    # What an installed agent spends after its time is up reaches no log, nor does a call that a cancel cuts short.
+    if exception == _CANCELLED or (timed_out and own_log):
+        usage = cut_short(usage)
+
     verifiers = verifiers_of(folder, result) if steps or not passed else {}
-    checks = all_checks(verifiers.values())
+    checks, harness = all_checks(verifiers.values()), metadata.get("harness")
     trial = Trial(
         folder,
         intern(safe_name(result.config.task.label or result.task_name)),
@@ -84,8 +79,8 @@ def finished_trial(
         State.PASSED,
         reward=reward,
         exception=exception and intern(safe_name(exception)),
-        usage=cut_short(usage) if unfinished else usage,
-        steps=count(turns) if log.turns is None else log.turns,
+        usage=usage,
+        steps=count(sum_known([_steps_in(each.facts) for each in told])) if log.turns is None else log.turns,
         started=timeline.released or moment(result.started_at),
         finished=moment(result.finished_at),
         recent_requests=timeline.calls,
@@ -104,9 +99,16 @@ def finished_trial(
     trial = _judged(trial, result, log, timeline, verifiers, steps)
     if not steps:
         return trial
-    from trialtop.jobs.signs import signed  # `status` and the first screen start sooner without the rules
+    from trialtop.jobs.evidence.signs import with_miss_signs  # the first screen comes sooner without the rules
 
-    return signed(trial, log, verifiers.values(), scoring.done_tools)
+    return with_miss_signs(trial, log, verifiers.values(), scoring.done_tools)
+
+
+def _primary(rewards: dict[str, float], scoring: Scoring) -> float | None:
+    """The one that the user named, else the one called "reward", else the lowest."""
+    if scoring.reward or "reward" in rewards:
+        return rewards.get(scoring.reward or "reward")
+    return min(rewards.values(), default=None)
 
 
 def _judged(
@@ -118,7 +120,7 @@ def _judged(
     steps: bool,
 ) -> Trial:
     """The state of one that did not pass."""
-    folder, exception, agent_started = trial.id or "", trial.exception, trial.agent_started
+    exception, agent_started = trial.exception, trial.agent_started
     if result.config.install_only and not exception:
         return replace(trial, state=State.CANCELLED, only_installed=True)
     tested = moment(result.verifier.finished_at) if result.verifier else None
@@ -126,14 +128,14 @@ def _judged(
         return replace(trial, state=State.CANCELLED)
     # A cancel during the teardown does not undo a verdict.
     graded = trial.reward is not None and not result.step_results
-    cancelled = not agent_started if timeline.stopped else exception == "CancelledError"
+    cancelled = not agent_started if timeline.stopped else exception == _CANCELLED
     if cancelled:
         if timeline.held and not timeline.stopped:
             return replace(trial, state=State.PENDING, held=True, started=None, finished=None, usage=NO_USAGE)
         if not graded:
             return replace(trial, state=State.CANCELLED)
         result = replace(result, exception_info=None)
-    facts = gather_facts(folder, result, trial, log, timeline, verifiers)
+    facts = gather_facts(trial, result, log, timeline, verifiers)
     found = diagnose(facts)
     state = State.FAILED if found.cause is Cause.MODEL else State.ERRORED
     return replace(trial, state=state, diagnosis=found, time_spent=facts.time_spent if steps else None)

@@ -10,7 +10,7 @@ from sys import intern
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.core.files import MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
+from trialtop.core.files import CLOCK_GRAIN, MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Trial, touched_sign
 from trialtop.harbor.schema import TrialResult
@@ -25,7 +25,6 @@ from trialtop.jobs.unfinished import UnfinishedTrial
 
 SCREENFUL = 24  # so many are read however short the time
 WRITE_TIME = 30.0  # a result that is torn for longer than this will stay so
-CLOCK_GRAIN = 2.0  # a folder can change again without its time changing
 
 
 class Entry(Struct, gc=False):

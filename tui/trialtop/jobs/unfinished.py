@@ -14,6 +14,7 @@ from trialtop.core.settings import Scoring
 from trialtop.core.step import Step
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import Arm, Phase, State, Trial
+from trialtop.core.units import DAY
 from trialtop.core.usage import NO_USAGE, Usage
 from trialtop.harbor.schema import TrialConfig
 from trialtop.harbor.tasks import phase_limits, task_folder
@@ -21,7 +22,6 @@ from trialtop.jobs.spend import Accounts, LiveAccount, cut_short
 from trialtop.jobs.timeline import Timeline
 
 RECENT_STEPS = 50
-DAY = 86400
 _SPENDING = (Phase.AGENT, Phase.VERIFIER)  # an agent whose time is up may go on calling while it is graded
 
 
@@ -58,7 +58,7 @@ class UnfinishedTrial:
             self._attempt, self._log, self._account = timeline.released, None, None
         self._account = self._account or LiveAccount(self._folder, arm, self._accounts)
         self._log = self._log or TrialLog(self._folder, arm.agent, Wanted(RECENT_STEPS, self._scoring.done_tools))
-        log = self._log.read(engine=self._accounts.sandboxes if live and self._phase in _SPENDING else None)
+        log = self._log.read(sandboxes=self._accounts.sandboxes if live and self._phase in _SPENDING else None)
         self._created = self._created or modified(f"{self._folder}/config.json")
         marked = timeline.phase and (timeline.phase, timeline.phase_started)
         phase, since = marked or self._phase_from_files(arm.agent, log)
@@ -89,7 +89,7 @@ class UnfinishedTrial:
             phase_limit=self._limits.get(self._phase) if self._limits and self._phase else None,
             last_output=max(filter(None, (log.modified or waiting_since, *timeline.calls[-1:])), default=None),
             repeats=repeats(log.steps),
-            last_reply=is_last_reply(log.steps),
+            last_reply=_is_last_reply(log.steps),
             stopping=timeline.stopped or timeline.cut_off is not None,
             recent_requests=timeline.calls
             or tuple(step.at for step in log.steps if step.at and step.source == "agent"),
@@ -131,6 +131,6 @@ class UnfinishedTrial:
         return Phase.ENVIRONMENT, self._created
 
 
-def is_last_reply(steps: Sequence[Step]) -> bool:
+def _is_last_reply(steps: Sequence[Step]) -> bool:
     last = steps[-1] if steps else None
     return last is not None and last.source == "agent" and (last.claims_done or not (last.calls or last.output))

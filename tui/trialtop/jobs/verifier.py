@@ -5,13 +5,13 @@ from functools import cached_property
 
 from msgspec import field
 
-from trialtop.analysis.runners import MAX_FAILURES, read_output, reason, short_name, summed
+from trialtop.agents.logs import step_prefix
+from trialtop.analysis.runners import MAX_FAILURES, checks_in, pytest_error, short_name, total_checks
 from trialtop.core.files import MAX_LINE, json_or_none, names_in, own_names_in, read_text
 from trialtop.core.text import safe
 from trialtop.core.verifier import NO_CHECKS, Checks, Failure
 from trialtop.harbor.schema import Shape, TrialResult
-
-OUTPUT_TAIL = 100_000
+from trialtop.jobs.inside import LONGEST_SHOWN
 
 
 class CtrfTest(Shape):
@@ -41,7 +41,7 @@ class VerifierFiles:
     def output(self) -> str:
         """Its end, not yet safe to show. Older versions of Harbor kept the errors in a file of their own."""
         names = [name for name in ("test-stdout.txt", "test-stderr.txt") if name in self._names]
-        text = "".join(read_text(f"{self._trial_dir}/{self._folder}/{name}", OUTPUT_TAIL, end=True) for name in names)
+        text = "".join(read_text(f"{self._trial_dir}/{self._folder}/{name}", LONGEST_SHOWN, end=True) for name in names)
         return safe(text) if "\x1b" in text else text  # colour codes would hide words from the rules
 
     @property
@@ -52,13 +52,13 @@ class VerifierFiles:
     @cached_property
     def checks(self) -> Checks:
         files = [f"{self._folder}/{name}" for name in sorted(self._names)]
-        reported = summed(self._ctrf(file) for file in files if "ctrf" in file and file.endswith(".json"))
+        reported = total_checks(self._ctrf(file) for file in files if "ctrf" in file and file.endswith(".json"))
         if not reported.total:
-            reported = summed(self._junit(file) for file in files if file.endswith(".xml"))
+            reported = total_checks(self._junit(file) for file in files if file.endswith(".xml"))
         if reported.failures and all(failure.message for failure in reported.failures):
             return reported
         # A second run overwrites the first one's report, and a test that the report passes may have failed there.
-        printed = read_output(self.output, self.file) if self.output else NO_CHECKS
+        printed = checks_in(self.output, self.file) if self.output else NO_CHECKS
         if not reported.total or (printed.total and printed.failed >= max(1, reported.failed)):
             return printed
         return reported
@@ -69,7 +69,7 @@ class VerifierFiles:
         failed = [test for test in tests if test.status == "failed"]
         passed = sum(test.status == "passed" for test in tests)
         failures = (
-            Failure(short_name(test.name), reason(test.trace or "") or test.message or test.trace or "", file)
+            Failure(short_name(test.name), pytest_error(test.trace or "") or test.message or test.trace or "", file)
             for test in failed[:MAX_FAILURES]
         )
         return Checks(passed, passed + len(failed), tuple(failures))
@@ -91,17 +91,13 @@ class VerifierFiles:
         return Checks(passed, passed + len(failures), tuple(failures[:MAX_FAILURES]))
 
 
-def step_prefix(step_name: str) -> str:
-    return f"steps/{step_name.replace('/', '')}/" if step_name else ""
-
-
 def verifiers_of(trial_dir: str, result: TrialResult) -> dict[str, VerifierFiles]:
     """By the name of their step, which is empty for a plain task."""
     return {part.step_name: VerifierFiles(trial_dir, step_prefix(part.step_name)) for part in result.parts}
 
 
 def all_checks(verifiers: Iterable[VerifierFiles]) -> Checks:
-    return summed(verifier.checks for verifier in verifiers)
+    return total_checks(verifier.checks for verifier in verifiers)
 
 
 def read_checks(trial_dir: str) -> Checks:

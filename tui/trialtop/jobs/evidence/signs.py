@@ -13,24 +13,23 @@ from trialtop.core.verifier import Failure
 from trialtop.jobs.verifier import VerifierFiles, all_checks
 
 
-def signed(trial: Trial, log: Transcript, verifiers: Collection[VerifierFiles], done_tools: tuple[str, ...]) -> Trial:
+def with_miss_signs(
+    trial: Trial, log: Transcript, verifiers: Collection[VerifierFiles], done_tools: tuple[str, ...]
+) -> Trial:
     """`log` has its steps."""
     profile, checks = profile_of(trial.arm.agent), all_checks(verifiers)
-    # A script that names no test says what it missed in its last lines.
-    unnamed = (
-        Failure("", line.strip())
-        for verifier in verifiers
-        if not any(failure.message for failure in checks.failures) and not checks.total
-        for line in telling_end(verifier.output)
-    )
+    failures = list(checks.failures)
+    if not checks.total and not any(failure.message for failure in failures):
+        # A script that names no test says what it missed in its last lines.
+        failures += [Failure("", line.strip()) for verifier in verifiers for line in telling_end(verifier.output)]
     speakers = (profile,) if profile.complaint else speaks_like(trial.arm.agent)
     miss = Miss(
         trial=trial,
         steps=log.steps,
-        whole=log.total == len(log.steps) and not log.from_end and not log.problem,
+        whole=log.whole,
         logs_calls=bool(profile.names or profile.in_harbor),
         instruction=instruction_in(log.steps),
-        failures=(*checks.failures, *unnamed),
+        failures=failures,
         complaints=tuple(each.complaint for each in speakers if each.complaint),
         done_tools=done_tools,
     )

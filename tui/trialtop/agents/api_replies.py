@@ -121,7 +121,7 @@ def take_message(stream: Stream, key: object, message: Message) -> None:
         stream.charge(key, message.usage.usage())
 
 
-class Replies(Stream):
+class SavedReplies(Stream):
     shape = Reply
 
     def take(self, event: Reply) -> None:

@@ -12,11 +12,12 @@ from trialtop.agents.transcript import EMPTY, Document, Transcript, Wanted
 from trialtop.analysis.facts import Evidence, Place, Replies, Retries
 from trialtop.analysis.words import CLIENT_ERROR, DNS
 from trialtop.core.files import read_text
-from trialtop.core.regex import regex
+from trialtop.core.regex import caseless, regex
 from trialtop.core.text import line_with
+from trialtop.core.trial import AGENT_TIMEOUT
 from trialtop.harbor.exceptions import TAIL, exception_text, exit_status, last_lines
 from trialtop.harbor.schema import ExceptionInfo
-from trialtop.jobs.agent_files import AgentFiles
+from trialtop.jobs.evidence.agent_files import AgentFiles
 
 _API_TYPES = regex(
     r"(?:API\w*|RateLimit|InternalServer|ServiceUnavailable|BadGateway|BadRequest|Unsupported\w*Param\w*|Authentication"
@@ -43,11 +44,11 @@ def failed_call(
     unanswered = replies in (Replies.NONE, Replies.UNKNOWN)
     if unanswered and agent.printed_name and agent.last_lines:
         yield Evidence(agent.file(agent.printed_name), Place.LAST_WORDS, agent.last_lines)
-    if call := _find(agent, error, replies, log, status):
+    if call := _last_call(agent, error, replies, log, status):
         yield call
 
 
-def _find(
+def _last_call(
     agent: AgentFiles, error: ExceptionInfo | None, replies: Replies, log: Transcript, status: str | None
 ) -> Evidence | None:
     native = next((each for each in _LIVE_LOGS if each.file in agent.names), None)
@@ -58,10 +59,10 @@ def _find(
         if own.error:
             return _call(own.error, agent.file(native.file))
     if log is EMPTY and "trajectory.json" in agent.names and may_end_in_failed_call(agent.tail("trajectory.json")):
-        log = TrialLog(agent.step_dir, "", Wanted(0)).read([])
+        log = TrialLog(agent.step_dir, "", Wanted(0)).read(multi_step=False)
     if log.error:
         return _call(log.error, agent.prefix + log.file)
-    if error and error.exception_type == "AgentTimeoutError":
+    if error and error.exception_type == AGENT_TIMEOUT:
         return None
     if error and not exit_status(error) and error.exception_type not in _GUESSED_TYPES:
         return _raised_by_client(error)
@@ -76,11 +77,12 @@ def _printed_last(agent: AgentFiles, suspect: bool) -> Evidence | None:
     """Whatever its exit status. After a clean end to real work, only the agent's own words for giving up count."""
     speakers = (each for each in agent.profiles if not each.live_log or each.live_log.file in agent.names)
     patterns = [each.gave_up for each in speakers if each.gave_up]
-    patterns += [CLIENT_ERROR] * suspect
+    if suspect:
+        patterns.append(CLIENT_ERROR)
     if not patterns or not agent.printed_name:
         return None
     ending = last_lines(agent.last_lines, 4 if suspect else 8)
-    found = re.search("|".join(patterns), ending, re.I | re.M)
+    found = caseless("|".join(patterns)).search(ending)
     return _call(ending[ending.rfind("\n", 0, found.start()) + 1 :], agent.file(agent.printed_name)) if found else None
 
 
@@ -128,10 +130,7 @@ def read_retries(agent: AgentFiles) -> tuple[Retries, ...]:
         logs = agent.matching(profile.retry_log)
         if name := max(logs, default=None if profile.retry_log else agent.printed_name):
             found.append(profile.retries(agent.tail(name, TAIL * 16), agent.file(name)))
-    if len(agent.profiles) > 1 and agent.printed_name and len(agent.failures_at_end) > 2:  # an unknown agent
-        found.append(
-            Retries(
-                _call(" ".join(agent.failures_at_end[-2:]), agent.file(agent.printed_name)), len(agent.failures_at_end)
-            )
-        )
+    unknown_agent = len(agent.profiles) > 1
+    if unknown_agent and agent.printed_name and len(failures := agent.failures_at_end) > 2:
+        found.append(Retries(_call(" ".join(failures[-2:]), agent.file(agent.printed_name)), len(failures)))
     return tuple(filter(None, found))

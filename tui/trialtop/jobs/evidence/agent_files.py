@@ -78,10 +78,12 @@ class AgentFiles:
 
     @property
     def exit_status(self) -> str | None:
-        name = (
-            "exit-code.txt" if "exit-code.txt" in self.names else self._command and f"{self._command}/return-code.txt"
-        )
-        code = self.tail(name, 20).strip() if name else ""
+        if "exit-code.txt" in self.names:
+            code = self.tail("exit-code.txt", 20).strip()
+        elif self._command:
+            code = self.tail(f"{self._command}/return-code.txt", 20).strip()
+        else:
+            return None
         return code if re.fullmatch(r"-?[1-9]\d{0,3}", code) else None
 
     @cached_property

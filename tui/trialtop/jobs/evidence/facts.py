@@ -1,0 +1,198 @@
+"""Gathers the facts that the rules judge, each text from the one place where it means something."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from trialtop.agents import profile_of, speaks_like
+from trialtop.agents.logs import TrialLog, step_prefix
+from trialtop.agents.transcript import EMPTY, Transcript, Wanted
+from trialtop.analysis.facts import Evidence, Facts, FailedCalls, Place, Replies, Silence
+from trialtop.analysis.runners import pytest_error, telling_end
+from trialtop.core.files import moment
+from trialtop.core.places import STEPS_KEPT
+from trialtop.core.record import Call, Mark
+from trialtop.core.regex import regex
+from trialtop.core.trial import AGENT_TIMEOUT, TimeSpent, Trial
+from trialtop.core.usage import amount
+from trialtop.harbor.exceptions import (
+    TAIL,
+    exception_text,
+    exit_status,
+    last_lines,
+    place_of,
+    pod_unreached,
+    ran_in_pod,
+)
+from trialtop.harbor.schema import AgentResult, Span, TrialResult
+from trialtop.jobs.evidence.agent_files import AgentFiles
+from trialtop.jobs.evidence.failed_calls import failed_call, read_retries
+from trialtop.jobs.evidence.turns import replies_in, silence_of, time_spent
+from trialtop.jobs.inside import text_inside
+from trialtop.jobs.record import FILE_OF
+from trialtop.jobs.timeline import Timeline
+from trialtop.jobs.verifier import VerifierFiles
+
+_INCIDENTS = {
+    "stopped": "a person stopped this trial",
+    "trial-cost": "it had spent as much as --max-trial-cost allows",
+    "cut-off": "a guard cut its agent off",
+    "task-oom": "killed at the task's own memory limit",
+    "host-oom": "killed when the machine ran out of memory",
+    "disk-full": "the disk was full during this trial",
+    "evicted": "the cluster evicted its pod",
+    "node-lost": "its pod's node stopped answering",
+    "unschedulable": "no node had room for its pod",
+    "pull-failed": "its pod's image could not be pulled",
+}
+_TEST_RESULT = regex(
+    r"\b\d+ (?:passed|failed|passing|failing)\b|^Ran [1-9]|^(?:not )?ok \d|^FAILED |Tests run: [1-9]", re.MULTILINE
+)
+_EMPTY_REPLY = 20  # output tokens, at most, of a model that said nothing
+_LONG_LOG = 60  # lines, which are more than an agent prints as it fails to start
+
+
+class _Ending:
+    """The part of a trial that went wrong: all of it, or one step of a multi-step task."""
+
+    def __init__(self, trial: Trial, result: TrialResult) -> None:
+        failed = result.failed_part
+        missed = (part for part in result.parts if min(part.rewards.values(), default=0) < 1)
+        self.trial, self.part = trial, failed or next(missed, result)
+        self.error = failed.exception_info if failed else None
+        self.place = place_of(self.error, self.part, result) if self.error else None
+        self.timed_out = self.error is not None and self.error.exception_type == AGENT_TIMEOUT
+        self.agent = AgentFiles(trial.id or "", step_prefix(self.part.step_name), trial.arm.agent)
+        self.calls_model = trial.agent_started and not profile_of(trial.arm.agent).free
+        span = self.part.agent_execution or Span()
+        self.start, self.end = moment(span.started_at) or 0, moment(span.finished_at) or 0
+        self.told = told = self.part.agent_result or AgentResult()
+        self.output_tokens = (amount(told.n_output_tokens) if self.part.step_name else trial.usage.output) or 0
+        self.cost = told.cost_usd if self.part.step_name else trial.usage.cost
+
+
+def gather_facts(
+    trial: Trial, result: TrialResult, log: Transcript, timeline: Timeline, verifiers: dict[str, VerifierFiles]
+) -> Facts:
+    ending = _Ending(trial, result)
+    agent, part, error, place = ending.agent, ending.part, ending.error, ending.place
+    verifier = verifiers.get(part.step_name) or VerifierFiles(agent.trial_dir, agent.prefix)
+    # Nearly every miss has paid for its replies, and only the others are worth reading step by step.
+    doubtful = ending.output_tokens <= _EMPTY_REPLY or (trial.steps == 1 and bool(log.turns))
+    log = _log_of(ending, log, doubtful)
+    replies = Replies.NOT_ASKED if not ending.calls_model else _replies(ending, log) if doubtful else Replies.SOME
+    status = exit_status(error) or agent.exit_status
+    out_of_steps = ending.calls_model and agent.ran_out_of_steps(error)
+
+    said = [*_verifier_texts(verifier, trial), *_harbors_texts(ending, result)]
+    if place in (None, Place.AGENT, Place.VERIFIER) and not out_of_steps and trial.agent_started:
+        said += failed_call(agent, part.exception_info if place is Place.AGENT else None, replies, log, status)
+    texts = {each.place: each for each in said}
+
+    silence, spent = _where_time_went(ending, log) if ending.timed_out else (None, None)
+    retries = read_retries(agent) if ending.timed_out and ending.calls_model else ()
+    if any(each.at_end for each in retries):
+        texts.pop(Place.MODEL_CALL, None)  # it was still trying, so the time that this took decides
+    unexplained = ending.timed_out and Place.MODEL_CALL not in texts
+    return Facts(
+        trial=trial,
+        texts=texts,
+        error_words=_error_words(trial.arm.agent),
+        incidents={mark.kind: _incident(mark) for mark in timeline.incidents},
+        reward_keys=tuple(result.rewards),
+        checks=verifier.checks,
+        verifier_output=verifier.output[-TAIL:],
+        last_words=_last_words(verifier),
+        silent_verifier=part.verifier is not None and verifier.printed_nothing,
+        exit_status=status,
+        agent_seconds=ending.end - ending.start if 0 < ending.start < ending.end else None,
+        agent_ended=ending.end or trial.finished,
+        replies=replies,
+        out_of_steps=out_of_steps,
+        silence=silence,
+        time_spent=spent,
+        retries=retries if unexplained else (),
+        failed_calls=FailedCalls(FILE_OF[Call], timeline.failing, timeline.failed_status) if unexplained else None,
+    )
+
+
+def _log_of(ending: _Ending, log: Transcript, doubtful: bool) -> Transcript:
+    """`log` is the whole trial's, and may lack its steps."""
+    if ending.agent.prefix:
+        wanted, at_hand = doubtful or ending.timed_out, EMPTY
+    else:
+        wanted, at_hand = doubtful and not (ending.timed_out and log.total == len(log.steps)), log
+    if wanted and ending.calls_model:
+        return TrialLog(ending.agent.step_dir, ending.trial.arm.agent, Wanted(STEPS_KEPT)).read(multi_step=False)
+    return at_hand
+
+
+@cache
+def _error_words(agent: str) -> tuple[tuple[str, str], ...]:
+    return tuple(words for profile in speaks_like(agent) for words in profile.error_words)
+
+
+def _replies(ending: _Ending, log: Transcript) -> Replies:
+    trial, agent, part = ending.trial, ending.agent, ending.part
+    paid_for = bool(ending.output_tokens or ending.cost or log.usage.output or log.usage.cost)
+    replies = replies_in(log, trial.arm.agent, paid_for)
+    if replies in (Replies.SOME, Replies.EMPTY):
+        return replies
+    counted = log.turns is None and not part.step_name and (trial.steps or 0) > 1
+    if counted or agent.announced_replies:
+        return Replies.SOME
+    if replies is Replies.UNKNOWN and agent.printed_only_failures:
+        return Replies.NONE
+    # A log in a form that is not known has no steps either.
+    unread = not log.error and agent.last_lines.count("\n") >= _LONG_LOG and not agent.printed_only_failures
+    return Replies.UNKNOWN if unread else replies
+
+
+def _where_time_went(ending: _Ending, log: Transcript) -> tuple[Silence | None, TimeSpent]:
+    """Terminus and mini-swe-agent log a step only when its commands have ended, but count its reply at once."""
+    seconds = max(0, ending.end - ending.start)
+    if not ending.calls_model:
+        return None, TimeSpent(seconds)
+    listed = ending.told.facts.get("api_request_times_msec")
+    requests = [(amount(each) or 0) / 1000 for each in listed] if isinstance(listed, list) else []
+    unlogged = max(len(requests), ending.agent.announced_replies) > (log.turns or 0)
+    if not log.turns:
+        unlogged |= (ending.told.n_output_tokens or 0) > sum(step.usage.output or 0 for step in log.steps)
+    not_waiting = unlogged or bool(ending.trial.claimed_done)
+    silence = silence_of(ending.agent.step_dir, log, ending.start, ending.end, not_waiting)
+    return silence, time_spent(log.steps, seconds, silence, sum(requests))
+
+
+def _harbors_texts(ending: _Ending, result: TrialResult) -> Iterator[Evidence]:
+    """What its oracle printed, its exception, and what its log says of a pod."""
+    if ending.trial.arm.agent == "oracle" and ending.trial.agent_started:
+        file = ending.agent.file("oracle.txt")
+        printed = text_inside(ending.agent.trial_dir, file, TAIL, end=True)
+        yield Evidence(file, Place.SOLUTION, "\n".join(printed.splitlines()[-10:]))
+    if ending.error and ending.place:
+        yield Evidence("result.json", ending.place, exception_text(ending.error, ending.place))
+    if ran_in_pod(result.config):
+        harbor_log = text_inside(ending.agent.trial_dir, "trial.log", TAIL * 8, end=True)
+        if said := pod_unreached(harbor_log):
+            yield Evidence("trial.log", Place.POD, said)
+
+
+def _verifier_texts(verifier: VerifierFiles, trial: Trial) -> Iterator[Evidence]:
+    """Only where nothing shows that a test ran."""
+    output = verifier.output
+    if trial.reward or verifier.checks.total or not output.strip() or _TEST_RESULT.search(output[-TAIL:]):
+        return
+    yield Evidence(verifier.file, Place.VERIFIER_OUTPUT, output)
+    # A script that went on after a complaint may well have tested something, so only its last words count.
+    uncollected = "error" in output[-300:] and "during collection" in output
+    yield Evidence(verifier.file, Place.NO_TESTS, output[-TAIL:] if uncollected else last_lines(output, 6))
+
+
+def _last_words(verifier: VerifierFiles) -> Evidence:
+    output = "" if verifier.checks.failures else verifier.output[-TAIL:]
+    line = output and (pytest_error(output).partition("\n")[0] or "".join(telling_end(output)[-1:]).strip())
+    return Evidence(verifier.file, Place.VERDICT, line)
+
+
+def _incident(mark: Mark) -> Evidence:
+    return Evidence(FILE_OF[Mark], Place.SUPERVISOR, f"{mark.kind}: {mark.detail.strip() or _INCIDENTS[mark.kind]}")
