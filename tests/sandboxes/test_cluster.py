@@ -9,6 +9,8 @@ from tests.lab.docker_engine import INSIDE
 from tests.lab.tasks import MINI_IMAGE
 from tests.lab.waiting import wait_until
 from tests.terminal import TRIALTOP, Terminal
+from trialtop.core.record import Mark
+from trialtop.jobs.record import read_records
 from trialtop.jobs.state import latest_launch
 from trialtop.sandboxes.kubernetes.pods import pod_name
 
@@ -27,7 +29,7 @@ def kill_harbor_and_supervisor(job):
 
 
 @pytest.mark.timeout(480)
-def test_pods_are_checked_watched_entered_capped_and_removed(lab, cluster):
+def test_pods_are_checked_watched_entered_capped_removed_and_resumed(lab, cluster):
     model = lab.openrouter
     args = cluster.args("block:2", "steady", "fast", "solve", agent="mini-swe-agent", n=5)
     tasks = lab.folder / "job-tasks"
@@ -83,3 +85,11 @@ def test_pods_are_checked_watched_entered_capped_and_removed(lab, cluster):
     lab.trialtop("cancel", job, "--yes")
     assert set(cluster.pods()) == {strangers}
     assert "ls /app" in (job / trial_of(job, "block-1") / "agent/mini-swe-agent.trajectory.json").read_text()
+
+    cluster.use_context("lab")
+    model.price = 1.0  # so block-1's first call reaches the cap, and its second waits
+    lab.trialtop("resume", job, "--yes", "--max-cost", "0.5", "--max-trial-cost", "off")
+    assert "cost cap" in lab.trialtop("wait", job, status=1).stderr
+    assert [trial["state"] for trial in lab.report(job)["trials"] if trial["task"] == "block-1"] == ["cancelled"]
+    assert (trial_of(job, "block-1"), "cut-off") in {(mark.trial, mark.kind) for mark in read_records(job, Mark)}
+    assert set(cluster.pods()) == {strangers}
