@@ -1,4 +1,4 @@
-"""`make screenshots`: the manual's pictures, from real Harbor, terminus-2 and Docker, with the OpenRouter stand-in."""
+"""`make screenshots`: the manual's pictures, from real Harbor jobs with a scripted model or agent."""
 
 import re
 
@@ -6,33 +6,48 @@ import pytest
 
 from tests.lab.account import CHECKOUT
 from tests.ui.user import cockpit
+from trialtop.actions.demo import start_demo
+from trialtop.core.settings_file import load_settings
+
+pytestmark = [pytest.mark.anyio, pytest.mark.timeout(900)]
 
 IMAGES = CHECKOUT / "docs/images"
 
 
 def save(user, name):
-    svg = re.sub(
-        r"@font-face \{.*?\}", "", user.app.export_screenshot(title="trialtop", simplify=True), flags=re.DOTALL
-    )
+    assert str(CHECKOUT) not in user.text and "pytest-" not in user.text, "A picture shows no path of this machine."
+    svg = user.app.export_screenshot(title="trialtop", simplify=True)
+    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     (IMAGES / f"{name}.svg").write_text(svg.replace("Fira Code,", "Menlo, DejaVu Sans Mono, Consolas,"))
 
 
-@pytest.mark.anyio
-@pytest.mark.timeout(900)
-async def test_take_screenshots(lab, engine):
-    IMAGES.mkdir(exist_ok=True)
+async def test_a_live_job_of_terminus_in_docker(lab, engine):
     lab.openrouter.delay = 1
-    tasks = "solve:2", "overclaim", "ratelimit", "solve", "fast", "loop", "steady", "solve:4"
+    tasks = "solve:2", "overclaim", "loop", "steady", "solve:4"
     args = lab.args(*tasks, name="nightly", agent="terminus-2", docker=True, ordered=True)
-    job = lab.run([*args, "--ak", "max_turns=25"], "--max-cost", "2")
-    async with cockpit(job, size=(160, 34)) as user:
-        await user.until(lambda: "looping ×9" in user.text and "● 2" in user.text, "a loop", timeout=600)
+    job = lab.run([*args, "--ak", "max_turns=40"], "--max-cost", "2")
+    async with cockpit(job, size=(120, 30)) as user:
+        await user.until(lambda: "looping" in user.text and user.text.count(" MiB") == 2, "a loop", timeout=600)
         save(user, "cockpit")
         await user.pilot.resize_terminal(80, 24)
         await user.sees("looping")
         save(user, "cockpit-small")
-        await user.pilot.resize_terminal(120, 40)
-        await user.until(lambda: "95% interval" in user.text, "the summary", timeout=600)
-        await user.press("T", "T")
+
+
+async def test_the_demo_once_it_has_ended(tmp_path):
+    job = start_demo(tmp_path, load_settings(), {}, None).started[0]
+    async with cockpit(job, size=(120, 36)) as user:
+        await user.until(lambda: "What to do next" in user.text, "the summary", timeout=600)
+        await user.pilot.resize_terminal(120, 28)
+        await user.press("escape", "v", *["down"] * 5)
+        await user.sees("by reason", "wrong place:")
+        save(user, "misses")
+        await user.pilot.resize_terminal(120, 20)
+        await user.press("enter")
+        await user.sees("◆ wrong place")
+        save(user, "trial")
+        await user.pilot.resize_terminal(120, 38)
+        await user.press("escape", "s", "T", "T")
+        await user.sees("What to do next")
         await user.stops_seeing("Theme:")
         save(user, "summary-light")

@@ -15,7 +15,10 @@ class Survey:
 
     def __init__(self, jobs_dir: Path) -> None:
         self._jobs_dir = jobs_dir
-        self.items = tuple(cleanup.survey(jobs_dir))
+        found = cleanup.survey(jobs_dir)
+        unasked = [item for item in found if item.refused and not item.id]  # each stands for a whole engine
+        self.items = tuple(item for item in found if item not in unasked)
+        self.unchecked = [f"Not checked: {item.name}. {item.refused}" for item in unasked]
 
     def going(self, spared: Collection[Removable] = ()) -> list[Removable]:
         # The engine would refuse to remove what a spared container uses.

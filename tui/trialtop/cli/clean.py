@@ -30,8 +30,10 @@ def clean(dry_run: bool, yes: bool, jobs_dir: Path) -> None:
     items, going = survey.items, survey.going()
     _show("To remove:", going)
     _show("Kept:", [item for item in items if item.refused])
+    for unchecked in survey.unchecked:
+        click.echo(unchecked)
     if not going:
-        click.echo("Nothing can be removed now." if items else "Nothing to clean.")
+        click.echo("Nothing can be removed now." if items or survey.unchecked else "Nothing to clean.")
         return
     if dry_run:
         click.echo(f"Would remove {total(going)}.")

@@ -69,6 +69,8 @@ SECTIONS: dict[str, tuple[Action, ...]] = {
         Action("mark", "space", "mark", "Mark a trial, a job or a thing to clean", ("cockpit", "jobs", "clean")),
         Action("note", "m", "note", "Note, label or overrule the chosen trial", ("cockpit", "trial", "audit")),
         Action("note-selection", "M", "note all", "Do so for the marked or filtered trials", ("cockpit",)),
+    ),
+    "Saving and copying": (
         Action("save", "w", "save", "Save the report in every format", ("report",)),
         Action("copy", "y", "copy", "Copy the report as Markdown, or a path", ("report", "trial")),
     ),

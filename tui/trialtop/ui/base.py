@@ -102,6 +102,16 @@ class BaseApp(QuietlyCrashingApp):
         """For work that changes something: it outlives its screen, and leaving waits for it."""
         background.once(self, work, then, self.warn, must_finish=True)
 
+    def hand_over(self, program: Callable[[], str | None]) -> None:
+        """Gives the terminal to a shell, a pager or SSH. What the program returns is shown as its problem."""
+        with self.suspend():  # Textual takes the terminal back only if nothing is raised inside
+            try:
+                problem = program()
+            except (Refusal, OSError) as error:
+                problem = str(error)
+        if problem:
+            self.warn(problem)
+
     def tell(self, message: str, seconds: float = 5) -> None:
         self.clear_notifications()
         self.notify(safe(message), markup=False, timeout=seconds)

@@ -73,22 +73,9 @@ class JobControls:
         trial = job_page(self._app).sandboxed_trial
         if trial is None or trial.path is None:
             raise Refusal("Choose a running trial, or its container, to open a shell.")
-        self._app.prepare(partial(prepare_shell, trial.path), partial(self._hand_over, trial))
-
-    def _hand_over(self, trial: Trial, shell: Callable[[], int]) -> None:
-        problem = ""
-        # Textual takes the terminal back only if nothing is raised inside.
-        with self._app.suspend():
-            try:
-                print(
-                    f"In {trial.name}, which is now marked as touched. `exit` returns.", file=sys.__stdout__, flush=True
-                )
-                if shell() == 128 + signal.SIGKILL:
-                    problem = f"The shell was killed. The sandbox of {trial.name} may have stopped."
-            except (Refusal, OSError) as error:
-                problem = str(error)
-        if problem:
-            self._app.warn(problem)
+        self._app.prepare(
+            partial(prepare_shell, trial.path), lambda shell: self._app.hand_over(partial(_run_shell, trial, shell))
+        )
 
     def do_note(self) -> None:
         trial = job_page(self._app).trial
@@ -100,3 +87,9 @@ class JobControls:
 
     def _ask(self, make_plan: Callable[[], Plan[Outcome]]) -> None:
         self._app.prepare(make_plan, partial(ask, self._app, then=self._app.show_outcome))
+
+
+def _run_shell(trial: Trial, shell: Callable[[], int]) -> str:
+    print(f"In {trial.name}, which is now marked as touched. `exit` returns.", file=sys.__stdout__, flush=True)
+    killed = shell() == 128 + signal.SIGKILL
+    return f"The shell was killed. The sandbox of {trial.name} may have stopped." * killed

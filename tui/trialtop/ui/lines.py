@@ -50,6 +50,10 @@ def fit(line: Line, width: int) -> Line:
     return [*line, (" " * spare, "")]
 
 
+def selected(line: Line, width: int) -> Line:
+    return [(text, f"{role} selected") for text, role in fit(line, width)]
+
+
 def joined(parts: Iterable[Span], separator: Span = DOT) -> Line:
     return [span for part in parts if part[0] for span in (separator, part)][1:]
 

@@ -103,7 +103,7 @@ class Navigation:
                 self._open_report("Summary", paths)
                 self._app.tell("The job that this one reruns is not here, so there is nothing to compare it with.")
             else:
-                raise Refusal(f"Mark the jobs to compare first, with {self._app.hint('mark')} in the list of jobs.")
+                raise page.nothing_to_compare()
 
         self._app.prepare(lambda: with_parents(jobs) if jobs else chosen, show)
 

@@ -14,7 +14,7 @@ from trialtop.report.audit import NO_ACCUSATION, outcome
 from trialtop.ui.columns import Column, sized
 from trialtop.ui.lines import Line, clip_middle, wrap
 from trialtop.ui.screens.note import open_note
-from trialtop.ui.screens.page import Page, labels
+from trialtop.ui.screens.page import Page
 from trialtop.ui.screens.trial import TrialPage
 from trialtop.ui.views.trials import short_task
 from trialtop.ui.widgets.bars import Banner
@@ -42,9 +42,8 @@ class AuditPage(Page):
         return Banner(self._header), self._table, Banner(self._evidence)
 
     def offered(self) -> dict[str, str]:
-        return ({"open": "read the step", "note": "void the pass"} if self._table.items else {}) | labels(
-            "help", "back"
-        )
+        acting = {"open": "read the step", "note": "void the pass"} if self._table.items else {}
+        return acting | super().offered()
 
     def on_mount(self) -> None:
         self.poll(AuditFeed(self._paths, self.app.settings.scoring).poll, self._show, 0.2)
@@ -56,7 +55,7 @@ class AuditPage(Page):
         self._chosen()
         table = self._table
         listed = [_opened_at(found) for found in table.items]
-        self.app.open(TrialPage(listed, table.cursor, lambda index: table.move(index - table.cursor)))
+        self.app.open(TrialPage(listed, table.cursor, table.go_to_row))
 
     def do_note(self) -> None:
         open_note(self.app, [self._chosen().trial], "void")

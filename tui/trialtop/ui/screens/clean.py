@@ -15,6 +15,8 @@ from trialtop.ui.screens.question import ask
 from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.table import Table
 
+_JOBS_STAY = "Job folders are never touched."
+
 
 class Clean(Page):
     KIND = "clean"
@@ -65,11 +67,6 @@ class Clean(Page):
     def _marked(self) -> list[Removable]:
         return self._found.going(self._spared) if self._found else []
 
-    @property
-    def _unchecked(self) -> list[Removable]:
-        """Each stands for an engine that could not be asked."""
-        return [item for item in self._found.items if item.refused and not item.id] if self._found else []
-
     def _survey(self) -> None:
         self._wait("Measuring what Harbor left…")
         jobs_dir = self.app.jobs_dir
@@ -77,10 +74,9 @@ class Clean(Page):
 
     def _show(self, found: Survey) -> None:
         self._found = found
-        listed = [item for item in found.items if item not in self._unchecked]
-        self._table.empty = f"Nothing {'else ' * bool(self._unchecked)}to clean. Job folders are never touched."
-        self._table.columns = sized(self._columns, listed)
-        self._table.show(listed)
+        self._table.empty = f"Nothing {'can be removed now' if found.unchecked else 'to clean'}. {_JOBS_STAY}"
+        self._table.columns = sized(self._columns, found.items)
+        self._table.show(found.items)
         self.redraw()
 
     def _wait(self, text: str) -> None:
@@ -95,8 +91,8 @@ class Clean(Page):
     def _foot_lines(self, width: int) -> list[Line]:
         chosen = self._table.chosen
         lines = wrap(_why(chosen)[0], width, _why(chosen)[1]) if chosen else []
-        for item in self._unchecked:
-            lines += wrap(f"Not checked: {item.name}. {item.refused}", width, "warning")
+        for unchecked in self._found.unchecked if self._found else ():
+            lines += wrap(unchecked, width, "warning")
         lines += wrap(self._outcome, width, "ok") if self._outcome else []
         return lines + (wrap(f"Marked: {total(self._marked)}.", width, "strong") if self._marked else [])
 

@@ -111,7 +111,7 @@ class Hits(Page):
         if not table.items:
             raise Refusal("There is no hit to open.")
         listed = [hit.at for hit in table.items]
-        self.app.open(TrialPage(listed, table.cursor, lambda index: table.move(index - table.cursor)))
+        self.app.open(TrialPage(listed, table.cursor, table.go_to_row))
 
     def _start(self, text: str) -> None:
         if self._search:

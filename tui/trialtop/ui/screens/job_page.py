@@ -27,6 +27,9 @@ class JobPage(Page):
     def jobs_to_compare(self) -> Sequence[Path]:
         return [self.chosen_job().path]
 
+    def nothing_to_compare(self) -> Refusal:
+        return Refusal(f"Mark the jobs to compare first, with {self.app.hint('mark')} in the list of jobs.")
+
     def chosen_job(self) -> Job:
         if self.job is None:
             raise Refusal(f"There is no job yet. {self.app.hint('new-run')} starts one.")

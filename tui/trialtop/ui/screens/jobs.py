@@ -9,7 +9,6 @@ from textual.widget import Widget
 from trialtop.actions.job_list import JobList, Listed, Listing
 from trialtop.actions.reports import with_parents
 from trialtop.analysis.selection import parse_selection
-from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.text import safe_line
 from trialtop.ui.columns import Column
@@ -97,7 +96,7 @@ class Jobs(JobPage):
 
     def _compare(self, paths: Sequence[Path]) -> None:
         if len(paths) < 2 and not self._marked:
-            raise Refusal(f"Mark the jobs to compare first, with {self.app.hint('mark')} in the list of jobs.")
+            raise self.nothing_to_compare()
         self._report("Comparison", self._oldest_first(paths) if self._marked[1:] else paths)
 
     def _oldest_first(self, paths: Sequence[Path]) -> list[Path]:

@@ -52,14 +52,8 @@ class Servers:
         return [line for notice in notices for line in wrap(notice, width, "warning")[:room]][:_MOST_LINES]
 
     def visit(self, remote: Remote) -> None:
-        app, problem = self._page.app, ""
-        with app.suspend():  # Textual takes the terminal back only if nothing is raised inside
-            try:
-                visit(remote, app.feeds.scoring)
-            except (Refusal, OSError) as error:
-                problem = str(error)
-        if problem:
-            app.warn(problem)
+        app = self._page.app
+        app.hand_over(partial(visit, remote, app.feeds.scoring))
 
     def here(self, job: Job) -> Job:
         self.all_here([job.path])

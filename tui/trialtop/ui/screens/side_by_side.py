@@ -20,8 +20,6 @@ from trialtop.ui.widgets.bars import Banner
 
 
 class SideBySide(Page):
-    """Any screen opens it with `app.open(SideBySide(TrialAt(job, trial), TrialAt(other_job, other)))`."""
-
     KIND = "pair"
 
     def __init__(self, left: TrialAt, right: TrialAt) -> None:

@@ -128,14 +128,9 @@ class TrialPage(JobPage):
         if self._tab != "Files" or not (file := self._files.chosen):
             raise Refusal("Choose a file under Files first.")
         folder = self._watched.folder
-        self.app.prepare(lambda: text_for_pager(folder, file.path), self._page_through)
-
-    def _page_through(self, text: str) -> None:
-        # Textual takes the terminal back only if nothing is raised inside.
-        with self.app.suspend():
-            problem = run_pager(text)
-        if problem:
-            self.app.warn(problem)
+        self.app.prepare(
+            lambda: text_for_pager(folder, file.path), lambda text: self.app.hand_over(lambda: run_pager(text))
+        )
 
     @property
     def _names(self) -> list[str]:

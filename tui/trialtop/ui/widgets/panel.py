@@ -13,7 +13,7 @@ FAR = 10**9
 class Panel(Canvas, can_focus=True):
     def __init__(self, title: str, id: str | None = None) -> None:
         super().__init__(id)
-        self.title = title
+        self.title, self.note = title, ""
         self.top = 0
         self.hidden = 0  # how many rows do not fit
         self.pointer: int | None = None  # the row of the body that the frame points at
@@ -25,7 +25,8 @@ class Panel(Canvas, can_focus=True):
         raise NotImplementedError
 
     def notes(self) -> list[str]:
-        return []
+        """They follow the title."""
+        return [self.note]
 
     def position(self) -> float | None:
         """How far it is scrolled, from 0 to 1; None if everything is in view."""
@@ -83,7 +84,6 @@ class TextPanel(Panel):
 
     def __init__(self, title: str, text: str = "", id: str | None = None) -> None:
         super().__init__(title, id)
-        self.note = ""
         self._layout: Callable[[int], Sequence[Line]] = lambda width: wrap(text, width, "muted")
         self._laid_out: tuple[tuple[int, int], Sequence[Line]] | None = None
 
@@ -100,9 +100,6 @@ class TextPanel(Panel):
         if self._laid_out is None or self._laid_out[0] != room:
             self._laid_out = room, self._layout(room[0])
         return self._laid_out[1]
-
-    def notes(self) -> list[str]:
-        return [self.note]
 
     def body(self, width: int, height: int) -> list[Line]:
         lines = self.lines

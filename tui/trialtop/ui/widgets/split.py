@@ -6,7 +6,7 @@ from textual import events
 from textual.widget import Widget
 
 from trialtop.ui.base import BaseApp
-from trialtop.ui.lines import Line, fit
+from trialtop.ui.lines import Line, selected
 from trialtop.ui.widgets.panel import Panel
 from trialtop.ui.widgets.reader import Reader
 
@@ -32,7 +32,7 @@ class Outline(Panel):
         lines = [self._line(index, width) for index in range(self.top, min(self.count, self.top + height))]
         self.pointer = self.cursor - self.top if lines else None
         if self.pointer is not None:
-            lines[self.pointer] = [(text, f"{role} selected") for text, role in fit(lines[self.pointer], width)]
+            lines[self.pointer] = selected(lines[self.pointer], width)
         return lines
 
     def move(self, rows: int) -> None:

@@ -6,7 +6,7 @@ from textual import events
 from textual.message import Message
 
 from trialtop.ui.columns import Column, fitted, table_row
-from trialtop.ui.lines import Line, fit, wrap
+from trialtop.ui.lines import Line, selected, wrap
 from trialtop.ui.widgets.panel import Panel
 
 
@@ -21,7 +21,6 @@ class Table[T](Panel):
         self.columns = columns
         self.items: Sequence[T] = ()
         self.empty = "Reading…"
-        self.note = ""
         self.cursor = 0
         self._key = key
 
@@ -42,9 +41,6 @@ class Table[T](Panel):
         if self.chosen is not None and self._key(self.chosen) != key:
             self.cursor = next((n for n, item in enumerate(self.items) if self._key(item) == key), self.cursor)
 
-    def notes(self) -> list[str]:
-        return [self.note]
-
     def body(self, width: int, height: int) -> list[Line]:
         rows = max(1, height - 1)
         self.pointer, self.hidden = None, len(self.items) - rows
@@ -56,7 +52,7 @@ class Table[T](Panel):
         lines += [self.row_line(columns, item) for item in self.items[self.top : self.top + rows]]
         if self.shows_cursor():
             self.pointer = self.cursor - self.top + 1
-            lines[self.pointer] = [(text, f"{role} selected") for text, role in fit(lines[self.pointer], width)]
+            lines[self.pointer] = selected(lines[self.pointer], width)
         return lines
 
     def row_line(self, columns: list[Column[T]], item: T) -> Line:
@@ -70,9 +66,12 @@ class Table[T](Panel):
         self.redraw()
         self.post_message(self.Moved())
 
+    def go_to_row(self, row: int) -> None:
+        self.move(row - self.cursor)
+
     def on_click(self, event: events.Click) -> None:
         row = self.top + event.y - 2
         if event.y >= 2 and row < len(self.items):
-            self.move(row - self.cursor)
+            self.go_to_row(row)
             if event.chain == 2:
                 self.call_later(self.app.perform, "open")
