@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import signal
 
 import pytest
@@ -19,9 +18,8 @@ ENTER, TAB, UP, CTRL_L, CTRL_T, CTRL_U = "\r", "\t", "\x1b[A", "\x0c", "\x14", "
 
 def fill_form(terminal, args, *later_fields):
     form, name = form_of(args), args[args.index("--job-name") + 1]
-    extra = f"{form.extra} {shlex.join(['--job-name', name])}"
     terminal.wait_for(*PANELS)
-    fields = (form.dataset, form.agent, form.model, "", "", "", form.concurrency, extra, *later_fields)
+    fields = (form.dataset, form.agent, form.model, "", "", "", form.concurrency, form.extra, name, *later_fields)
     terminal.press("n" + TAB.join(fields))
     terminal.wait_for("--job-name")
 
@@ -120,13 +118,13 @@ def test_a_sample_projects_the_sweep_and_one_key_starts_it(lab):
 def test_models_and_providers_are_picked_from_lists_and_a_grid_ends_on_its_comparison(lab):
     with Terminal([TRIALTOP], size=(160, 45)) as terminal:
         fill_form(terminal, lab.args("block", agent="terminus-2", model="x", n=1))
-        terminal.press(UP * 5 + CTRL_L)
+        terminal.press(UP * 6 + CTRL_L)
         terminal.wait_for("OpenRouter's models", "lab/scripted", "$/M in")
         terminal.press(CTRL_T)
         terminal.wait_for("free only", "may keep your prompts")
         terminal.press(CTRL_T + "lab/scripted" + ENTER)
         terminal.wait_for("New run", "openrouter/lab/scripted ")
-        terminal.press(TAB * 6 + "auto" + CTRL_L)
+        terminal.press(TAB * 8 + "auto" + CTRL_L)
         terminal.wait_for("Providers of this model", "deepinfra/fp8")
         terminal.press("deepinfra" + ENTER)
         terminal.wait_for("auto, deepinfra/fp8")

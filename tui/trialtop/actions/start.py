@@ -15,12 +15,14 @@ from trialtop.core.launch import Finding, RunPlan, RunRequest, Severity
 from trialtop.core.settings import Settings
 from trialtop.jobs.liveness import liveness
 from trialtop.launch.checks import check_plan
-from trialtop.launch.checks.machine import CROWDED
+from trialtop.launch.checks.machine import CROWDED, trials_that_fit
 from trialtop.launch.checks.neighbours import check_launches
 from trialtop.launch.on_event import require_runnable
 from trialtop.launch.plan import command_line, plan_run
 from trialtop.launch.plan import default_job_name as default_job_name
 from trialtop.launch.start import start
+
+MOST_UNASKED = 8  # trials at once. A large machine fits more, but a provider's rate limit may not
 
 
 class Commands(Struct, frozen=True):
@@ -53,6 +55,10 @@ class StartPlan(Plan[Outcome], frozen=True, kw_only=True):
         if blockers := [each.check for each in self.findings if each.severity is Severity.BLOCKER]:
             way_round = "" if {"job", "secret"}.intersection(blockers) else ", or add --skip-checks"
             raise Refusal(f"Nothing was started. Put the blocker{'s' * (len(blockers) > 1)} right{way_round}.")
+
+
+def usual_at_once() -> int:
+    return min(trials_that_fit(), MOST_UNASKED)
 
 
 def provider_models(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:

@@ -34,15 +34,18 @@ class Navigation:
         self._app.open(palette(self._app))
 
     def do_new_run(self) -> None:
+        from trialtop.actions.start import usual_at_once
         from trialtop.ui.screens.new_run import NewRun
 
         app = self._app
         blank = RunRequest((), app.jobs_dir, app.settings.guards)
-        app.prepare(recall, lambda remembered: app.open(NewRun("New run", remembered.last_run or blank)))
+        app.prepare(
+            lambda: (recall().last_run or blank, usual_at_once()), lambda found: app.open(NewRun("New run", *found))
+        )
 
     def do_run_again(self) -> None:
-        from trialtop.actions.rerun import on_which_tasks, request_like
-        from trialtop.ui.screens.new_run import NewRun
+        from trialtop.actions.rerun import request_like
+        from trialtop.ui.screens.new_run import form_like
 
         app, page = self._app, job_page(self._app)
         job, selected = page.chosen_job(), page.selected() if isinstance(page, Cockpit) else None
@@ -50,7 +53,7 @@ class Navigation:
             raise Refusal("The job is still being read, so the selection may be incomplete. Try again in a moment.")
         app.prepare(
             lambda: request_like(job, app.settings, selected),
-            lambda request: app.open(NewRun(f"New run, like {job.name}{on_which_tasks(request)}", request)),
+            lambda request: app.open(form_like(job, request)),
         )
 
     def do_start_sweep(self) -> None:

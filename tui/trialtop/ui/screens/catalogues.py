@@ -1,19 +1,94 @@
-"""The lists that the new-run form picks from: agents, models and a model's providers."""
+"""The lists that the new-run form picks from: earlier runs, datasets, tasks, agents, models and providers."""
 
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 from textual.widget import Widget
 
 from trialtop.actions import catalogues
+from trialtop.actions.catalogues import Dataset
 from trialtop.core import units
+from trialtop.core.job import Job
 from trialtop.core.provider import Endpoint, ListedModel
+from trialtop.core.run_form import RunForm, listed, task_pattern
+from trialtop.core.run_spec import OPENROUTER
 from trialtop.core.settings import Settings
+from trialtop.core.text import safe_line
 from trialtop.ui.columns import Column
-from trialtop.ui.lines import Line, wrap
-from trialtop.ui.screens.picker import Picker
+from trialtop.ui.lines import Line, clip_front, wrap
+from trialtop.ui.screens.picker import Picker, SeveralPicker
 from trialtop.ui.widgets.bars import Banner
 
 FREE_WARNING = "A free model's provider may keep your prompts and train on them."
+
+
+def recent_picker(jobs_dir: Path, picked: Callable[[Job], object]) -> Picker[Job]:
+    def day(job: Job) -> str:
+        return time.strftime("%b %d", time.localtime(job.started)) if job.started else ""
+
+    def parts(job: Job) -> tuple[str, ...]:
+        agent = job.spec.agent
+        return tuple(safe_line(text or "") for text in (job.name, agent.label, agent.model_name, job.spec.dataset))
+
+    columns: list[Column[Job]] = [
+        Column("job", 18, lambda job: (job.name, ""), grows_to=40),
+        Column("date", 6, lambda job: (day(job), "muted")),
+        Column("agent", 12, lambda job: (parts(job)[1], ""), grows_to=20),
+        Column("model", 14, lambda job: (parts(job)[2], ""), grows_to=40, shorten=clip_front),
+        Column("dataset", 14, lambda job: (parts(job)[3], ""), grows_to=40, shorten=clip_front),
+    ]
+    return Picker(
+        "Recent runs", columns, lambda job: " ".join(parts(job)), lambda: catalogues.recent_jobs(jobs_dir), picked
+    )
+
+
+class DatasetPicker(Picker[Dataset]):
+    """What this machine has comes at once, and the registry's below it."""
+
+    def __init__(self, settings: Settings, harbor: str, jobs_dir: Path, fill: Callable[[str], object]) -> None:
+        columns: list[Column[Dataset]] = [
+            Column("dataset", 28, lambda each: (each.name, ""), grows_to=50),
+            Column("tasks", 6, lambda each: (f"{each.tasks:,}" if each.tasks else "", ""), right=True),
+            Column("from", 8, lambda each: (each.found_in, "muted")),
+            Column("about", 20, lambda each: (each.about, "muted"), grows_to=80, drop=1),
+        ]
+        super().__init__(
+            "Datasets",
+            columns,
+            lambda each: f"{each.name} {each.about}",
+            lambda: catalogues.datasets_here(jobs_dir),
+            lambda each: fill(each.name),
+            fill,
+        )
+        self._published = lambda: catalogues.published_datasets(settings, harbor)
+
+    def loaded(self, items: Sequence[Dataset]) -> None:
+        self.table.note = "asking Harbor's registry…"
+        super().loaded(items)
+        self.fetch(self._published, self._add, self._say)
+
+    def _add(self, published: Sequence[Dataset]) -> None:
+        known = {each.name: each for each in self.all or ()}
+        for each in published:
+            known[each.name] = known.get(each.name, each)._replace(tasks=each.tasks)
+        chosen = self.table.chosen
+        super().loaded(list(known.values()))
+        if chosen:
+            self.table.choose(self._words(chosen))
+        self._say("")
+
+    def _say(self, state: str) -> None:
+        self.table.note = safe_line(state)
+        self.redraw()
+
+
+def task_picker(settings: Settings, harbor: str, form: RunForm, fill: Callable[[str], object]) -> Picker[str]:
+    column = Column[str]("task", 40, lambda name: (safe_line(name), ""), grows_to=100)
+    title = f"Tasks of {safe_line(form.dataset)}" if form.dataset else "Tasks"
+    return SeveralPicker(
+        title, [column], task_pattern, lambda: catalogues.tasks(settings, harbor, form), listed(form.tasks), fill
+    )
 
 
 def _terms[T: (ListedModel, Endpoint)](kind: type[T]) -> list[Column[T]]:
@@ -36,13 +111,13 @@ class ModelPicker(Picker[ListedModel]):
             columns,
             lambda m: f"{m.id} {m.name}",
             catalogues.models,
-            lambda m: fill(catalogues.model_argument(m)),
+            lambda m: fill(OPENROUTER + m.id),
             fill,
         )
         self._free_only = False
 
-    def content(self) -> Iterable[Widget]:
-        return *super().content(), Banner(self._warning)
+    def below(self) -> Iterable[Widget]:
+        yield Banner(self._warning)
 
     def offered(self) -> dict[str, str]:
         return {"free-only": "all models" if self._free_only else "free only"} | super().offered()
@@ -64,7 +139,7 @@ def agent_picker(settings: Settings, harbor: str, fill: Callable[[str], object])
     return Picker("This Harbor's agents", [column], str, lambda: catalogues.agents(settings, harbor), fill, fill)
 
 
-def provider_picker(settings: Settings, model: str, add: Callable[[str], object]) -> Picker[Endpoint]:
+def provider_picker(settings: Settings, model: str, given: str, fill: Callable[[str], object]) -> Picker[Endpoint]:
     catalogues.require_providers(model)
     columns: list[Column[Endpoint]] = [
         Column("tag", 16, lambda endpoint: (endpoint.tag, ""), grows_to=30),
@@ -72,11 +147,11 @@ def provider_picker(settings: Settings, model: str, add: Callable[[str], object]
         *_terms(Endpoint),
         Column("uptime", 6, lambda endpoint: (units.percent(endpoint.uptime), ""), right=True),
     ]
-    return Picker(
+    return SeveralPicker(
         "Providers of this model",
         columns,
-        lambda endpoint: f"{endpoint.tag} {endpoint.provider}",
+        lambda endpoint: endpoint.tag,
         lambda: catalogues.endpoints(settings, model),
-        lambda endpoint: add(endpoint.tag),
-        add,
+        listed(given),
+        fill,
     )

@@ -1,16 +1,36 @@
-"""What the forms share: moving between fields, help for the one in hand, and the guards' fields."""
+"""What the forms share: moving between fields, help for the one in hand, paths, and the guards' fields."""
 
+import asyncio
 from collections.abc import Iterable
 
 from textual.containers import Container
+from textual.content import Content
+from textual.suggester import Suggester
 from textual.widget import Widget
 
-from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts, parse_guards
+from trialtop.actions.paths import completed_path
+from trialtop.core.errors import BadInput
+from trialtop.core.guard_fields import GUARD_FIELDS, guard_texts, read_guard
 from trialtop.core.launch import Guards
+from trialtop.core.run_form import BadField
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page
 from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.field import Field
+
+
+class PathSuggester(Suggester):
+    def __init__(self, *, last_word: bool = False) -> None:
+        """With `last_word`, only that is completed, and only once it has a slash."""
+        super().__init__(use_cache=False, case_sensitive=True)
+        self._last_word = last_word
+
+    async def get_suggestion(self, value: str) -> str | None:
+        typed = value.rpartition(" ")[2] if self._last_word else value
+        if self._last_word and "/" not in typed:
+            return None
+        path = await asyncio.to_thread(completed_path, typed)
+        return path and value.removesuffix(typed) + path
 
 
 class FieldsPage(Page):
@@ -27,29 +47,55 @@ class FieldsPage(Page):
 
 
 class Form(FieldsPage):
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (24, "-usual"), (30, "-tall")]
+
     def __init__(self, guards: Guards) -> None:
         super().__init__()
-        texts = {name: text for name, text in guard_texts(guards).items() if text != "off"}
-        self.guard_fields = {
-            guard.name: Field(guard.label, texts.get(guard.name, ""), "off", f"{guard.help} Such as {guard.example}")
+        texts = shown_guards(guards)
+        self.fields = {
+            guard.name: Field(guard.label, texts[guard.name], "off", f"{guard.help} Such as {guard.example}")
             for guard in GUARD_FIELDS
         }
+        self.fields["on_event"].input.suggester = PathSuggester(last_word=True)
         self.field_help = Banner(self._help_lines)
 
     @property
-    def field(self) -> Field | None:
-        return self.focused.parent if self.focused and isinstance(self.focused.parent, Field) else None
+    def field_name(self) -> str:
+        """Of the one in hand."""
+        return next((name for name, field in self.fields.items() if field.input is self.focused), "")
 
     @property
     def guard_texts(self) -> dict[str, str]:
-        return {name: field.value or "off" for name, field in self.guard_fields.items()}
+        return {guard.name: self.fields[guard.name].value or "off" for guard in GUARD_FIELDS}
 
     def typed_guards(self) -> Guards:
-        return parse_guards(self.guard_texts, Guards())
+        values = {}
+        for guard in GUARD_FIELDS:
+            try:
+                values[guard.name] = read_guard(guard, self.guard_texts[guard.name])
+            except BadInput as problem:
+                raise BadField(guard.name, str(problem)) from None
+        return Guards(**values)
+
+    def mark(self, problem: BadInput | None) -> None:
+        for name, field in self.fields.items():
+            field.set_class(isinstance(problem, BadField) and problem.field == name, "bad")
+
+    def go_to(self, problem: BadInput) -> None:
+        """The form already says what is wrong, so this says nothing."""
+        if isinstance(problem, BadField):
+            self.set_focus(self.fields[problem.field].input)
 
     def _help_lines(self, width: int) -> list[Line]:
-        return [*wrap(self.field.help if self.field else "", width, "muted"), []][:2]
+        field = self.fields.get(self.field_name)
+        return [*wrap(field.help if field else "", width, "muted"), []][:2]
 
 
-def rows(*groups: Iterable[Field]) -> list[Widget]:
-    return [Container(*fields, classes="fields") for fields in groups]
+def shown_guards(guards: Guards) -> dict[str, str]:
+    return {name: "" if text == "off" else text for name, text in guard_texts(guards).items()}
+
+
+def frame(title: str, widgets: Iterable[Widget]) -> Widget:
+    framed = Container(*widgets, classes="frame")
+    framed.border_title = Content(title)  # never markup
+    return framed

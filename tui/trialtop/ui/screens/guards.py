@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from textual.widget import Widget
-from textual.widgets import Static
 
-from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.launch import Guards
+from trialtop.core.run_form import BadField
 from trialtop.core.text import safe
-from trialtop.ui.lines import Line, wrap
-from trialtop.ui.screens.form import Form, rows
+from trialtop.ui.lines import wrap
+from trialtop.ui.screens.form import Form, frame
 from trialtop.ui.widgets.bars import Banner
 
 
@@ -20,10 +19,9 @@ class GuardsForm(Form):
         self._job, self._take = job, take
 
     def content(self) -> Iterable[Widget]:
-        yield Static(f"Guards · {self._job.name}", classes="heading", markup=False)
-        yield from rows(*([field] for field in self.guard_fields.values()))
+        yield frame(f"Guards · {self._job.name}", self.fields.values())
         yield self.field_help
-        yield Banner(self._problem_lines)
+        yield Banner(lambda width: wrap(safe(str(self._problem() or "")), width, "warning"))
 
     def offered(self) -> dict[str, str]:
         return {
@@ -33,16 +31,19 @@ class GuardsForm(Form):
         }
 
     def do_open(self) -> None:
-        self.typed_guards()  # a mistake is refused while the form is still open
-        self.close()
-        self._take(self.guard_texts)
+        if problem := self._problem():
+            self.go_to(problem)
+        else:
+            self.close()
+            self._take(self.guard_texts)
 
     def on_input_changed(self) -> None:
+        self.mark(self._problem())
         self.redraw()
 
-    def _problem_lines(self, width: int) -> list[Line]:
+    def _problem(self) -> BadField | None:
         try:
             self.typed_guards()
-        except Refusal as problem:
-            return wrap(safe(str(problem)), width, "warning")
-        return []
+        except BadField as problem:
+            return problem
+        return None

@@ -3,90 +3,93 @@
 from collections.abc import Iterable
 
 from msgspec.structs import asdict, replace
+from textual.containers import Container
 from textual.widget import Widget
 from textual.widgets import Static
 
+from trialtop.actions.rerun import on_which_tasks, request_like
 from trialtop.actions.start import Commands, default_job_name, preview, provider_models
 from trialtop.core.errors import BadInput, Refusal
-from trialtop.core.harbor_args import parse_args
+from trialtop.core.harbor_args import HarborArgs, parse_args
+from trialtop.core.job import Job
 from trialtop.core.launch import RunRequest
 from trialtop.core.provider import is_free
-from trialtop.core.run_form import RunForm, args_of, form_of
+from trialtop.core.run_form import LABELS, BadField, RunForm, args_of, form_of, listed
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe
 from trialtop.ui.lines import wrap
-from trialtop.ui.screens.catalogues import FREE_WARNING, ModelPicker, agent_picker, provider_picker
-from trialtop.ui.screens.form import Form, rows
+from trialtop.ui.screens import catalogues
+from trialtop.ui.screens.form import Form, PathSuggester, frame, shown_guards
 from trialtop.ui.screens.launching import SAMPLE_TASKS, command_lines, review
-from trialtop.ui.screens.page import labels
+from trialtop.ui.screens.page import Page, labels
 from trialtop.ui.widgets.field import Field
 from trialtop.ui.widgets.panel import TextPanel
 
-# Each field's label, what stands in it while it is empty, and its help.
+# What stands in each field while it is empty, and its help.
 _FIELDS = {
     "dataset": (
-        "Dataset",
         "name@version, or ./path",
-        "A dataset with its version, such as terminal-bench@2.0, or a folder of tasks.",
+        "A dataset with its version, such as terminal-bench@2.0, or a folder of tasks. → completes a path.",
     ),
-    "agent": ("Agent", "oracle", "One of Harbor's agents, such as terminus-2, or your own module:Class."),
-    "model": ("Model", "openrouter/vendor/name", "The model as LiteLLM names it."),
-    "tasks": ("Tasks", "all", "Names or globs, with commas between them."),
-    "count": ("Task count", "all", "Run only the first so many tasks."),
-    "attempts": ("Attempts", "1", "How often each task is tried. Several give pass@k and pass^k."),
-    "concurrency": ("At once", "4", "How many trials run together. One for each core is safe."),
-    "extra": ("More args", "", "Further arguments of harbor run, such as --ak max_turns=40 or --job-name NAME."),
-    "providers": ("Providers", "no grid", "One job for each provider, such as auto, deepinfra/fp8."),
-    "provider_models": ("Model names", "the same", "Each provider's name for the model: PROVIDER=MODEL."),
-    "reasoning": ("Reasoning", "the provider's", "on or off, for every provider."),
-    "harbor": ("Harbor", "on PATH", "The Harbor executable, where your own agent has its own."),
-    "queue": ("Queue", "off", "on starts it once the launches before it have ended; off starts it at once."),
+    "agent": ("oracle", "One of Harbor's agents, such as terminus-2, or your own module:Class."),
+    "model": ("openrouter/vendor/name", "The model as LiteLLM names it."),
+    "tasks": ("all", "Names or globs, with commas between them."),
+    "count": ("all", "Run only the first so many tasks."),
+    "attempts": ("1", "How often each task is tried. Several give pass@k and pass^k."),
+    "concurrency": ("", "How many trials run together. Each needs about a core and 2 GiB of memory."),
+    "extra": ("none", "Further arguments of harbor run, such as --ak max_turns=40. → completes a path."),
+    "name": ("", "The name of the job's folder. A sample and the jobs of a grid add an ending to it."),
+    "queue": ("off", "on starts it once the launches before it have ended; off starts it at once."),
+    "providers": ("no grid", "One job for each provider, such as auto, deepinfra/fp8."),
+    "reasoning": ("default", "on or off, for every provider. Left empty, each provider decides."),
+    "provider_models": ("the same", "Each provider's name for the model: PROVIDER=MODEL."),
+    "harbor": ("on PATH", "The Harbor executable, where your own agent has its own. → completes a path."),
 }
-_LAYOUT = (
-    "dataset | agent | model | tasks | count attempts concurrency | extra | providers reasoning "
-    "| provider_models harbor queue"
+# The fields fill a grid of three columns in their order. These take more than one.
+_SPANS = dict.fromkeys(("dataset", "agent", "model", "tasks", "extra"), 3) | dict.fromkeys(
+    ("name", "providers", "provider_models", "on_event"), 2
 )
 _PREVIEWED_EVERY = 3600  # seconds; in effect, only after a change
 _IN_CONFIG = ("dataset", "agent", "model")  # left empty, these come from the file that -c names
-_PICKED = ("agent", "model", "providers")
+_LISTED = ("dataset", "agent", "model", "tasks", "providers")
+_HARBORS_AT_ONCE = "4"
+
+
+def form_like(job: Job, request: RunRequest) -> "NewRun":
+    return NewRun(f"New run, like {job.name}{on_which_tasks(request)}", request)
 
 
 class NewRun(Form):
-    def __init__(self, title: str, request: RunRequest) -> None:
+    def __init__(self, title: str, request: RunRequest, at_once: int | None = None) -> None:
+        """`at_once` is how many trials fit this machine. A rerun has none, and keeps its job's number."""
         super().__init__(request.guards)
-        texts = asdict(form_of(request.harbor_args)) | {
-            "providers": ", ".join(request.providers),
-            "provider_models": ", ".join(map("=".join, request.host_models)),
-            "reasoning": request.reasoning or "",
-            "harbor": request.harbor or "",
-            "queue": "on" if request.queue else "",
-        }
-        self._heading, self._given = title, request
+        self._heading, self._given, self._at_once = title, request, at_once
         # Chosen once, so that the command shown is the one that runs.
         self._job_name = (request.parents and parse_args(request.harbor_args).get("--job-name")) or default_job_name()
-        in_file = _IN_CONFIG if parse_args(request.harbor_args).has("-c") else ()
-        self._fields = {
-            name: Field(label, texts[name], "as in -c" if name in in_file else empty, help_text)
-            for name, (label, empty, help_text) in _FIELDS.items()
-        }
+        texts, in_file = _texts(request), _IN_CONFIG if parse_args(request.harbor_args).has("-c") else ()
+        self.fields = {
+            name: Field(LABELS[name], texts[name], "as in -c" if name in in_file else empty, help_text)
+            for name, (empty, help_text) in _FIELDS.items()
+        } | self.fields
+        for name in ("dataset", "extra", "harbor"):
+            self.fields[name].input.suggester = PathSuggester(last_word=name == "extra")
+        for name, columns in _SPANS.items():
+            self.fields[name].styles.column_span = columns
+        self._previewed: Commands | str = ""
         self._command = TextPanel("Command")
         self._command.can_focus = False
 
     def content(self) -> Iterable[Widget]:
-        guards = list(self.guard_fields.values())
-        yield Static(self._heading, classes="heading", markup=False)
-        yield from rows(*([self._fields[name] for name in row.split()] for row in _LAYOUT.split("|")))
-        yield Static("Guards", classes="heading")
-        yield from rows(guards[:4], guards[4:7], guards[7:])
-        yield self.field_help
-        yield self._command
+        fields = list(self.fields.values())
+        run, guards = (Container(*part, classes="fields") for part in (fields[: len(_FIELDS)], fields[len(_FIELDS) :]))
+        return frame(self._heading, (run, Static("Guards", classes="heading"), guards)), self.field_help, self._command
 
     def action_targets(self) -> Iterable[object]:
         return self, self._command
 
     def offered(self) -> dict[str, str]:
-        picking = labels("pick") if any(self.field is self._fields[name] for name in _PICKED) else {}
-        return {"open": "check and start", **picking, **labels("sample"), "down": "next field", **super().offered()}
+        picking = labels("pick") if self.field_name in _LISTED else {}
+        return {"open": "start", **picking, **labels("sample", "recent-runs"), **super().offered()}
 
     def on_mount(self) -> None:
         settings = self.app.settings
@@ -97,69 +100,143 @@ class NewRun(Form):
         self._take_typed()
         self._previewer.read_now()
 
-    def _take_typed(self) -> None:
-        try:
-            self._typed: RunRequest | str = self._request()
-        except Refusal as problem:
-            self._typed = str(problem)
-
     def do_open(self) -> None:
-        review(self, self._request())
+        self._review(sample=None)
 
     def do_sample(self) -> None:
-        review(self, replace(self._request(), sample=SAMPLE_TASKS))
+        self._review(SAMPLE_TASKS)
 
     def do_pick(self) -> None:
-        agent, model, providers = (self._fields[name] for name in _PICKED)
-        if self.field is agent:
-            self.app.open(agent_picker(self.app.settings, self._fields["harbor"].value, agent.fill))
-        elif self.field is providers:
-            chosen = _listed(providers.value)
-            self.app.open(
-                provider_picker(self.app.settings, model.value, lambda tag: providers.fill(", ".join([*chosen, tag])))
-            )
-        else:
-            self.app.open(ModelPicker(model.fill))
+        self.app.open(self._picker())
 
-    def _request(self) -> RunRequest:
-        texts = {name: field.value for name, field in self._fields.items()}
-        reasoning, queue = texts["reasoning"].lower(), texts["queue"].lower()
-        for label, text in (("Reasoning", reasoning), ("Queue", queue)):
-            if text not in ("", "on", "off"):
-                raise BadInput(f"{label}: {text!r} is neither on nor off.")
-        args = parse_args(args_of(RunForm(**{name: texts[name] for name in RunForm.__struct_fields__})))
-        named = args.has("--job-name") or (args.has("-c") and not self._given.parents)
-        return RunRequest(
-            (args if named else args.plus("--job-name", self._job_name)).words,
-            self.app.jobs_dir,
-            self.typed_guards(),
-            texts["harbor"] or None,
-            _listed(texts["providers"]),
-            provider_models(_listed(texts["provider_models"])),
-            "on" if reasoning == "on" else "off" if reasoning else None,
-            values_from=self._given.values_from,
-            parents=self._given.parents,
-            chosen_tasks=self._given.chosen_tasks,
-            queue=queue == "on",
+    def do_recent_runs(self) -> None:
+        app = self.app
+
+        def replace_form(job: Job, request: RunRequest) -> None:
+            self.close()
+            app.open(form_like(job, request))
+
+        def picked(job: Job) -> None:
+            app.prepare(lambda: request_like(job, app.settings), lambda request: replace_form(job, request))
+
+        app.open(catalogues.recent_picker(app.jobs_dir, picked))
+
+    def _picker(self) -> Page:
+        settings, harbor, field = self.app.settings, self.fields["harbor"].value, self.fields[self.field_name]
+        match self.field_name:
+            case "dataset":
+                return catalogues.DatasetPicker(settings, harbor, self.app.jobs_dir, field.fill)
+            case "agent":
+                return catalogues.agent_picker(settings, harbor, field.fill)
+            case "model":
+                return catalogues.ModelPicker(field.fill)
+            case "tasks":
+                return catalogues.task_picker(settings, harbor, self._form(), field.fill)
+            case "providers":
+                return catalogues.provider_picker(settings, self.fields["model"].value, field.value, field.fill)
+        raise Refusal(
+            f"{LABELS[self.field_name]} has no list. These have: {', '.join(map(LABELS.__getitem__, _LISTED))}."
         )
 
-    def _show_preview(self, commands: Commands | str) -> None:
-        if isinstance(commands, str):
-            self._command.say(safe(commands), "warning")
+    def _review(self, sample: int | None) -> None:
+        self._take_typed()
+        if isinstance(self._typed, BadInput):
+            self.go_to(self._typed)
         else:
-            free = is_free(self._fields["model"].value)
+            review(self, replace(self._typed, sample=sample), self._fill, self._show_refusal)
+
+    def _fill(self, request: RunRequest) -> None:
+        name = parse_args(request.harbor_args).get("--job-name") or ""
+        texts = _texts(request) | shown_guards(request.guards) | {"name": "" if name == self._job_name else name}
+        for field, text in texts.items():
+            self.fields[field].fill(text)
+
+    def _take_typed(self) -> None:
+        try:
+            self._typed: RunRequest | BadInput = self._request()
+        except BadInput as problem:
+            self._typed = problem
+        self.mark(self._typed if isinstance(self._typed, BadInput) and self._has_text(self._typed) else None)
+
+    def _has_text(self, problem: BadInput) -> bool:
+        """A field that only waits to be filled in is no mistake."""
+        return not isinstance(problem, BadField) or bool(self.fields[problem.field].value)
+
+    def _form(self) -> RunForm:
+        return RunForm(**{name: self.fields[name].value for name in RunForm.__struct_fields__})
+
+    def _request(self) -> RunRequest:
+        texts = {name: field.value for name, field in self.fields.items()}
+        args = self._with_defaults(parse_args(args_of(self._form())))
+        for name in ("queue", "reasoning"):
+            if texts[name].lower() not in ("", "on", "off"):
+                raise BadField(name, f"{texts[name]!r} is neither on nor off.")
+        guards, reasoning = self.typed_guards(), texts["reasoning"].lower()
+        if "/" in texts["name"]:
+            raise BadField("name", "a name has no / in it.")
+        try:
+            host_models = provider_models(listed(texts["provider_models"]))
+        except BadInput:
+            raise BadField("provider_models", "write each as PROVIDER=MODEL, such as doubleword=Qwen/Qwen3.") from None
+        if host_models and not texts["providers"]:
+            raise BadField("providers", "name those that the model names are for.")
+        if not (texts["dataset"] or texts["extra"]):
+            raise BadField("dataset", f"name one, or pick one with {self.app.hint('pick')}.")
+        return replace(
+            self._given,
+            harbor_args=(args.set("--job-name", texts["name"]) if texts["name"] else args).words,
+            jobs_dir=self.app.jobs_dir,
+            guards=guards,
+            harbor=texts["harbor"] or None,
+            providers=listed(texts["providers"]),
+            host_models=host_models,
+            reasoning="on" if reasoning == "on" else "off" if reasoning else None,
+            queue=texts["queue"].lower() == "on",
+        )
+
+    def _with_defaults(self, args: HarborArgs) -> HarborArgs:
+        """Adds the name and the number at once that their empty fields stand for, and shows them there."""
+        in_file = "as in -c" if args.has("-c") else None
+        if not args.has("--job-name") and (self._given.parents or not in_file):
+            args = args.plus("--job-name", self._job_name)
+        at_once = in_file or _HARBORS_AT_ONCE
+        if self._at_once and not in_file and args.get("-e") in (None, "docker", "podman"):
+            at_once = str(max(1, self._at_once // max(1, len(listed(self.fields["providers"].value)))))
+            args = args if args.has("-n") else args.plus("-n", at_once)
+        self.fields["name"].input.placeholder = safe(args.get("--job-name") or in_file or "")
+        self.fields["concurrency"].input.placeholder = at_once
+        return args
+
+    def _show_refusal(self, problem: str) -> None:
+        """Once: the preview may have met it already."""
+        self.app.clear_notifications() if problem == self._previewed else self.app.warn(problem)
+
+    def _show_preview(self, commands: Commands | str) -> None:
+        self._previewed = commands
+        if isinstance(commands, str):
+            waiting = isinstance(self._typed, BadInput) and not self._has_text(self._typed)
+            self._command.say(safe(commands), "muted" if waiting else "warning")
+        else:
+            warning = catalogues.FREE_WARNING if is_free(self.fields["model"].value) else ""
             self._command.show(
-                lambda width: (wrap(FREE_WARNING, width, "warning") if free else []) + command_lines(commands, width)
+                lambda width: (wrap(warning, width, "warning") if warning else []) + command_lines(commands, width)
             )
 
 
-def _preview(typed: RunRequest | str, settings: Settings) -> Commands | str:
+def _texts(request: RunRequest) -> dict[str, str]:
+    return asdict(form_of(request.harbor_args)) | {
+        "name": "",
+        "queue": "on" if request.queue else "",
+        "providers": ", ".join(request.providers),
+        "reasoning": request.reasoning or "",
+        "provider_models": ", ".join(map("=".join, request.host_models)),
+        "harbor": request.harbor or "",
+    }
+
+
+def _preview(typed: RunRequest | BadInput, settings: Settings) -> Commands | str:
     """Text is what is wrong with the form."""
     try:
-        return typed if isinstance(typed, str) else preview(typed, settings)
+        return str(typed) if isinstance(typed, BadInput) else preview(typed, settings)
     except (Refusal, OSError) as problem:
         return str(problem)
-
-
-def _listed(text: str) -> tuple[str, ...]:
-    return tuple(text.replace(",", " ").split())

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from textual import events
 from textual.widget import Widget
 
 from trialtop.actions.plan import Plan
@@ -39,11 +38,16 @@ class Question[T](Page):
     def offered(self) -> dict[str, str]:
         return {"yes": self._plan.yes, "no": self._plan.no}
 
-    def on_resize(self, event: events.Resize) -> None:
-        width = self._panel.styles.width = min(100, event.size.width)
+    def on_resize(self) -> None:
+        self.lay_out_again()
+
+    def lay_out_again(self) -> None:
+        width = self._panel.styles.width = min(100, self.app.size.width)
         height = len(self._lines(width - 4)) + 2
-        self._panel.styles.height = min(height, event.size.height - 1)
-        self._panel.note = f"{self.app.hint('down')} for more" if height >= event.size.height else ""
+        self._panel.styles.height = min(height, self.app.size.height - 1)
+        self._panel.note = f"{self.app.hint('down')} for more" if height >= self.app.size.height else ""
+        self._panel.show(self._lines)
+        self.key_bar.redraw()
 
     def do_yes(self) -> None:
         self.close()

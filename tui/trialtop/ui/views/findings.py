@@ -1,9 +1,11 @@
 """What the doctor and the launch checks found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from trialtop.core.launch import Finding, Severity
-from trialtop.ui.lines import Line, wrap
+from trialtop.core.run_form import in_form_words
+from trialtop.core.text import safe_line
+from trialtop.ui.lines import Line, width_of, wrap
 
 _SIGN_AND_ROLE = {
     Severity.BLOCKER: ("✗", "critical"),
@@ -13,12 +15,21 @@ _SIGN_AND_ROLE = {
 }
 
 
-def finding_lines(findings: Sequence[Finding], width: int) -> list[Line]:
+def by_severity(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for severity in _SIGN_AND_ROLE for finding in findings if finding.severity is severity]
+
+
+def finding_lines(findings: Sequence[Finding], width: int, tags: Mapping[Finding, str] | None = None) -> list[Line]:
+    """A finding's tag follows its fix."""
     lines: list[Line] = []
-    for severity, (sign, role) in _SIGN_AND_ROLE.items():
-        for finding in findings:
-            if finding.severity is severity:
-                first, *rest = wrap(finding.message, width, "" if severity is Severity.OK else role, "  ")
-                lines += [[(f"{sign} ", role), *first[1:]], *rest]
-                lines += wrap(finding.fix, width, "command", "  → ") if finding.fix else []
+    for finding in by_severity(findings):
+        sign, role = _SIGN_AND_ROLE[finding.severity]
+        first, *rest = wrap(finding.message, width, "" if finding.severity is Severity.OK else role, "  ")
+        lines += [[(f"{sign} ", role), *first[1:]], *rest]
+        if fix := safe_line(in_form_words(finding.edits), 600) or finding.fix:
+            lines += wrap(fix, width, "command", "  → ")
+        if tag := tags and tags.get(finding):
+            if width_of(lines[-1]) + len(tag) + 4 > width:
+                lines.append([("  ", "")])
+            lines[-1] += [("  ", ""), (f" {tag} ", "title selected")]
     return lines

@@ -17,6 +17,12 @@ class Field(Widget):
     def value(self) -> str:
         return self.input.value.strip()
 
+    def on_descendant_focus(self) -> None:
+        self.add_class("in-hand")  # Textual leaves a :focus-within style on after a dialog has closed
+
+    def on_descendant_blur(self) -> None:
+        self.remove_class("in-hand")
+
     def fill(self, value: str) -> None:
         self.input.value = value
         self.input.cursor_position = len(value)
