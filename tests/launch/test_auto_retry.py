@@ -11,9 +11,9 @@ from trialtop.core.trial import Arm, Cause, Diagnosis, Recovery, State, Trial
 from trialtop.jobs.launch_files import Control
 from trialtop.jobs.phases import Guarded, Retry, RunStatus
 from trialtop.launch.auto_retry import MOST_UNCOUNTED, next_round
+from trialtop.launch.guards.base import View
 from trialtop.launch.guards.lost_node import LostNode
 from trialtop.launch.guards.retry_wait import RetryWait
-from trialtop.launch.guards.shape import View
 
 NOW = 3.5 * DAY
 CONTROL = Control(Guards(auto_retry=1))

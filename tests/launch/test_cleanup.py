@@ -13,7 +13,7 @@ from trialtop.core.errors import Refusal
 from trialtop.core.machine import Junk
 from trialtop.launch.cleanup import leftovers, remove, remove_leftovers, survey
 from trialtop.launch.containers import ContainerWatcher
-from trialtop.launch.leftovers import rescue_logs
+from trialtop.launch.stray_agents import rescue_logs
 from trialtop.sandboxes import sandboxes_for
 
 DEAD = "long-1__j4gmrqs__env"  # the project of a trial of the recorded job killed-0.26

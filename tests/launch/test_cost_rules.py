@@ -12,8 +12,8 @@ from trialtop.harbor.spec import spec_of_args
 from trialtop.jobs.launch_files import Control, Status
 from trialtop.jobs.phases import RunPhase, RunStatus
 from trialtop.launch.checks.cost_cap import check_caps
+from trialtop.launch.guards.base import View
 from trialtop.launch.guards.cost_cap import CostCap
-from trialtop.launch.guards.shape import View
 from trialtop.launch.guards.trial_cost import TrialCost
 from trialtop.launch.meter import LaunchMeter
 from trialtop.ui.views.header import notice_lines

@@ -20,8 +20,8 @@ from trialtop.jobs.phases import RunStatus
 from trialtop.launch.events import Events
 from trialtop.launch.gate_reports import GateReports
 from trialtop.launch.guards import background
+from trialtop.launch.guards.base import Guard, Ruling, View
 from trialtop.launch.guards.cost_cap import CostCap
-from trialtop.launch.guards.shape import Guard, Ruling, View
 from trialtop.launch.guards.time_cap import TimeCap
 from trialtop.launch.guards.watch import Watch
 

@@ -17,7 +17,7 @@ from trialtop.core.launch import Severity
 from trialtop.core.machine import Junk
 from trialtop.launch.checks.engine import check_leftovers
 from trialtop.launch.cleanup import remove, survey
-from trialtop.launch.leftovers import tidy_up
+from trialtop.launch.stray_agents import tidy_up
 from trialtop.sandboxes import sandboxes_for
 
 DEAD = "long-1__j4gmrqs__env"  # the project of a trial of the recorded job killed-0.26

@@ -19,8 +19,8 @@ from trialtop.jobs.liveness import liveness, refuse_live_copy
 from trialtop.jobs.queue import masked_argument, waiting
 from trialtop.jobs.state import all_launches, latest_launch
 from trialtop.jobs.store import locked_if_there
-from trialtop.launch.leftovers import tidy_up
 from trialtop.launch.stopping import Running
+from trialtop.launch.stray_agents import tidy_up
 
 PATIENCE = 90.0  # Harbor can take a minute to stop its containers
 

@@ -17,13 +17,14 @@ from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.run_form import task_pattern
 from trialtop.core.settings import Scoring, Settings
 from trialtop.core.units import UNKNOWN, plural
-from trialtop.harbor.derived import FILTERS
 from trialtop.harbor.rerun_args import rerun_args
+from trialtop.harbor.rerun_config import FILTERS
 from trialtop.harbor.secrets import hide_secrets
 from trialtop.harbor.spec import SOURCE_FLAGS, TASK_FLAGS, spec_of_args
 from trialtop.jobs.folders import grid_of
 from trialtop.jobs.job import read_job
 from trialtop.jobs.state import latest_launch
+from trialtop.launch.grid import name_ending, reasoning_of
 from trialtop.launch.plan import free_name
 
 _PATH_FLAGS = ("-p", "-c", "--env-file", "--skill", "--mcp-config", "--registry-path")
@@ -50,7 +51,7 @@ def request_like(job: Job, settings: Settings, selected: Selected | None = None)
         launch.spec.harbor if launch else None,
         tuple(filter(None, pins)),
         record.host_models,
-        "on" if record.reasoning == "on" else "off" if record.reasoning else None,
+        reasoning_of(record),
         values_from=job.path,
         parents=parents if job.path.exists() else _own_parent(job),  # one that never started is only tried again
         chosen_tasks=tasks,
@@ -160,6 +161,6 @@ def _parent(job: Job, selected: Selected | None) -> Parent:
 
 
 def _free_name(job: Job) -> str:
-    ending = re.sub(r"[/:]", "-", f"-{job.record.pin}") if job.record and job.record.pin else ""
+    ending = name_ending(job.record.pin) if job.record and job.record.pin else ""
     stem = re.sub(r"-rerun(-\d+)?$", "", job.name.removesuffix(ending))[:60]
     return free_name(f"{stem}-rerun", job.path.parent)

@@ -2,10 +2,10 @@
 
 import os
 import shlex
-import signal
 import stat
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from trialtop.core.errors import Refusal
@@ -14,6 +14,7 @@ from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import State
 from trialtop.harbor.secrets import hide_keys
+from trialtop.host.commands import leaving_ctrl_c
 from trialtop.jobs.clusters import sandboxes_of
 from trialtop.jobs.job import read_job
 from trialtop.jobs.journal import Journal, append_records
@@ -43,13 +44,8 @@ def prepare_shell(folder: Path, command: Sequence[str] = ()) -> Callable[[], int
 
     def enter() -> int:
         terminal = os.isatty(0) and os.isatty(1)
-        before = signal.getsignal(signal.SIGINT)
-        if terminal:
-            signal.signal(signal.SIGINT, lambda *_: None)  # ctrl+c is the shell's
-        try:
+        with leaving_ctrl_c() if terminal else nullcontext():
             return shell(command or _ANY_SHELL, terminal)
-        finally:
-            signal.signal(signal.SIGINT, before)
 
     return enter
 

@@ -3,7 +3,6 @@
 import locale
 import os
 import shlex
-import signal
 import subprocess
 from pathlib import Path
 
@@ -11,9 +10,8 @@ from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.files import LOG_WINDOW, Unreadable
 from trialtop.core.text import mask, safe, safe_line
+from trialtop.host.commands import CANNOT_RUN, leaving_ctrl_c
 from trialtop.jobs.inside import LONGEST_SHOWN, read_inside
-
-_CANNOT_RUN = (126, 127)  # as a shell exits
 
 
 def preview(trial_dir: Path, path: str) -> str:
@@ -35,13 +33,10 @@ def path_to_paste(path: Path) -> str:
 def run_pager(text: str) -> str:
     """Returns what went wrong, if anything. The pager is never told a file's name, so it cannot open a link."""
     pager = os.environ.get("PAGER", "").strip() or "less"
-    before = signal.signal(signal.SIGINT, lambda *_: None)  # ctrl+c is the pager's
-    try:
+    with leaving_ctrl_c():
         # Through a shell, as `man` and `git` run it.
         status = subprocess.run(pager, shell=True, input=text.encode(locale.getencoding(), "replace")).returncode
-    finally:
-        signal.signal(signal.SIGINT, before)
-    return f"Cannot run the pager `{pager}`. Set PAGER to one that is installed." if status in _CANNOT_RUN else ""
+    return f"Cannot run the pager `{pager}`. Set PAGER to one that is installed." if status in CANNOT_RUN else ""
 
 
 def _safe_text(trial_dir: Path, path: str, limit: int, limit_in_words: str) -> str:

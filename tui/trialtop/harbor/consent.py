@@ -1,15 +1,14 @@
 """Foresees Harbor's question about the user's variables, which it asks only as it starts a job."""
 
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from trialtop.core.files import MIB, read_text
 from trialtop.core.harbor_args import HarborArgs
 from trialtop.core.launch import ANY_VARIABLES
 from trialtop.core.run_spec import RunSpec, as_table
 from trialtop.harbor.datasets import chosen_folders
+from trialtop.harbor.tasks import read_task_file
 from trialtop.harbor.variables import given_in_files
 
 _REFERENCE = re.compile(r"\$\{([^}:]+)(?::-[^}]*)?\}")
@@ -26,11 +25,13 @@ def foreseen_variables(args: HarborArgs, spec: RunSpec) -> tuple[str, ...]:
     return tuple(sorted({name for value in values for name in _REFERENCE.findall(value)} - given_in_files(args)))
 
 
+def is_refused(variables: tuple[str, ...], consent: bool | None) -> bool:
+    """Whether a no is sure to end the job: tasks that have yet to be fetched may want nothing."""
+    return consent is False and variables not in ((), ANY_VARIABLES)
+
+
 def _values_handed_on(task: Path, spec: RunSpec) -> Iterator[object]:
-    try:
-        config = tomllib.loads(read_text(f"{task}/task.toml", MIB))
-    except (ValueError, RecursionError):
-        return
+    config = read_task_file(task) or {}
     agents = {agent.loads for agent in spec.agents}
     overridden = {"environment": spec.environment.variables, "verifier": spec.verifier.variables}
     if "oracle" in agents:

@@ -4,15 +4,14 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sysconfig
 from pathlib import Path
 
 from trialtop.core.errors import Refusal
 from trialtop.core.run_spec import Source
+from trialtop.host.commands import ask
 
 OLDEST, NEWEST = (0, 20), (0, 26)
-_ASK_SECONDS = 20
 _PACKAGE_FOLDER = "import importlib.util as u, sys; print(u.find_spec(sys.argv[1]).submodule_search_locations[0])"
 _VERSION = "import importlib.metadata as m; print(m.version('harbor'))"
 _IMPORTABLE = "import importlib.util as u, sys; print(bool(u.find_spec(sys.argv[1])))"
@@ -66,7 +65,7 @@ def harbor_python(harbor: Path) -> Path | None:
 
 
 def harbor_version(harbor: Path) -> str | None:
-    answer = _ask(harbor, _VERSION) if harbor_python(harbor) else _output([harbor, "--version"])
+    answer = _ask(harbor, _VERSION) if harbor_python(harbor) else _output(str(harbor), "--version")
     found = re.search(r"\d+\.\d+[\w.+]*", answer or "")
     return found[0] if found else None
 
@@ -132,12 +131,12 @@ def _sources(harbor: Path, package: str, *files: str) -> list[str]:
 def _ask(harbor: Path, code: str, *args: str) -> str | None:
     python = harbor_python(harbor)
     # -P leaves the working folder off the path, as it is for Harbor.
-    return _output([python, "-P", "-c", code, *args]) if python else None
+    return _output(str(python), "-P", "-c", code, *args) if python else None
 
 
-def _output(command: list[str | Path]) -> str | None:
+def _output(*command: str) -> str | None:
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_ASK_SECONDS, check=True)
-    except (OSError, subprocess.SubprocessError):
+        done = ask(*command)
+    except OSError:
         return None
-    return os.fsdecode(done.stdout).strip()
+    return None if done.returncode else done.stdout.strip()

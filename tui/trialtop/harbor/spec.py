@@ -90,6 +90,14 @@ def saved_spec(job: Path) -> RunSpec | None:
     return None if config is None else spec_of_config(config)
 
 
+def spec_or_none(job: Path) -> RunSpec | None:
+    """`saved_spec`, for a caller that can do without it."""
+    try:
+        return saved_spec(job)
+    except Unreadable:
+        return None
+
+
 def shown_spec(config: Config | None, typed: Iterable[str]) -> RunSpec:
     """Safe to show. With no config yet the flags tell, and no file that they name is opened. Raises Unreadable."""
     try:

@@ -1,10 +1,12 @@
-"""A task's own folder, which alone holds its time limits. It can be found only on the machine that ran the job."""
+"""A task's own folder, which alone holds its limits. It can be found only on the machine that ran the job."""
 
 import os
 import tomllib
+from collections.abc import Iterator
 from glob import escape, glob
 from math import inf
 from pathlib import Path
+from typing import Any
 
 from msgspec import ValidationError, convert, field
 
@@ -41,20 +43,37 @@ def task_folder(task: TaskConfig, trial_dir: str, cwd: str = "") -> str | None:
     return None
 
 
+def read_task_file(folder: Path | str) -> dict[str, Any] | None:
+    """Its task.toml, or None if that is not TOML."""
+    try:
+        return tomllib.loads(read_text(f"{folder}/task.toml", MIB))
+    except (ValueError, RecursionError):
+        return None
+
+
+def images_in(table: Any) -> Iterator[str]:
+    """Those that a task.toml names. A verifier or a step can have an image of its own."""
+    if isinstance(table, dict):
+        if isinstance(name := table.get("docker_image"), str):
+            yield name
+        table = list(table.values())
+    for inner in table if isinstance(table, list) else ():
+        yield from images_in(inner)
+
+
 def missing_resources(folder: Path, names: list[str]) -> list[str]:
     """Those of `cpus`, `memory_mb` and `storage_mb` for which the task has no figure, in today's form or the old."""
-    try:
-        given = as_table(tomllib.loads(read_text(f"{folder}/task.toml", MIB)).get("environment"))
-    except (ValueError, RecursionError):
+    if (task := read_task_file(folder)) is None:
         return []
+    given = as_table(task.get("environment"))
     return [name for name in names if name not in given and name.removesuffix("_mb") not in given]
 
 
 def phase_limits(config: TrialConfig, folder: str | None) -> dict[Phase, float]:
     """In seconds, as Harbor works them out."""
     try:
-        task = convert(tomllib.loads(read_text(f"{folder}/task.toml", MIB)), TaskFile) if folder else None
-    except (ValueError, ValidationError, RecursionError):
+        task = convert(read_task_file(folder), TaskFile) if folder else None
+    except ValidationError:
         task = None
     agent, verifier = config.agent, config.verifier
     rows = {

@@ -17,8 +17,9 @@ from trialtop.core.errors import Refusal
 from trialtop.core.files import MAX_JSON, MIB
 from trialtop.core.server import ASKED_FROM_AFAR, Remote, shell_words
 from trialtop.core.text import safe_line
+from trialtop.host.commands import CANNOT_RUN, leaving_ctrl_c
 
-SSH_FAILED, NOT_RUNNABLE = 255, (126, 127)
+SSH_FAILED = 255
 _OPTIONS = ("RemoteCommand=none", "PermitLocalCommand=no", "ClearAllForwardings=yes", "ServerAliveInterval=15")
 _RSYNC_BEGINS = "trialtop-rsync-begins"
 _VANISHED, _PARTIAL = 24, 23  # rsync's exit statuses
@@ -46,7 +47,7 @@ def run_trialtop(remote: Remote, words: Sequence[str], seconds: float, *, may_pr
         locked_out = not may_prompt and re.search("Permission denied|Host key verification", said.errors)
         advice = f" Nothing is asked here: make `ssh {remote.destination}` work without a prompt." if locked_out else ""
         raise Unreachable(f"{last_line(said.errors).rstrip('.') or 'ssh failed'}.{advice}")
-    if said.status in NOT_RUNNABLE:
+    if said.status in CANNOT_RUN:
         raise Refusal(_no_trialtop(remote))
     return said
 
@@ -54,12 +55,9 @@ def run_trialtop(remote: Remote, words: Sequence[str], seconds: float, *, may_pr
 def hand_over(remote: Remote, words: Sequence[str]) -> None:
     """Gives the terminal to the trialtop there, until that ends."""
     command = [*_ssh(remote, "-t", may_prompt=True), _trialtop(remote, words)]
-    before = signal.signal(signal.SIGINT, lambda *_: None)  # ctrl+c is for ssh
-    try:
+    with leaving_ctrl_c():
         status = subprocess.run(command).returncode
-    finally:
-        signal.signal(signal.SIGINT, before)
-    if status in NOT_RUNNABLE:
+    if status in CANNOT_RUN:
         raise Refusal(f"{remote.host}: {_no_trialtop(remote)}")
     if status > 0:
         what = "The connection failed" if status == SSH_FAILED else f"trialtop ended with status {status}"
@@ -147,7 +145,10 @@ def _run(command: list[str], may_prompt: bool, seconds: float | None = None, cwd
                     raise Unreachable(f"No answer in {seconds:g} seconds.")
         finally:
             if process.poll() is None:
-                process.terminate() if may_prompt else os.killpg(process.pid, signal.SIGKILL)
+                if may_prompt:
+                    process.terminate()
+                else:
+                    os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
         output.seek(0)
         errors.seek(0)

@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 
 from trialtop.core.cluster import KUBERNETES, Cluster, cluster_in, own_kubeconfig
-from trialtop.core.files import Unreadable
 from trialtop.core.job import Job
-from trialtop.harbor.spec import saved_spec
+from trialtop.harbor.spec import spec_or_none
 from trialtop.jobs.state import latest_launch
 from trialtop.sandboxes import Sandboxes, sandboxes_for
 
@@ -28,9 +27,9 @@ def launched_on(job: Path) -> Cluster | None:
 def _named_by_config(job: Path) -> Cluster | None:
     """The job may be a stranger's, and a kubeconfig can name a program to run. So only the user's own is loaded."""
     try:
-        spec = saved_spec(job)
+        spec = spec_or_none(job)
         cluster = cluster_in(spec, os.environ) if spec else None
-    except (Unreadable, ValueError):
+    except ValueError:
         return None
     if cluster is None or not cluster.namespace or cluster.kubeconfig != own_kubeconfig(os.environ):
         return None

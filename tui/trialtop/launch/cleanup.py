@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from trialtop.core.cluster import KUBERNETES
 from trialtop.core.errors import Refusal
-from trialtop.core.files import Unreadable, modified
+from trialtop.core.files import modified
 from trialtop.core.locations import harbor_cache
 from trialtop.core.machine import Freed, Junk, Removable
 from trialtop.core.text import safe_line
-from trialtop.harbor.spec import saved_spec
+from trialtop.harbor.spec import spec_or_none
 from trialtop.jobs.clusters import launched_on
 from trialtop.jobs.folders import list_jobs
 from trialtop.jobs.liveness import live_jobs, unseen_harbors
@@ -53,7 +53,7 @@ def remove_leftovers(sandboxes: Sandboxes, job_path: Path) -> Freed:
     except Refusal as refusal:
         return Freed((), (_not_checked(sandboxes, refusal),), 0)
     trials = own_trials(sandboxes, job_path)
-    if _keeps_sandboxes(job_path):
+    if (spec := spec_or_none(job_path)) and spec.keeps_sandboxes:
         trials = {key: name for key, name in trials.items() if not (job_path / name / "result.json").exists()}
     left = _of_trials(inventory, lambda key: _left_by(job_path) if key in trials else None)
     return _remove_each([sandboxes], left)
@@ -63,14 +63,6 @@ def _engines(jobs_dir: Path) -> list[Sandboxes]:
     """A cluster is asked only if this user has launched one of these jobs on it."""
     clusters = dict.fromkeys(filter(None, map(launched_on, list_jobs(jobs_dir))))
     return [*local_engines(), *(sandboxes_for(KUBERNETES, cluster=cluster) for cluster in clusters)]
-
-
-def _keeps_sandboxes(job_path: Path) -> bool:
-    try:
-        spec = saved_spec(job_path)
-    except Unreadable:
-        return False
-    return spec is not None and spec.keeps_sandboxes
 
 
 def _survey(engines: list[Sandboxes], jobs_dir: Path, *, sizes: bool) -> list[Removable]:
@@ -197,7 +189,10 @@ def _remove(engines: list[Sandboxes], item: Removable) -> str:
         return next(each for each in engines if each.identity == item.engine).remove(item)
     try:
         for entry in Path(item.id).iterdir():  # the folder itself may be a link to a larger disk
-            shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
     except OSError as error:
         return safe_line(str(error))
     with contextlib.suppress(OSError):

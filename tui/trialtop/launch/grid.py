@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from trialtop.agents import profile_of
 from trialtop.core.errors import BadInput
 from trialtop.core.harbor_args import HarborArgs, pair_text
 from trialtop.core.launch import PlannedJob, RunRequest
+from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import CALL_OPTIONS, OPENROUTER, AgentSpec, RunSpec, as_table
 from trialtop.core.settings import ModelHost
 from trialtop.core.settings_file import nearest
@@ -15,8 +16,8 @@ from trialtop.core.settings_file import nearest
 AUTO = "auto"  # OpenRouter's own routing
 _ROUTING = ("only", "order", "allow_fallbacks")
 # OpenRouter's, and the one that Harbor offers to an OpenAI-compatible provider that it has no key for.
-AMBIENT_KEYS = ("OPENROUTER_API_KEY", "OR_API_KEY", "ANTHROPIC_API_KEY")
-OUTSIDE_KEY = "OPENAI_API_KEY"
+_AMBIENT_KEYS = ("OPENROUTER_API_KEY", "OR_API_KEY", "ANTHROPIC_API_KEY")
+_OUTSIDE_KEY = "OPENAI_API_KEY"
 
 
 def plan_grid(
@@ -33,8 +34,8 @@ def plan_grid(
 
     pins = {name: _pin(name) for name in request.providers}
     own_names = {_pin(name): own_name for name, own_name in request.host_models}
-    for pin in own_names.keys() - pins.values():
-        raise BadInput(f"--host-model names {pin}, which is not in --providers.{nearest(pin, pins.values())}")
+    if stray := next((pin for pin in own_names if pin not in pins.values()), None):
+        raise BadInput(f"--host-model names {stray}, which is not in --providers.{nearest(stray, pins.values())}")
     if name := next((source.label for source in spec.sources if source.unpinned), None):
         raise BadInput(
             f"{name} has no pinned version, so the jobs could get different tasks. "
@@ -42,7 +43,6 @@ def plan_grid(
         )
     if outside.keys() & pins:
         _require_separate_keys(args, spec.agent)
-    keys = {provider.key_variable for provider in outside.values()}
 
     jobs: list[PlannedJob] = []
     for name in request.providers:
@@ -51,17 +51,36 @@ def plan_grid(
         if provider := outside.get(name):
             own_name = own_name or model.removeprefix(OPENROUTER).removesuffix(":free")
             routed = _sent_outside(args, provider, own_name, request.reasoning)
-            copied: tuple[tuple[str, str], ...] = ((OUTSIDE_KEY, provider.key_variable),)
-            unset = (keys | set(AMBIENT_KEYS)) - {OUTSIDE_KEY}
         else:
             routed = _pinned(args, pin, own_name or model, request.reasoning)
-            copied, unset = (), keys
-        routed = _without_variables(routed, unset | {variable for variable, _ in copied})
-        folder = path.with_name(f"{path.name}-{re.sub(r'[/:]', '-', pin)}")
+        copied, unset = keys_for(provider, outside)
+        routed = _without_variables(routed, {*unset, *(variable for variable, _ in copied)})
+        folder = path.with_name(path.name + name_ending(pin))
         if any(job.path == folder for job in jobs):
             raise BadInput(f"--providers names {pin} twice. Give each provider once, under a name of its own.")
-        jobs.append(PlannedJob(folder, routed.words, pin, request.reasoning, copied, tuple(sorted(unset))))
+        jobs.append(PlannedJob(folder, routed.words, pin, request.reasoning, copied, unset))
     return jobs
+
+
+def keys_for(
+    provider: ModelHost | None, outside: dict[str, ModelHost]
+) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
+    """The variables to copy and to unset, so that a job has only its own key. No `provider` is OpenRouter."""
+    keys = {each.key_variable for each in outside.values()}
+    if provider is None:
+        return (), tuple(sorted(keys))
+    return ((_OUTSIDE_KEY, provider.key_variable),), tuple(sorted({*keys, *_AMBIENT_KEYS} - {_OUTSIDE_KEY}))
+
+
+def name_ending(pin: str) -> str:
+    return "-" + re.sub(r"[/:]", "-", pin)
+
+
+def reasoning_of(record: LaunchRecord) -> Literal["on", "off"] | None:
+    """As a request has it. The record may be a stranger's."""
+    if not record.reasoning:
+        return None
+    return "on" if record.reasoning == "on" else "off"
 
 
 def _pin(name: str) -> str:
@@ -139,9 +158,9 @@ def _with_body(args: HarborArgs, body: dict[str, Any]) -> HarborArgs:
 
 def _without_variables(args: HarborArgs, names: set[str]) -> HarborArgs:
     """Drops each `--ae` that sets or reads another job's key."""
-    for pair in args.all("--ve"):
-        for name in names.intersection(re.findall(r"\$\{(\w+)", pair)):
-            raise BadInput(f"--ve reads {name}, which stays in its own job. Export the verifier's key by another name.")
+    read_by_verifier = re.findall(r"\$\{(\w+)", " ".join(args.all("--ve")))
+    if name := next((name for name in read_by_verifier if name in names), None):
+        raise BadInput(f"--ve reads {name}, which stays in its own job. Export the verifier's key by another name.")
     kept = (option for option in args.options if option.flag != "--ae" or _names_in(option.value).isdisjoint(names))
     return HarborArgs(tuple(kept))
 

@@ -7,18 +7,15 @@ import time
 from pathlib import Path
 from typing import Any, Protocol
 
-import msgspec
 from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
-from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import Job, JobState
-from trialtop.core.record import LaunchRecord, Mark, Replaced
+from trialtop.core.record import Mark, Replaced
 from trialtop.core.text import safe_line
 from trialtop.harbor import process as harbor_process
 from trialtop.harbor.output import asked_variables, asks_something, no_consent, why_it_left
 from trialtop.harbor.plugin.pipe import notify
-from trialtop.harbor.spec import spec_of_args
 from trialtop.harbor.variables import saved_variables
 from trialtop.host.processes import alive, environment_of, identify
 from trialtop.jobs import archive
@@ -26,16 +23,16 @@ from trialtop.jobs.job import JobReader
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.launch_files import Begin, Control, Spec, Status
 from trialtop.jobs.phases import RunPhase, RunStatus
-from trialtop.jobs.record import FILE_OF
-from trialtop.jobs.store import locked_if_there, replace_file
+from trialtop.jobs.store import locked_if_there
 from trialtop.launch.auto_retry import next_round
 from trialtop.launch.events import Events
 from trialtop.launch.gate_reports import GateReports
+from trialtop.launch.guards.base import View
 from trialtop.launch.guards.engine import EngineGuard
-from trialtop.launch.guards.shape import View
 from trialtop.launch.harbor_child import HarborChild
-from trialtop.launch.leftovers import stop_spending, tidy_up
-from trialtop.launch.signals import interrupt
+from trialtop.launch.job_folder import remove_if_unused, write_record
+from trialtop.launch.stopping import interrupt_once
+from trialtop.launch.stray_agents import stop_spending, tidy_up
 from trialtop.sandboxes import sandboxes_for
 
 GUARD_PATIENCE = 300.0  # nobody is there to force a guard's cancel
@@ -45,7 +42,7 @@ UNGATED = (
 )
 
 
-class Owner(Protocol):
+class Supervising(Protocol):
     """The supervisor, as a job sees it."""
 
     folder: Path
@@ -65,19 +62,19 @@ class Owner(Protocol):
 class JobRun:
     """Each phase has a method that does its work and returns the next phase. Only this job's thread changes it."""
 
-    def __init__(self, owner: Owner, index: int, status: RunStatus, journal: Journal) -> None:
-        self.setup = owner.spec.jobs[index]
+    def __init__(self, supervisor: Supervising, index: int, status: RunStatus, journal: Journal) -> None:
+        self.setup = supervisor.spec.jobs[index]
         self.path = Path(self.setup.path)
         self.status = status
         self.sandboxes = sandboxes_for(self.setup.sandbox_type, cluster=self.setup.cluster)
         self.reader = JobReader(
-            self.path, owner.spec.scoring, self.sandboxes, steps=False, record=journal.add, notes=False
+            self.path, supervisor.spec.scoring, self.sandboxes, steps=False, record=journal.add, notes=False
         )
         self.job = Job(self.path.name, self.path, JobState.STARTING)  # as the guards last saw it
         self.orders_changed = threading.Event()
-        self._owner, self._index, self._journal = owner, index, journal
-        self._harbor = HarborChild(owner.folder / f"harbor-{index}.log")
-        self._gate = GateReports(owner.folder / f"gate-{index}.json", self.path, journal)
+        self._supervisor, self._index, self._journal = supervisor, index, journal
+        self._harbor = HarborChild(supervisor.folder / f"harbor-{index}.log")
+        self._gate = GateReports(supervisor.folder / f"gate-{index}.json", self.path, journal)
         self._begin: Begin | None = None  # of the next Harbor
         self._environment: dict[str, str] | None = None
         self._cut_off: set[str] = set()
@@ -88,7 +85,7 @@ class JobRun:
         return self.status.phase is not RunPhase.RUNNING or bool(counts.pending or counts.running or not counts.planned)
 
     def asked_at(self) -> float:
-        report = self._gate.latest() if self.status.phase is RunPhase.RUNNING else None
+        report = self._gate.heed() if self.status.phase is RunPhase.RUNNING else None
         return report.asked_at if report else 0.0
 
     def see_through(self, begin: Begin | None) -> RunPhase:
@@ -99,22 +96,22 @@ class JobRun:
             RunPhase.WAITING: self._wait,
             RunPhase.RETRYING: self._open,
         }
-        with self._owner.events.surviving("the supervisor"):
+        with self._supervisor.events.surviving("the supervisor"):
             self._begin = begin
             self._environment = self.setup.environment(os.environ) if begin else self._adopted_environment()
             while not (phase := work[self.status.phase]()).ended:
                 self.enter(phase)
             return phase
-        self._note(failure=f"trialtop's supervisor failed. See {self._owner.folder}")
+        self._note(failure=f"trialtop's supervisor failed. See {self._supervisor.folder}")
         if self.status.harbor:
             harbor_process.interrupt(self.status.harbor)  # or it would spend on with no guard
         return RunPhase.DEAD if self.status.phase.accepted else RunPhase.REFUSED
 
     def enter(self, phase: RunPhase) -> None:
-        with self._owner.undisturbed():
+        with self._supervisor.undisturbed():
             self.status = self.status.entering(phase)
-            self._owner.publish()
-        notify(self._owner.folder)
+            self._supervisor.publish()
+        notify(self._supervisor.folder)
 
     def _open(self) -> RunPhase:
         begin, self._begin = self._begin, None
@@ -124,7 +121,7 @@ class JobRun:
         except (OSError, Refusal) as error:
             self._note(failure=safe_line(f"Harbor was not started: {error}"))
         while not self._accepted() and self._follow():
-            self._answer(self._owner.control.consent)
+            self._answer(self._supervisor.control.consent)
         if self._accepted():
             self._take_up()
             return RunPhase.RUNNING
@@ -133,7 +130,8 @@ class JobRun:
         if not cancelled and not self.status.failure:
             self._note(failure=why_it_left(self._harbor.printed, exit_status))
         self._undo()
-        if self.status.phase is RunPhase.RETRYING and not cancelled and self._owner.engine.was_away(self.status.since):
+        retrying = self.status.phase is RunPhase.RETRYING and not cancelled
+        if retrying and self._supervisor.engine.was_away(self.status.since):
             self._begin = begin
             self._note(failure="")
             return RunPhase.WAITING
@@ -141,8 +139,7 @@ class JobRun:
 
     def _run(self) -> RunPhase:
         while self._follow():
-            self._gate.heed()
-            with self._owner.events.surviving("cutting agents off"):
+            with self._supervisor.events.surviving("cutting agents off"):
                 self._cut_agents_off()
         report, exit_status = self._gate.heed(), self._harbor.reap()
         if (report and report.finished) or (exit_status == 0 and not self.status.gated):
@@ -151,16 +148,16 @@ class JobRun:
         cancelled = self._was_cancelled(exit_status)
         if not cancelled:
             self._journal.event("died", f"The job died. {why_it_left(self._harbor.printed, exit_status)}")
-        with self._owner.events.surviving("tidying up"), locked_if_there(self.path):
+        with self._supervisor.events.surviving("tidying up"), locked_if_there(self.path):
             if (freed := tidy_up(self.sandboxes, self.path)).removed:
                 self._journal.event("cleaned", f"Stopped what Harbor left running. {freed.description}")
         return RunPhase.CANCELLED if cancelled else RunPhase.DEAD
 
     def _cut_agents_off(self) -> None:
         now, cancelled = time.time(), self._cancelled
-        names = None if cancelled else self._owner.stops()
+        names = None if cancelled else self._supervisor.stops()
         if cancelled and self.status.harbor:
-            interrupt(self.path, self.status.harbor)
+            interrupt_once(self.path, self.status.harbor)
         elif not names:
             return
         chosen = stop_spending(self.sandboxes, self.job, names, done=self._cut_off)
@@ -171,7 +168,7 @@ class JobRun:
 
     def _wait(self) -> RunPhase:
         """Harbor would refuse the job while the engine is away."""
-        while self._begin and not self._cancelled and self._owner.engine.is_away():
+        while self._begin and not self._cancelled and self._supervisor.engine.is_away():
             self._rest(1.0)
         if self._cancelled:
             return RunPhase.CANCELLED
@@ -180,16 +177,16 @@ class JobRun:
 
     @property
     def _cancelled(self) -> bool:
-        return self._owner.control.cancelled_at is not None
+        return self._supervisor.control.cancelled_at is not None
 
     def _was_cancelled(self, exit_status: int | None) -> bool:
-        self._owner.look()  # a forced stop calls the supervisor just before it kills
+        self._supervisor.look()  # a forced stop calls the supervisor just before it kills
         return self._cancelled or exit_status == 130
 
     def _note(self, **facts: Any) -> None:
         if (status := replace(self.status, **facts)) != self.status:
             self.status = status
-            self._owner.publish()
+            self._supervisor.publish()
 
     def _note_opening(self, **facts: Any) -> None:
         self._note(opening=replace(self.status.opening, **facts))
@@ -199,7 +196,7 @@ class JobRun:
         if self.status.harbor and alive(self.status.harbor):
             with contextlib.suppress(OSError):
                 return environment_of(self.status.harbor.pid)
-        return dict(os.environ) if len(self._owner.spec.jobs) == 1 else None
+        return dict(os.environ) if len(self._supervisor.spec.jobs) == 1 else None
 
     def _start(self, begin: Begin) -> None:
         assert self._environment is not None
@@ -210,23 +207,23 @@ class JobRun:
             # With a filter that matches nothing, Harbor deletes no trial that has a result.
             args = ("job", "resume", "-p", str(self.path), "-f", "NoSuchError")
             args += harbor_process.with_gate(self.setup.plugin_args)
-        environment = harbor_process.gate_environment(environment, self._owner.folder, self._index)
-        self._note(harbor=self._harbor.spawn([self._owner.spec.harbor, *args], self.setup.cwd, environment))
+        environment = harbor_process.gate_environment(environment, self._supervisor.folder, self._index)
+        self._note(harbor=self._harbor.spawn([self._supervisor.spec.harbor, *args], self.setup.cwd, environment))
 
     def _make_way(self, trials: tuple[Replaced, ...]) -> None:
         with locked_if_there(self.path):  # a cancel that still tidies up would remove the new sandboxes too
             tidy_up(self.sandboxes, self.path)  # once a trial's folder is gone, nothing says whose its container is
         self._note_opening(archive=archive.pack(self.path, trials).name)
-        with self._owner.undisturbed():  # or the cap would count these trials twice
+        with self._supervisor.undisturbed():  # or the cap would count these trials twice
             archive.clear(self.path, trials)
 
     def _follow(self) -> bool:
         """Passes a cancel on and waits a moment. False once Harbor has left."""
-        harbor, control = self.status.harbor, self._owner.control
+        harbor, control = self.status.harbor, self._supervisor.control
         if not harbor or not alive(harbor):
             return False
         if self._cancelled:
-            interrupt(self.path, harbor)
+            interrupt_once(self.path, harbor)
             self._harbor.close_input()
             if control.cancel_reason and time.time() - (control.cancelled_at or 0) > GUARD_PATIENCE:
                 harbor_process.kill(harbor)
@@ -243,21 +240,20 @@ class JobRun:
             harbor = identify(report.pid) or self.status.harbor
             self._note(harbor=harbor, concurrency=report.concurrency or self.status.concurrency)
             self._close_input()
-        return self._gate.accepted(since=max(self.status.since, self._owner.spec.started))
+        return self._gate.accepted(since=max(self.status.since, self._supervisor.spec.started))
 
     def _take_up(self) -> None:
         report, kept = self._gate.latest(), self.status.opening.archive
         if self.status.phase is RunPhase.STARTING:
-            self._journal.event(*(("resumed", "Resumed.") if kept else ("started", "Started.")))
+            kind = "resumed" if kept else "started"
+            self._journal.event(kind, f"{kind.title()}.")
         self._note(gated=bool(report and report.attached))
         if not self.status.gated:
             self._journal.event("gate", UNGATED)
         self._close_input()
-        record = replace(self.setup.record, launch=self._owner.folder.name)
-        if report and report.sweep_tasks:
-            record = _with_sweep(record, report.sweep_tasks)
+        record = replace(self.setup.record, launch=self._supervisor.folder.name)
         with contextlib.suppress(OSError):
-            replace_file(self.path / FILE_OF[LaunchRecord], msgspec.json.encode(record))
+            write_record(self.path, record, report.sweep_tasks if report else None)
             if kept:
                 archive.drop_if_needless(self.path / kept)
 
@@ -283,39 +279,23 @@ class JobRun:
 
     def _undo(self) -> None:
         """Harbor never accepted the job, so put back what was there before."""
-        with self._owner.undisturbed():
+        with self._supervisor.undisturbed():
             if kept := self.status.opening.archive:
                 archive.restore(self.path / kept)
                 self._note_opening(archive=None)
                 if self.status.failure:
                     self._journal.event("failed", f"The resume failed, and the job is as it was. {self.status.failure}")
-            elif self.path.is_dir() and all(_says_nothing(entry) for entry in self.path.iterdir()):
-                for entry in self.path.iterdir():
-                    entry.unlink()
-                self.path.rmdir()  # which frees its name
+            else:
+                remove_if_unused(self.path)
 
     def _next_retry(self) -> Begin | None:
-        owner, index = self._owner, self._index
-        view = owner.look()
-        if not view.guards.auto_retry or not owner.may_spend() or self._environment is None:
+        supervisor, index = self._supervisor, self._index
+        view = supervisor.look()
+        if not view.guards.auto_retry or not supervisor.may_spend() or self._environment is None:
             return None
-        run, outage = owner.status().runs[index], owner.engine.was_away(self.status.since)
-        planned = next_round(view.jobs[index], run, view.control, owner.spec.scoring, view.now, outage=outage)
+        run, outage = supervisor.status().runs[index], supervisor.engine.was_away(self.status.since)
+        planned = next_round(view.jobs[index], run, view.control, supervisor.spec.scoring, view.now, outage=outage)
         self._note(retry=planned.retry)
         if planned.message:
             self._journal.event("retry", planned.message)
         return Begin("resume", replace=tuple(map(archive.replacement, planned.trials))) if planned.trials else None
-
-
-def _with_sweep(record: LaunchRecord, tasks: int) -> LaunchRecord:
-    """For a sample: the size of the whole sweep, from the tasks that the gate has counted."""
-    try:
-        spec = spec_of_args(record.harbor_args)
-    except Refusal:
-        return record
-    limit = parse_args(record.harbor_args).number("-l")
-    return replace(record, sweep_trials=min(tasks, limit or tasks) * spec.trials_per_task)
-
-
-def _says_nothing(entry: Path) -> bool:
-    return entry.name == "job.log" or entry.name in FILE_OF.values()

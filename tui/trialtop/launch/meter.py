@@ -48,7 +48,7 @@ class LaunchMeter:
 
     def count(self, jobs: Sequence[Job], key_seconds: float = KEY_SECONDS) -> None:
         mute = {trial.id for job in jobs for trial in self._mute(job)}
-        seen = [each for job in jobs for each in attempts_of(job, reachable=self._reachable, mute=mute)]
+        seen = [each for job in jobs for each in _attempts_of(job, reachable=self._reachable, mute=mute)]
         self.attempts = [attempt for attempt, _ in seen]
         self._meter.count(self.attempts, self._key.usage)
         unseen = self._meter.unseen(self.attempts)
@@ -88,7 +88,7 @@ class LaunchMeter:
 
 def resumed_meter(saved: MeterReading, jobs: Sequence[Job]) -> MeterReading:
     reachable = all(sandboxes_of(job).reachable for job in jobs)
-    return carried_on(saved, [attempt for job in jobs for attempt, _ in attempts_of(job, reachable=reachable)])
+    return carried_on(saved, [attempt for job in jobs for attempt, _ in _attempts_of(job, reachable=reachable)])
 
 
 def is_on_key(job: Job) -> bool:
@@ -104,7 +104,7 @@ def tells_late(agent: str, model: str | None, *, reachable: bool) -> bool:
     return profile.tells_cost is not TellsCost.EACH_CALL or not (profile.in_harbor or reachable)
 
 
-def attempts_of(job: Job, *, reachable: bool, mute: Container[str | None] = ()) -> Iterator[tuple[Attempt, str]]:
+def _attempts_of(job: Job, *, reachable: bool, mute: Container[str | None] = ()) -> Iterator[tuple[Attempt, str]]:
     """Each with why its cost is lost, if it is. Harbor's own retries reuse a trial's name, so they are numbered."""
     on_key, earlier = is_on_key(job), Counter[str]()
     for folder, usage in job.replaced_attempts:
@@ -144,7 +144,9 @@ def _sight(trial: Trial, *, late: bool, mute: bool, any_told: bool) -> tuple[Sig
     if trial.state in JUDGED:
         return Sight.LOST, _NO_COST
     # Where other trials have told their cost, one that broke off with none most likely had no reply.
-    return Sight.LATER if late and (trial.state is State.RUNNING or not any_told) else Sight.TOLD, ""
+    if late and (trial.state is State.RUNNING or not any_told):
+        return Sight.LATER, ""
+    return Sight.TOLD, ""
 
 
 def _is_writable(folder: Path) -> bool:

@@ -4,10 +4,9 @@ import functools
 import time
 from pathlib import Path
 
-from trialtop.core.files import Unreadable
 from trialtop.core.harbor_args import HarborArgs
 from trialtop.core.run_spec import RunSpec
-from trialtop.harbor.spec import remote_config, saved_spec
+from trialtop.harbor.spec import remote_config, spec_or_none
 from trialtop.sandboxes import sandboxes_for
 
 OPTION = "auto_mounting"
@@ -34,8 +33,5 @@ def _sees(environment: str, jobs_dir: Path, _period: float) -> bool | None:
 
 
 def _was_mounted(job: str) -> bool:
-    try:
-        spec = saved_spec(Path(job).expanduser())
-    except Unreadable:
-        return False
+    spec = spec_or_none(Path(job).expanduser())
     return spec is not None and spec.environment.options.get(OPTION) is True

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from trialtop.agents import profile_of
 from trialtop.core.errors import BadInput
-from trialtop.core.files import Unreadable, names_in
+from trialtop.core.files import names_in
 from trialtop.core.guard_fields import GUARD_FIELDS
 from trialtop.core.harbor_args import PAIR_FLAGS, HarborArgs, parse_args
 from trialtop.core.launch import PlannedJob, RunPlan, RunRequest
@@ -21,11 +21,11 @@ from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.datasets import planned_trials, tasks_at
-from trialtop.harbor.derived import with_derived_config
 from trialtop.harbor.install import find_harbor
 from trialtop.harbor.process import with_gate
+from trialtop.harbor.rerun_config import with_derived_config
 from trialtop.harbor.secrets import hide_secrets, refer_to_secrets, with_true_values
-from trialtop.harbor.spec import TASK_FLAGS, belongs_to_a_job, remote_config, saved_spec, spec_of_args
+from trialtop.harbor.spec import TASK_FLAGS, belongs_to_a_job, remote_config, spec_of_args, spec_or_none
 from trialtop.jobs.liveness import launched_jobs
 from trialtop.launch.grid import plan_grid
 from trialtop.launch.mounting import with_mounted_logs
@@ -102,10 +102,7 @@ def _notes(args: HarborArgs, spec: RunSpec) -> Iterator[str]:
 
 def _unmasked(typed: tuple[str, ...], job: Path | None) -> tuple[tuple[str, ...], list[str]]:
     """The arguments with the job's true values, and a note that names them. A mask that stays stops the start."""
-    try:
-        saved = saved_spec(job) if job else None
-    except Unreadable:
-        saved = None
+    saved = spec_or_none(job) if job else None
     words = with_true_values(typed, saved) if saved else typed
     if not job or words == typed:
         return typed, []

@@ -14,13 +14,14 @@ from msgspec.structs import replace
 
 from trialtop.core import units
 from trialtop.core.errors import Refusal
-from trialtop.core.launch import ANY_VARIABLES, Guards, PlannedJob, RunPlan, RunRequest
+from trialtop.core.launch import Guards, PlannedJob, RunPlan, RunRequest
 from trialtop.core.locations import make_state_dir
 from trialtop.core.settings import Settings
 from trialtop.core.settings_file import load_settings
 from trialtop.core.text import safe_line
+from trialtop.harbor.consent import is_refused
 from trialtop.harbor.output import no_consent
-from trialtop.harbor.plugin.pipe import CANCEL
+from trialtop.harbor.plugin.pipe import CANCEL, drain
 from trialtop.harbor.spec import spec_of_args
 from trialtop.jobs.job import read_job
 from trialtop.jobs.launch_files import Begin, Control, Spec
@@ -30,6 +31,7 @@ from trialtop.jobs.state import FILE_OF, LaunchState, all_launches, load, read_l
 from trialtop.jobs.store import amend, locked, save
 from trialtop.launch.checks import check_plan
 from trialtop.launch.events import Events
+from trialtop.launch.grid import reasoning_of
 
 LOOK_SECONDS = 1.0
 ANSWER_SECONDS = 120.0  # from being queued, for the question about the user's variables
@@ -38,14 +40,29 @@ ANSWER_SECONDS = 120.0  # from being queued, for the question about the user's v
 def plan_of(spec: Spec, args: Sequence[tuple[str, ...]], guards: Guards) -> RunPlan:
     """A queued launch as the checks take it, with each job's arguments. Its paths lead from `spec.cwd`."""
     jobs = tuple(
-        PlannedJob(Path(job.path), words, job.record.pin, job.record.reasoning, job.copy_env, job.unset_env)
+        PlannedJob(
+            Path(job.path),
+            words,
+            job.record.pin,
+            job.record.reasoning,
+            job.copy_env,
+            job.unset_env,
+            spec_of_args(words),
+        )
         for job, words in zip(spec.jobs, args, strict=True)
     )
     record, pins = spec.jobs[0].record, tuple(job.pin for job in jobs if job.pin)
-    request = RunRequest(record.harbor_args, jobs[0].path.parent, guards, spec.harbor, pins, record.host_models)
-    request = replace(request, reasoning="on" if record.reasoning == "on" else "off" if record.reasoning else None)
-    jobs = tuple(replace(job, spec=spec_of_args(job.args)) for job in jobs)
-    return RunPlan(replace(request, queue=True), Path(spec.harbor), Path(spec.cwd), jobs)
+    request = RunRequest(
+        record.harbor_args,
+        jobs[0].path.parent,
+        guards,
+        spec.harbor,
+        pins,
+        record.host_models,
+        reasoning_of(record),
+        queue=True,
+    )
+    return RunPlan(request, Path(spec.harbor), Path(spec.cwd), jobs)
 
 
 class Queued:
@@ -62,7 +79,7 @@ class Queued:
             if control.cancelled_at is not None:
                 self._enter(RunPhase.WITHDRAWN)
                 return None
-            if control.consent is False and self._asking not in ((), ANY_VARIABLES):
+            if is_refused(self._asking, control.consent):
                 self._enter(RunPhase.REFUSED, no_consent(self._asking))
                 return None
             if self._has_turn():
@@ -70,8 +87,11 @@ class Queued:
                 with locked(make_state_dir()):  # as a start or a resume does, one of which may have come meanwhile
                     self._read_orders()
                     if self._launch.control.cancelled_at is None and self._has_turn():
-                        self._refuse(blockers) if blockers else self._start()
-                        return None if blockers else self._launch
+                        if blockers:
+                            self._refuse(blockers)
+                            return None
+                        self._start()
+                        return self._launch
             select.select([self._pipe], [], [], LOOK_SECONDS)
         return None
 
@@ -82,8 +102,8 @@ class Queued:
     def _read_orders(self) -> None:
         control = load(self._launch.folder / FILE_OF[Control], Control) or self._launch.control
         cancelled_at = self._launch.control.cancelled_at or control.cancelled_at
-        with contextlib.suppress(BlockingIOError):
-            cancelled_at = time.time() if CANCEL in os.read(self._pipe, 65536) else cancelled_at
+        if CANCEL in drain(self._pipe):
+            cancelled_at = time.time()
         self._launch = replace(self._launch, control=replace(control, cancelled_at=cancelled_at))
 
     def _has_turn(self) -> bool:

@@ -20,7 +20,7 @@ from trialtop.harbor.spec import saved_spec
 from trialtop.harbor.variables import saved_variables
 from trialtop.jobs.launch_files import JobSetup
 from trialtop.jobs.liveness import liveness, refuse_live_copy
-from trialtop.launch.grid import AMBIENT_KEYS, OUTSIDE_KEY
+from trialtop.launch.grid import keys_for
 from trialtop.sandboxes import pinned
 
 FOLLOWS_MOVED_JOBS = (0, 26)  # an older Harbor goes to the folder that the job's config names
@@ -85,9 +85,8 @@ def inferred_setup(job: Job, spec: RunSpec, outside: dict[str, ModelHost]) -> Jo
     if record.pin and spec.agent.calls_outside:
         if record.pin not in outside:
             raise Refusal(f"{job.name} ran on the provider {record.pin}. Add it to the settings, with its key.")
-        key = outside[record.pin].key_variable
-        others = {provider.key_variable for provider in outside.values()} | set(AMBIENT_KEYS)
-        return replace(setup, copy_env=((OUTSIDE_KEY, key),), unset_env=tuple(others), variables=(key,))
+        copied, unset = keys_for(outside[record.pin], outside)
+        return replace(setup, copy_env=copied, unset_env=unset, variables=(outside[record.pin].key_variable,))
     built_in = (agent for agent in spec.agents if not agent.custom and not profile_of(agent.loads).free)
     routed = any(agent.openrouter_model and not agent.calls_outside for agent in built_in)
     return replace(setup, variables=("OPENROUTER_API_KEY",) if routed else ())

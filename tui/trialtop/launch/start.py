@@ -18,12 +18,12 @@ from trialtop.agents import profile_of
 from trialtop.core.cluster import cluster_in
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import HarborArgs, parse_args
-from trialtop.core.launch import ANY_VARIABLES, PlannedJob, RunPlan
+from trialtop.core.launch import PlannedJob, RunPlan
 from trialtop.core.locations import make_state_dir
 from trialtop.core.meter import MeterReading
 from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.settings_file import load_settings
-from trialtop.harbor.consent import foreseen_variables
+from trialtop.harbor.consent import foreseen_variables, is_refused
 from trialtop.harbor.output import no_consent
 from trialtop.harbor.plugin.pipe import PIPE
 from trialtop.harbor.process import PLUGINS
@@ -65,7 +65,7 @@ def wanted_variables(plan: RunPlan) -> tuple[str, ...]:
 
 def begin_launch(plan: RunPlan, spec: Spec, consent: bool | None, asking: tuple[str, ...] = ()) -> tuple[Path, ...]:
     """With a ticket it joins the queue, and asks now for the variables that Harbor would ask for at its start."""
-    if consent is False and asking not in ((), ANY_VARIABLES):
+    if is_refused(asking, consent):
         raise Refusal(f"Nothing was queued. {no_consent(asking)}")
     begins = tuple(Begin("run", job.args) for job in plan.jobs)
     first = RunStatus(RunPhase.QUEUED, opening=Opening(asking=asking)) if spec.ticket else RunStatus()
@@ -149,7 +149,7 @@ def _setup(plan: RunPlan, job: PlannedJob) -> JobSetup:
         variables=_model_variables(job, args),
         env_defaults=ENV_DEFAULTS,
         env_files=env_files(args),
-        plugin_args=hide_secrets(tuple(plugin_args)),
+        plugin_args=hide_secrets(plugin_args),
     )
 
 

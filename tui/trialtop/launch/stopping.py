@@ -4,6 +4,7 @@ import contextlib
 import time
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -12,10 +13,18 @@ from trialtop.harbor import process as harbor_process
 from trialtop.harbor.plugin.pipe import CANCEL, notify
 from trialtop.host.processes import ProcessId, alive
 from trialtop.jobs.journal import Journal
+from trialtop.jobs.launch_files import Interrupt
 from trialtop.jobs.liveness import harbor_of, look_again
-from trialtop.jobs.state import LaunchState, latest_launch, read_launch
-from trialtop.jobs.store import amend
-from trialtop.launch.signals import interrupt
+from trialtop.jobs.state import (
+    SPARE_INTERRUPT_FILE,
+    LaunchState,
+    interrupt_file,
+    last_interrupt,
+    latest_launch,
+    make_links_dir,
+    read_launch,
+)
+from trialtop.jobs.store import amend, locked, replace_file
 
 KILL_SECONDS = 10.0
 LISTEN_SECONDS = 10.0  # for a supervisor that has only just been started
@@ -50,7 +59,7 @@ class Running(Struct, frozen=True):
         heard = launch is not None and notify(launch.folder, CANCEL)
         # The supervisor would do it too, but may have died.
         for job, harbor in self._harbors().items():
-            interrupt(job, harbor)
+            interrupt_once(job, harbor)
         if launch and launch.control.cancelled_at is None:
             _record(launch, heard=heard)
 
@@ -71,6 +80,21 @@ class Running(Struct, frozen=True):
         if launch := self._state():
             return {job: run.harbor for job, run in zip(launch.jobs, launch.status.runs, strict=True) if run.harbor}
         return {self.jobs[0]: self.plain} if self.plain else {}
+
+
+def interrupt_once(job: Path, harbor: ProcessId) -> None:
+    """Sends the one SIGINT. Its note outlives Harbor, so that a job with no launch reads as cancelled too."""
+    with contextlib.ExitStack() as lock:
+        with contextlib.suppress(OSError):
+            lock.enter_context(locked(make_links_dir()))
+        sent = last_interrupt(job)
+        if (sent and sent.harbor == harbor) or not alive(harbor):
+            return
+        for place in (interrupt_file(job), job / SPARE_INTERRUPT_FILE):
+            with contextlib.suppress(OSError):
+                replace_file(place, msgspec.json.encode(Interrupt(harbor, time.time())))
+                break
+        harbor_process.interrupt(harbor)
 
 
 def _record(launch: LaunchState, *, heard: bool) -> None:

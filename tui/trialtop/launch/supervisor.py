@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from trialtop.analysis.holds import strictest
 from trialtop.core.job import Job, JobState
 from trialtop.core.trial import State
-from trialtop.harbor.plugin.pipe import CANCEL, PIPE, notify
+from trialtop.harbor.plugin.pipe import CANCEL, PIPE, drain, notify
 from trialtop.harbor.process import was_interrupted
 from trialtop.host.processes import identify
 from trialtop.jobs.journal import Journal
@@ -26,6 +26,7 @@ from trialtop.jobs.state import FILE_OF, LaunchState, load, read_launch
 from trialtop.jobs.store import RESERVE, amend, save
 from trialtop.launch.events import Events
 from trialtop.launch.guards.background import InBackground
+from trialtop.launch.guards.base import View
 from trialtop.launch.guards.cost_cap import CostCap
 from trialtop.launch.guards.engine import EngineGuard
 from trialtop.launch.guards.error_streak import ErrorStreak
@@ -34,7 +35,6 @@ from trialtop.launch.guards.job_folder import JobFolder
 from trialtop.launch.guards.lost_node import LostNode
 from trialtop.launch.guards.machine import MachineGuard
 from trialtop.launch.guards.retry_wait import RetryWait
-from trialtop.launch.guards.shape import View
 from trialtop.launch.guards.time_cap import TimeCap
 from trialtop.launch.guards.trial_cost import TrialCost
 from trialtop.launch.guards.watch import Rulings, Watch
@@ -149,13 +149,10 @@ class Supervisor:
                 guard.last_look(view)
             self.look()  # with what they have waited for
         run.enter(end)
-        notify(self.folder)
 
     def _read_orders(self) -> None:
         """A cancel can come by the file, by the pipe, or as a mark on a Harbor. It is never taken back."""
-        called = b""
-        with contextlib.suppress(BlockingIOError):
-            called = os.read(self._pipe, 65536)
+        called = drain(self._pipe)
         stored = load(self.folder / FILE_OF[Control], Control) or self.control
         self.control = replace(stored, cancelled_at=self.control.cancelled_at, cancel_reason=self.control.cancel_reason)
         if stored.cancelled_at or CANCEL in called or any(was_interrupted(run.status.harbor) for run in self._runs):
@@ -183,9 +180,8 @@ class Supervisor:
             guarded = self._guarded[index]
             seen = max(guarded.seen, self._rulings.answered(index, asked[index]))
             # A guard that has no trial to hold back has nothing to say.
-            to_start = run.status.phase is RunPhase.WAITING or (
-                (seen or not run.status.gated) and run.job.counts.pending
-            )
+            under_way = seen or not run.status.gated
+            to_start = run.status.phase is RunPhase.WAITING or (under_way and run.job.counts.pending)
             hold = self._rulings.hold(index) if guarded.hold or to_start else None
             if not run.status.phase.ended:
                 self._guarded[index] = replace(guarded, seen=seen, hold=hold if run.status.gated else None)
@@ -206,7 +202,9 @@ class Supervisor:
         holds = (self._guarded[self._runs.index(run)].hold for run in self._working())
         hold = strictest(*(each for each in holds if each and not each.routine))
         # Trying one trial after errors is part of the same wait, but a disk that no longer lets one run is news.
-        kind = "" if hold is None else hold.kind if hold.kind == "errors" else f"{hold.kind} {hold.allow}"
+        kind = ""
+        if hold:
+            kind = hold.kind if hold.kind == "errors" else f"{hold.kind} {hold.allow}"
         if kind != self._status.announced:
             self._status = replace(self._status, announced=kind)
             self.publish()

@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-PIPE = "wake"
+PIPE = "wake"  # its name in every released launch folder
 LOOK, CANCEL = b".", b"c"  # what can be sent
 LAUNCH_VARIABLE = "TRIALTOP_LAUNCH"  # tells the gate its launch's folder
 JOB_VARIABLE = "TRIALTOP_LAUNCH_JOB"  # and the index of its job in that launch
@@ -20,3 +20,11 @@ def notify(launch_folder: Path, message: bytes = LOOK) -> bool:
         os.write(pipe, message)
     os.close(pipe)
     return True
+
+
+def drain(pipe: int) -> bytes:
+    """All that was sent since the supervisor last looked."""
+    try:
+        return os.read(pipe, 65536)
+    except BlockingIOError:
+        return b""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trialtop.core import units
 from trialtop.jobs.launch_files import Status
-from trialtop.launch.guards.shape import Guard, Ruling, View
+from trialtop.launch.guards.base import Guard, Ruling, View
 
 LOOK_SECONDS = 1.5
 HUNG_SECONDS = 45.0  # less than the gate's patience

@@ -5,10 +5,11 @@ from msgspec.structs import replace
 from trialtop.analysis.holds import Hold, cost_cap_reached, no_trial_fits
 from trialtop.analysis.meter import trials_that_fit
 from trialtop.core import units
+from trialtop.core.launch import Guards
 from trialtop.core.meter import MeterSource
 from trialtop.core.trial import Phase
 from trialtop.jobs.launch_files import Status
-from trialtop.launch.guards.shape import IDLE_SECONDS, Guard, Ruling, View
+from trialtop.launch.guards.base import IDLE_SECONDS, Guard, Ruling, View
 from trialtop.launch.guards.wind_down import WindDown
 from trialtop.launch.meter import KEY_SECONDS, LaunchMeter, is_on_key, tells_late
 
@@ -16,7 +17,7 @@ WORKING_SECONDS = 1.0  # between looks, while an agent works under the cap
 HURRIED_SECONDS = 0.1  # near the cap, since an agent in a sandbox spends without calling
 NEAR_RISES = 20  # the cap is near when so many of the largest rise so far would reach it
 BLIND_SECONDS = 120.0
-UNCAPPED_KEY_SECONDS = 30.0
+UNCAPPED_KEY_SECONDS, HURRIED_KEY_SECONDS = 30.0, KEY_SECONDS / 5
 RESERVING_NEWS = "Trials tell their cost only as they end, so none starts that the dearest would carry past the cap."
 SOURCE_NEWS = {
     MeterSource.CHARGED: "The cap counts what the provider charges.",
@@ -37,27 +38,26 @@ class CostCap(Guard):
     def look(self, view: View) -> Ruling:
         meter, cap = self._meter, view.guards.max_cost
         before = meter.reading.spent or 0.0
-        meter.count(view.jobs, UNCAPPED_KEY_SECONDS if cap is None else KEY_SECONDS / (5 if self._is_near(cap) else 1))
+        meter.count(view.jobs, self._key_seconds(cap))
         self._largest_rise = max(self._largest_rise, (meter.reading.spent or 0.0) - before)
-        # The key cannot tell one trial's cost from another's.
-        unseen = meter.lost if view.guards.max_trial_cost is not None else meter.blind if cap is not None else ""
+        unseen = self._why_unseen(view.guards)
         working = any(trial.phase is Phase.AGENT for job in view.jobs for trial in job.trials)
-        ruling = self._unseeing(view, unseen, working=working)
+        ruling = self._while_blind(view, unseen, working=working)
         if reason := self._wind_down.reason or cost_cap_reached(cap, meter.reading) or ruling.cancel:
             ruling = self._wind_down.rule(view, reason)
         elif cap is not None and not unseen:
             ruling = self._reserving(view, cap)
         told = [f"The cap cannot see all that is spent: {unseen}."] if unseen else []
         told += [SOURCE_NEWS[meter.reading.source]] if cap is not None and meter.reading.spent else []
-        pace = (
-            IDLE_SECONDS if cap is None or not working else HURRIED_SECONDS if self._is_near(cap) else WORKING_SECONDS
-        )
+        pace = IDLE_SECONDS
+        if cap is not None and working:
+            pace = HURRIED_SECONDS if self._is_near(cap) else WORKING_SECONDS
         news = (*(("cost", message) for message in told), *ruling.news)
         return replace(ruling, news=news, next_look=min(ruling.next_look, pace))
 
     def blind(self, view: View, seconds: float) -> Ruling:
         capped = view.guards.max_cost is not None or view.guards.max_trial_cost is not None
-        ruling = self._unseeing(view, "its count has failed" if capped else "", working=True)
+        ruling = self._while_blind(view, "its count has failed" if capped else "", working=True)
         return replace(ruling, cancel=self._wind_down.reason or ruling.cancel)
 
     def last_look(self, view: View) -> None:
@@ -67,10 +67,20 @@ class CostCap(Guard):
         reading, reason = self._meter.reading, self._wind_down.reason
         return replace(status, meter=reading, blind_since=self._blind_since, winding_down=reason)
 
+    def _key_seconds(self, cap: float | None) -> float:
+        if cap is None:
+            return UNCAPPED_KEY_SECONDS
+        return HURRIED_KEY_SECONDS if self._is_near(cap) else KEY_SECONDS
+
+    def _why_unseen(self, guards: Guards) -> str:
+        if guards.max_trial_cost is not None:
+            return self._meter.lost  # the key cannot tell one trial's cost from another's
+        return "" if guards.max_cost is None else self._meter.blind
+
     def _is_near(self, cap: float) -> bool:
         return not self._largest_rise or cap - (self._meter.reading.spent or 0.0) < NEAR_RISES * self._largest_rise
 
-    def _unseeing(self, view: View, why: str, *, working: bool) -> Ruling:
+    def _while_blind(self, view: View, why: str, *, working: bool) -> Ruling:
         if not why:
             self._blind_since = None
             return Ruling()

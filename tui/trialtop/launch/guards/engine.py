@@ -3,7 +3,7 @@
 import time
 
 from trialtop.analysis.holds import Hold
-from trialtop.launch.guards.shape import Guard, Ruling, View
+from trialtop.launch.guards.base import Guard, Ruling, View
 from trialtop.sandboxes import Sandboxes
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from trialtop.analysis.holds import Streak
 from trialtop.core.trial import OUTCOMES
 from trialtop.jobs.launch_files import Spec, Status
-from trialtop.launch.guards.shape import Guard, Ruling, View
+from trialtop.launch.guards.base import Guard, Ruling, View
 
 
 class ErrorStreak(Guard):

@@ -1,7 +1,7 @@
 """Harbor would go on paying for trials in a folder that is no job, and the cost cap would start from nothing."""
 
 from trialtop.jobs.phases import RunPhase
-from trialtop.launch.guards.shape import Guard, Ruling, View
+from trialtop.launch.guards.base import Guard, Ruling, View
 
 
 class JobFolder(Guard):

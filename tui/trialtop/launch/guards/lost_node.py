@@ -2,7 +2,7 @@
 
 from trialtop.analysis.causes import POD_UNREACHABLE
 from trialtop.analysis.holds import Hold, utc_time
-from trialtop.launch.guards.shape import Guard, Ruling, View
+from trialtop.launch.guards.base import Guard, Ruling, View
 
 NOTICE_SECONDS = 60.0  # by default a node is not ready after 50 s of silence, which is looked for every 5 s
 

@@ -17,8 +17,8 @@ from trialtop.core.trial import State
 from trialtop.host.gauges import HostSampler
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.launch_files import JobSetup, Status
+from trialtop.launch.guards.base import Guard, Ruling, View
 from trialtop.launch.guards.images import ImageKeeper
-from trialtop.launch.guards.shape import Guard, Ruling, View
 from trialtop.launch.owners import trials_of
 from trialtop.sandboxes import sandboxes_for
 

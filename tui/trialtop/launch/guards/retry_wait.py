@@ -1,7 +1,7 @@
 """Holds an automatic retry until the limit that its trials met has lifted, or the user goes on."""
 
 from trialtop.analysis.holds import Hold, utc_time
-from trialtop.launch.guards.shape import Guard, Ruling, View
+from trialtop.launch.guards.base import Guard, Ruling, View
 
 
 class RetryWait(Guard):

@@ -1,7 +1,7 @@
 """`--max-time`."""
 
 from trialtop.analysis.holds import time_cap_reached
-from trialtop.launch.guards.shape import Guard, Ruling, View
+from trialtop.launch.guards.base import Guard, Ruling, View
 
 
 class TimeCap(Guard):

@@ -3,7 +3,7 @@
 from trialtop.core import units
 from trialtop.core.meter import ROUNDING
 from trialtop.core.trial import Phase
-from trialtop.launch.guards.shape import IDLE_SECONDS, Guard, Ruling, View
+from trialtop.launch.guards.base import IDLE_SECONDS, Guard, Ruling, View
 from trialtop.launch.guards.wind_down import NEXT_LOOK, Spenders
 
 

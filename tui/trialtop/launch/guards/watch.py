@@ -8,7 +8,7 @@ from msgspec import Struct
 from trialtop.analysis.holds import Hold, strictest
 from trialtop.jobs.phases import Stop
 from trialtop.launch.events import Events
-from trialtop.launch.guards.shape import IDLE_SECONDS, Guard, Ruling, View
+from trialtop.launch.guards.base import IDLE_SECONDS, Guard, Ruling, View
 
 
 class Rulings(Struct, frozen=True):

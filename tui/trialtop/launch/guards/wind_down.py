@@ -5,7 +5,7 @@ from collections import Counter
 from trialtop.analysis.holds import Hold
 from trialtop.core.trial import Phase, State, Trial
 from trialtop.jobs.launch_files import Status
-from trialtop.launch.guards.shape import Ruling, View
+from trialtop.launch.guards.base import Ruling, View
 
 STOPPING_SECONDS = 30.0  # an agent tidies up as it is stopped
 SPENDING_SECONDS = 1.0
