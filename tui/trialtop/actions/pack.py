@@ -18,6 +18,7 @@ from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
 from trialtop.core.text import KEY_SHAPE, safe_line
 from trialtop.core.trial import Trial
+from trialtop.core.units import some
 from trialtop.harbor.variables import harbor_variables
 from trialtop.jobs.detail import failing_tests, verifier_output
 from trialtop.jobs.folders import has_job_files, real_path
@@ -29,7 +30,6 @@ from trialtop.jobs.publishing.secrets import Secrets
 from trialtop.jobs.steps import StepFeed
 from trialtop.report.pack import index_page, trial_page
 from trialtop.report.page import page
-from trialtop.report.wording import some
 
 DRAFT = ".unfinished-do-not-publish"
 

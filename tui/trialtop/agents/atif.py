@@ -99,10 +99,7 @@ def _with_subagents(trajectory: Trajectory, rows: list[_Row], beside: Beside, de
 def _step(row: _Row, done_tools: tuple[str, ...], words: bool) -> Step:
     group, first = row.entries, row.entries[0]
     calls, feedback = _calls(group)
-    acts, claims = False, False
-    for call in calls:
-        acts, claims = acts or call.kind != "shell" or bool(call.text.strip()), claims or call.tool in done_tools
-    if row.number and acts and not (words or claims):
+    if not words and row.number and _only_works(calls, done_tools):
         return Step(row.number, calls=calls, feedback=feedback)
     metrics = metrics_of(group)
     return Step(
@@ -113,9 +110,17 @@ def _step(row: _Row, done_tools: tuple[str, ...], words: bool) -> Step:
         calls=calls,
         feedback=feedback,
         usage=usage_in([metrics], row.counting) if metrics else NO_USAGE,
-        claims_done=claims,
+        claims_done=_claims(group, done_tools),
         part=row.part,
     )
+
+
+def _only_works(calls: tuple[ToolCall, ...], done_tools: tuple[str, ...]) -> bool:
+    """Not if they claim to be done or type nothing: then the rules go by what the model said."""
+    for call in calls:
+        if call.tool in done_tools or (call.kind == "shell" and not call.text.strip()):
+            return False
+    return bool(calls)
 
 
 def _message(group: list[Entry]) -> str:

@@ -49,8 +49,10 @@ def usage_in(replies: list[Metrics], counting: Counting | None = None) -> Usage:
     if extras := [each.extra for each in replies if each.extra]:
         written = sum_known([_first(extra, _WRITE_KEYS) for extra in extras])
         reasoning = sum_known(map(_reasoning, extras))
-    if sent is not None:
-        sent += left_out.reads * (read or 0) + left_out.writes * (written or 0)
+    if sent is not None and left_out.reads:
+        sent += read or 0
+    if sent is not None and left_out.writes:
+        sent += written or 0
     costs = [each.cost_usd for each in replies if each.cost_usd]  # a model that is not on its price list costs 0
     basis = CostBasis.FLOOR if len(costs) < len(replies) else CostBasis.ESTIMATE
     return usage_of(sent, read, output, reasoning, sum(costs) if costs else None, basis, written)

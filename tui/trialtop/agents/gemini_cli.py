@@ -105,9 +105,8 @@ def _retries(printed: str, file: str) -> Retries | None:
     attempts = [line for line in trailing if line.startswith("Attempt")]
     first = max((place for place, line in enumerate(attempts) if line.startswith("Attempt 1 ")), default=0)
     # After its last attempt it may begin afresh, so an outage can end in a first attempt.
-    return failed_tries(
-        attempts if first and not attempts[first - 1].startswith("Attempt 1 ") else attempts[first:], file
-    )
+    began_afresh = first and not attempts[first - 1].startswith("Attempt 1 ")
+    return failed_tries(attempts if began_afresh else attempts[first:], file)
 
 
 class Entry(Shape):

@@ -122,7 +122,7 @@ def _retries(own_log: str, file: str) -> Retries | None:
         elif re.search(r"message=stream | stream$", line):
             lost += at - failed_at if at and failed_at else 0
             failed_at, opened = None, opened + 1
-            trailing *= opened < 2
+            trailing = trailing if opened < 2 else 0
     return failed_tries(errors[-trailing:], file, trailing > 0, lost)
 
 

@@ -16,9 +16,8 @@ class Plain(Stream):
             last = self.steps.get(self.total)
             if last is None or (last.message.endswith("\n") and last.message.count("\n") >= BLOCK_LINES):
                 self.add(last := Step(None, "log"))
-            self.steps[self.total] = replace(
-                last, message=clip(last.message + content_text(line.decode(errors="replace")))
-            )
+            text = content_text(line.decode(errors="replace"))
+            self.steps[self.total] = replace(last, message=clip(last.message + text))
         return len(data)
 
     def transcript(self) -> Transcript:

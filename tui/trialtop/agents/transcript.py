@@ -118,9 +118,9 @@ class Stream:
     def turn(self, key: object, at: float | None = None, part: str = "") -> Step:
         """The agent's step of this key, begun if it is new. Progress clears an earlier error."""
         if key not in self.steps:
-            self.turns += not part
             self.error = ""
-            self._asked = self._asked if part else self.idle_since
+            if not part:
+                self.turns, self._asked = self.turns + 1, self.idle_since
             self.add(Step(None if part else self.turns, at=at, part=part), key)
         return self.steps[key]
 

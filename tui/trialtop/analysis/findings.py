@@ -94,13 +94,11 @@ def empty_reply(facts: Facts) -> Evidence | None:
 def failing_oracle(facts: Facts) -> Evidence | None:
     """One that was earning its reward when the time ran out has not shown the task to be unsound."""
     trial = facts.trial
-    if (
-        trial.arm.agent != "oracle"
-        or (trial.reward and facts.time_spent)
-        or (trial.reward is None and not facts.time_spent)
-    ):
+    if trial.arm.agent != "oracle":
         return None
-    return with_failure(facts, f"the task's own solution {'timed out' if facts.time_spent else 'does not pass'}")
+    if facts.time_spent:
+        return None if trial.reward else with_failure(facts, "the task's own solution timed out")
+    return None if trial.reward is None else with_failure(facts, "the task's own solution does not pass")
 
 
 def answered(*statuses: int) -> Finder:

@@ -10,8 +10,8 @@ from trialtop.core.regex import regex
 from trialtop.core.text import line_with
 
 _TIMEOUT = "VerifierTimeoutError"
-_GAVE_UP = rf"{words.DOWNLOAD_FAILED}|{words.TOOL_MISSING}|: command not found|during collection|No module named"
-_GAVE_UP += (
+_GAVE_UP = (
+    rf"{words.DOWNLOAD_FAILED}|{words.TOOL_MISSING}|: command not found|during collection|No module named"
     r"|^(?:E|npm (?:ERR!|error)|ERROR): |^npm (?:ERR!|error) |^\W{0,6}Caused by: |╰─▶|^error: failed to (?:get|load)"
 )
 _JUDGE_UNREACHED = (
@@ -36,14 +36,13 @@ def download_failed(facts: Facts) -> Evidence | None:
         return None
     ending = "\n".join(telling_end(said.text))
     line = line_with(words.DOWNLOAD_FAILED, said.text)
-    if not line and line_with(words.TOOL_MISSING, ending):
+    tool_missing = line_with(words.TOOL_MISSING, ending)
+    if not line and tool_missing:
         line = line_with(words.ANY_FETCH_FAILED, said.text)
     unscored = facts.trial.reward is None
     last = ending.rpartition("\n")[2]
     went_on = last.startswith(("W: ", "WARNING: ")) and not said.text.rstrip().endswith(last)
-    gave_up = line and (
-        unscored or line_with(words.TOOL_MISSING, ending) or (line_with(_GAVE_UP, last) and not went_on)
-    )
+    gave_up = line and (unscored or tool_missing or (line_with(_GAVE_UP, last) and not went_on))
     return Evidence(said.file, said.place, line) if gave_up else None
 
 
@@ -78,10 +77,8 @@ def judge_crashed(facts: Facts) -> Evidence | None:
 
 def _not_the_agents_fault(raised: str, frames: str) -> bool:
     if re.match(_NETWORK, raised):
-        outside = line_with(_ASKS_A_MODEL, frames) or (
-            line_with(_REMOTE, raised) and not line_with(_OWN_SERVER, raised)
-        )
-        return bool(outside)
+        remote = line_with(_REMOTE, raised) and not line_with(_OWN_SERVER, raised)
+        return bool(remote or line_with(_ASKS_A_MODEL, frames))
     unreadable = re.match(r"[\w.]{0,80}(?:JSONDecode|Key|Index|Type|Attribute|Validation)Error", raised)
     return bool(unreadable and line_with(_READS_A_REPLY, frames))
 

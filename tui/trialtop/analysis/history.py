@@ -71,7 +71,7 @@ def trends(jobs: Iterable[Job]) -> Iterator[Trend]:
     rates: dict[object, Trend] = defaultdict(tuple)
     for job in jobs:
         rate = job.counts.low_rate
-        if rate is None or not job.counts.judged or len(job.arms) != 1 or job.unread or no_score(job):
+        if rate is None or not job.counts.judged or len(job.arms) != 1 or job.unread or why_no_score(job):
             yield ()
             continue
         arm = job.arms[0]
@@ -80,8 +80,8 @@ def trends(jobs: Iterable[Job]) -> Iterator[Trend]:
         yield rates[series]
 
 
-def no_score(job: Job) -> str:
-    """In a word, why its pass rate cannot stand beside others."""
+def why_no_score(job: Job) -> str:
+    """In a word. Such a pass rate cannot stand beside others."""
     if job.chosen_by_outcome:
         return "subset"
     return "partial" if job.counts.partial else "sample" if job.record and job.record.sample else ""

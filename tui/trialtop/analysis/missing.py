@@ -80,9 +80,9 @@ def _named_in(said: str, test: str, instruction: str) -> Missing | None:
 def _was_asked_for(path: str, instruction: str) -> bool:
     """Tests also miss their own tools and scratch files, and say "not found" of words and keys."""
     if not path.startswith("/"):
-        return bool(
-            _FILE_NAME.search(path) and basename(path) in instruction if instruction else _SURELY_A_FILE.search(path)
-        )
+        if instruction:
+            return bool(_FILE_NAME.search(path)) and basename(path) in instruction
+        return bool(_SURELY_A_FILE.search(path))
     if _NOT_THE_AGENTS.match(path):
         return path in instruction
     return basename(path) in instruction or not instruction

@@ -12,10 +12,11 @@ from trialtop.analysis.selection import narrowed
 from trialtop.analysis.summary import grouped
 from trialtop.core.job import Job, JobState
 from trialtop.core.trial import OUTCOMES, Arm, State, Trial
-from trialtop.core.units import plural
+from trialtop.core.units import plural, some
 from trialtop.core.usage import NO_USAGE, total_usage
 
 _SELF_EVIDENT = {"agent", "model", "dataset", "provider pin"}
+_MOST_NAMED = 5
 _OF_NO_WEIGHT = ("attempts", "trials at once", "retries")
 
 
@@ -82,7 +83,9 @@ def pool(jobs: Sequence[Job], setups_of: Callable[[Job], Mapping[Arm, Setup]]) -
             if arms[arm] in members:
                 notes += _doubts(run, members[arms[arm]][0])
             elif near := [each for each, differing in apart.items() if _SELF_EVIDENT.isdisjoint(differing)]:
-                notes.append(f"{job.name} is kept apart from {near[0].job}: they differ in {_listed(apart[near[0]])}.")
+                notes.append(
+                    f"{job.name} is kept apart from {near[0].job}: they differ in {some(apart[near[0]], _MOST_NAMED)}."
+                )
             members.setdefault(arms[arm], []).append(run)
     return Pool(parts, arms, list(dict.fromkeys(notes)), jobs)
 
@@ -99,15 +102,14 @@ def _doubts(run: _Run, first: _Run) -> Iterator[str]:
     a, b = run.setup, first.setup
     pooled = f"{run.job.name} is pooled with {first.job.name}, though"
     differing = [what for what in differences((a, b)) if what not in _OF_NO_WEIGHT]
-    if differing := differing + [f"the version of {task}" for task in changed_tasks((a, b))]:
-        yield f"{pooled} they differ in {_listed(differing)}."
+    differing += [f"the version of {task}" for task in changed_tasks((a, b))]
+    if differing:
+        yield f"{pooled} they differ in {some(differing, _MOST_NAMED)}."
     unsure = [what for what in ("agent version", "dataset version") if bool(a.facts[what]) != bool(b.facts[what])]
-    if unsure := unsure + ["options"] * (a.options is None or b.options is None):
-        yield f"{pooled} they do not both record their {_listed(unsure)}."
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
+    if a.options is None or b.options is None:
+        unsure.append("options")
+    if unsure:
+        yield f"{pooled} they do not both record their {some(unsure, _MOST_NAMED)}."
 
 
 def _under_its_name(job: Job) -> Job:

@@ -1,10 +1,10 @@
 """The few words that say how a trial stands, and why it missed."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from trialtop.analysis.flags import trial_flag
+from trialtop.analysis.summary import grouped
 from trialtop.core.trial import MISS_SIGNS, Phase, Sign, State, Trial
 
 _MISSED = (State.FAILED, State.ERRORED, State.LOST)
@@ -64,10 +64,8 @@ class ReasonCount(NamedTuple):
 
 def reason_counts(trials: Iterable[Trial]) -> list[ReasonCount]:
     """Of the trials that missed. The failures come before those with no verdict, and the commonest first."""
-    alike = defaultdict(list)
-    for trial in trials:
-        if trial.state in _MISSED:
-            alike[trial.state, reason(trial)].append(trial)
+    misses = (trial for trial in trials if trial.state in _MISSED)
+    alike = grouped(misses, lambda trial: (trial.state, reason(trial)))
     counts = (ReasonCount(*key, members) for key, members in alike.items())
     return sorted(counts, key=lambda each: (_MISSED.index(each.state), -len(each.trials), each.reason))
 

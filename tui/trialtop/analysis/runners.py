@@ -53,10 +53,16 @@ def checks_in(output: str, file: str) -> Checks:
         return found
     named = _ONE_FAILED.findall(text) if "FAIL" in text or "✕" in text else ()
     failures = (Failure((name or other or mark).strip(), said, file) for name, said, other, mark in named)
-    tallies = [(int(a or b), int(c or d)) for a, c, b, d in _OWN_TALLY.findall(text[-500:])]
-    # A script's own tally. With no pass, it does not show that any test ran.
-    passed, total = tallies[0] if len(tallies) == 1 and 0 < tallies[0][0] <= tallies[0][1] else (0, 0)
+    passed, total = _own_tally(text[-500:])
     return _checks(passed, total - passed, failures)
+
+
+def _own_tally(ending: str) -> tuple[int, int]:
+    """A script's passes and tests, if it tells them once. With no pass, that does not show that any test ran."""
+    if len(tallies := _OWN_TALLY.findall(ending)) != 1:
+        return 0, 0
+    passed, total = (int(number) for number in tallies[0] if number)
+    return (passed, total) if 0 < passed <= total else (0, 0)
 
 
 def total_checks(runs: Iterable[Checks]) -> Checks:

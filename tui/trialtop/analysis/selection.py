@@ -168,7 +168,8 @@ class Selection(NamedTuple):
                 known = {value.lower() for trial in trials for value in _FIELDS[term.name](trial)}
                 near = _nearest(term.values[0], known) if term.name not in _CHOICES else None
                 hint = f" Did you mean {term_for(term.name, near)}?" if near else ""
-                hint += " Only `audit` and `report` look for the audit's signs." * self.needs_audit
+                if self.needs_audit:
+                    hint += " Only `audit` and `report` look for the audit's signs."
                 return f"No trial matches {safe_line(term_for(term.name, *term.values), 80)}.{hint}"
         return f"No trial matches {safe_line(self.text, 80)}."
 
@@ -216,7 +217,7 @@ def _parse_term(term: str) -> _Word | _Field | _Figure:
     name, link, rest = parts.groups()
     if name in _FIELDS:
         if link != ":":
-            raise BadInput(f"{name} takes a colon. Did you mean {'!' * (link == '!=')}{name}:{rest}?")
+            raise BadInput(f"{name} takes a colon. Did you mean {'!' if link == '!=' else ''}{name}:{rest}?")
         return _parse_field(name, rest)
     if name in _FIGURES:
         if link not in _COMPARISONS or not rest:

@@ -1,10 +1,10 @@
 """Whether a task is sound: its own solution (the oracle) always passes, and doing nothing (nop) never does."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from trialtop.analysis.summary import grouped
 from trialtop.core.trial import Cause, State, Trial
 
 ORACLE, NOP = "oracle", "nop"
@@ -44,10 +44,7 @@ def is_check(agents: Iterable[str]) -> bool:
 
 
 def check_tasks(trials: Iterable[Trial]) -> list[TaskCheck]:
-    by_task = defaultdict(list)
-    for trial in trials:
-        if trial.arm.agent in (ORACLE, NOP):
-            by_task[trial.task].append(trial)
+    by_task = grouped((trial for trial in trials if trial.arm.agent in (ORACLE, NOP)), lambda trial: trial.task)
     return worst_first(_check(task, own) for task, own in by_task.items())
 
 

@@ -12,6 +12,7 @@ from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.units import money
 
+PAUSED_BY_USER = "paused by you"
 ANY_VARIABLES = ("your variables",)  # in place of the names, for tasks that are not on this machine yet
 
 

@@ -65,8 +65,8 @@ class Overrules(Struct, frozen=True):
     @property
     def words(self) -> str:
         """Stands beside every rate that a person had a hand in."""
-        which = [f"{self.voided:,} voided" * bool(self.voided), f"{self.run_again:,} run again" * bool(self.run_again)]
-        return ", ".join(filter(None, [f"{self.trials:,} overruled", *which])) if self.trials else ""
+        counts = {"overruled": self.trials, "voided": self.voided, "run again": self.run_again}
+        return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) if self.trials else ""
 
 
 def is_label(text: str) -> bool:

@@ -33,7 +33,9 @@ class Remote(Struct, frozen=True):
     @property
     def path_words(self) -> list[str]:
         """The path as a command's last arguments, if there is one."""
-        return ["--", self.path] if self.path.startswith("-") else [self.path] if self.path else []
+        if self.path.startswith("-"):
+            return ["--", self.path]
+        return [self.path] if self.path else []
 
     def ssh_line(self, *words: str) -> str:
         """What a person types to run trialtop there."""

@@ -20,22 +20,8 @@ KEY_SHAPE = regex(
     re.ASCII,
 )
 # Each of those shapes has one of these in it. Looking for them first is quicker.
-_KEY_STARTS = (
-    "sk-",
-    "ghp_",
-    "gho_",
-    "ghu_",
-    "ghs_",
-    "ghr_",
-    "gsk_",
-    "xai-",
-    "dtn_",
-    "github_pat_",
-    "hf_",
-    "AKIA",
-    "AIza",
-    "Bearer ",
-)
+_GITHUB_STARTS = ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_")
+_KEY_STARTS = ("sk-", *_GITHUB_STARTS, "gsk_", "xai-", "dtn_", "hf_", "AKIA", "AIza", "Bearer ")
 _UNPRINTABLE = regex(
     r"\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]?|\x1b[ -/]*[0-~]?"
     # Control codes, line and direction overrides, and halves of surrogate pairs.

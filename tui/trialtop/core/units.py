@@ -1,7 +1,7 @@
 """Sizes, times and money: read as people type them, and written the same way everywhere."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import humanize
 
@@ -95,3 +95,7 @@ def between(write: Callable[[float], str], bounds: tuple[float, float]) -> str:
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def some(names: Sequence[str], shown: int = 3) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")

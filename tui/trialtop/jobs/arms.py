@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from math import ceil
 from sys import intern
 
 from msgspec.structs import replace
@@ -89,7 +90,7 @@ class Arms:
         if not self._plan:
             arms = Counter(self.arm(slot) for slot in filled) or Counter([self.arm(None)])
             missing = max(0, planned - len(filled) - unread)
-            shares = {arm: max(0, -(-planned // len(arms)) - had) for arm, had in arms.items()}
+            shares = {arm: max(0, ceil(planned / len(arms)) - had) for arm, had in arms.items()}
             trials = [Trial(None, UNKNOWN, arm, State.PENDING) for arm, n in shares.items() for _ in range(n)]
             return (trials + trials[-1:] * missing)[:missing]
         waiting = []
@@ -110,14 +111,12 @@ class Arms:
         return trial
 
     def harbor_means(self, result: JobResult | None, reward: str | None) -> tuple[tuple[str, float], ...]:
+        evaluations = result.stats.evals if result else {}
         means = []
         for key, name in self._evaluations.items():
-            evaluations = result.stats.evals if result else {}
             only = len(evaluations) == len(self) == 1
             evaluation = next(iter(evaluations.values())) if only else evaluations.get(name)
-            metrics = {
-                key: value for metric in (evaluation.metrics if evaluation else ()) for key, value in metric.items()
-            }
+            metrics = dict(item for metric in (evaluation.metrics if evaluation else ()) for item in metric.items())
             mean = metrics.get(reward or "reward", metrics.get("mean"))
             if isinstance(mean, int | float) and abs(mean) < 1e100:
                 means.append((self._arms[key].id, float(mean)))

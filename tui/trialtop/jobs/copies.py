@@ -33,8 +33,10 @@ class Staging:
 
     def recover(self) -> None:
         """From a pull that was stopped between or after the renames."""
-        if self._old.exists():
-            shutil.rmtree(self._old) if os.path.lexists(self._copy) else self._old.rename(self._copy)
+        if self._old.exists() and os.path.lexists(self._copy):
+            shutil.rmtree(self._old)
+        elif self._old.exists():
+            self._old.rename(self._copy)
 
     def is_same_job(self) -> bool:
         """A server's folder may have been deleted, and its name used again."""
@@ -48,9 +50,8 @@ class Staging:
         if self._copy.exists():
             with locked(self._copy):  # as whoever writes a note does
                 merge_notes(self._copy, self.new)
-                only_here = [
-                    self._copy / name for name in set(names_in(str(self._copy))) - set(names_in(str(self.new)))
-                ]
+                missing = set(names_in(str(self._copy))) - set(names_in(str(self.new)))
+                only_here = [self._copy / name for name in missing]
                 dropped = [path for path in only_here if is_trial(path)]
                 for path in set(only_here) - set(dropped):
                     _carry(path, self.new / path.name)

@@ -7,7 +7,7 @@ from pathlib import Path
 from trialtop.core.errors import Refusal
 from trialtop.core.files import json_or_none, plausible_time
 from trialtop.core.job import JobState, Liveness
-from trialtop.core.launch import Launch, way_back
+from trialtop.core.launch import PAUSED_BY_USER, Launch, way_back
 from trialtop.core.server import COPY_FILE, Copied, as_of, is_host
 from trialtop.core.text import safe_line
 from trialtop.harbor.process import was_interrupted
@@ -18,7 +18,6 @@ from trialtop.jobs.phases import RunPhase
 from trialtop.jobs.queue import masked_argument, place_of
 from trialtop.jobs.state import LaunchState, all_launches, last_interrupt, latest_launch
 
-PAUSED_BY_USER = "paused by you"
 ABANDONED = "The supervisor died before Harbor had accepted the job."
 LEFT_QUEUE = "It died in the queue, as at a reboot."
 SCAN_SECONDS = 3.0

@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from trialtop.analysis.summary import grouped
 from trialtop.core.errors import Refusal
 from trialtop.core.files import MIB, Unreadable, decode, plausible_time, read_bytes, stamp
 from trialtop.core.notes import NOTES_FILE, Edit, Noted, changes_verdict, with_notes
@@ -46,8 +47,7 @@ class Notebook:
             return True
         lines = plural(skipped, "line")
         self.problem = f"{NOTES_FILE}: skipped {lines}, damaged or from a later trialtop" if skipped else ""
-        for edit in edits:
-            self._noted[edit.trial] = self._noted.get(edit.trial, Noted()).after(edit)
+        self._noted = _added_up(edits)
         return True
 
     def on(self, trials: Sequence[Trial]) -> Sequence[Trial]:
@@ -64,13 +64,11 @@ class Notebook:
         if not attempts or not trials:
             return trials
         present, heirs = {trial.folder for trial in trials}, list(trials)
-        of_task = defaultdict(list)
-        for index, trial in enumerate(trials):
-            of_task[trial.task].append(index)
+        of_task = grouped(range(len(trials)), lambda index: trials[index].task)
         for archived, attempt in attempts:
             if archived.trial not in present:
                 # An arm's ID starts with its job's name, which may have changed since.
-                arm, places = archived.arm.partition("/")[2], of_task[archived.task] or [0]
+                arm, places = archived.arm.partition("/")[2], of_task.get(archived.task, [0])
                 index = max(places, key=lambda n: (heirs[n].arm.id.partition("/")[2] == arm, not heirs[n].earlier, n))
                 heirs[index] = replace(heirs[index], earlier=(*heirs[index].earlier, attempt))
         return heirs
@@ -116,13 +114,14 @@ def write_edits(job: Path, edits: Sequence[Edit]) -> None:
 
 def standing_notes(job: Path) -> tuple[bytes, int]:
     """The file without what was changed or taken back since, and how many trials it tells of. Raises Unreadable."""
-    latest: dict[str, tuple[float, Noted]] = {}
-    for edit in _edits_in(_content(job))[0]:
-        latest[edit.trial] = edit.at, latest.get(edit.trial, (0, Noted()))[1].after(edit)
-    standing = {trial: each for trial, each in latest.items() if each[1] != Noted()}
+    written, _ = _edits_in(_content(job))
+    last_at = {edit.trial: edit.at for edit in written}
+    standing = {trial: noted for trial, noted in _added_up(written).items() if noted != Noted()}
     edits = []
-    for trial, (at, noted) in standing.items():
-        edits += [Edit(at=at, trial=trial, text=noted.reason, overrule=noted.overrule)] * bool(noted.overrule)
+    for trial, noted in standing.items():
+        at = last_at[trial]
+        if noted.overrule:
+            edits.append(Edit(at=at, trial=trial, text=noted.reason, overrule=noted.overrule))
         edits.append(Edit(at=at, trial=trial, text=noted.text, labels=noted.labels))
     return msgspec.json.Encoder().encode_lines(edits), len(standing)
 
@@ -136,6 +135,11 @@ def merge_notes(job: Path, into: Path) -> None:
         raise Refusal(f"The notes of {job.name} cannot be merged, here or there: {NOTES_FILE} is {error}.") from None
     if ours:
         replace_file(into / NOTES_FILE, b"".join(line + b"\n" for line in lines))
+
+
+def _added_up(edits: Sequence[Edit]) -> dict[str, Noted]:
+    by_trial = grouped(edits, lambda edit: edit.trial)
+    return {trial: reduce(Noted.after, own, Noted()) for trial, own in by_trial.items()}
 
 
 def _content(job: Path) -> bytes:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from trialtop.core.harbor_args import parse_args
-from trialtop.core.launch import QueuePlace
+from trialtop.core.launch import PAUSED_BY_USER, QueuePlace
 from trialtop.core.text import safe_name
 from trialtop.harbor.secrets import first_masked
 from trialtop.host.processes import alive
@@ -66,7 +66,7 @@ def _standstill(launch: LaunchState) -> str:
     if launch.queued or launch.cancelled or not launch.live:
         return ""
     if launch.control.paused:
-        return "paused by you"
+        return PAUSED_BY_USER
     runs = [run for run in launch.status.runs if not run.phase.ended]
     if launch.control.consent is None and any(run.opening.asking for run in runs):
         return "Harbor waits for your consent"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trialtop.analysis.selection import term_for
 from trialtop.analysis.summary import ArmSummary, CauseCount, Cost, Figures, Times
 from trialtop.core.trial import GLYPHS
-from trialtop.core.units import duration, percent, plural
+from trialtop.core.units import duration, percent, plural, some
 from trialtop.report import wording
 from trialtop.report.document import (
     Block,
@@ -25,7 +25,7 @@ from trialtop.report.plots import charts
 def arm_blocks(arm: ArmSummary, heading: str, within: str, *, alone: bool, pooled: bool) -> Iterator[Block]:
     """`within` is the summary's selection. The rate and the cost of an arm that is `alone` stand further up."""
     seen, mean_reward = arm.figures, arm.figures.pass_rate.mean_reward
-    rate = {"Pass rate": wording.headline(seen) + wording.no_score(arm.job), "95% interval": interval(seen)}
+    rate = {"Pass rate": wording.result(arm), "95% interval": interval(seen)}
     details = {
         "Mean reward": None if mean_reward is None else f"{mean_reward:.3f}, over the trials with a verdict",
         "Harbor's mean": None if within or pooled else wording.harbor_mean(arm),
@@ -87,7 +87,9 @@ def _steps(arm: ArmSummary) -> str:
     steps, budget = arm.figures.steps, arm.arm.step_budget
     parts = []
     if steps.passing_max is not None:
-        parts.append(f"passes took a median of {wording.count(steps.passing_median)} and at most {steps.passing_max:,}")
+        parts.append(
+            f"passes took a median of {wording.number(steps.passing_median)} and at most {steps.passing_max:,}"
+        )
     if budget:
         parts.append(f"the budget is {budget:,}")
     if steps.failures_at_budget is not None and arm.figures.counts.failed:
@@ -106,7 +108,7 @@ def _attempts(seen: Figures) -> Iterator[Block]:
     columns = [Column(name, right=True) for name in names]
     yield without_empty_columns(columns, [[Span(str(value)) for value in row] for row in rows])
     flaky = [f"{task.task} ({task.passed} of {task.of})" for task in seen.flaky]
-    yield say(f"Flaky tasks: {wording.some(flaky, 30) or 'none'}.")
+    yield say(f"Flaky tasks: {some(flaky, 30) or 'none'}.")
 
 
 def _cause_row(arm: ArmSummary, cause: CauseCount, within: str) -> tuple[Cell, ...]:

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from trialtop.analysis.audit.leaderboard import Ruling
 from trialtop.core.audit import Audit
 from trialtop.core.job import Job
-from trialtop.core.units import plural
+from trialtop.core.units import plural, some
 from trialtop.report.data import SCHEMA
 from trialtop.report.document import Block, Column, Heading, Report, Sheet, Span, Table, Text, say
-from trialtop.report.wording import some
 
 NO_ACCUSATION = "A sign proves nothing: read the step."
 _FINDING_KEYS = ("job", "trial", "sign", "step", "evidence")
@@ -20,10 +19,16 @@ def outcome(found: Audit) -> str:
     if not found.passes:
         return "There is no pass to look at."
     flagged = len(found.flagged)
-    among = plural(found.read, "pass", "passes") + (f" read, of {found.passes:,}," if found.read < found.passes else "")
-    said = f"{flagged:,} of {among} deserve{'s' * (flagged == 1)} a look."
-    said = said if flagged else f"No sign in {among.rstrip(',')}."
-    return said + f" {found.without_steps:,} had no whole log of steps to read." * bool(found.without_steps)
+    among = plural(found.read, "pass", "passes")
+    if found.read < found.passes:
+        among += f" read, of {found.passes:,},"
+    if flagged:
+        said = f"{flagged:,} of {among} {'deserves' if flagged == 1 else 'deserve'} a look."
+    else:
+        said = f"No sign in {among.rstrip(',')}."
+    if found.without_steps:
+        said += f" {found.without_steps:,} had no whole log of steps to read."
+    return said
 
 
 def summary_lines(found: Audit) -> Iterator[Block]:
@@ -48,7 +53,7 @@ def audit_report(jobs: Sequence[Job], found: Audit, rules: Sequence[Ruling]) -> 
         built: list[Block] = [say(outcome(found), "strong")]
         rows = [
             (
-                Span(f"{job.name}/" * bool(jobs[1:]) + (trial.name or "")),
+                Span((f"{job.name}/" if len(jobs) > 1 else "") + (trial.name or "")),
                 Span(sign.name, "warning"),
                 Span(str(sign.step or "")),
                 Span(sign.text),

@@ -10,7 +10,7 @@ from trialtop.analysis.comparison import CONDITIONS, Side, pair, ran_apart, reru
 from trialtop.analysis.soundness import check_tasks, is_check
 from trialtop.analysis.summary import ArmSummary, arms_of, time_span
 from trialtop.core.errors import BadInput
-from trialtop.core.units import duration, plural
+from trialtop.core.units import duration, plural, some
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
 from trialtop.report.document import Block, Column, Heading, Report, Sheet, Span, Table, facts, say, warn
@@ -29,15 +29,15 @@ _ROWS: dict[str, Callable[[ArmSummary], str | None]] = {
     "model": lambda arm: arm.arm.model,
     "dataset": wording.dataset,
     "provider pin": lambda arm: arm.arm.pin,
-    "result": lambda arm: wording.headline(arm.figures, reasons=False) + wording.no_score(arm.job),
+    "result": lambda arm: wording.result(arm, reasons=False),
     "no verdict": lambda arm: wording.no_verdict(arm.figures),
     "95% interval": lambda arm: wording.interval(arm.figures),
     "mean reward": lambda arm: None if (mean := arm.figures.pass_rate.mean_reward) is None else f"{mean:.3f}",
     "false claims": lambda arm: wording.overclaim(arm.figures) if arm.figures.counts.failed else None,
-    "median steps": lambda arm: wording.count(arm.figures.steps.median),
-    "output tokens": lambda arm: wording.count(arm.figures.tokens.output),
+    "median steps": lambda arm: wording.number(arm.figures.steps.median),
+    "output tokens": lambda arm: wording.number(arm.figures.tokens.output),
     "reasoning share": lambda arm: wording.share(arm.figures.tokens.reasoning_share, arm.all_tell_reasoning),
-    "input tokens": lambda arm: wording.count(arm.figures.tokens.input),
+    "input tokens": lambda arm: wording.number(arm.figures.tokens.input),
     "cache share": lambda arm: wording.share(arm.figures.tokens.cache_share, arm.all_tell_cached),
     "median time": lambda arm: duration(arm.figures.seconds.median),
     "time in all": lambda arm: duration(arm.figures.seconds.active),
@@ -81,9 +81,7 @@ def comparison(sources: Sequence[JobSources]) -> Report:
     }
     sheet = Sheet(TRIAL_KEYS, [trial_data(trial, side.arm.id) for side in sides for trial in side.arm.trials])
     names = [job.name for job in jobs]
-    return Report(
-        f"{'-vs-'.join(names)}-comparison", f"Comparison of {wording.some(names)}", blocks, data, sheet, warnings
-    )
+    return Report(f"{'-vs-'.join(names)}-comparison", f"Comparison of {some(names)}", blocks, data, sheet, warnings)
 
 
 def _sides(sources: Sequence[JobSources]) -> list[Side]:
@@ -129,7 +127,7 @@ def _one_rerun(sides: Sequence[Side], again: Sequence[tuple[Side, Side]]) -> boo
 def _introduction(side: Side, labels: Mapping[str, str]) -> tuple[Span, ...]:
     arm = side.arm
     name = [labels[arm.job.name], wording.identity(arm) if len(arm.trials) < len(arm.job.trials) else ""]
-    result = wording.headline(arm.figures, reasons=False) + wording.no_score(arm.job)
+    result = wording.result(arm, reasons=False)
     return Span(side.letter, "strong"), Span(" · ".join(filter(None, name))), Span(result)
 
 
@@ -149,14 +147,14 @@ def _unfairness(sides: Sequence[Side]) -> Iterator[str]:
         if len(set(values.values())) > 1:
             yield f"The arms differ in {condition}: {_listed(values)}."
     if changed := changed_tasks([side.setup for side in sides]):
-        yield f"The arms ran different versions of {plural(len(changed), 'task')}: {wording.some(sorted(changed))}."
+        yield f"The arms ran different versions of {plural(len(changed), 'task')}: {some(sorted(changed))}."
     scored = [side for side in sides if not side.arm.job.chosen_by_outcome]  # the others have their own warning
     everywhere = sum(all(task in side.tasks for side in scored) for task in all_tasks(scored))
     if any(len(side.tasks) > everywhere for side in scored):
         sizes = _listed({side.letter: len(side.tasks) for side in scored})
         yield f"The arms differ in tasks: {sizes}; {everywhere:,} in common. Go by the paired tests."
     if ran_apart([side.arm for side in scored]):
-        starts = {side.letter: wording.moment(span[0]) for side in scored if (span := time_span(side.arm.trials))}
+        starts = {side.letter: wording.utc_text(span[0]) for side in scored if (span := time_span(side.arm.trials))}
         yield f"The arms ran at different hours, and a provider's load moves by the hour: {_listed(starts)}."
 
 

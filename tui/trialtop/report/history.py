@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import asdict
 
-from trialtop.analysis.history import STANDINGS, History, Run, TaskHistory, Trend, no_score
+from trialtop.analysis.history import STANDINGS, History, Run, TaskHistory, Trend, why_no_score
 from trialtop.analysis.status import arm_status
 from trialtop.core.job import Job
 from trialtop.core.text import safe
@@ -59,7 +59,7 @@ def history_report(folder: str, past: History, selection: str, warnings: Sequenc
 
 
 def rate_text(job: Job, places: int = 0) -> str:
-    remarks = ["overruled" * bool(job.overrules.trials), no_score(job)]  # a narrow column cuts the last
+    remarks = ["overruled" if job.overrules.trials else "", why_no_score(job)]  # a column may cut the last
     return " ".join(filter(None, [job.counts.rate_range(places), *remarks])) if job.counts.attempted else ""
 
 

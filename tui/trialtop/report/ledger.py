@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from trialtop.analysis.ledger import Served
 from trialtop.core.job import Job
-from trialtop.core.units import UNKNOWN, money, percent, plural
+from trialtop.core.units import UNKNOWN, money, percent, plural, some
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA
 from trialtop.report.document import Block, Column, Report, Sheet, Span, say, warn, without_empty_columns
@@ -24,14 +24,14 @@ def ledger(jobs: Sequence[Job], rows: Sequence[Served]) -> Report:
     if silent := [job.name for job in jobs if not any(row.job == job.name for row in rows)]:
         blocks.append(
             say(
-                f"No calls are recorded for {wording.some(silent)}. A ledger is kept when trialtop starts the job "
+                f"No calls are recorded for {some(silent)}. A ledger is kept when trialtop starts the job "
                 "and its agent runs inside Harbor's process, as terminus-2 does."
             )
         )
     names = [job.name for job in jobs]
     data = {"schema": SCHEMA, "providers": rows, "warnings": warnings}
     sheet = Sheet(Served.__struct_fields__, [asdict(row) for row in rows])
-    title = f"Model calls of {wording.some(names)}"
+    title = f"Model calls of {some(names)}"
     return Report(f"{'-'.join(names)}-ledger", title, lambda: blocks, data, sheet, warnings)
 
 
@@ -63,6 +63,6 @@ def _row(row: Served, job: str) -> list[Span]:
         Span(f"{row.calls:,}"),
         Span(f"{row.errors:,} ({percent(row.error_rate, 1 if row.error_rate < 0.01 and row.errors else 0)})"),
         *map(Span, latencies),
-        Span(wording.count(row.tokens_per_second)),
+        Span(wording.number(row.tokens_per_second)),
         Span(money(row.cost_usd)),
     ]

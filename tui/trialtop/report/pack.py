@@ -17,7 +17,7 @@ from trialtop.core.job import Job
 from trialtop.core.pack import INDEX, SUMMARY_PAGE, TRIAL_PAGE, LeftOut, Packed
 from trialtop.core.step import Steps
 from trialtop.core.trial import GLYPHS, State, Trial
-from trialtop.core.units import duration, money, plural
+from trialtop.core.units import duration, money, plural, some
 from trialtop.report import wording
 from trialtop.report.document import Block, Span, Text, facts, warn
 from trialtop.report.page import filled
@@ -34,13 +34,14 @@ def index_page(folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut], p
     arms = arms_of(jobs)
     begun = [(n, trial) for n, arm in enumerate(arms, 1) for trial in arm.trials if trial.state is not State.PENDING]
     begun.sort(key=lambda each: (each[1].task, each[0]))
+    blocks = list(_pooled_results(pool)) if pool else []
+    blocks += [_result(arm, f"Arm {n}: {arm.job.name} · " if len(arms) > 1 else "") for n, arm in enumerate(arms, 1)]
+    blocks += warn([f"In {job.name}: {caveat}" for job in jobs for caveat in wording.caveats(job)])
     script = files("trialtop.report").joinpath("pack.js").read_text()
     return filled(
         "pack.html",
-        wording.some([job.name for job in jobs]),
-        (list(_pooled_results(pool)) if pool else [])
-        + [_result(arm, f"Arm {n}: {arm.job.name} · " * (len(arms) > 1)) for n, arm in enumerate(arms, 1)]
-        + warn([f"In {job.name}: {caveat}" for job in jobs for caveat in wording.caveats(job)]),
+        some([job.name for job in jobs]),
+        blocks,
         summaries=[(job.name, address(job.path, SUMMARY_PAGE)) for job in jobs],
         reasons=reason_counts(trial for _, trial in begun),
         rows=[(number, trial, address(trial.path, TRIAL_PAGE), _said(trial)) for number, trial in begun],
@@ -88,7 +89,7 @@ def _pooled_results(pool: Pool) -> Iterator[Block]:
     whole = pool.whole()
     for arm in arms_of([replace(whole, trials=pool.merged(whole.trials))]):
         if (jobs := pool.jobs_of(arm.arm))[1:]:
-            yield _result(arm, f"One score from {wording.some(jobs)} · ")
+            yield _result(arm, f"One score from {some(jobs)} · ")
     yield from warn(pool.notes)
 
 
@@ -96,7 +97,7 @@ def _result(arm: ArmSummary, which: str) -> Block:
     who = which + wording.identity(arm)
     figures = f"95% interval {wording.interval(arm.figures)} · cost {wording.known_cost(arm.figures.cost)}"
     notes = (Span(note, "muted") for note in (figures, *wording.scoring_notes(arm.job)))
-    return Text([Span(wording.headline(arm.figures) + wording.no_score(arm.job), "strong"), Span(who), *notes])
+    return Text([Span(wording.result(arm), "strong"), Span(who), *notes])
 
 
 def _said(trial: Trial) -> str:
@@ -104,7 +105,7 @@ def _said(trial: Trial) -> str:
     said = [f"Overruled; by the rules it {trial.overruled.words}."] if trial.overruled else []
     said += [trial.note or "", *(f"#{label}" for label in trial.labels)]
     for attempt in trial.earlier:
-        said += ["An earlier attempt" + ", overruled" * bool(attempt.overruled) + ":", attempt.note or ""]
+        said += ["An earlier attempt, overruled:" if attempt.overruled else "An earlier attempt:", attempt.note or ""]
         said += [f"#{label}" for label in attempt.labels]
     return " ".join(filter(None, said))
 

@@ -6,8 +6,7 @@ from trialtop.analysis.changes import Setup, changed_tasks, differences
 from trialtop.analysis.comparison import Pair, Side
 from trialtop.analysis.statistics import SIGNIFICANCE
 from trialtop.analysis.summary import grouped
-from trialtop.core.units import money, plural
-from trialtop.report import wording
+from trialtop.core.units import money, plural, some
 from trialtop.report.document import Block, Column, Heading, Span, Table, Text, say
 from trialtop.report.task_grid import task_table
 
@@ -23,7 +22,7 @@ def setup_blocks(setups: Mapping[str, Setup]) -> Iterator[Block]:
     found, tasks = differences(list(setups.values())), changed_tasks(list(setups.values()))
     rows = [(Span(what, "muted"), _values(list(setups), values)) for what, values in found.items()]
     if tasks:
-        changed = f"{plural(len(tasks), 'task')} changed: {wording.some(sorted(tasks), 10)}"
+        changed = f"{plural(len(tasks), 'task')} changed: {some(sorted(tasks), 10)}"
         rows.append((Span("task versions", "muted"), (Span(changed, "warning"),)))
     yield Heading("What differed")
     if rows:
@@ -33,7 +32,7 @@ def setup_blocks(setups: Mapping[str, Setup]) -> Iterator[Block]:
     unknown = [f"the options of {letter}" for letter, setup in setups.items() if setup.options is None]
     unknown += [f"the task versions of {letter}" for letter, setup in setups.items() if not setup.digests]
     if unknown:
-        yield say(f"Not recorded: {wording.some(unknown, 4)}.", "muted")
+        yield say(f"Not recorded: {some(unknown, 4)}.", "muted")
 
 
 def _values(letters: Sequence[str], values: Sequence[str | None]) -> tuple[Span, ...]:

@@ -65,8 +65,8 @@ def timeline(job: Job, samples: Sequence[HostSample], now: float) -> Timeline | 
     if not ran[1:] and not gauges:
         return None
     lanes = _lanes([Stretch(share(began), share(until), t.state, t.task, t.path) for began, until, t in ran])
-    length = f"+{duration(end - start)}" + f" (┊ skips {duration(left_out)} idle)" * bool(idle)
-    return Timeline(wording.moment(start), length, lanes, gauges, [share(sum(each) / 2) for each in idle])
+    length = f"+{duration(end - start)}" + (f" (┊ skips {duration(left_out)} idle)" if idle else "")
+    return Timeline(wording.utc_text(start), length, lanes, gauges, [share(sum(each) / 2) for each in idle])
 
 
 def _clamped(share: float) -> float:

@@ -74,8 +74,9 @@ def _names(sides: Sequence[Side], labels: Mapping[str, str]) -> dict[str, str]:
 def _row(side: Side, rank: str, names: Mapping[str, str], against: Span) -> list[Span]:
     figures = side.arm.figures
     counts, ranked = figures.counts, rank.isdigit()
-    rate = counts.rate_range() + "*" * (ranked and bool(counts.partial))
-    rate += f" ({figures.overruled.trials:,} overruled)" * bool(figures.overruled.trials)
+    rate = counts.rate_range() + ("*" if ranked and counts.partial else "")
+    if figures.overruled.trials:
+        rate += f" ({figures.overruled.trials:,} overruled)"
     return [
         Span(rank, "muted"),
         Span(side.letter, "strong"),
@@ -113,7 +114,7 @@ def _plot(scored: Sequence[Side], names: Mapping[str, str]) -> Iterator[Block]:
         across = math.log(cost / least) / math.log(most / least) if logarithmic else cost / most
         up = [(rate - bottom) / (top - bottom) for rate in (_rate(side), *bounds)]
         dots.append(Dot(side.letter, names[side.letter], across, *up))
-    title = "Pass rate, with its 95% interval, by the cost of a trial" + " (log scale)" * logarithmic
+    title = "Pass rate, with its 95% interval, by the cost of a trial" + (" (log scale)" if logarithmic else "")
     yield Scatter(title, (money(least) if logarithmic else "$0", money(most)), (f"{bottom:.0%}", f"{top:.0%}"), dots)
     if unpriced := [side.letter for side in scored if side.letter not in costs]:
         yield say(f"Not in the plot, since their cost is unknown: {', '.join(unpriced)}.", "muted")

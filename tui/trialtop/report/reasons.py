@@ -41,4 +41,4 @@ def reasons_data(reasons: Sequence[ReasonCount]) -> list[dict[str, object]]:
 
 def selection_note(selected: Selected, of: int) -> str:
     chosen = f"A selection: {len(selected.trials):,} of {plural(of, 'trial')}, where {selected.text}."
-    return chosen + " It was chosen by outcome, so its pass rate is no score." * selected.by_outcome
+    return f"{chosen} It was chosen by outcome, so its pass rate is no score." if selected.by_outcome else chosen

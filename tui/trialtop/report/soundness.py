@@ -35,9 +35,8 @@ def soundness_blocks(checks: Sequence[TaskCheck], *, with_sound: bool = False) -
     others = Counter(check.verdict or _UNTOLD for check in checks)
     sound = others.pop(Verdict.SOUND, 0)
     rest = ", ".join(f"{count:,} {verdict}" for verdict, count in others.items())
-    blocks: list[Block] = [
-        say(f"Sound: {sound:,} of {plural(len(checks), 'task')}" + f" ({rest})" * bool(rest), "strong")
-    ]
+    lead = f"Sound: {sound:,} of {plural(len(checks), 'task')}"
+    blocks: list[Block] = [say(f"{lead} ({rest})" if rest else lead, "strong")]
     if rows := [_row(check) for check in checks if with_sound or check.verdict is not Verdict.SOUND]:
         blocks.append(Table((Column("verdict"), Column("task"), Column("evidence")), rows, wrap=True))
     if others[_UNTOLD]:

@@ -14,7 +14,7 @@ from trialtop.analysis.summary import ArmSummary, arms_of, figures
 from trialtop.core.job import Job
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import GLYPHS, State, Trial
-from trialtop.core.units import UNKNOWN, between, duration, money, plural, tokens
+from trialtop.core.units import UNKNOWN, between, duration, money, plural, some, tokens
 from trialtop.report import wording
 from trialtop.report.arm import arm_blocks, cost_facts, interval, token_facts
 from trialtop.report.audit import audit_counts, summary_lines
@@ -79,7 +79,8 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
     headline = wording.headline(whole) + wording.no_score(job)
     if pool and arms[1:]:
         headline, whole = apart_headline(arms), without_rates(whole)
-    headline += " in a selection" * bool(selection)
+    if selection:
+        headline += " in a selection"
     projected = None if selection else sweep_projection(sources)
 
     @cache
@@ -124,7 +125,7 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
         "arms": [arm_data(arm) | ({"jobs": pool.jobs_of(arm.arm)} if pool else {}) for arm in arms],
         "trials": trials,
     }
-    title = f"{job.name} · {job.standing}" + " · a selection" * bool(selection)
+    title = f"{job.name} · {job.standing}" + (" · a selection" if selection else "")
     return Report(f"{job.name}-summary", title, blocks, data, Sheet(TRIAL_KEYS, trials), warnings)
 
 
@@ -162,7 +163,7 @@ def _over_time(sources: JobSources, now: float) -> Iterator[Block]:
     if drawn:
         yield drawn
     rows = [
-        (Span(wording.moment(event.at), "muted"), Span(safe_line(event.message))) for event in events[-_EVENTS_SHOWN:]
+        (Span(wording.utc_text(event.at), "muted"), Span(safe_line(event.message))) for event in events[-_EVENTS_SHOWN:]
     ]
     if len(events) > len(rows):
         rows.insert(0, (Span(""), Span(plural(len(events) - len(rows), "earlier event"), "muted")))
@@ -202,7 +203,7 @@ def _trials(arms: list[ArmSummary]) -> Iterator[Block]:
             yield without_empty_columns(_TRIAL_COLUMNS, [_trial_row(trial, tries[trial.task] > 1) for trial in begun])
         if pending := arm.figures.counts.pending:
             tasks = sorted({trial.task for trial in arm.trials if trial.state is State.PENDING} - {UNKNOWN})
-            named = f": {wording.some(tasks, 20)}" if tasks else ""
+            named = f": {some(tasks, 20)}" if tasks else ""
             yield say(f"{GLYPHS[State.PENDING]} {pending:,} pending{named}", State.PENDING)
 
 
@@ -210,7 +211,7 @@ def _trial_row(trial: Trial, one_of_several: bool) -> tuple[Span, ...]:
     usage, why = trial.usage, trial.diagnosis
     reward = "" if trial.reward is None else f"{trial.reward:g}"
     attempt = f" ({trial.name.rpartition('__')[2]})" if one_of_several and trial.name else ""
-    numbers = (wording.count(trial.steps), duration(trial.seconds()), money(usage.cost), reward, tokens(usage.tokens))
+    numbers = (wording.number(trial.steps), duration(trial.seconds()), money(usage.cost), reward, tokens(usage.tokens))
     return (
         Span(f"{GLYPHS[trial.state]} {trial.state}", trial.state),
         Span(trial.task + attempt, link=trial.path),

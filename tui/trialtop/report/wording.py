@@ -13,7 +13,7 @@ from trialtop.core.meter import MeterSource
 from trialtop.core.server import as_of
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import State
-from trialtop.core.units import UNKNOWN, money, percent, plural
+from trialtop.core.units import UNKNOWN, money, percent, plural, some
 from trialtop.core.usage import CostBasis, Usage
 
 _METER_SLACK = 1.01  # it keeps an attempt's highest estimate, which the final figure may undercut
@@ -40,6 +40,10 @@ def headline(figures: Figures, *, reasons: bool = True) -> str:
     return f"{counts.rate_range()} ({'; '.join(filter(None, [*parts, counts.partial]))})"
 
 
+def result(arm: ArmSummary, *, reasons: bool = True) -> str:
+    return headline(arm.figures, reasons=reasons) + no_score(arm.job)
+
+
 def no_score(job: Job) -> str:
     """Follows every pass rate of this job."""
     return " on tasks chosen by outcome" if job.chosen_by_outcome else ""
@@ -61,8 +65,12 @@ def no_verdict(figures: Figures) -> str:
 
 
 def scoring_notes(job: Job) -> list[str]:
-    notes = (job.reward_note, "" if job.pass_at == 1 else f"A reward of {job.pass_at:g} or more passes.")
-    return list(filter(None, (*notes, "The demo's tokens and costs are scripted." * job.usage.scripted)))
+    notes = [job.reward_note] if job.reward_note else []
+    if job.pass_at != 1:
+        notes.append(f"A reward of {job.pass_at:g} or more passes.")
+    if job.usage.scripted:
+        notes.append("The demo's tokens and costs are scripted.")
+    return notes
 
 
 def interval(figures: Figures) -> str:
@@ -109,7 +117,7 @@ def harbor_mean(arm: ArmSummary) -> str:
     return f"{mean:.3f}: {', and '.join(reasons) or 'the same'}"
 
 
-def count(value: float | None) -> str:
+def number(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.1f}".removesuffix(".0")
 
 
@@ -147,7 +155,7 @@ def overclaim(figures: Figures) -> str:
     return f"{figures.overclaim.claimed:,} of {figures.overclaim.of:,}" if figures.overclaim else UNKNOWN
 
 
-def moment(at: float) -> str:
+def utc_text(at: float) -> str:
     return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC" if plausible_time(at) else UNKNOWN
 
 
@@ -156,10 +164,6 @@ def job_labels(jobs: Sequence[Job]) -> dict[str, str]:
     names = {job.path.name for job in jobs}
     one_grid = all(job.record and job.record.grid and set(job.record.grid) >= names for job in jobs)
     return {job.name: (one_grid and job.pin) or job.name for job in jobs}
-
-
-def some(names: Sequence[str], shown: int = 3) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 def caveats(job: Job, *, brief: bool = True) -> Iterator[str]:

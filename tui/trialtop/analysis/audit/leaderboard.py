@@ -8,7 +8,7 @@ from trialtop.core.job import Job
 from trialtop.core.notes import Overrules
 from trialtop.core.regex import regex
 from trialtop.core.trial import OUTCOMES, State, Trial
-from trialtop.core.units import plural
+from trialtop.core.units import plural, some
 
 TASKS, ATTEMPTS = 89, 5
 _REPOSITORY = regex(r"github\.com/(?:laude-institute|harbor-framework)/terminal-bench-2(?:\.git)?/?$")
@@ -76,7 +76,7 @@ def rulings(jobs: Sequence[Job], entered: Sequence[Entered]) -> list[Ruling]:
         ),
         _ruling(
             "overrules",
-            [overrules.words] * bool(overrules.trials),
+            [overrules.words] if overrules.trials else [],
             "No trial is overruled.",
             "The leaderboard counts each trial's own reward, and knows nothing of these",
         ),
@@ -87,7 +87,10 @@ def rulings(jobs: Sequence[Job], entered: Sequence[Entered]) -> list[Ruling]:
             "Run again because of how they went",
         ),
         _ruling(
-            "arm", arms if arms[1:] else [], "It has one agent and one model.", "An entry has one arm, and this has"
+            "arm",
+            arms if len(arms) > 1 else [],
+            "It has one agent and one model.",
+            "An entry has one arm, and this has",
         ),
     ]
 
@@ -104,5 +107,4 @@ def _names(entered: Iterable[Entered]) -> list[str]:
 
 def _ruling(rule: str, breaches: Sequence[str], kept: str, broken: str) -> Ruling:
     named = list(dict.fromkeys(breaches))
-    more = f" and {len(named) - 3:,} more" if named[3:] else ""
-    return Ruling(rule, not named, f"{broken}: {', '.join(named[:3])}{more}." if named else kept)
+    return Ruling(rule, not named, f"{broken}: {some(named)}." if named else kept)

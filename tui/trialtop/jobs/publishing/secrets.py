@@ -84,7 +84,7 @@ class Secrets:
             self.pairs.add((field, value))
             one_word = len(value) >= 12 and not re.fullmatch(r"[a-z_]+|/.*|.*(?:://|\s).*|[a-z]+/[a-z-]+", value)
             if "model" not in field.lower():
-                self._guesses.update([value] * one_word, _OPAQUE.findall(value))
+                self._guesses.update([value] if one_word else [], _OPAQUE.findall(value))
 
     def _spread(self, secret: str) -> None:
         """A stand-in such as "test" or "EMPTY" would be found all over."""
