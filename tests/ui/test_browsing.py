@@ -181,8 +181,8 @@ async def test_a_broken_pin_shows_in_the_cockpit_and_the_summary(copy_job):
 async def test_the_form_refuses_a_providers_model_with_no_provider(tmp_path):
     async with cockpit(jobs_dir=tmp_path) as user:
         await user.sees("No job in")
-        await user.press("n", *"./x", *["tab"] * 10, *"model")
-        await user.sees("is written PROVIDER=MODEL")
+        await user.press("n", *"./x", *["tab"] * 12, *"model")
+        await user.sees("Model names: write each as PROVIDER=MODEL")
 
 
 async def test_marked_jobs_are_compared_and_the_grid_opens_a_trial(recorded):

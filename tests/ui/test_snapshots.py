@@ -33,7 +33,8 @@ ENDED = {
     "history": ("escape H", "tasks by"),
     "help": ("escape ?", "Go to Trials"),
     "new-run": ("escape n", "New run"),
-    "jobs": ("escape o", "killed-0.26"),
+    "recent-runs": ("ctrl+r", "datasets/mixed"),
+    "jobs": ("escape escape o", "killed-0.26"),
     "audit": ("end U", "read solution"),
 }
 LIVE = {"live": ("", "256 MiB"), "question": ("c", "Cancel")}
@@ -52,6 +53,8 @@ def jobs(monkeypatch, copy_job, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr(Feeds, "gauges", lambda self: gauges)
         patch.setattr(time, "time", lambda: NOW)
+        patch.setattr("trialtop.actions.start.trials_that_fit", lambda: 2)
+        patch.setattr("trialtop.ui.screens.new_run.default_job_name", lambda: "2026-12-25__12-05-50-0e1b")
         patch.setenv("TZ", "UTC")
         patch.chdir(tmp_path)
         time.tzset()
