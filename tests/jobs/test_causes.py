@@ -114,6 +114,8 @@ CASES = [
     ("pod-unreachable", in_pod(NO_LOGS + "(0)\nReason: Handshake status 500", error=TIMEOUT, reward=None)),
     ("pod-unreachable", in_pod(f"Trial t failed: {NO_EXEC}", error=TIMEOUT, reward=None)),
     ("pod-unreachable", in_pod("Trial t failed: Failed to download verifier directory", **exited("", reward=None))),
+    ("build-failed", in_pod(NO_LOGS + "Pod t--env not found (404).", **compose("failed to build"))),
+    ("pull-failed", in_pod(SILENT_POD, **compose("Failed to pull image: not found"))),
     ("wrong-answer", in_pod(NO_LOGS + "Failed to extract directory /logs/agent from pod t--env: a link")),
     ("wrong-answer", in_pod(f"Sending keys: ['echo {SILENT_POD}']")),
     ("verifier-transfer", verifier(f"RuntimeError: {NO_EXEC}")),

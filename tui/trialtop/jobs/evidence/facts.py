@@ -171,7 +171,7 @@ def _harbors_texts(ending: _Ending, result: TrialResult) -> Iterator[Evidence]:
         yield Evidence(file, Place.SOLUTION, "\n".join(printed.splitlines()[-10:]))
     if ending.error and ending.place:
         yield Evidence("result.json", ending.place, exception_text(ending.error, ending.place))
-    if ran_in_pod(result.config):
+    if ran_in_pod(result.config) and ending.place is not Place.ENVIRONMENT:  # one that never started gives no logs
         harbor_log = text_inside(ending.agent.trial_dir, "trial.log", TAIL * 8, end=True)
         if said := pod_unreached(harbor_log):
             yield Evidence("trial.log", Place.POD, said)
