@@ -17,8 +17,9 @@ from tests.launch.live import ended, launch
 from tests.terminal import TRIALTOP
 from tests.ui.user import cockpit
 from trialtop.actions import reports
-from trialtop.actions.note import note_trials, trial_at, void_pass
-from trialtop.actions.resume import NothingToRun, plan_resume
+from trialtop.actions.note import note_trials, trial_at
+from trialtop.actions.resume import plan_resume
+from trialtop.actions.resume_choice import NothingToRun
 from trialtop.actions.status import look_at
 from trialtop.cli.watch import job_lines
 from trialtop.core.errors import Refusal
@@ -30,6 +31,10 @@ from trialtop.jobs.notes import LARGEST_FILE
 from trialtop.report.formats import FORMATS, render
 
 MISS, PASS, KEY = "miss__AAAAAAA", "pass__BBBBBBB", "sk-or-v1-" + "0f" * 32
+
+
+def void_pass(folder, reason, scoring):
+    return note_trials([folder], Edit(text=reason, overrule="void"), scoring)
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from tests.lab.waiting import wait_until
 from tests.launch.live import contents, ended, kill_supervisor, launch, look, script, states, until
 from trialtop.actions import control
 from trialtop.actions.cancel import cancel
-from trialtop.actions.resume import NothingToRun, plan_resume
+from trialtop.actions.resume import plan_resume
+from trialtop.actions.resume_choice import NothingToRun
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
 from trialtop.core.settings import Settings

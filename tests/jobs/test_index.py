@@ -17,7 +17,7 @@ from trialtop.core.settings_file import settings_path
 from trialtop.jobs import footprint, index
 from trialtop.jobs.index import Index, index_file
 from trialtop.jobs.job import JobReader
-from trialtop.jobs.liveness import look_again
+from trialtop.jobs.liveness import rescan_harbors
 
 
 def read_job(path, scoring, steps=True):
@@ -176,7 +176,7 @@ def test_another_scoring_or_price(tmp_path):
 
 def test_a_job_that_comes_alive_is_read_each_time(job, readings):
     with made_live(job):
-        look_again()
+        rescan_harbors()
         assert [same_as_fresh(job).state for _ in range(2)] == [JobState.RUNNING] * 2
     assert readings == [job] * 3
 

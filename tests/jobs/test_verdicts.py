@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from tests.jobs.made import finish_trial, lines, start_trial, step, trajectory, write
 from tests.jobs.test_causes import CASES, TIMEOUT, exited, printed, verifier
 from tests.lab.account import CHECKOUT
-from trialtop.actions.resume import NothingToRun, plan_resume
+from trialtop.actions.resume import plan_resume
+from trialtop.actions.resume_choice import NothingToRun
 from trialtop.analysis.reasons import reason
 from trialtop.analysis.resets import lifts_at
 from trialtop.core.settings import Scoring, Settings

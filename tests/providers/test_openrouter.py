@@ -7,7 +7,8 @@ from trialtop.core.locations import cache_dir
 from trialtop.core.price import Price, PriceList, Rates
 from trialtop.core.provider import Account, Endpoint, ListedModel
 from trialtop.providers import openrouter as source
-from trialtop.providers.openrouter import AccountWatcher, BadKey, NoKey, list_endpoints, list_models, read_account
+from trialtop.providers.openrouter import AccountWatcher, BadKey, NoKey, read_account
+from trialtop.providers.openrouter_models import list_endpoints, list_models
 
 
 @pytest.fixture
@@ -62,10 +63,11 @@ def test_a_key_from_a_file_with_windows_line_ends_works(openrouter, monkeypatch)
 @pytest.mark.parametrize(
     ("fault", "line"), [("ratelimit", "429"), ("down", "503"), ("garbage", "cannot be read"), ("hang", "timed out")]
 )
-def test_each_fault_is_a_short_line(openrouter, fault, line):
+def test_each_fault_is_a_short_line(openrouter, monkeypatch, fault, line):
+    monkeypatch.setattr(source, "TIMEOUT", 0.2 if fault == "hang" else 30)
     openrouter.fail("key", fault)
     with pytest.raises(Refusal, match=line) as refusal:
-        read_account(timeout=0.2 if fault == "hang" else 30)
+        read_account()
     assert len(str(refusal.value)) < 50
 
 

@@ -10,7 +10,8 @@ from trialtop.core.price import PriceList, Rates
 from trialtop.core.run_spec import AgentSpec
 from trialtop.core.settings_file import load_settings, settings_path
 from trialtop.core.usage import Usage
-from trialtop.providers.openrouter import list_models, read_account
+from trialtop.providers.openrouter import read_account
+from trialtop.providers.openrouter_models import list_models
 from trialtop.providers.prices import price_of
 from trialtop.sandboxes import sandboxes_for
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trialtop.actions.find import find_job, find_jobs
+from trialtop.actions.find import find_named_jobs
 from trialtop.analysis.audit.leaderboard import Ruling, rulings
 from trialtop.core.audit import Audit, Finding
 from trialtop.core.files import stamp
@@ -25,8 +25,7 @@ _A_LOOK = 0.5  # seconds
 
 def jobs_to_audit(names: Sequence[str], jobs_dir: Path, scoring: Scoring) -> list[Job]:
     """A folder of jobs, as a leaderboard's entry is, stands for them all. With no name, the latest job."""
-    named = (find_jobs(name, jobs_dir) or [find_job(name, jobs_dir)] for name in names)  # which says why not
-    return _read([path for paths in named for path in paths] or [find_job(None, jobs_dir)], scoring)
+    return _read(find_named_jobs(names, jobs_dir), scoring)
 
 
 def _read(paths: Sequence[Path], scoring: Scoring) -> list[Job]:

@@ -12,9 +12,8 @@ from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import way_back
 from trialtop.core.machine import Freed, Junk
-from trialtop.core.settings import Scoring
 from trialtop.jobs.clusters import sandboxes_of
-from trialtop.jobs.job import JobReader
+from trialtop.jobs.job import glance_at
 from trialtop.jobs.liveness import liveness, refuse_live_copy
 from trialtop.jobs.queue import masked_argument, waiting
 from trialtop.jobs.state import all_launches, latest_launch
@@ -73,7 +72,7 @@ def _plan(path: Path, running: Running, force: bool, resume_hint: str = "") -> C
             f"and {resume_hint} runs the rest later."
         )
         return plan(f"Cancel {what}?", text, "cancel it", gentle=True)
-    job = _glance(path)
+    job = glance_at(path)
     if job.state is JobState.DEAD and _had_containers(job):
         text = "The job is dead, but an agent in one of its containers may still be spending. Logs are saved first."
         return plan(f"Remove any containers that {path.name} left?", text, "remove them")
@@ -97,7 +96,7 @@ def cancel(path: Path, running: Running | None = None) -> Outcome:
         return Outcome(f"{path.name} leaves the queue." if queued else "")
     _require_no_other(path, running)
     if liveness(path).state is not JobState.CANCELLED:
-        raise _not_running(path, _glance(path).state)
+        raise _not_running(path, glance_at(path).state)
     return Outcome(f"{path.name} is not running: it is cancelled.")
 
 
@@ -112,7 +111,7 @@ def force_stop(path: Path, running: Running | None = None) -> Freed:
             locks.enter_context(locked_if_there(job))  # or a supervisor would race us for the same containers
         running.kill()
         _require_no_other(path, running)
-        freed = [tidy_up(sandboxes_of(job), job.path) for job in map(_glance, jobs) if _had_containers(job)]
+        freed = [tidy_up(sandboxes_of(job), job.path) for job in map(glance_at, jobs) if _had_containers(job)]
     return Freed(
         tuple(item for each in freed for item in each.removed),
         tuple(item for each in freed for item in each.kept),
@@ -154,7 +153,3 @@ def _not_running(path: Path, state: JobState) -> Refusal:
 
 def _had_containers(job: Job) -> bool:
     return bool(sandboxes_of(job).name) and any(job.path.glob("*/"))
-
-
-def _glance(job: Path) -> Job:
-    return JobReader(job, Scoring(), steps=False).refresh(budget=0)

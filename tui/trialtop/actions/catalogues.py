@@ -18,7 +18,7 @@ from trialtop.harbor.install import dataset_tasks, find_harbor, harbor_agents, r
 from trialtop.harbor.spec import spec_of_args
 from trialtop.jobs.folders import list_jobs
 from trialtop.jobs.job import JobReader
-from trialtop.providers.openrouter import list_endpoints, list_models
+from trialtop.providers.openrouter_models import list_endpoints, list_models
 
 RECENT_JOBS = 50
 

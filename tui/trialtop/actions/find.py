@@ -91,6 +91,12 @@ def find_jobs(name: str | None, jobs_dir: Path) -> list[Path]:
     return [find_job(name, jobs_dir)]
 
 
+def find_named_jobs(names: Sequence[str], jobs_dir: Path) -> list[Path]:
+    """Each name is a job or a folder of jobs. With none, the latest job."""
+    named = (find_jobs(name, jobs_dir) or [find_job(name, jobs_dir)] for name in names)  # which says why not
+    return list(dict.fromkeys(path for paths in named for path in paths)) or [find_job(None, jobs_dir)]
+
+
 def find_remote(name: str, jobs_dir: Path) -> Remote | None:
     """HOST:PATH, with the trialtop that the settings name for that host. A name that exists here is local."""
     remote, first = parse_remote(name), name.partition("/")[0]

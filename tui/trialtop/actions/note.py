@@ -31,10 +31,6 @@ def trial_at(folder: Path, scoring: Scoring) -> Trial:
     return _read([folder], scoring)[folder]
 
 
-def void_pass(folder: Path, reason: str, scoring: Scoring) -> Outcome:
-    return note_trials([folder], Edit(text=reason, overrule=VOID), scoring)
-
-
 def note_trials(folders: Sequence[Path], edit: Edit, scoring: Scoring) -> Outcome:
     """Nothing is written unless the edit suits every trial. On several, its text goes below each one's own note."""
     edit, trials = _checked(edit), _read(folders, scoring)

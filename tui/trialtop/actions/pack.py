@@ -36,7 +36,7 @@ DRAFT = ".unfinished-do-not-publish"
 
 def pack(paths: Sequence[Path], folder: Path, scoring: Scoring, tell: Callable[[str], object] | None = None) -> Packed:
     """`tell` hears of each stage."""
-    folder, tell = usable_folder(folder, paths), tell or (lambda _: None)
+    folder, tell = _usable_folder(folder, paths), tell or (lambda _: None)
     originals = [read_job(path, scoring) for path in paths]
     for job in originals:
         refuse_live_copy(job.path)
@@ -67,7 +67,7 @@ def pack(paths: Sequence[Path], folder: Path, scoring: Scoring, tell: Callable[[
     return Packed(folder, *figures, tuple(sorted(copier.left_out)), tuple(_warnings(originals, secrets)))
 
 
-def usable_folder(folder: Path, jobs: Sequence[Path]) -> Path:
+def _usable_folder(folder: Path, jobs: Sequence[Path]) -> Path:
     folder = real_path(folder)
     for above in (folder, *folder.parents):
         if above in jobs or has_job_files(above):

@@ -1,7 +1,6 @@
 """What the cockpit keeps from one visit to the next. Losing it costs nothing, so a bad file is no error."""
 
 import contextlib
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from trialtop.core.files import replace_file
 from trialtop.core.job import Job
 from trialtop.core.launch import RunRequest
 from trialtop.core.locations import make_state_dir, state_dir
@@ -68,12 +68,7 @@ def _write(kept: Remembered) -> None:
         seen=dict(sorted(kept.seen.items(), key=lambda item: item[1])[-MAX_SEEN:]),
     )
     with contextlib.suppress(OSError, UnicodeEncodeError):
-        draft = make_state_dir() / f"{FILE_NAME}.{os.getpid()}"
-        try:
-            draft.write_bytes(msgspec.json.encode(kept, enc_hook=Path.as_posix))
-            draft.replace(draft.with_name(FILE_NAME))
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(make_state_dir() / FILE_NAME, msgspec.json.encode(kept, enc_hook=Path.as_posix))
 
 
 def _without_secrets(request: RunRequest) -> RunRequest:

@@ -77,7 +77,8 @@ def on_which_tasks(request: RunRequest) -> str:
     """To end a sentence about the rerun. Empty if it has all the tasks of a whole job."""
     parent = request.parents.get("", Parent(""))
     tasks = plural(sum(map(len, request.chosen_tasks.values())), "task") if request.chosen_tasks else "its tasks"
-    return f", on {tasks}{' chosen by outcome' * parent.by_outcome} ({parent.selection})" if parent.selection else ""
+    how = " chosen by outcome" if parent.by_outcome else ""
+    return f", on {tasks}{how} ({parent.selection})" if parent.selection else ""
 
 
 def unseen_reach(job: Job, request: RunRequest) -> tuple[str, bool]:

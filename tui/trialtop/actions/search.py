@@ -1,11 +1,10 @@
 """Searches the steps and the verifier's output of trials, as the trial screen shows them: one trial at a time."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from trialtop.actions.find import find_job, find_jobs
 from trialtop.analysis.patterns import Found, Pattern
 from trialtop.analysis.selection import EVERY_TRIAL, Selection
 from trialtop.core.places import PLACES, STEPS_KEPT, Place, Spot, TrialAt, step_parts
@@ -23,12 +22,6 @@ class Hit(NamedTuple):
     at: TrialAt  # opens on the match
     place: Place
     found: Found
-
-
-def jobs_to_search(names: Sequence[str], jobs_dir: Path) -> list[Path]:
-    """Each name is a job or a folder of jobs. With none, the latest job."""
-    named = (find_jobs(name, jobs_dir) or [find_job(name, jobs_dir)] for name in names)  # which says why not
-    return list(dict.fromkeys(path for paths in named for path in paths)) or [find_job(None, jobs_dir)]
 
 
 class Search:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from trialtop.analysis.status import job_from_status
 from trialtop.core.errors import Refusal
-from trialtop.core.files import json_or_none
+from trialtop.core.files import json_or_none, replace_file
 from trialtop.core.job import Job
 from trialtop.core.locations import cache_dir
 from trialtop.core.server import Remote
@@ -25,7 +25,6 @@ from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line
 from trialtop.core.units import duration
 from trialtop.host import ssh
-from trialtop.jobs.store import replace_file
 
 PATIENCE = 15  # seconds
 UPGRADE = "Upgrade it there, as you installed it."

@@ -8,14 +8,14 @@ from trialtop.core.job import JobState
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
 from trialtop.jobs.clusters import sandboxes_of
-from trialtop.jobs.job import JobReader
+from trialtop.jobs.job import glance_at
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.steps import StepFeed, agent_of
 
 
 def tail_steps(folder: Path, scoring: Scoring, follow: bool) -> Iterator[Steps]:
     """The steps so far, and with `follow` anew four times a second until the trial ends."""
-    job = JobReader(folder.parent, scoring, steps=False).refresh(budget=0) if _running(folder) else None
+    job = glance_at(folder.parent) if _running(folder) else None
     feed = StepFeed(folder, agent_of(folder), scoring, sandboxes_of(job) if job else None, keep=100_000)
     while follow and _running(folder):
         yield feed.poll()

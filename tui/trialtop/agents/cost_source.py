@@ -8,7 +8,7 @@ from trialtop.agents.profile import TellsCost
 from trialtop.core.errors import Refusal
 from trialtop.core.provider import is_free
 from trialtop.core.run_spec import AgentSpec
-from trialtop.providers.openrouter import list_models
+from trialtop.providers.openrouter_models import list_models
 from trialtop.providers.prices import price_of
 from trialtop.sandboxes import Sandboxes
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from trialtop.actions.search import Hit, Search, jobs_to_search
+from trialtop.actions.find import find_named_jobs
+from trialtop.actions.search import Hit, Search
 from trialtop.analysis.patterns import Pattern
 from trialtop.analysis.selection import Selection
 from trialtop.cli.common import complete_job, jobs_dir_option, json_option, note, scoring_options, where_option
@@ -47,7 +48,7 @@ def grep(
       trialtop grep -F 'No such file' jobs --in verifier --where state:failed
     """
     search = Search(Pattern(pattern, ignore_case=ignore_case, fixed=fixed), scoring, places or PLACES)
-    hits = search.hits(search.trials_of(jobs_to_search(jobs, jobs_dir), where))
+    hits = search.hits(search.trials_of(find_named_jobs(jobs, jobs_dir), where))
     try:
         count = _print_json(hits) if as_json else _print_lines(hits)
     except BrokenPipeError:  # the reader has seen enough

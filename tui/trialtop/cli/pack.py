@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from trialtop.actions import pack as packing
-from trialtop.actions.search import jobs_to_search
+from trialtop.actions.find import find_named_jobs
 from trialtop.cli.common import complete_job, jobs_dir_option, note, scoring_options
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe
@@ -27,5 +27,5 @@ def pack(jobs: tuple[str, ...], output: Path, jobs_dir: Path, scoring: Scoring) 
     Example:
       trialtop pack jobs/tb2 -o public/tb2
     """
-    packed = packing.pack(jobs_to_search(jobs, jobs_dir), output, scoring, note if sys.stderr.isatty() else None)
+    packed = packing.pack(find_named_jobs(jobs, jobs_dir), output, scoring, note if sys.stderr.isatty() else None)
     click.echo(safe("\n".join(pack_lines(packed))))

@@ -1,4 +1,4 @@
-"""Reads files that another program is writing, within the limits that docs/reference/limits.md states."""
+"""Reads and writes files that other programs use, within the limits that docs/reference/limits.md states."""
 
 import json
 import os
@@ -181,3 +181,14 @@ def moment(text: str | None) -> float | None:
 
 def plausible_time(at: float | None) -> float | None:
     return at if at is not None and 0 < at < 1e10 else None
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, never a part, however many write at once."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.new")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.files import replace_file
 from trialtop.core.harbor_args import HarborArgs
 from trialtop.core.locations import make_state_dir
 from trialtop.core.run_spec import RunSpec, Source, as_table
@@ -139,6 +140,5 @@ def _stored(config: Config) -> Path:
             if time.time() - old.stat().st_mtime > _KEPT_SECONDS:
                 old.unlink()
     path = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
-    # In one step, since a Harbor may be reading the same file.
-    (draft := folder / os.urandom(8).hex()).write_text(text)
-    return draft.replace(path)
+    replace_file(path, text.encode())
+    return path

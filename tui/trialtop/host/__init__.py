@@ -1,1 +1,1 @@
-"""The machine that trialtop runs on: its gauges and processes."""
+"""The machine that trialtop runs on: its gauges, processes and programs, and SSH to others."""

@@ -15,12 +15,11 @@ from pathlib import Path
 import msgspec
 
 from trialtop.core.errors import Refusal
-from trialtop.core.files import Unreadable, read_json, read_text
+from trialtop.core.files import Unreadable, read_json, read_text, replace_file
 from trialtop.core.record import LaunchRecord, Replaced
 from trialtop.core.trial import Trial
 from trialtop.jobs.journal import append_records
 from trialtop.jobs.record import FILE_OF
-from trialtop.jobs.store import replace_file
 
 # A resume can rewrite these before Harbor finds out that it cannot go on.
 JOB_FILES = ("config.json", "lock.json", "result.json", "job.log", FILE_OF[LaunchRecord], FILE_OF[Replaced])

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from trialtop.core.errors import Refusal
-from trialtop.core.files import json_or_none, names_in
+from trialtop.core.files import json_or_none, names_in, replace_file
 from trialtop.core.record import Replaced
 from trialtop.core.server import COPY_FILE, Copied
 from trialtop.core.text import safe_line
@@ -17,7 +17,7 @@ from trialtop.jobs.folders import is_trial
 from trialtop.jobs.liveness import copy_mark, harbor_of, liveness
 from trialtop.jobs.notes import merge_notes
 from trialtop.jobs.record import read_records
-from trialtop.jobs.store import locked, replace_file
+from trialtop.jobs.store import locked
 
 
 class _Identified(msgspec.Struct):

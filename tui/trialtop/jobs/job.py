@@ -39,6 +39,11 @@ def read_job(path: Path, scoring: Scoring, steps: bool = True) -> Job:
     return JobReader(path, scoring, steps=steps).refresh(may_fork=True)
 
 
+def glance_at(path: Path) -> Job:
+    """Its state and how it is run, quickly: few of its trials are read."""
+    return JobReader(path, Scoring(), steps=False).refresh(budget=0)
+
+
 class JobReader:
     """Without `steps`, logs that would only add steps and claims of success are skipped.
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
+from trialtop.core.files import replace_file
 from trialtop.core.record import Event, HostSample, Stored
 from trialtop.core.text import safe_line
 from trialtop.jobs.record import FILE_OF, read_records
-from trialtop.jobs.store import replace_file
 
 LARGEST_HISTORY = 256 * 1024  # bytes, of events and of host samples each
 KEPT = 1000  # records that are left when a history is cut down

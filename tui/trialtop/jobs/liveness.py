@@ -122,7 +122,7 @@ def spare_cores(trials: int) -> int:
     return usable_cores() - 1 if trials >= WORTH_A_FORK and not _harbors() else 0
 
 
-def look_again() -> None:
+def rescan_harbors() -> None:
     """For whoever is about to act on what `liveness` says."""
     _harbors(fresh=True)
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from trialtop.analysis.summary import grouped
 from trialtop.core.errors import Refusal
-from trialtop.core.files import MIB, Unreadable, decode, plausible_time, read_bytes, stamp
+from trialtop.core.files import MIB, Unreadable, decode, plausible_time, read_bytes, replace_file, stamp
 from trialtop.core.notes import NOTES_FILE, Edit, Noted, changes_verdict, with_notes
 from trialtop.core.record import FORMAT, Replaced
 from trialtop.core.text import safe_name
@@ -19,7 +19,7 @@ from trialtop.core.trial import Cause, EarlierAttempt, Overruled, State, Trial
 from trialtop.core.units import plural
 from trialtop.jobs.journal import append_records
 from trialtop.jobs.record import FILE_OF, read_records
-from trialtop.jobs.store import locked, replace_file
+from trialtop.jobs.store import locked
 
 LARGEST_FILE, MOST_LINES = 16 * MIB, 100_000
 

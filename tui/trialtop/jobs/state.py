@@ -67,7 +67,8 @@ class LaunchState(Struct, frozen=True):
         return tuple(Path(setup.path) for setup in self.spec.jobs)
 
     def index(self, job: Path) -> int:
-        return [link_of(path) for path in self.jobs].index(link_of(job))
+        jobs = self.jobs
+        return jobs.index(job) if job in jobs else [link_of(path) for path in jobs].index(link_of(job))
 
 
 def load[S: Stored](path: Path, kind: type[S]) -> S | None:

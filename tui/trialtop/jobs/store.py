@@ -33,15 +33,6 @@ def locked_if_there(folder: Path) -> contextlib.AbstractContextManager[None]:
     return locked(folder) if folder.is_dir() else contextlib.nullcontext()
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, never a part. Each file has one writer at a time."""
-    draft = path.with_name(f".{path.name}.new")
-    draft.unlink(missing_ok=True)
-    with draft.open("xb") as file:
-        file.write(content)
-    draft.replace(path)
-
-
 def save(folder: Path, stored: Stored) -> None:
     path, content = folder / FILE_OF[type(stored)], msgspec.json.encode(stored)
     try:

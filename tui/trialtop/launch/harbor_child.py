@@ -6,10 +6,10 @@ import signal
 import subprocess
 from pathlib import Path
 
+from trialtop.core.files import replace_file
 from trialtop.harbor import process as harbor_process
 from trialtop.harbor.output import asks_to_run_a_diff, read_output
 from trialtop.host.processes import ProcessId, identify
-from trialtop.jobs.store import replace_file
 
 
 class HarborChild:

@@ -31,7 +31,7 @@ from trialtop.harbor.secrets import first_masked, hide_secrets
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
 from trialtop.host.processes import alive, identify
 from trialtop.jobs.launch_files import Begin, Control, JobSetup, Spec, Status, Ticket
-from trialtop.jobs.liveness import liveness, look_again, plain_harbors
+from trialtop.jobs.liveness import liveness, plain_harbors, rescan_harbors
 from trialtop.jobs.phases import Opening, RunPhase, RunStatus
 from trialtop.jobs.queue import next_turn
 from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_dir
@@ -90,7 +90,7 @@ def claiming() -> Iterator[None]:
     if not os.path.exists("/proc/self/stat"):
         raise Refusal("trialtop runs jobs on Linux only. Here it can open job folders and report on them.")
     with locked(make_state_dir()):
-        look_again()
+        rescan_harbors()
         yield
 
 

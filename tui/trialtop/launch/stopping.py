@@ -9,12 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
+from trialtop.core.files import replace_file
 from trialtop.harbor import process as harbor_process
 from trialtop.harbor.plugin.pipe import CANCEL, notify
 from trialtop.host.processes import ProcessId, alive
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.launch_files import Interrupt
-from trialtop.jobs.liveness import harbor_of, look_again
+from trialtop.jobs.liveness import harbor_of, rescan_harbors
 from trialtop.jobs.state import (
     SPARE_INTERRUPT_FILE,
     LaunchState,
@@ -24,7 +25,7 @@ from trialtop.jobs.state import (
     make_links_dir,
     read_launch,
 )
-from trialtop.jobs.store import amend, locked, replace_file
+from trialtop.jobs.store import amend, locked
 
 KILL_SECONDS = 10.0
 LISTEN_SECONDS = 10.0  # for a supervisor that has only just been started
@@ -39,7 +40,7 @@ class Running(Struct, frozen=True):
 
     @classmethod
     def on(cls, job: Path) -> "Running":
-        look_again()
+        rescan_harbors()
         if (launch := latest_launch(job)) and launch.live:
             return cls(launch.jobs, launch.folder)
         process = harbor_of(job)

@@ -1,1 +1,1 @@
-"""Those who serve models: OpenRouter's API."""
+"""Those who serve models: OpenRouter's API, and prices."""

@@ -9,7 +9,7 @@ from trialtop.core.provider import is_free
 from trialtop.core.run_spec import OPENROUTER
 from trialtop.core.settings_file import load_settings
 from trialtop.providers.litellm_prices import listed_price
-from trialtop.providers.openrouter import remembered_models
+from trialtop.providers.openrouter_models import last_listed_models
 
 FREE = Price(PriceList.OPENROUTER, Rates(0, 0))
 _ASK_AGAIN_SECONDS = 5.0
@@ -27,7 +27,7 @@ def price_of(model: str | None) -> Price | None:
     if not model.startswith(OPENROUTER):
         return listed_price(model)
     slug = model.removeprefix(OPENROUTER)
-    listed = {each.id: each.price for each in remembered_models()}
+    listed = {each.id: each.price for each in last_listed_models()}
     # A suffix such as :nitro only chooses among a model's providers.
     return listed.get(slug) or listed.get(slug.partition(":")[0]) or listed_price(model) or listed_price(slug)
 
@@ -39,8 +39,8 @@ class Prices:
         self._asked: dict[str | None, tuple[Price | None, float]] = {}
 
     def of(self, model: str | None) -> Price | None:
-        price, again = self._asked.get(model, (None, 0.0))
-        if price is None and time.monotonic() >= again:
+        price, due = self._asked.get(model, (None, 0.0))
+        if price is None and time.monotonic() >= due:
             price = price_of(model)
             self._asked[model] = price, time.monotonic() + _ASK_AGAIN_SECONDS
         return price

@@ -16,7 +16,8 @@ from trialtop.core.settings_file import nearest
 from trialtop.harbor.install import harbor_version, model_providers
 from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
 from trialtop.launch.grid import AUTO
-from trialtop.providers.openrouter import NotListed, list_endpoints, list_models
+from trialtop.providers.openrouter import NotListed
+from trialtop.providers.openrouter_models import list_endpoints, list_models
 
 _MAKERS = ("anthropic", "openai", "gemini", "google")
 _ROUTING_SUFFIX = re.compile(r":(nitro|floor|online|exacto)$")  # valid on any model, and never listed

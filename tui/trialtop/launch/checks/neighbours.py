@@ -9,9 +9,8 @@ from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import JobState
 from trialtop.core.launch import RunPlan
 from trialtop.core.run_spec import RunSpec, Source
-from trialtop.core.settings import Scoring
 from trialtop.harbor.secrets import first_masked, hide_secrets
-from trialtop.jobs.job import JobReader
+from trialtop.jobs.job import glance_at
 from trialtop.jobs.liveness import live_jobs, liveness
 from trialtop.jobs.state import all_launches
 from trialtop.launch.checks.arguments import another_name
@@ -27,7 +26,7 @@ def working_here() -> dict[Path, RunSpec]:
         return tuple(replace(s, path=os.path.join(cwd, s.local_path)) if s.local_path else s for s in sources)
 
     found = {}
-    for job in (JobReader(path, Scoring(), steps=False).refresh(budget=0) for path in live_jobs()):
+    for job in map(glance_at, live_jobs()):
         if job.state is not JobState.QUEUED and sandboxes_for(job.sandbox).local:
             spec, cwd = job.spec, job.record.cwd if job.record else ""
             at_once = (job.launch and job.launch.limit) or spec.n_concurrent_trials

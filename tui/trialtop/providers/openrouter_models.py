@@ -1,0 +1,155 @@
+"""The models that OpenRouter lists, which are cached on the disk, and their endpoints."""
+
+import contextlib
+import hashlib
+import math
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from trialtop.core.errors import Refusal
+from trialtop.core.files import replace_file
+from trialtop.core.locations import cache_dir
+from trialtop.core.price import Override, Price, PriceList, Rates
+from trialtop.core.provider import Endpoint, ListedModel
+from trialtop.core.text import safe_line
+from trialtop.core.usage import amount, count
+from trialtop.providers.openrouter import api_base, fetch
+
+MODELS_FRESH_SECONDS = 6 * 3600
+_CACHE_FORMAT = 2
+_RATES = {
+    "prompt": "input",
+    "completion": "output",
+    "input_cache_read": "cache_read",
+    "input_cache_write": "cache_write",
+    "input_cache_write_1h": "hour_cache_write",
+}
+
+
+class _Offer(Struct):
+    """A model, or one of its endpoints."""
+
+    id: str = ""
+    name: str | None = None
+    tag: str | None = None
+    provider_name: str | None = None
+    context_length: int | None = None
+    pricing: dict[str, Any] | None = None
+    supported_parameters: list[str] | None = None
+    reasoning: dict[str, Any] | None = None
+    uptime_last_30m: float | None = None
+
+    def rate(self, kind: str, pricing: dict[str, Any] | None = None) -> float | None:
+        """For a million tokens. Routers give a negative price, which means that it varies."""
+        usual = self.pricing or {}
+        paid = 1 - min(1, amount(usual.get("discount")) or 0)
+        try:
+            rate = amount(float((pricing or usual)[kind]) * 1e6)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            return None
+        return rate and round(rate * paid, 9)
+
+    def price(self) -> Price | None:
+        pricing = self.pricing or {}
+        usual, overrides = self._rates(pricing), pricing.get("overrides")
+        if "input" not in usual or "output" not in usual:
+            return None
+        listed = [each for each in overrides if each and isinstance(each, dict)] if isinstance(overrides, list) else []
+        hour = usual.pop("hour_cache_write", None)
+        return Price(PriceList.OPENROUTER, Rates(**usual), tuple(filter(None, map(self._override, listed))), hour)
+
+    def _rates(self, pricing: dict[str, Any]) -> dict[str, float]:
+        return {name: rate for kind, name in _RATES.items() if (rate := self.rate(kind, pricing)) is not None}
+
+    def _override(self, listed: dict[str, Any]) -> Override | None:
+        """None if it has no condition that is known here."""
+        above, start, end = (count(listed.get(name)) for name in ("min_prompt_tokens", "utc_start", "utc_end"))
+        hours = None if start is None or end is None else (start, end)
+        return Override(self._rates(listed), above or 0, hours) if above or hours else None
+
+    @property
+    def tools(self) -> bool:
+        return "tools" in (self.supported_parameters or ())
+
+
+class _Endpoints(Struct):
+    endpoints: list[_Offer] = []
+
+
+class _ModelsCache(Struct):
+    format: int
+    models: list[ListedModel]
+
+
+def list_models(max_age: float = MODELS_FRESH_SECONDS) -> list[ListedModel]:
+    """From the cache while it is younger than `max_age` seconds, and at any age if OpenRouter cannot be asked."""
+    path = _models_file()
+    cached, age = _cached_models(path)
+    if cached and age < max_age:
+        return cached
+    try:
+        offers = fetch("/models", list[_Offer])
+    except Refusal:
+        if cached:
+            return cached
+        raise
+    models = [
+        ListedModel(
+            safe_line(offer.id),
+            safe_line(offer.name or ""),
+            offer.context_length,
+            offer.rate("prompt"),
+            offer.rate("completion"),
+            offer.tools,
+            bool((offer.reasoning or {}).get("mandatory")),
+            offer.price(),
+        )
+        for offer in offers
+        if offer.id
+    ]
+    with contextlib.suppress(OSError):  # a missing cache only costs the next caller a request
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, msgspec.json.encode(_ModelsCache(_CACHE_FORMAT, models)))
+    return models
+
+
+def last_listed_models() -> list[ListedModel]:
+    """As they were last fetched, however long ago."""
+    return _cached_models(_models_file())[0]
+
+
+def _models_file() -> Path:
+    return cache_dir() / f"models-{hashlib.sha256(api_base().encode()).hexdigest()[:12]}.json"
+
+
+def _cached_models(path: Path) -> tuple[list[ListedModel], float]:
+    try:
+        cache = msgspec.json.decode(path.read_bytes(), type=_ModelsCache)
+        return cache.models, time.time() - path.stat().st_mtime if cache.format == _CACHE_FORMAT else math.inf
+    except (OSError, ValueError, msgspec.DecodeError):
+        return [], 0
+
+
+def list_endpoints(model: str) -> list[Endpoint]:
+    """`model` is OpenRouter's own ID, or LiteLLM's name for it."""
+    if model.count("/") > 1:
+        model = model.removeprefix("openrouter/")
+    offers = fetch(f"/models/{quote(model, safe='/:')}/endpoints", _Endpoints).endpoints
+    return [
+        Endpoint(
+            safe_line(offer.tag),
+            safe_line(offer.provider_name or ""),
+            offer.context_length,
+            offer.rate("prompt"),
+            offer.rate("completion"),
+            offer.tools,
+            None if offer.uptime_last_30m is None else offer.uptime_last_30m / 100,
+        )
+        for offer in offers
+        if offer.tag
+    ]
