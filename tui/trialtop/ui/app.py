@@ -30,10 +30,13 @@ class Trialtop(BaseApp):
         self._last_filters = [AsciiFilter()] if ascii_only else []
         self._theme_name = recall().theme or settings.theme or DEFAULT_THEME
         try:
-            self._use_theme(self._theme_name, load_theme(self._theme_name))
+            theme = self._add_theme(self._theme_name, load_theme(self._theme_name))
         except Refusal as refusal:
-            self._use_theme(DEFAULT_THEME, load_theme(DEFAULT_THEME))
+            theme = self._add_theme(DEFAULT_THEME, load_theme(DEFAULT_THEME))
             self.call_later(self.warn, str(refusal))
+        # Assigning the theme would have Textual parse every style twice before the first screen.
+        self.set_reactive(Trialtop.theme, theme)
+        self.stylesheet.set_variables(self.get_css_variables())
 
     def get_default_screen(self) -> Cockpit:
         return self.cockpit
@@ -75,7 +78,7 @@ class Trialtop(BaseApp):
 
     def do_theme(self) -> None:
         def show(colors: Colors) -> None:
-            self._use_theme(self._theme_name, colors)
+            self.theme = self._add_theme(self._theme_name, colors)
             self.tell(f"Theme: {self._theme_name}", 2)
 
         self.prepare(self._load_next_theme, show)
@@ -87,7 +90,8 @@ class Trialtop(BaseApp):
         remember(theme=self._theme_name)
         return colors
 
-    def _use_theme(self, name: str, colors: Colors) -> None:
+    def _add_theme(self, name: str, colors: Colors) -> str:
+        """Returns Textual's name for the theme."""
         self.style_of = cache(colors.style)
-        self.register_theme(colors.textual_theme(f"trialtop-{name}"))
-        self.theme = f"trialtop-{name}"
+        self.register_theme(theme := colors.textual_theme(f"trialtop-{name}"))
+        return theme.name

@@ -167,7 +167,7 @@ class Cockpit(JobPage):
             self.redraw()
         self.panels.start_gauges()
         if any(job.unread for job in jobs):
-            self.read_now()
+            self.call_after_refresh(self.read_now)  # or the reading would hold up the painting
         elif not self._visit:
             self._begin_visit(jobs)
         # Not over another screen, where a `y` meant for a form would consent.

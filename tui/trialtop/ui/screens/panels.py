@@ -132,7 +132,7 @@ class Panels(Widget):
             self.steps.show(Steps())
             self.steps.move(FAR)
         if wanted != before:
-            self._steps_poller.read_now()
+            self.call_after_refresh(self._steps_poller.read_now)
         self.steps.redraw()
 
     def _show_steps(self, read: tuple[object, Steps]) -> None:
