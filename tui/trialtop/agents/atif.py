@@ -35,8 +35,8 @@ def parse(data: bytes, wanted: Wanted, beside: Beside) -> Transcript:
     chain = [decode(data, Trajectory)]
     while (name := chain[-1].continued_trajectory_ref) and (more := beside(name)):
         chain.append(decode(more, Trajectory))
-    parts = [(trajectory, groups_of(trajectory.steps)) for trajectory in chain]
-    groups = [group for _, groups in parts for group in groups]
+    files = [(trajectory, groups_of(trajectory.steps)) for trajectory in chain]
+    groups = [group for _, its in files for group in its]
     usage = usage_in(_metrics(groups))
     # The agent's totals also hold summaries, subagents and a last step that was cut short.
     if final := chain[-1].final_metrics:
@@ -53,9 +53,8 @@ def parse(data: bytes, wanted: Wanted, beside: Beside) -> Transcript:
     if not wanted.keep:
         return Transcript((), 0, len(replies), usage, claimed, error)
 
-    rows = [row for trajectory, its in parts for row in _with_subagents(trajectory, _rows(its, ""), beside, 0)]
-    counted = set(map(id, replies))
-    for number, row in enumerate((row for row in rows if id(row.entries) in counted), 1):
+    rows = [row for trajectory, its in files for row in _with_subagents(trajectory, _rows(its, ""), beside, 0)]
+    for number, row in enumerate((row for row in rows if not row.part and is_reply(row.entries)), 1):
         row.number = number
     shown = newest(rows, wanted.keep + 1)  # a step's time is told from the one before it
     steps = [_step(row, done_tools, wanted.words) for row in shown]

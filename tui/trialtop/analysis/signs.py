@@ -111,7 +111,8 @@ def _no_output(miss: Miss) -> list[Sign]:
 
 def _missing_tool(miss: Miss) -> list[Sign]:
     """A program that a later call found has been installed."""
-    if sum("not found" in step.output for step in miss.steps) < KEPT_CALLING:
+    outputs = [call.output for step in miss.steps for call in step.calls] + [step.feedback for step in miss.steps]
+    if sum("not found" in output for output in outputs) < KEPT_CALLING:
         return []
     failed: dict[str, set[int]] = defaultdict(set)
     for act in acts_in(miss.steps):

@@ -36,7 +36,8 @@ from trialtop.sandboxes import Sandboxes
 
 
 def read_job(path: Path, scoring: Scoring, steps: bool = True) -> Job:
-    return JobReader(path, scoring, steps=steps).refresh(may_fork=True)
+    """The steps of a large job are read on the cores that are spare."""
+    return JobReader(path, scoring, steps=steps).refresh(may_fork=steps)
 
 
 def glance_at(path: Path) -> Job:
