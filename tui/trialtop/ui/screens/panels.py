@@ -78,7 +78,8 @@ class Panels(Widget):
         folded = self.has_class("folded") and not self.has_class("zoomed")
         stacked = folded and height <= self._page.app.size.height // 2
         self.set_class(stacked, "stacked")
-        self.trials.styles.max_height = max(height, _LEAST_TRIALS_HEIGHT) if stacked else None
+        if stacked or self.trials.styles.max_height:  # clearing it repaints the list, even when it is clear already
+            self.trials.styles.max_height = max(height, _LEAST_TRIALS_HEIGHT) if stacked else None
 
     def on_resize(self) -> None:
         self._stack_few_trials()
