@@ -30,6 +30,18 @@ def first(tmp_path):
     return made_job(tmp_path / "first", {"a": 1, "b": 0, "c": 1})
 
 
+def test_a_folder_of_jobs_stands_for_them_unless_a_job_has_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    jobs = [made_job(tmp_path / "entry" / name, {"a": day % 2}, day) for day, name in enumerate(("one", "two"), 1)]
+    assert data("entry") == data(*jobs) and tallies(data("entry")) == [(["one", "two"], 1, 2)]
+    compared = [CliRunner().invoke(trialtop, ["compare", *map(str, names)]) for names in (["entry"], jobs)]
+    assert compared[0].exit_code == 0 and compared[0].stdout == compared[1].stdout
+    assert "is a folder of jobs" in str(CliRunner().invoke(trialtop, ["rerun", "entry"]).exception)
+
+    made_job(tmp_path / "jobs/entry", {"a": 1})
+    assert tallies(data("entry")) == [(["entry"], 1, 1)]
+
+
 def test_shards_and_repeats_are_one_arm(first, tmp_path):
     shard, repeat = made_job(tmp_path / "shard", {"d": 1}, 2), made_job(tmp_path / "repeat", {"a": 0}, 3)
     found = data(first, shard, repeat, first)

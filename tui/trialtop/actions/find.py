@@ -44,10 +44,7 @@ def find_job(name: str | None, jobs_dir: Path) -> Path:
     if os.path.isdir(given) and not os.access(given, os.R_OK | os.X_OK):
         raise Refusal(f"You may not read {name}. Ask its owner for access.")
     if inside := [path for path in list_jobs(given) if path.parent == given]:
-        one, every = Path(name) / inside[0].name, Path(name) / "*"
-        raise Refusal(
-            f"{name} is a folder of jobs. Name one, such as {one}; `report` and `compare` also take {every}/."
-        )
+        raise Refusal(f"{name} is a folder of jobs. Name one of them, such as {Path(name) / inside[0].name}.")
     if held := what_it_holds(Path(name)):
         raise Refusal(held)
     known = {path.name: path for path in list_jobs(jobs_dir)}
@@ -95,6 +92,16 @@ def find_named_jobs(names: Sequence[str], jobs_dir: Path) -> list[Path]:
     """Each name is a job or a folder of jobs. With none, the latest job."""
     named = (find_jobs(name, jobs_dir) or [find_job(name, jobs_dir)] for name in names)  # which says why not
     return list(dict.fromkeys(path for paths in named for path in paths)) or [find_job(None, jobs_dir)]
+
+
+def find_job_or_entry(name: str | None, jobs_dir: Path) -> list[Path]:
+    """A folder of jobs, as a leaderboard's entry is, stands for FOLDER/*/, unless a job has its name."""
+    try:
+        return [find_job(name, jobs_dir)]
+    except Refusal:
+        if name and _holds_jobs(name) and (inside := find_jobs(name, jobs_dir)):
+            return sorted(inside)
+        raise
 
 
 def find_remote(name: str, jobs_dir: Path) -> Remote | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from trialtop.actions.audit import QUICK_AUDIT, audit, with_findings
-from trialtop.actions.find import find_job
+from trialtop.actions.find import find_job_or_entry
 from trialtop.actions.projection import earlier_trials
 from trialtop.analysis.ledger import Served, by_provider
 from trialtop.analysis.pins import off_pin
@@ -45,7 +45,7 @@ from trialtop.report.summary import summary
 
 def read_jobs(names: Sequence[str], jobs_dir: Path, scoring: Scoring, steps: bool = True) -> list[Job]:
     """With no name, the latest job."""
-    paths = [find_job(name, jobs_dir) for name in names or (None,)]
+    paths = [path for name in names or (None,) for path in find_job_or_entry(name, jobs_dir)]
     jobs = [read_job(path, scoring, steps=steps) for path in paths]
     for job in jobs:
         unrewarded = [why for trial in job.trials if (why := trial.diagnosis) and why.kind == "no-reward"]

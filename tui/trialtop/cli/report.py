@@ -57,7 +57,8 @@ def report(
 ) -> None:
     """Summarise a job: its pass rate, why trials were lost, and what it cost.
 
-    Several jobs are pooled where they are shards or repeats of one arm. RATE is from 0 to 1, or ends in %.
+    Several jobs are pooled where they are shards or repeats of one arm. A folder of jobs stands for all of them.
+    RATE is from 0 to 1, or ends in %.
 
     \b
     Examples:
@@ -80,7 +81,10 @@ def report(
 @jobs_dir_option
 @scoring_options
 def compare(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_dir: Path, scoring: Scoring) -> None:
-    """Put arms side by side, and test whether they differ. One job of a provider grid stands for the whole grid.
+    """Put arms side by side, and test whether they differ.
+
+    One job of a provider grid stands for the whole grid, and a folder of jobs for all of them. A rerun alone is
+    compared with the job that it came from.
 
     \b
     Example:

@@ -7,6 +7,7 @@ import click
 from click.core import ParameterSource
 from msgspec.structs import replace
 
+from trialtop.actions.find import find_job
 from trialtop.actions.reports import read_jobs, whole_grid
 from trialtop.actions.rerun import on_which_tasks, request_like, unseen_reach, with_changes
 from trialtop.analysis.selection import Selection
@@ -30,7 +31,7 @@ def rerun(job: str, where: Selection, jobs_dir: Path, options: RunOptions, harbo
       trialtop rerun tb2 --max-cost 5 -- -m openrouter/qwen/qwen3-coder
     """
     settings = load_settings()
-    [parent] = read_jobs((job,), jobs_dir, settings.scoring)
+    [parent] = read_jobs([str(find_job(job, jobs_dir))], jobs_dir, settings.scoring)
     trials = [trial for each in whole_grid(parent, settings.scoring) for trial in each.trials]
     selected = where.of(trials, time.time())
     if where.terms and not selected.trials:
