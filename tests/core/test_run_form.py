@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from trialtop.core.edits import Edit
 from trialtop.core.errors import BadInput
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.launch import Guards, RunRequest
 from trialtop.core.run_form import RunForm, args_of, edited, form_of, in_form_words
 
@@ -34,12 +34,12 @@ def test_a_bad_field_is_named(form, field):
 @pytest.mark.parametrize(
     ("typed", "edit", "result", "words"),
     [
-        ("--n-concurrent=8 -a x", Edit("-n", "2"), "-a x -n 2", "At once: 2"),
-        ("-m a -m b", Edit("-m", "openrouter/a", instead_of="a"), "-m openrouter/a -m b", "Model: openrouter/a"),
-        ("-i lop -i loop", Edit("-i", "loop", instead_of="lop"), "-i loop", "Tasks: loop"),
-        ("-c job.yaml", Edit("-a", "terminus-2", instead_of="codex"), "-c job.yaml", "Agent: terminus-2"),
-        ("-d tb", Edit("-d", "tb@VERSION", example=True), "-d tb", "Dataset: tb@VERSION"),
-        ("--ek a=1 --ek b=1", Edit("--ek", "a=2"), "--ek b=1 --ek a=2", "More args: --ek a=2"),
+        ("--n-concurrent=8 -a x", FlagEdit("-n", "2"), "-a x -n 2", "At once: 2"),
+        ("-m a -m b", FlagEdit("-m", "openrouter/a", instead_of="a"), "-m openrouter/a -m b", "Model: openrouter/a"),
+        ("-i lop -i loop", FlagEdit("-i", "loop", instead_of="lop"), "-i loop", "Tasks: loop"),
+        ("-c job.yaml", FlagEdit("-a", "terminus-2", instead_of="codex"), "-c job.yaml", "Agent: terminus-2"),
+        ("-d tb", FlagEdit("-d", "tb@VERSION", example=True), "-d tb", "Dataset: tb@VERSION"),
+        ("--ek a=1 --ek b=1", FlagEdit("--ek", "a=2"), "--ek b=1 --ek a=2", "More args: --ek a=2"),
     ],
 )
 def test_an_edit_changes_only_what_it_names(typed, edit, result, words):
@@ -48,7 +48,7 @@ def test_an_edit_changes_only_what_it_names(typed, edit, result, words):
 
 
 def test_an_edit_of_trialtops_own_flag_never_reaches_harbor():
-    edits = [Edit("--queue"), Edit("--reasoning", "on"), Edit("--min-free-disk", "auto")]
+    edits = [FlagEdit("--queue"), FlagEdit("--reasoning", "on"), FlagEdit("--min-free-disk", "auto")]
     request = edited(RunRequest((), Path(), Guards(min_free_disk=5)), edits)
     assert request == RunRequest((), Path(), Guards(min_free_disk=None), reasoning="on", queue=True)
     assert in_form_words(edits) == "Queue: on; Reasoning: on; Disk floor: auto"

@@ -31,9 +31,9 @@ class Dataset(NamedTuple):
 
 
 def recent_jobs(jobs_dir: Path) -> Sequence[Job]:
-    """Newest first, and without their trials."""
-    paths = list_jobs(jobs_dir)[:RECENT_JOBS]
-    return [JobReader(path, Scoring(), steps=False).refresh(budget=0) for path in paths]
+    """Those that say how they were run, newest first. Their trials are not read."""
+    readers = (JobReader(path, Scoring(), steps=False) for path in list_jobs(jobs_dir)[:RECENT_JOBS])
+    return [job for reader in readers if (job := reader.refresh(budget=0)).spec.sources]
 
 
 def datasets_here(jobs_dir: Path) -> Sequence[Dataset]:

@@ -1,4 +1,4 @@
-"""audit."""
+"""Before publishing: `audit`."""
 
 import sys
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from trialtop.actions import audit as audits
-from trialtop.cli.common import jobs_dir_option, json_option, scoring_options
-from trialtop.cli.report import deliver, jobs_argument
+from trialtop.cli.common import jobs_argument, jobs_dir_option, json_option, scoring_options
+from trialtop.cli.report import deliver
 from trialtop.core.settings import Scoring
 from trialtop.report.audit import audit_report
 
@@ -19,7 +19,9 @@ from trialtop.report.audit import audit_report
 @jobs_dir_option
 @scoring_options
 def audit(jobs: tuple[str, ...], leaderboard: bool, as_json: bool, jobs_dir: Path, scoring: Scoring) -> None:
-    """List the passes that deserve a look, each with its step. The exit status is 3 if there is one, or a broken rule.
+    """List the passes that deserve a look, each with its step.
+
+    The exit status is 3 if there is one, or a broken rule. A folder of jobs stands for all of them.
 
     \b
     Examples:

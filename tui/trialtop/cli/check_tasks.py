@@ -1,6 +1,5 @@
-"""check-tasks."""
+"""Checking that tasks are sound: `check-tasks`."""
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -13,21 +12,21 @@ from trialtop.actions.start import plan_start
 from trialtop.actions.status import wait_for_end
 from trialtop.cli.common import (
     confirm,
+    consent_of,
     harbor_option,
-    has_terminal,
     jobs_dir_option,
     json_option,
     note,
     scoring_options,
+    skip_checks_option,
 )
-from trialtop.cli.doctor import finding_lines
+from trialtop.cli.printing import print_findings, print_report
 from trialtop.cli.run import follow_start
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
 from trialtop.core.text import safe
-from trialtop.report.formats import render
 from trialtop.report.soundness import soundness
 
 
@@ -36,10 +35,10 @@ from trialtop.report.soundness import soundness
 @json_option
 @jobs_dir_option
 @harbor_option
-@click.option("--skip-checks", is_flag=True, help="Start even if a check says that the job will fail.")
+@skip_checks_option
 @click.option("--yes", "-y", is_flag=True, help="Let tasks have the variables of yours that they ask for.")
 @scoring_options
-@click.argument("harbor_args", nargs=-1, type=click.UNPROCESSED)
+@click.argument("harbor_args", nargs=-1, metavar="[-- HARBOR_ARGS]", type=click.UNPROCESSED)
 def check_tasks(
     folder: str,
     as_json: bool,
@@ -50,9 +49,10 @@ def check_tasks(
     scoring: Scoring,
     harbor_args: tuple[str, ...],
 ) -> None:
-    """Run oracle and nop on each task, and name those that are unsound. If any is, the exit status is 3.
+    """Check that each task passes with its solution, and only so.
 
-    DIR is a task or a folder of tasks. Harbor's own arguments follow the --.
+    It runs Harbor's oracle and nop agents, and exits with 3 if a task is unsound. DIR is a task or a folder of tasks.
+    Harbor's own arguments follow the --.
 
     \b
     Example:
@@ -60,9 +60,8 @@ def check_tasks(
     """
     settings = load_settings()
     request = check_request(folder, harbor_args, jobs_dir, settings, harbor)
-    plan = plan_start(request, settings, consent=True if yes else None if has_terminal() else False)
-    for line in finding_lines(plan.findings):
-        note(line)
+    plan = plan_start(request, settings, consent_of(yes))
+    print_findings(plan.findings, err=True)
     if not skip_checks:
         plan.require_no_blocker()
     [path] = plan.apply().started
@@ -72,9 +71,7 @@ def check_tasks(
         checks = verdicts(request, None)
         if not checks or not all(check.unsound for check in checks):  # else Harbor found no task that it can load
             raise
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 100
-    text = render(soundness(safe(folder), checks), "json" if as_json else "text", width)
-    click.echo(text.encode() if as_json else text, nl=False)
+    print_report(soundness(safe(folder), checks), "json" if as_json else "text")
     sys.exit(3 if any(check.unsound for check in checks) else 0 if checks and all(c.verdict for c in checks) else 1)
 
 

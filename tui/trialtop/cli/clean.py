@@ -18,9 +18,10 @@ from trialtop.core.machine import Removable
 @yes_option
 @jobs_dir_option
 def clean(dry_run: bool, yes: bool, jobs_dir: Path) -> None:
-    """Show, then free, what Harbor left: its cache, and the containers, images and build cache of ended jobs.
+    """Show, then free, the disk space that ended jobs left in use.
 
-    Job folders are never touched, and the cache stays while any Harbor job runs.
+    That is Harbor's cache, and those jobs' containers, images and build cache. Job folders are never touched, and the
+    cache stays while any Harbor job runs.
 
     \b
     Example:

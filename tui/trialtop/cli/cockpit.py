@@ -23,7 +23,7 @@ from trialtop.core.text import safe_line
 @jobs_dir_option
 @scoring_options
 def cockpit(paths: tuple[str, ...], jobs_dir: Path, scoring: Scoring) -> None:
-    """Open the cockpit on a job, or on the latest of a folder of jobs. The word `cockpit` may be left out.
+    """Open the cockpit on a job, or on the latest in a folder. The word `cockpit` may be left out.
 
     HOST:PATH alone opens the cockpit on that server. With others, it is added to the list of jobs.
 

@@ -32,15 +32,17 @@ def complete_job(ctx: click.Context, param: click.Parameter | None, typed: str) 
     return plain or [CompletionItem(typed, type="dir")]
 
 
-jobs_dir_option = click.option(
-    "--jobs-dir",
-    type=click.Path(path_type=Path),
-    default=lambda: load_settings().jobs_dir,
-    help="The folder of jobs.  [default: ./jobs]",
+jobs_dir_flag = functools.partial(
+    click.option, "--jobs-dir", type=click.Path(path_type=Path), help="The folder of jobs.  [default: ./jobs]"
 )
+jobs_dir_option = jobs_dir_flag(default=lambda: load_settings().jobs_dir)
+jobs_argument = click.argument("jobs", nargs=-1, metavar="[JOB]...", shell_complete=complete_job)
 job_argument = click.argument("job", required=False, shell_complete=complete_job)
 harbor_option = click.option("--harbor", type=click.Path(), help="The Harbor executable to use.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+skip_checks_option = click.option(
+    "--skip-checks", is_flag=True, help="Start even if a check says that the job will fail."
+)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 
 
@@ -55,7 +57,7 @@ def where_option[F: Callable[..., None]](command: F) -> F:
         return parse_selection(" ".join(texts))
 
     where_help = "Only the trials that this selects, such as 'state:failed steps<5'."
-    return click.option("--where", metavar="Q", multiple=True, callback=parse, help=where_help)(command)
+    return click.option("--where", metavar="SELECTION", multiple=True, callback=parse, help=where_help)(command)
 
 
 def scoring_options[R](command: Callable[..., R]) -> Callable[..., R]:
@@ -98,6 +100,11 @@ def has_terminal() -> bool:
 
 def can_draw() -> bool:
     return has_terminal() and os.environ.get("TERM") != "dumb"
+
+
+def consent_of(yes: bool) -> bool | None:
+    """To Harbor's question whether tasks may have the user's variables. None leaves it to be asked."""
+    return True if yes else None if has_terminal() else False
 
 
 def print_json(**fields: object) -> None:

@@ -10,7 +10,7 @@ SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
 @click.argument("shell", type=click.Choice(list(SHELLS)))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print the script that completes commands, flags and job names in a shell.
+    """Print a shell's completion of commands, flags and job names.
 
     \b
     Examples:

@@ -11,7 +11,7 @@ from trialtop.actions import control
 from trialtop.actions.cancel import plan_cancel
 from trialtop.actions.find import find_job
 from trialtop.actions.stop_trial import plan_stop_trial
-from trialtop.cli.common import confirm, guard_options, job_argument, note, yes_option
+from trialtop.cli.common import confirm, guard_options, job_argument, jobs_dir_flag, note, yes_option
 from trialtop.core import guard_fields
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.settings import Settings
@@ -21,7 +21,7 @@ from trialtop.core.settings_file import load_settings
 def _finding_job(command: Callable[..., None]) -> Callable[..., None]:
     """Hands the command its job's `path`. A slip in the settings must not keep anybody from stopping a named job."""
 
-    @click.option("--jobs-dir", type=click.Path(path_type=Path), help="The folder of jobs.  [default: ./jobs]")
+    @jobs_dir_flag()
     @functools.wraps(command)
     def with_path(job: str | None, jobs_dir: Path | None, **options: Any) -> None:
         try:
@@ -42,7 +42,9 @@ def _finding_job(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--force", is_flag=True, help="Kill Harbor at once and remove its containers. Running trials are lost.")
 @yes_option
 def cancel(path: Path, trial: str | None, force: bool, yes: bool) -> None:
-    """Stop a job and the rest of its grid, and return once nothing is left running. `resume` goes on with it.
+    """Stop a job, and return once nothing of it is left running.
+
+    The other jobs of its grid stop too. Finished trials are kept, and `resume` goes on with the rest.
 
     \b
     Examples:

@@ -1,25 +1,16 @@
-"""`trialtop doctor`."""
+"""Checking this machine: `doctor`."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from trialtop.actions.doctor import examine
 from trialtop.cli.common import harbor_option, jobs_dir_option, json_option, print_json
+from trialtop.cli.printing import print_findings
 from trialtop.core.errors import Refusal
-from trialtop.core.launch import Finding, Severity
+from trialtop.core.launch import Severity
 from trialtop.core.settings_file import load_settings
 from trialtop.core.units import plural
-
-
-def finding_lines(findings: Iterable[Finding]) -> list[str]:
-    lines = []
-    for finding in findings:
-        lines.append(f"{finding.severity:8} {finding.check:9} {finding.message}")
-        if finding.fix:
-            lines.append(f"{'':18} fix: {finding.fix}")
-    return lines
 
 
 @click.command()
@@ -41,6 +32,6 @@ def doctor(jobs_dir: Path, harbor: str | None, as_json: bool) -> None:
         keys = ("check", "severity", "message", "fix")
         print_json(ok=not blockers, findings=[{key: getattr(each, key) for key in keys} for each in findings])
     else:
-        click.echo("\n".join(finding_lines(findings)))
+        print_findings(findings, err=False)
     if blockers:
         raise Refusal(f"{plural(blockers, 'finding')} would stop a sweep.")

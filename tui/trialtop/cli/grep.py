@@ -1,4 +1,4 @@
-"""grep."""
+"""Searching trials: `grep`."""
 
 import os
 import sys
@@ -12,14 +12,14 @@ from trialtop.actions.find import find_named_jobs
 from trialtop.actions.search import Hit, Search
 from trialtop.analysis.patterns import Pattern
 from trialtop.analysis.selection import Selection
-from trialtop.cli.common import complete_job, jobs_dir_option, json_option, note, scoring_options, where_option
+from trialtop.cli.common import jobs_argument, jobs_dir_option, json_option, note, scoring_options, where_option
 from trialtop.core.places import PLACES, Place
 from trialtop.core.settings import Scoring
 
 
 @click.command()
 @click.argument("pattern")
-@click.argument("jobs", nargs=-1, metavar="[JOB]...", shell_complete=complete_job)
+@jobs_argument
 @click.option("--in", "places", type=click.Choice(PLACES), multiple=True, help="Look only here. It may be repeated.")
 @where_option
 @click.option("--ignore-case", "-i", is_flag=True, help="Take capitals and small letters as the same.")
@@ -60,7 +60,7 @@ def grep(
 
 
 def _print_lines(hits: Iterable[Hit]) -> int:
-    count, coloured = 0, sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    count, coloured = 0, sys.stdout.isatty() and not (os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb")
     for at, place, found in hits:
         where, line = f"{at.job.name}/{at.trial.name}:{at.step or '-'}:{place}:", found.line
         if coloured:

@@ -1,7 +1,5 @@
-"""history."""
+"""Runs over time: `history`."""
 
-import shutil
-import sys
 from pathlib import Path
 
 import click
@@ -9,8 +7,8 @@ import click
 from trialtop.actions.history import look_back
 from trialtop.analysis.selection import Selection
 from trialtop.cli.common import complete_job, jobs_dir_option, json_option, scoring_options, where_option
+from trialtop.cli.printing import print_report, text_width
 from trialtop.core.settings import Scoring
-from trialtop.report.formats import render
 
 
 @click.command()
@@ -27,6 +25,5 @@ def history(path: str | None, where: Selection, as_json: bool, jobs_dir: Path, s
       trialtop history
       trialtop history jobs --where agent:terminus-2 --json
     """
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 120
-    report = look_back(path, jobs_dir, scoring, where, width)
-    click.echo(render(report, "json").encode() if as_json else render(report, "text", width), nl=False)
+    width = text_width(in_a_pipe=120)
+    print_report(look_back(path, jobs_dir, scoring, where, width), "json" if as_json else "text", width)

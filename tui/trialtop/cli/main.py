@@ -105,6 +105,9 @@ def _names_jobs(args: list[str]) -> bool:
 def trialtop() -> None:
     """Run and watch Harbor benchmarks. With no command, or with a job's path or name, it opens the cockpit.
 
+    A JOB is a job's folder, or its name in ./jobs. Where it may be left out, it is the latest job. A TRIAL is a
+    trial's folder, JOB/TRIAL, or the name of a trial or task.
+
     \b
     Examples:
       trialtop demo

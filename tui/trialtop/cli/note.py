@@ -17,7 +17,7 @@ from trialtop.report.notes import described
 @click.command()
 @click.argument("trial")
 @click.argument("text", required=False)
-@click.option("--label", "labels", multiple=True, metavar="L", help="Add this label.")
+@click.option("--label", "labels", multiple=True, metavar="LABEL", help="Add this label. It may be repeated.")
 @click.option("--cause", type=click.Choice([cause.value for cause in Cause]), help="Overrule a miss's cause.")
 @click.option("--void", is_flag=True, help="Count a pass as failed.")
 @click.option("--clear", is_flag=True, help="First take back its note, labels and overrule.")

@@ -1,4 +1,4 @@
-"""pack."""
+"""A copy fit to publish: `pack`."""
 
 import sys
 from pathlib import Path

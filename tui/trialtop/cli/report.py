@@ -1,6 +1,5 @@
-"""report, compare and ledger."""
+"""Reports on jobs: `report`, `compare` and `ledger`."""
 
-import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,14 +10,13 @@ from trialtop.actions import reports
 from trialtop.actions.pull import at_hand
 from trialtop.analysis.selection import Selection
 from trialtop.analysis.thresholds import Thresholds
-from trialtop.cli.common import complete_job, jobs_dir_option, note, scoring_options, where_option
+from trialtop.cli.common import jobs_argument, jobs_dir_option, note, scoring_options, where_option
+from trialtop.cli.printing import print_report
 from trialtop.core.errors import BadInput
 from trialtop.core.settings import Scoring
 from trialtop.core.units import parse_share
 from trialtop.report.document import Report
-from trialtop.report.formats import FORMATS, SUFFIX_OF, render
-
-jobs_argument = click.argument("jobs", nargs=-1, metavar="JOB...", shell_complete=complete_job)
+from trialtop.report.formats import FORMATS, SUFFIX_OF
 
 
 def output_options[F: Callable[..., None]](command: F) -> F:
@@ -55,7 +53,7 @@ def report(
     jobs_dir: Path,
     scoring: Scoring,
 ) -> None:
-    """Summarise a job: its pass rate, why trials were lost, and what it cost.
+    """Summarise a job: its pass rate, its misses and its cost.
 
     Several jobs are pooled where they are shards or repeats of one arm. A folder of jobs stands for all of them.
     RATE is from 0 to 1, or ends in %.
@@ -99,7 +97,7 @@ def compare(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs
 @output_options
 @jobs_dir_option
 def ledger(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_dir: Path) -> None:
-    """Show model calls by the provider that served them: errors, latency, speed and cost.
+    """Show each provider's errors, latency, speed and cost.
 
     \b
     Example:
@@ -113,12 +111,9 @@ def deliver(document: Report, format: str | None, output: Path | None) -> None:
     if output and str(output) != "-":
         named = (name for name, suffix in SUFFIX_OF.items() if suffix == output.suffix.lower())
         reports.write(document, format or next(named, "text"), output)
-    elif format in (None, "text"):
-        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 100
-        click.echo(render(document, "text", width), nl=False)
-        return
     else:
-        # As bytes, because these formats are UTF-8 whatever the terminal is.
-        click.echo(render(document, format).encode(), nl=False)
+        print_report(document, format or "text")
+        if format in (None, "text"):  # it shows its warnings itself
+            return
     for warning in document.warnings:
         note(f"warning: {warning}")

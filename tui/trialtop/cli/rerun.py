@@ -23,7 +23,9 @@ from trialtop.core.settings_file import load_settings
 @jobs_dir_option
 @run_options
 def rerun(job: str, where: Selection, jobs_dir: Path, options: RunOptions, harbor_args: tuple[str, ...]) -> None:
-    """Start a new job like JOB, on all its tasks or on those of some trials. What follows the -- replaces its like.
+    """Start a new job like JOB, on all its tasks or on some.
+
+    --where keeps the tasks of the trials that it selects. An argument after the -- takes the place of JOB's own.
 
     \b
     Examples:

@@ -46,7 +46,13 @@ def resume(job: str | None, jobs_dir: Path, yes: bool, **options: Any) -> None:
 @click.command()
 @job_argument
 @jobs_dir_option
-@click.option("--cause", "causes", multiple=True, metavar="CAUSE", help="Only the errors of this cause.")
+@click.option(
+    "--cause",
+    "causes",
+    multiple=True,
+    metavar="CAUSE",
+    help="Only the errors of this cause (provider, host, task, agent or unknown) or kind. It may be repeated.",
+)
 @harbor_option
 @yes_option
 @guard_options

@@ -16,13 +16,14 @@ from trialtop.cli.common import (
     agrees,
     can_draw,
     confirm,
+    consent_of,
     guard_options,
     harbor_option,
-    has_terminal,
     jobs_dir_option,
     note,
+    skip_checks_option,
 )
-from trialtop.cli.doctor import finding_lines
+from trialtop.cli.printing import print_findings
 from trialtop.core.guard_fields import parse_guards
 from trialtop.core.launch import Finding, RunRequest, Severity
 from trialtop.core.settings import Settings
@@ -69,14 +70,16 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--detach", is_flag=True, help="Print each job's folder and return, without the cockpit.")
     @click.option("--queue", is_flag=True, help="Start once the launches before it have ended.")
     @click.option("--dry-run", is_flag=True, help="Print the exact Harbor commands, and start nothing.")
-    @click.option("--skip-checks", is_flag=True, help="Start even if a check says that the job will fail.")
+    @skip_checks_option
     @click.option("--yes", "-y", is_flag=True, help="Ask nothing, and let tasks have the variables that they ask for.")
     @click.option("--sample", type=click.IntRange(1), metavar="N", help="Try N tasks first, to learn the sweep's cost.")
-    @click.option("--providers", metavar="A,B", help="Start one job for each of these providers.")
+    @click.option("--providers", metavar="A,B", help="Start one job for each of these providers of the model.")
     @click.option("--host-model", multiple=True, metavar="PROVIDER=MODEL", help="A provider's own name for the model.")
-    @click.option("--reasoning", type=click.Choice(["on", "off"]), help="Pin the reasoning mode.")
+    @click.option(
+        "--reasoning", type=click.Choice(["on", "off"]), help="Turn the model's reasoning on or off for every provider."
+    )
     @guard_options
-    @click.argument("harbor_args", nargs=-1, type=click.UNPROCESSED)
+    @click.argument("harbor_args", nargs=-1, metavar="[-- HARBOR_ARGS]", type=click.UNPROCESSED)
     @functools.wraps(command)
     def with_options(**given: Any) -> None:
         options = RunOptions(**{name: given.pop(name) for name in RunOptions.__struct_fields__})
@@ -89,7 +92,9 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 @jobs_dir_option
 @run_options
 def run(jobs_dir: Path, options: RunOptions, harbor_args: tuple[str, ...]) -> None:
-    """Check a Harbor job, start it detached, and open the cockpit. Harbor's own arguments follow the --.
+    """Check a Harbor job, start it detached, and open the cockpit.
+
+    The arguments of `harbor run` follow the --. Leaving the cockpit does not stop the job. `off` turns a guard off.
 
     \b
     Examples:
@@ -102,7 +107,7 @@ def run(jobs_dir: Path, options: RunOptions, harbor_args: tuple[str, ...]) -> No
 
 def launch(request: RunRequest, options: RunOptions, settings: Settings, show: str = "", ask: bool = False) -> None:
     """With `show`, that and the commands are printed before the start, and with `ask` it needs a yes."""
-    request, consent = options.over(request), True if options.yes else None if has_terminal() else False
+    request, consent = options.over(request), consent_of(options.yes)
     plan = plan_start(request, settings, consent, options.skip_checks)
     if consent is None and not options.dry_run and (offer := plan.offer_of_queue()) and agrees(offer):
         plan = plan_start(replace(request, queue=True), settings, consent, options.skip_checks)
@@ -113,8 +118,7 @@ def launch(request: RunRequest, options: RunOptions, settings: Settings, show: s
             if pin:
                 note(f"# {pin}")
             click.echo(command) if options.dry_run else note(safe(command))
-    for line in finding_lines(plan.findings):
-        note(line)
+    print_findings(plan.findings, err=True)
     if options.dry_run:
         return
     if not options.skip_checks:

@@ -13,7 +13,7 @@ from trialtop.core.text import safe_line
 @click.command()
 @json_option
 def settings(as_json: bool) -> None:
-    """Check the settings file and the themes, and show each value in force and where it came from.
+    """Check the settings and themes, and show the values in force. Each comes with where it was set.
 
     \b
     Example:

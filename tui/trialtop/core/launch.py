@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trialtop.core.edits import Edit
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.meter import MeterReading
 from trialtop.core.record import LaunchRecord, Parent
 from trialtop.core.run_spec import RunSpec
@@ -76,7 +76,7 @@ class Finding(Struct, frozen=True):
     severity: Severity
     message: str
     fix: str = ""
-    edits: tuple[Edit, ...] = ()  # the same fix, where it is a change to the request
+    edits: tuple[FlagEdit, ...] = ()  # the same fix, where it is a change to the request
 
 
 class QueuePlace(Struct, frozen=True):

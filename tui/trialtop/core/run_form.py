@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trialtop.core.edits import Edit
 from trialtop.core.errors import BadInput
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.guard_fields import GUARD_FIELDS, parse_guards
 from trialtop.core.harbor_args import HarborArgs, parse_args
 from trialtop.core.launch import RunRequest
@@ -113,14 +113,14 @@ def task_pattern(name: str) -> str:
     return re.sub(r"^-|[\s,\x00-\x1f\x7f-\x9f]", "?", glob.escape(name))
 
 
-def edited(request: RunRequest, edits: Iterable[Edit]) -> RunRequest:
+def edited(request: RunRequest, edits: Iterable[FlagEdit]) -> RunRequest:
     for edit in edits:
         if not edit.example:
             request = _edited(request, edit)
     return request
 
 
-def _edited(request: RunRequest, edit: Edit) -> RunRequest:
+def _edited(request: RunRequest, edit: FlagEdit) -> RunRequest:
     if edit.flag == "--queue":
         return replace(request, queue=True)
     if edit.flag == "--reasoning":
@@ -135,7 +135,7 @@ def _edited(request: RunRequest, edit: Edit) -> RunRequest:
     return replace(request, harbor_args=args.overlaid(HarborArgs().plus(edit.flag, *dict.fromkeys(values))).words)
 
 
-def in_form_words(edits: Iterable[Edit]) -> str:
+def in_form_words(edits: Iterable[FlagEdit]) -> str:
     by_field: dict[str, list[str]] = {}
     for edit in edits:
         field = _FIELD_OF_FLAG.get(edit.flag, "extra")

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 
 from trialtop.agents import profile_of
-from trialtop.core.edits import Edit
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.harbor_args import HarborArgs, pair_text, parse_args
 from trialtop.core.launch import RunPlan
 from trialtop.core.run_spec import RunSpec
@@ -22,12 +22,12 @@ def check_arguments(args: HarborArgs, spec: RunSpec, variables: Mapping[str, str
         for source in sources:
             if source.unpinned:
                 message = f"{source.label} has no pinned version, so a later run may get other tasks."
-                pinned = Edit(flag, f"{source.name}@VERSION", example=True)
+                pinned = FlagEdit(flag, f"{source.name}@VERSION", example=True)
                 yield problem("dataset", f"{message} See `harbor dataset list`.", pinned)
     if spec.timeout_multiplier != 1 and spec.agent_timeout_multiplier is None:
         message = "--timeout-multiplier also scales the build and the verifier, and a small one can kill them."
-        agent_only = Edit("--agent-timeout-multiplier", f"{spec.timeout_multiplier:g}")
-        yield problem("timeouts", message, agent_only, Edit("--timeout-multiplier", "1"))
+        agent_only = FlagEdit("--agent-timeout-multiplier", f"{spec.timeout_multiplier:g}")
+        yield problem("timeouts", message, agent_only, FlagEdit("--timeout-multiplier", "1"))
     if (env_file := args.get("--env-file")) and not os.path.exists(env_file):
         yield blocker("variables", f"The --env-file {env_file} does not exist.", f"ls -l {shlex.quote(env_file)}")
     yield from _check_secrets(with_values_in_force(args, spec), variables)
@@ -39,7 +39,7 @@ def _check_agents(args: HarborArgs, spec: RunSpec) -> Findings:
     if args.has("-m") and not args.has("-a"):
         instead = "the config file's model" if named else "the oracle's solutions"
         message = f"Harbor ignores a model that is given without an agent, and runs {instead}."
-        yield blocker("agent", message, Edit("-a", named or "terminus-2"))
+        yield blocker("agent", message, FlagEdit("-a", named or "terminus-2"))
     if args.has("-a") and (lost := sorted(_agent_fields(in_file) - _agent_fields(spec) - {"name", "import_path"})):
         message = f"-a replaces the config file's agents, and drops their {', '.join(lost)}."
         if any(agent.endpoint for agent in in_file.agents) and not spec.agent.endpoint:
@@ -47,7 +47,9 @@ def _check_agents(args: HarborArgs, spec: RunSpec) -> Findings:
         yield problem("agent", message, "Leave out -a and -m, and change a copy of the file")
     for agent in spec.agents:
         if profile_of(agent.loads).needs_model and not agent.model_name:
-            yield blocker("model", f"{agent.loads} needs a model.", Edit("-m", "openrouter/AUTHOR/MODEL", example=True))
+            yield blocker(
+                "model", f"{agent.loads} needs a model.", FlagEdit("-m", "openrouter/AUTHOR/MODEL", example=True)
+            )
 
 
 def _agent_fields(spec: RunSpec) -> set[str]:
@@ -89,10 +91,10 @@ def check_names(plan: RunPlan) -> Findings:
             yield blocker("job", message, another_name(plan))
 
 
-def another_name(plan: RunPlan) -> Edit:
+def another_name(plan: RunPlan) -> FlagEdit:
     first = plan.jobs[0].path
     taken = parse_args(plan.request.harbor_args).get("--job-name") or first.name
-    return Edit("--job-name", free_name(taken, first.parent))
+    return FlagEdit("--job-name", free_name(taken, first.parent))
 
 
 def check_grid(plan: RunPlan) -> Findings:
@@ -107,8 +109,8 @@ def check_grid(plan: RunPlan) -> Findings:
     if len(plan.jobs) > 1:
         if not agent.step_budget:
             message = "The jobs have no equal step budget, so a faster provider gets more turns in the same time."
-            yield problem("grid", message, Edit("--ak", "max_turns=40"))
+            yield problem("grid", message, FlagEdit("--ak", "max_turns=40"))
         if not plan.request.reasoning:
             yield problem(
-                "grid", "Providers disagree on whether reasoning is on by default.", Edit("--reasoning", "on")
+                "grid", "Providers disagree on whether reasoning is on by default.", FlagEdit("--reasoning", "on")
             )

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any
 
 from trialtop.core.cluster import KUBERNETES, Cluster, own_kubeconfig
-from trialtop.core.edits import Edit
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import RunPlan
 from trialtop.core.run_spec import RunSpec, as_table
@@ -16,9 +16,9 @@ from trialtop.launch.checks.findings import Findings, blocker, note, problem
 
 # By its name in a task: its name in a pod, and the flag that sets it for every task.
 _RESOURCES = {
-    "cpus": ("cpu", Edit("--override-cpus", "1")),
-    "memory_mb": ("memory", Edit("--override-memory-mb", "2048")),
-    "storage_mb": ("ephemeral-storage", Edit("--override-storage-mb", "10240")),
+    "cpus": ("cpu", FlagEdit("--override-cpus", "1")),
+    "memory_mb": ("memory", FlagEdit("--override-memory-mb", "2048")),
+    "storage_mb": ("ephemeral-storage", FlagEdit("--override-storage-mb", "10240")),
 }
 
 
@@ -40,14 +40,14 @@ def check_pods(spec: RunSpec) -> Findings:
     if spec.sandbox != KUBERNETES:
         return
     if not options.get("namespace"):
-        yield blocker("cluster", "Harbor needs a namespace for its pods.", Edit("--ek", "namespace=default"))
+        yield blocker("cluster", "Harbor needs a namespace for its pods.", FlagEdit("--ek", "namespace=default"))
     if options.get("use_sandbox_claim"):
         message = "trialtop cannot watch, cut off or remove claimed sandboxes."
         yield problem("pods", message, "Leave out --ek use_sandbox_claim")
         return
     if str(_overridden(spec, "securityContext").get("privileged", options.get("pod_privileged"))).lower() != "false":
         message = "Harbor's pods are privileged, so an agent can take over its node."
-        yield problem("pods", message, Edit("--ek", "pod_privileged=false"))
+        yield problem("pods", message, FlagEdit("--ek", "pod_privileged=false"))
     yield from _check_resources(spec)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from trialtop.core.edits import Edit
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.units import plural
 from trialtop.launch.checks.findings import Findings, blocker, note, ok, problem
@@ -36,6 +36,6 @@ def check_mounting(sandboxes: Sandboxes, spec: RunSpec, jobs_dir: Path) -> Findi
     unseen = f"{sandboxes.name} cannot see {jobs_dir}"
     if spec.environment.options.get(OPTION):
         message = f"{unseen}, so with {OPTION} every trial would lose its reward."
-        yield blocker("logs", message, Edit("--ek", f"{OPTION}=false"))
+        yield blocker("logs", message, FlagEdit("--ek", f"{OPTION}=false"))
     else:
         yield ok("logs", f"{unseen}, so agents' logs are read from inside their containers")

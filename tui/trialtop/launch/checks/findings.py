@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trialtop.core.edits import Edit
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.launch import Finding, Severity
 
 type Findings = Iterator[Finding]
@@ -12,18 +12,18 @@ def ok(check: str, message: str) -> Finding:
     return Finding(check, Severity.OK, message)
 
 
-def note(check: str, message: str, *fix: str | Edit) -> Finding:
+def note(check: str, message: str, *fix: str | FlagEdit) -> Finding:
     return _finding(check, Severity.NOTE, message, fix)
 
 
-def problem(check: str, message: str, *fix: str | Edit, sure_to_fail: bool = False) -> Finding:
+def problem(check: str, message: str, *fix: str | FlagEdit, sure_to_fail: bool = False) -> Finding:
     return _finding(check, Severity.BLOCKER if sure_to_fail else Severity.WARNING, message, fix)
 
 
-def blocker(check: str, message: str, *fix: str | Edit) -> Finding:
+def blocker(check: str, message: str, *fix: str | FlagEdit) -> Finding:
     return _finding(check, Severity.BLOCKER, message, fix)
 
 
-def _finding(check: str, severity: Severity, message: str, fix: tuple[str | Edit, ...]) -> Finding:
-    edits = tuple(part for part in fix if isinstance(part, Edit))
+def _finding(check: str, severity: Severity, message: str, fix: tuple[str | FlagEdit, ...]) -> Finding:
+    edits = tuple(part for part in fix if isinstance(part, FlagEdit))
     return Finding(check, severity, message, " ".join(map(str, fix)), edits)

@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from trialtop.core.cluster import KUBERNETES
-from trialtop.core.edits import Edit
 from trialtop.core.errors import Refusal
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings_file import nearest
 from trialtop.harbor import install as installed
@@ -50,8 +50,8 @@ def check_agent(harbor: Path, spec: RunSpec) -> Findings:
             yield from _check_import(harbor, "agent", agent)
         elif (agents := installed.harbor_agents(harbor)) and agent not in agents:
             message = f"This Harbor has no agent {agent}.{nearest(agent, agents)}"
-            near = [Edit("-a", name, instead_of=agent) for name in get_close_matches(agent, agents, 1)]
-            yield blocker("agent", message, *near or [f"{shlex.quote(str(harbor))} run --help"])
+            near, listing = get_close_matches(agent, agents, 1), f"{shlex.quote(str(harbor))} run --help"
+            yield blocker("agent", message, FlagEdit("-a", near[0], instead_of=agent) if near else listing)
 
 
 def check_sandbox(harbor: Path, spec: RunSpec, variables: Mapping[str, str]) -> Findings:
@@ -61,7 +61,7 @@ def check_sandbox(harbor: Path, spec: RunSpec, variables: Mapping[str, str]) -> 
         return
     if (sandboxes := installed.harbor_sandboxes(harbor)) and sandbox not in sandboxes:
         message = f"This Harbor has no sandbox {sandbox}.{nearest(sandbox, sandboxes)}"
-        yield blocker("sandbox", message, "--ae NAME=VALUE" if "=" in sandbox else Edit("--env", "docker"))
+        yield blocker("sandbox", message, "--ae NAME=VALUE" if "=" in sandbox else FlagEdit("--env", "docker"))
         return
     extra = "gke" if sandbox == KUBERNETES else sandbox  # it has none of its own
     missing = installed.missing_packages(harbor, extra)

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from trialtop.core.edits import Edit
 from trialtop.core.files import MIB, read_text
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.machine import DISK_HEADROOM, Host
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.units import plural, size
@@ -26,7 +26,7 @@ from trialtop.sandboxes import sandboxes_for
 
 USUAL_TASK_MIB = 2048
 CROWDED = "live jobs"  # the check that finds no room beside them
-QUEUE = Edit("--queue")
+QUEUE = FlagEdit("--queue")
 LOG_HEADROOM = 10**9
 DOCKER_NETWORKS = 30  # what Docker's default address pools hold
 ADD_SWAP = "sudo sh -c 'f=/swap-harbor; fallocate -l 4G $f && chmod 600 $f && mkswap $f && swapon $f'"
@@ -55,7 +55,7 @@ def check_disk(jobs_dir: Path, environment: str = "docker", *, floor: int | None
             yield ok("disk", free)
         if floor and disk.free < floor:
             message = f"The disk floor of {size(floor)} is above the {free}, so trials will be held."
-            yield problem("disk", message, Edit("--min-free-disk", "auto"))
+            yield problem("disk", message, FlagEdit("--min-free-disk", "auto"))
 
 
 def _memory_of(host: Host) -> str:
@@ -141,14 +141,14 @@ def check_load(spec: RunSpec, jobs: int, *, after_others: bool = False) -> Findi
     cpus_chosen = spec.environment.override_cpus or spec.environment.cpu_enforcement_policy not in (None, "auto")
     if not cpus_chosen and (large := sum(limit.cpus > host.cores for limit in limits)):
         message = f"Docker will refuse {plural(large, 'task')}, for asking more than {plural(host.cores, 'core')}."
-        yield problem("cores", message, Edit("--override-cpus", str(host.cores)))
+        yield problem("cores", message, FlagEdit("--override-cpus", str(host.cores)))
     if at_once > DOCKER_NETWORKS:
         message = f"{load} need a network each, and Docker's default address pools hold about {DOCKER_NETWORKS}."
         yield problem("docker", message, _at_once(DOCKER_NETWORKS // jobs))
 
 
-def _at_once(trials: int) -> Edit:
-    return Edit("-n", str(max(1, trials)))
+def _at_once(trials: int) -> FlagEdit:
+    return FlagEdit("-n", str(max(1, trials)))
 
 
 def check_logout() -> Findings:

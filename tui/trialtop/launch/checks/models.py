@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from trialtop.agents import profile_of
-from trialtop.core.edits import Edit
 from trialtop.core.errors import Refusal
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.launch import Finding, PlannedJob, RunPlan
 from trialtop.core.provider import ListedModel, is_free
 from trialtop.core.run_spec import OPENROUTER, AgentSpec
@@ -54,14 +54,14 @@ def _check_maker(harbor: Path, agent: str, model: str, variables: list[str]) -> 
         yield problem("model", f"{only}, so it cannot use {model}.", _any_model(agent), sure_to_fail=sure)
 
 
-def _any_model(agent: str) -> Edit:
+def _any_model(agent: str) -> FlagEdit:
     """To an agent that can call any model."""
-    return Edit("-a", "terminus-2", instead_of=agent)
+    return FlagEdit("-a", "terminus-2", instead_of=agent)
 
 
 def _check_prefix(harbor: Path, agent: str, model: str, variables: list[str]) -> Findings:
     provider, slash, _ = model.partition("/")
-    through_litellm, fix = profile_of(agent).through_litellm, Edit("-m", OPENROUTER + model, instead_of=model)
+    through_litellm, fix = profile_of(agent).through_litellm, FlagEdit("-m", OPENROUTER + model, instead_of=model)
     if any(name.endswith(("_BASE_URL", "_API_BASE")) and not name.startswith("OPENROUTER") for name in variables):
         through_litellm = through_litellm and provider not in _MAKERS[:3]  # a proxy may take any name
     keys = sorted({name for name in variables if name.endswith("_API_KEY")})
@@ -70,13 +70,13 @@ def _check_prefix(harbor: Path, agent: str, model: str, variables: list[str]) ->
         yield problem("model", message, fix, sure_to_fail=through_litellm)
     elif not slash and through_litellm and keys == ["OPENROUTER_API_KEY"]:
         message = f"Without the {OPENROUTER} prefix, {model} does not go to OpenRouter, and no other key is set."
-        yield problem("model", message, Edit("-m", f"{OPENROUTER}AUTHOR/{model}", example=True))
+        yield problem("model", message, FlagEdit("-m", f"{OPENROUTER}AUTHOR/{model}", example=True))
     elif slash and through_litellm and (providers := model_providers(harbor)):
         has_login = any(name.startswith((provider.upper(), "MSWEA_")) for name in variables)
         if provider not in providers:
             message = f"LiteLLM knows no provider {provider}: {model} lacks a prefix such as {OPENROUTER}."
             if get_close_matches(provider, ["openrouter"], cutoff=0.8):
-                fix = Edit("-m", OPENROUTER + model.partition("/")[2], instead_of=model)
+                fix = FlagEdit("-m", OPENROUTER + model.partition("/")[2], instead_of=model)
             yield blocker("model", message, fix)
         elif "OPENROUTER_API_KEY" in variables and not has_login:
             message = f"Without the {OPENROUTER} prefix, {model} goes to {provider} itself, for which no key is set."
@@ -93,7 +93,9 @@ def _check_unlisted(typed: str, name: str, listed: list[str]) -> Findings:
         gone = isinstance(refusal, NotListed)
     near = get_close_matches(name, listed, 3, 0.5)
     message = f"OpenRouter does not list {name}." + (f" Near names: {', '.join(near)}." if near else "")
-    fix = Edit("-m", OPENROUTER + near[0], instead_of=typed) if near else "Pick one from https://openrouter.ai/models"
+    fix = (
+        FlagEdit("-m", OPENROUTER + near[0], instead_of=typed) if near else "Pick one from https://openrouter.ai/models"
+    )
     yield problem("model", message, fix, sure_to_fail=gone)
 
 
@@ -105,7 +107,7 @@ def _check_listed(model: ListedModel, job: PlannedJob, agent: AgentSpec, setting
         message = f"{agent.loads} needs tool calls, and {model.id} has none."
         yield problem("model", message, _any_model(agent.loads), sure_to_fail=not reconfigured)
     if job.reasoning == "off" and model.reasoning_mandatory:
-        yield blocker("model", f"{model.id} cannot turn its reasoning off.", Edit("--reasoning", "on"))
+        yield blocker("model", f"{model.id} cannot turn its reasoning off.", FlagEdit("--reasoning", "on"))
     if job.pin and job.pin != AUTO:
         yield _check_pin(model.id, job.pin, settings)
 
@@ -119,5 +121,5 @@ def _check_pin(model: str, pin: str, settings: Settings) -> Finding:
     if any(f"{tag.lower()}/".startswith(f"{pin.lower()}/") for tag in tags):
         return ok("grid", f"{pin} serves {model}")
     hint = nearest(pin, [*tags, *settings.hosts]) or " One outside OpenRouter goes under [hosts] in the settings."
-    serving = Edit("--providers", ",".join(tags or [AUTO]), example=True)  # taken whole, it would multiply the cost
+    serving = FlagEdit("--providers", ",".join(tags or [AUTO]), example=True)  # taken whole, it would multiply the cost
     return blocker("grid", f"OpenRouter has no provider {pin} for {model}.{hint}", serving)

@@ -5,8 +5,8 @@ import shlex
 from difflib import get_close_matches
 from pathlib import Path
 
-from trialtop.core.edits import Edit
 from trialtop.core.files import names_in
+from trialtop.core.flag_edit import FlagEdit
 from trialtop.core.run_spec import RunSpec, Source
 from trialtop.core.settings_file import nearest
 from trialtop.harbor.datasets import chosen_tasks, matching, tasks_at
@@ -50,7 +50,7 @@ def _check_filters(source: Source, names: list[str]) -> Findings:
             if not widens and not matching(names, tuple(given & {pattern, f"*/{pattern}"})):
                 near = get_close_matches(pattern.rpartition("/")[2], by_bare_name, 1)
                 message = f"The filter {pattern} matches none of the {len(names):,} tasks."
-                fix = Edit(flag, by_bare_name[near[0]] if near else names[0], instead_of=pattern, example=not near)
+                fix = FlagEdit(flag, by_bare_name[near[0]] if near else names[0], instead_of=pattern, example=not near)
                 yield problem("tasks", message, fix, sure_to_fail=nothing_left and flag == "-i")
     if nothing_left and matching(names, included or ("*",)):
         yield blocker("tasks", "-x leaves no task to run.", f"Leave out -x {shlex.join(excluded)}")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from textual.containers import Container
 from textual.content import Content
+from textual.geometry import Size
 from textual.suggester import Suggester
 from textual.widget import Widget
 
@@ -47,8 +48,6 @@ class FieldsPage(Page):
 
 
 class Form(FieldsPage):
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (24, "-usual"), (30, "-tall")]
-
     def __init__(self, guards: Guards) -> None:
         super().__init__()
         texts = shown_guards(guards)
@@ -77,14 +76,18 @@ class Form(FieldsPage):
                 raise BadField(guard.name, str(problem)) from None
         return Guards(**values)
 
-    def mark(self, problem: BadInput | None) -> None:
+    def mark(self, problem: BadField | None) -> None:
         for name, field in self.fields.items():
-            field.set_class(isinstance(problem, BadField) and problem.field == name, "bad")
+            field.set_class(bool(problem and problem.field == name), "bad")
 
-    def go_to(self, problem: BadInput) -> None:
+    def go_to(self, problem: BadField) -> None:
         """The form already says what is wrong, so this says nothing."""
-        if isinstance(problem, BadField):
-            self.set_focus(self.fields[problem.field].input)
+        self.set_focus(self.fields[problem.field].input)
+
+    def _fit(self, size: Size) -> None:
+        super()._fit(size)
+        self.set_class(size.height < 24, "-short")
+        self.set_class(size.height >= 30, "-tall")
 
     def _help_lines(self, width: int) -> list[Line]:
         field = self.fields.get(self.field_name)

@@ -140,7 +140,7 @@ class NewRun(Form):
 
     def _review(self, sample: int | None) -> None:
         self._take_typed()
-        if isinstance(self._typed, BadInput):
+        if isinstance(self._typed, BadField):
             self.go_to(self._typed)
         else:
             review(self, replace(self._typed, sample=sample), self._fill, self._show_refusal)
@@ -153,14 +153,15 @@ class NewRun(Form):
 
     def _take_typed(self) -> None:
         try:
-            self._typed: RunRequest | BadInput = self._request()
-        except BadInput as problem:
+            self._typed: RunRequest | BadField = self._request()
+        except BadField as problem:
             self._typed = problem
-        self.mark(self._typed if isinstance(self._typed, BadInput) and self._has_text(self._typed) else None)
+        self.mark(self._typed if isinstance(self._typed, BadField) and not self._only_unfinished else None)
 
-    def _has_text(self, problem: BadInput) -> bool:
-        """A field that only waits to be filled in is no mistake."""
-        return not isinstance(problem, BadField) or bool(self.fields[problem.field].value)
+    @property
+    def _only_unfinished(self) -> bool:
+        """A field that waits to be filled in is no mistake."""
+        return isinstance(self._typed, BadField) and not self.fields[self._typed.field].value
 
     def _form(self) -> RunForm:
         return RunForm(**{name: self.fields[name].value for name in RunForm.__struct_fields__})
@@ -209,13 +210,14 @@ class NewRun(Form):
 
     def _show_refusal(self, problem: str) -> None:
         """Once: the preview may have met it already."""
-        self.app.clear_notifications() if problem == self._previewed else self.app.warn(problem)
+        self.app.clear_notifications()
+        if problem != self._previewed:
+            self.app.warn(problem)
 
     def _show_preview(self, commands: Commands | str) -> None:
         self._previewed = commands
         if isinstance(commands, str):
-            waiting = isinstance(self._typed, BadInput) and not self._has_text(self._typed)
-            self._command.say(safe(commands), "muted" if waiting else "warning")
+            self._command.say(safe(commands), "muted" if self._only_unfinished else "warning")
         else:
             warning = catalogues.FREE_WARNING if is_free(self.fields["model"].value) else ""
             self._command.show(
@@ -234,9 +236,9 @@ def _texts(request: RunRequest) -> dict[str, str]:
     }
 
 
-def _preview(typed: RunRequest | BadInput, settings: Settings) -> Commands | str:
+def _preview(typed: RunRequest | BadField, settings: Settings) -> Commands | str:
     """Text is what is wrong with the form."""
     try:
-        return str(typed) if isinstance(typed, BadInput) else preview(typed, settings)
+        return str(typed) if isinstance(typed, BadField) else preview(typed, settings)
     except (Refusal, OSError) as problem:
         return str(problem)

@@ -114,7 +114,10 @@ class SeveralPicker[T](Picker[T]):
         self.narrow()
         if self.table.chosen is not None:
             name, self._touched = self._words(self.table.chosen), True
-            self._marked.remove(name) if name in self._marked else self._marked.append(name)
+            if name in self._marked:
+                self._marked.remove(name)
+            else:
+                self._marked.append(name)
             self.table.move(1)
             self.narrow()
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from textual import events
 from textual.widget import Widget
 
 from trialtop.actions.plan import Plan
@@ -38,7 +39,7 @@ class Question[T](Page):
     def offered(self) -> dict[str, str]:
         return {"yes": self._plan.yes, "no": self._plan.no}
 
-    def on_resize(self) -> None:
+    def on_resize(self, event: events.Resize) -> None:
         self.lay_out_again()
 
     def lay_out_again(self) -> None:

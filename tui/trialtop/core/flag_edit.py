@@ -5,7 +5,7 @@ import shlex
 from msgspec import Struct
 
 
-class Edit(Struct, frozen=True):
+class FlagEdit(Struct, frozen=True):
     flag: str  # Harbor's, or one of `trialtop run`
     value: str = ""  # none for a switch
     instead_of: str | None = None  # the one value that it replaces. If that was not typed, nothing changes

@@ -1,0 +1,29 @@
+"""Reports and findings, as several commands print them."""
+
+import shutil
+import sys
+from collections.abc import Iterable
+
+import click
+
+from trialtop.core.launch import Finding
+from trialtop.report.document import Report
+from trialtop.report.formats import render
+
+
+def text_width(in_a_pipe: int = 100) -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else in_a_pipe
+
+
+def print_report(report: Report, format: str, width: int | None = None) -> None:
+    if format == "text":
+        click.echo(render(report, format, width or text_width()), nl=False)
+    else:  # as bytes, because these formats are UTF-8 whatever the terminal is
+        click.echo(render(report, format).encode(), nl=False)
+
+
+def print_findings(findings: Iterable[Finding], *, err: bool) -> None:
+    for finding in findings:
+        click.echo(f"{finding.severity:8} {finding.check:9} {finding.message}", err=err)
+        if finding.fix:
+            click.echo(f"{'':18} fix: {finding.fix}", err=err)
