@@ -196,3 +196,9 @@ def test_a_burst_of_steps_with_a_very_long_one_is_read_whole(tmp_path):
     write(tmp_path / "agent/opencode.txt", "".join(lines({"type": "step_start"}, call) for call in calls))
     steps = feed(tmp_path, keep=4000).poll().steps
     assert [(each.number, each.output[:4]) for each in steps] == [(n, o[:4]) for n, o in enumerate(outputs, 1)]
+
+
+def test_a_step_shows_no_count_of_output_that_its_log_takes_too_early(tmp_path):
+    write(tmp_path / "agent/claude-code.txt", lines(claude_says({"type": "text", "text": "Looking."})))
+    (only,) = feed(tmp_path, "claude-code").poll().steps
+    assert (only.usage.input, only.usage.output) == (100, None)

@@ -27,7 +27,8 @@ async def test_a_live_job_of_terminus_in_docker(lab, engine):
     args = lab.args(*tasks, name="nightly", agent="terminus-2", docker=True, ordered=True)
     job = lab.run([*args, "--ak", "max_turns=40"], "--max-cost", "2")
     async with cockpit(job, size=(120, 30)) as user:
-        await user.until(lambda: "looping" in user.text and user.text.count(" MiB") == 2, "a loop", timeout=600)
+        shown = "✗ 1", "looping", "$ python solve.py"
+        await user.until(lambda: all(map(user.text.count, shown)) and user.text.count(" MiB") == 2, "a loop", 600)
         save(user, "cockpit")
         await user.pilot.resize_terminal(80, 24)
         await user.sees("looping")
@@ -46,7 +47,7 @@ async def test_the_demo_once_it_has_ended(tmp_path):
         await user.press("enter")
         await user.sees("◆ wrong place")
         save(user, "trial")
-        await user.pilot.resize_terminal(120, 38)
+        await user.pilot.resize_terminal(120, 37)
         await user.press("escape", "s", "T", "T")
         await user.sees("What to do next")
         await user.stops_seeing("Theme:")

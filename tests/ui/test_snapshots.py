@@ -34,7 +34,8 @@ ENDED = {
     "help": ("escape ?", "Go to Trials"),
     "new-run": ("escape n", "New run"),
     "recent-runs": ("ctrl+r", "datasets/mixed"),
-    "jobs": ("escape escape o", "killed-0.26"),
+    "clean": ("escape escape x", "Not checked: everything in Docker"),
+    "jobs": ("escape o", "killed-0.26"),
     "audit": ("end U", "read solution"),
 }
 LIVE = {"live": ("", "256 MiB"), "question": ("c", "Cancel")}

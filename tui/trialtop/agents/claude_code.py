@@ -117,7 +117,7 @@ PROFILE = Profile(
     maker=Maker(("anthropic", "bedrock", "amazon-bedrock", "vertex_ai"), "ANTHROPIC_BASE_URL"),
     tells_cost=TellsCost.EACH_CALL,
     records=Records(Session, ("sessions/projects/*/*.jsonl", "sessions/projects/*/*/subagents/*.jsonl")),
-    live_log=Log("claude-code.txt", ClaudeCode),
+    live_log=Log("claude-code.txt", ClaudeCode, partial_output=True),
     retries=_retries,
     out_of_steps=r'"subtype": ?"error_max_(?:turns|budget_usd)"',
     complaint=r"\A(?:<tool_use_error>)?(?:InputValidationError|Error: No such tool available)",

@@ -21,6 +21,7 @@ class Log(Struct, frozen=True):
     file: str  # in the trial's agent/ folder
     format: Document | type[Stream]
     has_charges: bool = False  # Harbor's cost for the agent comes from a price list, but this log knows better
+    partial_output: bool = False  # a step's count of output tokens is taken as its reply begins
 
 
 class Maker(Struct, frozen=True):

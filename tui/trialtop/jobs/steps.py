@@ -52,15 +52,17 @@ class StepFeed:
             transcript, note = self._without_steps()
         if self._seen is None or transcript is not self._seen[0] or note != self._seen[1]:
             self._seen = transcript, note
-            self._safe = {step: self._safe.get(step) or self._shown(step) for step in transcript.steps}
-            shown = tuple(self._safe[step] for step in transcript.steps)
             log = safe_line(os.path.basename(transcript.file))
+            self._safe = {step: self._safe.get(step) or self._shown(step, log) for step in transcript.steps}
+            shown = tuple(self._safe[step] for step in transcript.steps)
             gap: Gap = "unreadable" if transcript.problem else "too large" if transcript.from_end else ""
             steps = Steps(shown, transcript.total - len(shown), safe_line(note), log, self._boilerplate, gap)
             self._steps = self._steps if steps == self._steps else steps
         return self._steps
 
-    def _shown(self, step: Step) -> Step:
+    def _shown(self, step: Step, log: str) -> Step:
+        if (live := self._profile.live_log) and live.partial_output and log == live.file:
+            step = replace(step, usage=replace(step.usage, output=None))
         if self._profile.scripted and step.usage.cost:
             step = replace(step, usage=replace(step.usage, basis=CostBasis.SCRIPTED))
         return _safe_step(step)

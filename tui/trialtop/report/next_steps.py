@@ -28,7 +28,7 @@ def _to_finish(job: Job) -> Iterator[Command]:
     if job.state in (JobState.CANCELLED, JobState.DEAD) and job.trials:
         yield Command(("trialtop", "resume", job.name), "Run the trials that are left")
     elif job.state is JobState.FINISHED and (unjudged := counts.errored + counts.lost):
-        yield Command(("trialtop", "retry", job.name), f"Run the {plural(unjudged, 'trial')} with no verdict again")
+        yield Command(("trialtop", "retry", job.name), f"Run again what got no verdict: {plural(unjudged, 'trial')}")
     elif job.state is JobState.FINISHED and counts.passed and not (counts.partial or job.chosen_by_outcome):
         yield Command(("trialtop", "pack", job.name, "-o", f"{job.name}-pack"), "Make a copy that is fit to publish")
 

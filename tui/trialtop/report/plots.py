@@ -17,7 +17,7 @@ _BINS = 6
 _LEAST_TRIALS = 8  # of a histogram
 _MOST_LANES, _MOST_BREAKS = 12, 8
 _ROUND_STEPS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
-_ROUND_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200)
+_ROUND_SECONDS = (5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200)
 _LONG_IDLE, _BREAK = 0.1, 0.03  # as shares of the time in which trials ran
 _LEAST_IDLE = 600  # seconds
 

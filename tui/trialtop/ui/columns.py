@@ -10,7 +10,7 @@ from trialtop.report.cells import clip
 from trialtop.ui.lines import Line, Span
 
 _NARROWEST = 4
-_AIRY_FROM = 110  # a table this wide sets its columns two spaces apart
+_LONGEST_NAME = 60  # a column that grows past this holds sentences, which are cut at any width
 _MEASURED = 500  # rows
 
 
@@ -23,6 +23,10 @@ class Column[T](NamedTuple):
     shorten: Callable[[str, int], str] = clip
     drop: int = 0  # where room is short, the highest goes first; 0 stays
     gap: int = 1  # the spaces before it; `fitted` sets it
+
+    @property
+    def widest(self) -> int:
+        return max(self.width, self.grows_to)
 
 
 def sized[T](columns: Sequence[Column[T]], items: Sequence[T]) -> list[Column[T]]:
@@ -39,11 +43,13 @@ def sized[T](columns: Sequence[Column[T]], items: Sequence[T]) -> list[Column[T]
 
 
 def fitted[T](columns: Sequence[Column[T]], width: int) -> list[Column[T]]:
-    columns = _spaced(columns, airy=width >= _AIRY_FROM)
+    """Two spaces apart if that drops no column and cuts no name."""
+    needed = sum(2 + (column.width if column.grows_to > _LONGEST_NAME else column.widest) for column in columns)
+    columns = _spaced(columns, airy=needed <= width)
     spare, taken, crowded = width + 1, list[int](), False
     for n, column in sorted(enumerate(columns), key=lambda pair: pair[1].drop):
         # Once a column has had to go, a lesser one gets only room that no text could use.
-        wanted = sum(max(0, columns[each].grows_to - columns[each].width) for each in taken) if crowded else 0
+        wanted = sum(columns[each].widest - columns[each].width for each in taken) if crowded else 0
         if not column.drop or column.width + column.gap <= spare - wanted:
             taken.append(n)
             spare -= column.width + column.gap

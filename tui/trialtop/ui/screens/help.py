@@ -10,11 +10,12 @@ from trialtop.ui.action_table import ACTIONS, SECTIONS, Action
 from trialtop.ui.base import BaseApp
 from trialtop.ui.columns import Column
 from trialtop.ui.keys import Keymap, shown
-from trialtop.ui.lines import Line, fit, joined
+from trialtop.ui.lines import Line, fit, joined, wrap
 from trialtop.ui.screens.picker import Picker
 from trialtop.ui.screens.text import TextPage
 
 _COLUMN, _KEY = 58, 3  # the least widths
+_MARKS = "◆ a sign  ✗? an error was printed  ~ estimated  ≥ at least  * scripted"
 
 
 class Help(TextPage[Keymap]):
@@ -51,6 +52,7 @@ def _help_lines(screen: str, keys: Keymap, width: int) -> list[Line]:
     }
     return [
         joined(((f"{glyph} {state}", state) for state, glyph in GLYPHS.items()), ("  ", "")),
+        *wrap(_MARKS, width, "muted"),
         [],
         *_in_columns([section(title, here[title]) for title in own_first], width),
         [("On other screens ", "heading"), ("─" * (width - len("On other screens ")), "muted")],

@@ -96,11 +96,11 @@ MATCHES = Column[Listed]("match", 5, lambda each: (f"{each.matches or '':}", "ac
 _COLUMNS: list[Column[Listed]] = [
     Column("date", 6, _started("%b %d")),
     Column("", 5, _started("%H:%M"), drop=6),
-    Column("job", 22, lambda each: (each.name, ""), grows_to=44, shorten=_clip_name),
+    Column("job", 25, lambda each: (each.name, ""), grows_to=44, shorten=_clip_name),
     Column("state", 5, _state),
     Column("done", 7, _done, right=True, grows_to=11, drop=4),
     Column("pass", 4, _rate),
-    Column("trend", 10, lambda each: (trend_text(each.trend, 6), ""), right=True, drop=2),
+    Column("trend", 10, lambda each: (trend_text(each.trend, 6), ""), right=True, grows_to=10, drop=2),
     Column("cost", 8, lambda each: (cost(each.spent, "*"), ""), right=True),
     Column("time", 6, lambda each: (units.duration(each.job.active), ""), right=True, drop=7),
     Column("agent", 12, _arm_part(0, ":"), grows_to=16, drop=3),

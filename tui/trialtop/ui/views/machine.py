@@ -20,7 +20,7 @@ CONTAINER_COLUMNS: list[Column[Container]] = [
     Column("name", 30, lambda c: (c.name, "muted"), grows_to=60, drop=4),
     Column("state", 8, lambda c: (c.state, _role(c)), drop=3),
     Column("cpu", 4, lambda c: (_cpu(c), _role(c)), right=True),
-    Column("memory", 8, lambda c: _memory(c), right=True),
+    Column("memory", 8, lambda c: _memory(c), right=True, grows_to=8),
     Column("age", 5, lambda c: (_age(c), "muted"), right=True, drop=2),
 ]
 POD_COLUMNS: list[Column[Container]] = [

@@ -33,7 +33,8 @@ def outline_line(step: Step, signs: Sequence[Sign], boilerplate: Sequence[str], 
     marks = [(sign and f"◆ {sign}", "warning"), (failure_mark(step), "failed")]
     more = f"+{len(step.calls) - 1}" if step.calls[1:] else ""
     right = [(f" {text}", role) for text, role in [(more, "muted"), *marks] if text]
-    right += [(f"{units.duration(seconds) if seconds >= 0.5 else '':>7}", "warning" if seconds >= 60 else "muted")]
+    took = units.duration(seconds) if seconds >= 0.5 else ""
+    right += [(f"{took:>7}", "warning" if seconds >= 60 else "muted")] if took or right else []
     part = [(f"{step.part[:12]} ", "muted")] if step.part else []
     left = [(f"{step.number or '':>{digits}}  ", "muted"), *part, *_gist(step, boilerplate)]
     return [*fit(left, max(1, width - width_of(right))), *right]

@@ -141,11 +141,8 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
     elif trial.held:
         headline += " · held before its start"
     score = f" · reward {trial.reward:.3g}" if trial.reward is not None else ""
-    lines = wrap(
-        headline + (f" · {reasons.tests_tally(trial)} tests" if reasons.tests_tally(trial) else score),
-        width,
-        trial.state,
-    )
+    score = f" · {tally} tests" if (tally := reasons.tests_tally(trial)) else score
+    lines = wrap(headline + score if len(headline + score) <= width else headline, width, trial.state)
     telling = reasons.telling_sign(trial)
     if trial.diagnosis and all(sign.why != trial.why for sign in trial.signs):
         *lines, last = lines + wrap(trial.why or "", width, "" if telling else "strong", "  ")
