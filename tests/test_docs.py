@@ -147,6 +147,12 @@ def test_the_readme_lists_every_page():
     assert len(pages) + 1 == len(PAGES), "two pages share a name"
 
 
+def test_the_source_files_that_it_names_exist():
+    named = {name for path in PAGES.values() for name in re.findall(r"`([\w/]+\.py)`", path.read_text())}
+    sources = [path for folder in ("tui", "tests") for path in (CHECKOUT / folder).rglob("*.py")]
+    assert named and [name for name in named if not any(path.match(name) for path in sources)] == []
+
+
 def test_the_manual_stays_short():
     assert sum(len(path.read_text().split()) for path in PAGES.values()) <= MOST_WORDS
 
