@@ -123,7 +123,7 @@ async def test_one_key_applies_the_chosen_fix_and_the_form_keeps_it(jobs):
         await user.press("n", *"./tasks", *["down"] * 3, *"fast-1, lop-1", *["down"] * 5, *"taken", "enter")
         await user.sees("→ Job name: taken-2   f applies this", "→ Tasks: loop-1")
         await user.press("tab")
-        await user.sees("→ Tasks: loop-1   f applies this")
+        await user.sees("→ Tasks: loop-1   f applies this", " f Tasks: loop-1  tab next fix")
         await user.press("f", "y")  # too early: what is on screen is not yet the fixed plan
         await user.stops_seeing("matches none")
         await user.press("f")
@@ -145,3 +145,11 @@ async def test_a_bad_value_shows_once_and_enter_goes_to_its_field(jobs, downs, t
         await user.press(*["up"] * (":" in says), "enter")
         await user.stops_seeing("Checking this machine")
         assert user.text.count(says) == 1 and user.app.focused is field
+
+
+async def test_a_bad_guard_of_a_job_shows_once_too(copy_job):
+    async with cockpit(copy_job("killed-0.26")) as user:
+        await user.sees("dead")
+        await user.press("b", *"lots", "down", "enter")
+        await user.sees("Cost cap: 'lots'")
+        assert user.text.count("'lots'") == 1 and user.app.page.field_name == "max_cost"

@@ -64,7 +64,7 @@ def test_steer_cancel_and_resume_by_keys(lab):
     with Terminal([TRIALTOP, job], size=(160, 45)) as terminal:
         terminal.wait_for("● 2", "2 at once", "no cost cap")
         terminal.press("b$nonsense" + ENTER)
-        terminal.wait_for("Cost cap (--max-cost)")
+        terminal.wait_for("Cost cap: '$nonsense'")
         terminal.press(CTRL_U + "$5" + ENTER)
         terminal.wait_for("cap $5.00")
         terminal.press("-p")

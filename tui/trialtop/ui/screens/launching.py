@@ -9,9 +9,10 @@ from trialtop.actions.plan import Outcome
 from trialtop.actions.remembered import remember
 from trialtop.actions.start import Commands, StartPlan, plan_start
 from trialtop.core.launch import RunRequest
-from trialtop.core.run_form import edited
+from trialtop.core.run_form import edited, in_form_words
 from trialtop.core.settings import Settings
-from trialtop.core.text import safe
+from trialtop.core.text import safe, safe_line
+from trialtop.report.cells import clip
 from trialtop.ui.base import BaseApp
 from trialtop.ui.lines import Line, wrap
 from trialtop.ui.screens.page import Page, labels
@@ -74,8 +75,11 @@ class _Review(Question[Outcome]):
         self._rechecking = False
 
     def offered(self) -> dict[str, str]:
-        fixing = labels(*("fix", "next-fix")[: len(self._fixable)])
-        return {"no": self._checked.plan.no} if self._rechecking else fixing | super().offered()
+        if self._rechecking:
+            return {"no": self._checked.plan.no}
+        # Named here too, since its finding may be scrolled out of view.
+        fix = {"fix": clip(safe_line(in_form_words(self._fixable[0].edits)), 26)} if self._fixable else {}
+        return fix | (labels("next-fix") if self._fixable[1:] else {}) | super().offered()
 
     def do_yes(self) -> None:
         if not self._rechecking:  # the plan on screen is the one without the fix
