@@ -77,6 +77,15 @@ def test_an_agent_that_cannot_record_its_calls_blinds_the_meter_until_it_records
     assert launch.look(trial("a", 0.2)).hold is None
 
 
+def test_the_cap_looks_seldom_only_while_many_calls_have_shown_it_to_be_far(tmp_path):
+    launch = Watched(tmp_path, max_cost=50)
+    assert launch.look(trial("a", 0.0)).next_look == 0.1
+    assert [launch.look(trial("a", calls / 100)).next_look for calls in range(1, 12)] == [1] * 9 + [2] * 2
+    assert launch.look(trial("a", 0.11, blind=Blind.LOST)).next_look == 1
+    assert launch.look(trial("a", 0.2)).next_look == 1
+    assert launch.look(trial("a", 5.0)).next_look == 0.1
+
+
 def test_a_free_model_neither_blinds_nor_reaches_the_cap(tmp_path):
     ruling = Watched(tmp_path, max_cost=0.1).look(trial("a", model="x/y:free", blind=Blind.LOST))
     assert (ruling.hold, ruling.cancel) == (None, "")

@@ -9,33 +9,39 @@ import psutil
 from trialtop.core.machine import Disk, Host
 
 
+class CpuMeter:
+    def __init__(self) -> None:
+        self._times: tuple[float, float] | None = None
+
+    def busy_share(self) -> float | None:
+        """Since it was last asked."""
+        # Not psutil.cpu_percent, which keeps its last sample for each thread and not for each caller.
+        times = psutil.cpu_times()._asdict()
+        total = sum(seconds for name, seconds in times.items() if not name.startswith("guest"))  # guest is in user
+        idle = times["idle"] + times.get("iowait", 0)
+        before, self._times = self._times, (total, idle)
+        if before is None or total <= before[0]:
+            return None
+        return min(1.0, max(0.0, 1 - float(idle - before[1]) / float(total - before[0])))
+
+
 class HostSampler:
     def __init__(self, jobs_dir: Path, docker_paths: Callable[[], Sequence[str]]) -> None:
         self._jobs_dir = jobs_dir.absolute()
         self._docker_paths = docker_paths
-        self._cpu_times: tuple[float, float] | None = None
+        self._cpu = CpuMeter()
 
     def sample(self) -> Host:
         memory, swap = psutil.virtual_memory(), psutil.swap_memory()
         return Host(
             cores=os.cpu_count() or 1,
-            cpu=self._cpu(),
+            cpu=self._cpu.busy_share(),
             memory_total=memory.total,
             memory_available=memory.available,
             swap_total=swap.total,
             swap_used=swap.used,
             disks=self._disks(),
         )
-
-    def _cpu(self) -> float | None:
-        # Not psutil.cpu_percent, which keeps its last sample for each thread and not for each caller.
-        times = psutil.cpu_times()._asdict()
-        total = sum(seconds for name, seconds in times.items() if not name.startswith("guest"))  # guest is in user
-        idle = times["idle"] + times.get("iowait", 0)
-        before, self._cpu_times = self._cpu_times, (total, idle)
-        if before is None or total <= before[0]:
-            return None
-        return min(1.0, max(0.0, 1 - float(idle - before[1]) / float(total - before[0])))
 
     def _disks(self) -> tuple[Disk, ...]:
         """One for each filesystem. A jobs folder that is not made yet will be on its nearest parent's."""

@@ -16,6 +16,7 @@ from trialtop.launch.meter import KEY_SECONDS, LaunchMeter, is_on_key, tells_lat
 WORKING_SECONDS = 1.0  # between looks, while an agent works under the cap
 HURRIED_SECONDS = 0.1  # near the cap, since an agent in a sandbox spends without calling
 NEAR_RISES = 20  # the cap is near when so many of the largest rise so far would reach it
+FAR_RISES, TELLING_RISES = 1000, 10  # and far, once it has seen enough rises to tell, when so many would not
 BLIND_SECONDS = 120.0
 UNCAPPED_KEY_SECONDS, HURRIED_KEY_SECONDS = 30.0, KEY_SECONDS / 5
 RESERVING_NEWS = "Trials tell their cost only as they end, so none starts that the dearest would carry past the cap."
@@ -33,13 +34,14 @@ class CostCap(Guard):
         self._meter, self._reachable = LaunchMeter(status.meter, reachable=reachable), reachable
         self._wind_down = WindDown(status)
         self._blind_since = status.blind_since
-        self._largest_rise = 0.0
+        self._largest_rise, self._rises = 0.0, 0
 
     def look(self, view: View) -> Ruling:
         meter, cap = self._meter, view.guards.max_cost
         before = meter.reading.spent or 0.0
         meter.count(view.jobs, self._key_seconds(cap))
-        self._largest_rise = max(self._largest_rise, (meter.reading.spent or 0.0) - before)
+        if (rise := (meter.reading.spent or 0.0) - before) > 0:
+            self._largest_rise, self._rises = max(self._largest_rise, rise), self._rises + 1
         unseen = self._why_unseen(view.guards)
         working = any(trial.phase is Phase.AGENT for job in view.jobs for trial in job.trials)
         ruling = self._while_blind(view, unseen, working=working)
@@ -49,9 +51,7 @@ class CostCap(Guard):
             ruling = self._reserving(view, cap)
         told = [f"The cap cannot see all that is spent: {unseen}."] if unseen else []
         told += [SOURCE_NEWS[meter.reading.source]] if cap is not None and meter.reading.spent else []
-        pace = IDLE_SECONDS
-        if cap is not None and working:
-            pace = HURRIED_SECONDS if self._is_near(cap) else WORKING_SECONDS
+        pace = self._pace(cap, unseen=bool(unseen)) if cap is not None and working else IDLE_SECONDS
         news = (*(("cost", message) for message in told), *ruling.news)
         return replace(ruling, news=news, next_look=min(ruling.next_look, pace))
 
@@ -70,15 +70,22 @@ class CostCap(Guard):
     def _key_seconds(self, cap: float | None) -> float:
         if cap is None:
             return UNCAPPED_KEY_SECONDS
-        return HURRIED_KEY_SECONDS if self._is_near(cap) else KEY_SECONDS
+        return HURRIED_KEY_SECONDS if self._rises_left(cap) < NEAR_RISES else KEY_SECONDS
+
+    def _pace(self, cap: float, *, unseen: bool) -> float:
+        if (left := self._rises_left(cap)) < NEAR_RISES:
+            return HURRIED_SECONDS
+        far = left > FAR_RISES and self._rises >= TELLING_RISES and not unseen
+        return IDLE_SECONDS if far else WORKING_SECONDS
 
     def _why_unseen(self, guards: Guards) -> str:
         if guards.max_trial_cost is not None:
             return self._meter.lost  # the key cannot tell one trial's cost from another's
         return "" if guards.max_cost is None else self._meter.blind
 
-    def _is_near(self, cap: float) -> bool:
-        return not self._largest_rise or cap - (self._meter.reading.spent or 0.0) < NEAR_RISES * self._largest_rise
+    def _rises_left(self, cap: float) -> float:
+        """Before the first rise, the next may reach the cap."""
+        return (cap - (self._meter.reading.spent or 0.0)) / self._largest_rise if self._largest_rise else 0.0
 
     def _while_blind(self, view: View, why: str, *, working: bool) -> Ruling:
         if not why:

@@ -14,7 +14,7 @@ from trialtop.core.launch import Guards
 from trialtop.core.machine import Disk, Host, Junk, Removable
 from trialtop.core.record import HostSample, Mark
 from trialtop.core.trial import State
-from trialtop.host.gauges import HostSampler
+from trialtop.host.gauges import CpuMeter, HostSampler
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.launch_files import JobSetup, Status
 from trialtop.launch.guards.base import Guard, Ruling, View
@@ -31,9 +31,8 @@ class MachineGuard(Guard):
 
     def __init__(self, setup: JobSetup, journals: dict[Path, Journal], images_before: frozenset[str] | None) -> None:
         self._sandboxes = sandboxes_for(setup.sandbox_type, cluster=setup.cluster)
-        paths = self._sandboxes.data_paths
-        self._sampler = HostSampler(Path(setup.path).parent, paths)
-        self._historian = HostSampler(Path(setup.path).parent, paths)  # its CPU share spans a whole interval
+        self._sampler = HostSampler(Path(setup.path).parent, self._sandboxes.data_paths)
+        self._cpu = CpuMeter()  # its share spans the whole interval between two samples
         self._images = ImageKeeper(self._sandboxes, images_before, Path(setup.cwd))
         self._journals = journals
         self._sample_due = 0.0
@@ -44,7 +43,9 @@ class MachineGuard(Guard):
     def look(self, view: View) -> Ruling:
         jobs, guards = view.jobs, view.guards
         host = self._sampler.sample()
-        self._record(jobs, host)
+        self._mark_incidents()
+        self._mark_full_disk(jobs, host)
+        self._record_sample(jobs, host)
         if guards.reap_images:
             for image in self._images.reap(jobs):
                 self._tell_removal(image)
@@ -68,30 +69,36 @@ class MachineGuard(Guard):
     def stored_in(self, status: Status) -> Status:
         return replace(status, disk_floor=self._disk_floor)
 
-    def _record(self, jobs: Sequence[Job], host: Host) -> None:
-        now = time.time()
-        incidents = self._sandboxes.incidents()
-        for path, journal in self._journals.items() if incidents else ():
+    def _mark_incidents(self) -> None:
+        if not (incidents := self._sandboxes.incidents()):
+            return
+        for path, journal in self._journals.items():
             names = trials_of(self._sandboxes, path)
             for mark in (replace(each, trial=names[each.trial]) for each in incidents if each.trial in names):
                 journal.add(mark)
                 journal.event("oom" if mark.kind.endswith("oom") else "pod", f"{mark.trial}: {mark.detail}")
-        if full := next((disk for disk in host.disks if _is_full(disk)), None):
-            for job in jobs:
-                running = {trial.folder for trial in job.trials if trial.folder and trial.state is State.RUNNING}
-                for name in running - self._met_full_disk:
-                    detail = f"The disk at {full.path} was full while this trial ran"
-                    self._journals[job.path].add(Mark(now, name, "disk-full", detail=detail))
-                    self._journals[job.path].event("disk", f"{name}: {detail}")
-                self._met_full_disk |= running
-        if now >= self._sample_due:
-            self._sample_due = now + SAMPLE_SECONDS
-            cpu, disk = self._historian.sample().cpu, host.tightest_disk
-            used, free = (round(disk.used_share, 3), disk.free) if disk else (None, None)
-            sample = HostSample(round(now, 1), cpu and round(cpu, 3), round(host.memory_share, 3), used, free)
-            for job in jobs:
-                if job.state.live:
-                    self._journals[job.path].add(sample)
+
+    def _mark_full_disk(self, jobs: Sequence[Job], host: Host) -> None:
+        if not (full := next(filter(_is_full, host.disks), None)):
+            return
+        detail = f"The disk at {full.path} was full while this trial ran"
+        for job in jobs:
+            running = {trial.folder for trial in job.trials if trial.folder and trial.state is State.RUNNING}
+            for name in running - self._met_full_disk:
+                self._journals[job.path].add(Mark(time.time(), name, "disk-full", detail=detail))
+                self._journals[job.path].event("disk", f"{name}: {detail}")
+            self._met_full_disk |= running
+
+    def _record_sample(self, jobs: Sequence[Job], host: Host) -> None:
+        if (now := time.time()) < self._sample_due:
+            return
+        self._sample_due = now + SAMPLE_SECONDS
+        cpu, disk = self._cpu.busy_share(), host.tightest_disk
+        used, free = (round(disk.used_share, 3), disk.free) if disk else (None, None)
+        sample = HostSample(round(now, 1), cpu and round(cpu, 3), round(host.memory_share, 3), used, free)
+        for job in jobs:
+            if job.state.live:
+                self._journals[job.path].add(sample)
 
     def _tell_removal(self, image: Removable) -> None:
         what = f"the image {image.name}" if image.kind is Junk.IMAGE else "this launch's build cache"
