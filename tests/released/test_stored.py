@@ -66,6 +66,14 @@ def test_a_resume_counts_spending_that_only_the_launch_knows(lab, launch):
     assert "$6.25" in refusal and "$5.00" in refusal
 
 
+def test_a_resume_says_that_a_plugins_key_was_not_stored(lab, launch):
+    spec = json.loads((launch / "spec.json").read_text())
+    spec["members"][0]["plugin_args"] = ["--plugin", "mine:Plugin", "--pk", "api_key=[masked]"]
+    (launch / "spec.json").write_text(json.dumps(spec))
+    unanswered = lab.trialtop("resume", "job", status=None)
+    assert "The value of --pk api_key was not stored" in unanswered.stdout + unanswered.stderr
+
+
 def test_a_real_resume_inherits_the_guards_and_spending_and_keeps_what_was_done(lab, launch):
     job = lab.jobs / "job"
     (passed,), (cancelled,) = job.glob("0-fast-1__*"), job.glob("1-block-1__*")
