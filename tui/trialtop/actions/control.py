@@ -26,7 +26,7 @@ def pause(path: Path) -> None:
     if launch.queued:
         raise Refusal(f"{path.name} is queued, so there is nothing to pause. A cancel takes it out of the queue.")
     if not launch.control.paused:
-        _order(launch, "paused", "Paused: running trials finish, and no new one starts.", paused=True)
+        order(launch, "paused", "Paused: running trials finish, and no new one starts.", paused=True)
 
 
 def go_on(path: Path, texts: Mapping[str, str] = {}) -> None:
@@ -36,7 +36,7 @@ def go_on(path: Path, texts: Mapping[str, str] = {}) -> None:
     holds = [run.hold for run in launch.status.runs if run.hold and run.ended is None and not run.hold.allow]
     if holds and not changed and not launch.control.paused and all(hold.kind != "errors" for hold in holds):
         raise Refusal(f"A guard holds this job: {holds[0].reason}. `trialtop guard` changes a guard.")
-    _order(launch, "released", "Going on.", paused=False, went_on=time.time())
+    order(launch, "released", "Going on.", paused=False, went_on=time.time())
 
 
 def toggle_pause(path: Path) -> Outcome:
@@ -66,7 +66,7 @@ def set_limit(path: Path, n: int) -> None:
         raise BadInput(f"{n} trials cannot run at once. Write 1 or more, or pause the job.")
     if most is not None and n > most:
         raise Refusal(f"This job was started with {most} at once, and Harbor cannot raise that. Write 1 to {most}.")
-    _order(launch, "limit", f"At most {n} at once.", limit=None if n == most else n)
+    order(launch, "limit", f"At most {n} at once.", limit=None if n == most else n)
 
 
 def change_guards(path: Path, texts: Mapping[str, str]) -> Guards:
@@ -146,7 +146,7 @@ def gated_launch(path: Path, doing: str) -> LaunchState:
     return launch
 
 
-def _order(launch: LaunchState, kind: str, message: str, **changes: Any) -> None:
+def order(launch: LaunchState, kind: str, message: str, **changes: Any) -> None:
     amend(launch.folder, lambda control: replace(control, **changes))
     _tell(launch, kind, message)
 
