@@ -18,7 +18,7 @@ from trialtop.cli import main as cli
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.job import JobState
 from trialtop.core.launch import Guards
-from trialtop.core.settings import ModelHost, Scoring, Settings
+from trialtop.core.settings import OutsideProvider, Scoring, Settings
 from trialtop.core.settings_file import load_settings, settings_path
 from trialtop.launch import checks
 
@@ -164,6 +164,6 @@ def test_every_command_and_flag_is_documented():
 
 
 def test_every_setting_is_documented():
-    tables = {"": Settings, "scoring.": Scoring, "guards.": Guards, "hosts.NAME.": ModelHost}
+    tables = {"": Settings, "scoring.": Scoring, "guards.": Guards, "hosts.NAME.": OutsideProvider}
     names = [f"`{prefix}{field}" for prefix, table in tables.items() for field in table.__struct_fields__]
     assert [name for name in names if name not in PAGES["settings.md"].read_text()] == []

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from tests.report.made_up import attempts, job
-from trialtop.actions.reports import save, scp_command, summarise
+from trialtop.actions.reports import summarise
+from trialtop.actions.save import save, scp_command
 from trialtop.core.errors import Refusal
 from trialtop.report.formats import FORMATS, render
 

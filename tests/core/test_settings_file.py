@@ -4,7 +4,7 @@ import pytest
 
 from trialtop.core.errors import BadInput
 from trialtop.core.launch import Guards
-from trialtop.core.settings import ModelHost, Scoring, Settings
+from trialtop.core.settings import OutsideProvider, Scoring, Settings
 from trialtop.core.settings_file import load_settings, settings_path
 
 FULL = """\
@@ -49,7 +49,7 @@ def test_a_file_reads_however_it_was_saved(content):
         theme="light",
         scoring=Scoring(None, 0.5, ("finish",)),
         guards=Guards(2, None, 5400, 15 * 2**30, 0, True),
-        hosts={"dw": ModelHost("https://api.example.com/v1", "DW_KEY", {"service_tier": "flex"})},
+        hosts={"dw": OutsideProvider("https://api.example.com/v1", "DW_KEY", {"service_tier": "flex"})},
         keys={"cancel": "k,f8"},
     )
 

@@ -11,18 +11,18 @@ from tests.lab.tasks import write_tasks
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import RunRequest, Severity
 from trialtop.core.machine import Disk, Host
-from trialtop.core.settings import ModelHost, Settings
+from trialtop.core.settings import OutsideProvider, Settings
 from trialtop.harbor.install import find_harbor
 from trialtop.harbor.spec import spec_of_args
 from trialtop.host.gauges import HostSampler
 from trialtop.launch import checks
-from trialtop.launch.checks import account, arguments, install, machine, models, tasks
+from trialtop.launch.checks import account, arguments, install, load, machine, models, tasks
 from trialtop.launch.checks import engine as engine_checks
 from trialtop.launch.plan import plan_run
 from trialtop.sandboxes import sandboxes_for
 
 BLOCKER, WARNING, NOTE = Severity.BLOCKER, Severity.WARNING, Severity.NOTE
-SETTINGS = Settings(hosts={"dw": ModelHost("http://127.0.0.1:9/v1", "DW_KEY")})
+SETTINGS = Settings(hosts={"dw": OutsideProvider("http://127.0.0.1:9/v1", "DW_KEY")})
 PAID = "-p tasks -a terminus-2 -m openrouter/lab/scripted"
 CLOUD = "--env lab_plugin:Sandbox"
 GIB = 2**30
@@ -124,7 +124,7 @@ def test_a_model_beside_a_config_file_is_ignored_too():
 def test_a_broken_task_file_is_a_note(text):
     Path("tasks/loop-1/task.toml").write_text(text)
     assert_finds(
-        checks._side_by_side({"memory": machine.check_load(parsed("-p tasks"), 1)}), NOTE, "Not checked: the memory"
+        checks._side_by_side({"memory": load.check_load(parsed("-p tasks"), 1)}), NOTE, "Not checked: the memory"
     )
 
 
@@ -319,13 +319,13 @@ def test_a_jobs_folder_that_cannot_be_made_blocks(host):
 
 def test_memory_counts_the_tasks_limits_in_every_job(host):
     host(cores=8)
-    assert_finds(machine.check_memory(), WARNING, "no swap", "swapon")
-    assert_finds(machine.check_load(parsed("-p tasks -n 2"), 1), None)
-    assert_finds(machine.check_load(parsed("-p tasks -i fast-1 -n 8"), 1), None)
-    assert_finds(machine.check_load(parsed("-p tasks -n 2"), 2), WARNING, "4 trials", "12.0 GiB", "-n 1")
-    assert_finds(machine.check_load(parsed("-d tb@1"), 1), WARNING, "at a guess", "-n 3")
+    assert_finds(load.check_memory(), WARNING, "no swap", "swapon")
+    assert_finds(load.check_load(parsed("-p tasks -n 2"), 1), None)
+    assert_finds(load.check_load(parsed("-p tasks -i fast-1 -n 8"), 1), None)
+    assert_finds(load.check_load(parsed("-p tasks -n 2"), 2), WARNING, "4 trials", "12.0 GiB", "-n 1")
+    assert_finds(load.check_load(parsed("-d tb@1"), 1), WARNING, "at a guess", "-n 3")
     host(swap_total=8 * GIB)
-    assert_finds(machine.check_load(parsed("-p tasks"), 1), WARNING, "2 cores", "-n 2")
+    assert_finds(load.check_load(parsed("-p tasks"), 1), WARNING, "2 cores", "-n 2")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from trialtop.actions.resume import plan_resume
 from trialtop.core.job import JobState
 from trialtop.core.launch import Guards, RunRequest
 from trialtop.core.record import Call
-from trialtop.core.settings import ModelHost, Settings
+from trialtop.core.settings import OutsideProvider, Settings
 from trialtop.jobs.record import read_records
 from trialtop.launch.plan import plan_run
 from trialtop.launch.start import start
@@ -39,7 +39,7 @@ def test_terminus_is_pinned_in_each_arm_and_the_ledger_equals_what_the_server_sa
     with closing(OpenRouter()) as outside:
         outside.key, lab.openrouter.byok = "outside-key-0123456789", True
         monkeypatch.setenv("OUTSIDE_API_KEY", outside.key)
-        settings = Settings(hosts={"outside": ModelHost(outside.url, "OUTSIDE_API_KEY")})
+        settings = Settings(hosts={"outside": OutsideProvider(outside.url, "OUTSIDE_API_KEY")})
         for server in (lab.openrouter, outside):
             server.fail("chat", "ratelimit", after=1, times=1)
         args = lab.args("fast", "block", agent="terminus-2")
@@ -80,7 +80,7 @@ def test_a_grid_is_one_launch_whose_arms_keep_their_own_keys_through_a_takeover_
     (lab.folder / "plugins/teller.py").write_text(KEY_TELLER)
     (lab.folder / "model.key").write_text(model.key)
     monkeypatch.setenv("OUTSIDE_API_KEY", "outside")
-    settings = Settings(hosts={"outside": ModelHost(model.url, "OUTSIDE_API_KEY")})
+    settings = Settings(hosts={"outside": OutsideProvider(model.url, "OUTSIDE_API_KEY")})
     model.price = 0.01
     args = lab.args("block", "loop", agent="teller:Agent", n=1)
     jobs = grid(args, ("auto", "outside"), settings=settings, max_cost=0.15, on_event=listener.command)

@@ -9,11 +9,11 @@ from tests.lab.tasks import write_tasks
 from trialtop.core.errors import BadInput
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.launch import RunRequest
-from trialtop.core.settings import ModelHost, Settings
+from trialtop.core.settings import OutsideProvider, Settings
 from trialtop.launch.plan import command_line, plan_run
 from trialtop.sandboxes.docker import Docker
 
-SETTINGS = Settings(hosts={"dw": ModelHost("http://127.0.0.1:9/v1", "DW_KEY", {"service_tier": "flex"})})
+SETTINGS = Settings(hosts={"dw": OutsideProvider("http://127.0.0.1:9/v1", "DW_KEY", {"service_tier": "flex"})})
 SWEEP = "-d org/tb@4.0.0 -a terminus-2 -m openrouter/lab/scripted"
 
 

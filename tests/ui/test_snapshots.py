@@ -54,7 +54,7 @@ def jobs(monkeypatch, copy_job, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr(Feeds, "gauges", lambda self: gauges)
         patch.setattr(time, "time", lambda: NOW)
-        patch.setattr("trialtop.actions.start.trials_that_fit", lambda: 2)
+        patch.setattr("trialtop.actions.start.room_for_trials", lambda: 2)
         patch.setattr("trialtop.ui.screens.new_run.default_job_name", lambda: "2026-12-25__12-05-50-0e1b")
         patch.setenv("TZ", "UTC")
         patch.chdir(tmp_path)

@@ -11,13 +11,13 @@ from trialtop.core.job import Job
 from trialtop.core.provider import Endpoint, ListedModel
 from trialtop.core.run_form import RunForm, args_of, as_path
 from trialtop.core.run_spec import OPENROUTER
-from trialtop.core.settings import Scoring, Settings
+from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.datasets import cached_datasets, tasks_at
 from trialtop.harbor.install import dataset_tasks, find_harbor, harbor_agents, registry_datasets
 from trialtop.harbor.spec import spec_of_args
 from trialtop.jobs.folders import list_jobs
-from trialtop.jobs.job import JobReader
+from trialtop.jobs.job import glance_at
 from trialtop.providers.openrouter_models import list_endpoints, list_models
 
 RECENT_JOBS = 50
@@ -32,8 +32,7 @@ class Dataset(NamedTuple):
 
 def recent_jobs(jobs_dir: Path) -> Sequence[Job]:
     """Those that say how they were run, newest first. Their trials are not read."""
-    readers = (JobReader(path, Scoring(), steps=False) for path in list_jobs(jobs_dir)[:RECENT_JOBS])
-    return [job for reader in readers if (job := reader.refresh(budget=0)).spec.sources]
+    return [job for job in map(glance_at, list_jobs(jobs_dir)[:RECENT_JOBS]) if job.spec.sources]
 
 
 def datasets_here(jobs_dir: Path) -> Sequence[Dataset]:

@@ -1,10 +1,6 @@
-"""Gathers what a summary, comparison or ledger needs from the disk, and writes it to files."""
+"""Gathers what a summary, comparison or ledger needs from the disk."""
 
-import getpass
 import math
-import os
-import re
-import socket
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -21,7 +17,7 @@ from trialtop.analysis.pool import Pool, alone, pool
 from trialtop.analysis.selection import EVERY_TRIAL, Selection, parse_selection
 from trialtop.analysis.thresholds import Thresholds
 from trialtop.core.audit import Audit
-from trialtop.core.errors import BadInput, Refusal
+from trialtop.core.errors import BadInput
 from trialtop.core.job import Job, told_apart
 from trialtop.core.leaks import Leaks
 from trialtop.core.places import TrialAt
@@ -37,7 +33,6 @@ from trialtop.jobs.record import read_records
 from trialtop.jobs.setups import setups_of
 from trialtop.report.comparison import comparison
 from trialtop.report.document import Report
-from trialtop.report.formats import SUFFIX_OF, render
 from trialtop.report.ledger import ledger
 from trialtop.report.sources import JobSources
 from trialtop.report.summary import summary
@@ -169,36 +164,3 @@ def list_calls(jobs: Sequence[Job]) -> Report:
 def _served(job: Job) -> list[Served]:
     calls = [replace(call, provider=safe_name(call.provider or "")) for call in read_records(job.path, Call)]
     return by_provider(job.name, job.pin, calls)
-
-
-def write(report: Report, format: str, path: Path) -> None:
-    content = render(report, format).encode()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise Refusal(f"Could not write {path}: {error.strerror}. Choose another place.") from error
-
-
-def save(report: Report, folder: Path) -> list[Path]:
-    stem = re.sub(r"[^\w.-]+", "-", report.name, flags=re.ASCII).lstrip(".-")[-120:]
-    paths = {format: folder.absolute() / (stem + suffix) for format, suffix in SUFFIX_OF.items()}
-    for format, path in paths.items():
-        write(report, format, path)
-    return list(paths.values())
-
-
-def scp_command(paths: Sequence[Path]) -> list[str]:
-    """What to run on one's own computer. It names the address by which this SSH session came in."""
-    connection = os.environ.get("SSH_CONNECTION", "").split()
-    server, port = connection[2:] if len(connection) == 4 else (socket.gethostname(), "22")
-    login = f"{getpass.getuser()}@{f'[{server}]' if ':' in server else server}"
-    stems = {path.with_suffix("") for path in paths}
-    # One pattern makes one connection, and so asks for a password once.
-    remote = [_remote(*stems) + ".*"] if len(stems) == 1 < len(paths) else map(_remote, paths)
-    return ["scp", *(["-P", port] if port != "22" else []), *(f"{login}:{path}" for path in remote), "."]
-
-
-def _remote(path: Path) -> str:
-    """The server reads the path as a pattern, after the user's own shell has taken the quotes off."""
-    return re.sub(r"[^\w/.+,=-]", r"\\\g<0>", str(path))

@@ -15,7 +15,7 @@ from trialtop.core.launch import Finding, RunPlan, RunRequest, Severity
 from trialtop.core.settings import Settings
 from trialtop.jobs.liveness import liveness
 from trialtop.launch.checks import check_plan
-from trialtop.launch.checks.machine import CROWDED, trials_that_fit
+from trialtop.launch.checks.load import CROWDED, room_for_trials
 from trialtop.launch.checks.neighbours import check_launches
 from trialtop.launch.on_event import require_runnable
 from trialtop.launch.plan import command_line, plan_run
@@ -54,11 +54,12 @@ class StartPlan(Plan[Outcome], frozen=True, kw_only=True):
         """For a start at which nobody is asked."""
         if blockers := [each.check for each in self.findings if each.severity is Severity.BLOCKER]:
             way_round = "" if {"job", "secret"}.intersection(blockers) else ", or add --skip-checks"
-            raise Refusal(f"Nothing was started. Put the blocker{'s' * (len(blockers) > 1)} right{way_round}.")
+            which = "blockers" if len(blockers) > 1 else "blocker"
+            raise Refusal(f"Nothing was started. Put the {which} right{way_round}.")
 
 
 def usual_at_once() -> int:
-    return min(trials_that_fit(), MOST_UNASKED)
+    return min(room_for_trials(), MOST_UNASKED)
 
 
 def provider_models(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:

@@ -8,6 +8,7 @@ import click
 
 from trialtop.actions import reports
 from trialtop.actions.pull import at_hand
+from trialtop.actions.save import write
 from trialtop.analysis.selection import Selection
 from trialtop.analysis.thresholds import Thresholds
 from trialtop.cli.common import jobs_argument, jobs_dir_option, note, scoring_options, where_option
@@ -110,7 +111,7 @@ def ledger(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_
 def deliver(document: Report, format: str | None, output: Path | None) -> None:
     if output and str(output) != "-":
         named = (name for name, suffix in SUFFIX_OF.items() if suffix == output.suffix.lower())
-        reports.write(document, format or next(named, "text"), output)
+        write(document, format or next(named, "text"), output)
     else:
         print_report(document, format or "text")
         if format in (None, "text"):  # it shows its warnings itself

@@ -16,8 +16,8 @@ class Scoring(Struct, frozen=True):
     done_tools: tuple[str, ...] = ("task_done", "mark_task_complete")
 
 
-class ModelHost(Struct, frozen=True):
-    """An OpenAI-compatible host outside OpenRouter."""
+class OutsideProvider(Struct, frozen=True):
+    """An OpenAI-compatible provider outside OpenRouter: a table under `[hosts]`."""
 
     base_url: str
     key_variable: str
@@ -33,7 +33,7 @@ class Settings(Struct, frozen=True):
     theme: str | None = None
     scoring: Scoring = Scoring()
     guards: Guards = Guards()
-    hosts: dict[str, ModelHost] = {}
+    hosts: dict[str, OutsideProvider] = {}
     prices: dict[str, Rates] = {}  # by the model, as `-m` names it
     servers: tuple[Remote, ...] = ()
     keys: dict[str, str] = {}  # action ID to keys, with commas between them

@@ -17,7 +17,7 @@ from trialtop.core.launch import Guards
 from trialtop.core.locations import config_dir
 from trialtop.core.price import Rates
 from trialtop.core.server import Remote, is_host, parse_remote
-from trialtop.core.settings import ModelHost, Scoring, Settings
+from trialtop.core.settings import OutsideProvider, Scoring, Settings
 from trialtop.core.units import parse_money
 
 MAX_TOML_BYTES = 64 * 1024
@@ -73,7 +73,7 @@ def _settings(written: dict[str, Any]) -> Settings:
         theme=_value(written.get("theme"), str | None, "theme"),
         scoring=_table(written.get("scoring", {}), Scoring, "scoring"),
         guards=_guards(_value(written.get("guards", {}), dict, "guards")),
-        hosts={name: _host(name, table) for name, table in _value(written.get("hosts", {}), dict, "hosts").items()},
+        hosts={name: _provider(name, table) for name, table in _value(written.get("hosts", {}), dict, "hosts").items()},
         prices={
             model.strip(): _rates(f'prices."{model}"', table)
             for model, table in _value(written.get("prices", {}), dict, "prices").items()
@@ -161,16 +161,16 @@ def _rate(name: str, value: Any) -> float:
     return rate
 
 
-def _host(name: str, table: Any) -> ModelHost:
-    host = _table(table, ModelHost, f"hosts.{name}")
-    if not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", host.base_url):
+def _provider(name: str, table: Any) -> OutsideProvider:
+    provider = _table(table, OutsideProvider, f"hosts.{name}")
+    if not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", provider.base_url):
         raise BadInput(f"hosts.{name}.base_url is not a plain URL, such as https://api.example.com/v1.")
     # The value is not repeated: it may be the key itself.
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", host.key_variable):
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", provider.key_variable):
         raise BadInput(f"hosts.{name}.key_variable must be the name of a variable, such as MY_API_KEY, not a key.")
-    if host.key_variable == "OPENROUTER_API_KEY":
+    if provider.key_variable == "OPENROUTER_API_KEY":
         raise BadInput(f"hosts.{name}.key_variable would send OpenRouter's key to another host. Name that host's own.")
-    return host
+    return provider
 
 
 def _servers(entries: Any) -> tuple[Remote, ...]:

@@ -62,7 +62,7 @@ def rerun_args(spec: RunSpec, job: Path) -> tuple[str, ...]:
     if _said(args) == wanted:
         return args.words
     # Under the name in that file, Harbor would resume the old job.
-    return (*_unmasked(args).words, "-c", safe(f"{job}/config.json"), "--job-name", safe(f"{job.name}-rerun"))
+    return (*_without_masked(args).words, "-c", safe(f"{job}/config.json"), "--job-name", safe(f"{job.name}-rerun"))
 
 
 def _source_flags(spec: RunSpec, wanted: Config) -> HarborArgs:
@@ -99,10 +99,10 @@ def _words(value: Any, takes: Takes) -> list[str]:
 
 
 def _said(args: HarborArgs) -> Config:
-    return essence(with_flags({}, _unmasked(args)))
+    return essence(with_flags({}, _without_masked(args)))
 
 
-def _unmasked(args: HarborArgs) -> HarborArgs:
+def _without_masked(args: HarborArgs) -> HarborArgs:
     return HarborArgs(tuple(option for option in args.options if MASK not in (option.value or "")))
 
 

@@ -10,7 +10,7 @@ from trialtop.core.harbor_args import HarborArgs, pair_text
 from trialtop.core.launch import PlannedJob, RunRequest
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import CALL_OPTIONS, OPENROUTER, AgentSpec, RunSpec, as_table
-from trialtop.core.settings import ModelHost
+from trialtop.core.settings import OutsideProvider
 from trialtop.core.settings_file import nearest
 
 AUTO = "auto"  # OpenRouter's own routing
@@ -21,7 +21,7 @@ _OUTSIDE_KEY = "OPENAI_API_KEY"
 
 
 def plan_grid(
-    request: RunRequest, args: HarborArgs, spec: RunSpec, path: Path, outside: dict[str, ModelHost]
+    request: RunRequest, args: HarborArgs, spec: RunSpec, path: Path, outside: dict[str, OutsideProvider]
 ) -> list[PlannedJob]:
     """The jobs, each named after `path` and its provider. `--reasoning` alone is a grid of one job with no pin."""
     _require_pinnable(request, args, spec)
@@ -63,7 +63,7 @@ def plan_grid(
 
 
 def keys_for(
-    provider: ModelHost | None, outside: dict[str, ModelHost]
+    provider: OutsideProvider | None, outside: dict[str, OutsideProvider]
 ) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
     """The variables to copy and to unset, so that a job has only its own key. No `provider` is OpenRouter."""
     keys = {each.key_variable for each in outside.values()}
@@ -119,7 +119,7 @@ def _pinned(args: HarborArgs, pin: str, model: str, reasoning: str | None) -> Ha
     return _with_body(routed, body | ({"provider": provider} if provider else {}))
 
 
-def _sent_outside(args: HarborArgs, provider: ModelHost, model: str, reasoning: str | None) -> HarborArgs:
+def _sent_outside(args: HarborArgs, provider: OutsideProvider, model: str, reasoning: str | None) -> HarborArgs:
     body = {name: value for name, value in _own_body(args).items() if name != "provider"}
     body = _merged(body, provider.extra_body)
     if reasoning:

@@ -49,7 +49,7 @@ _OWN_FLAGS = (
 def plan_run(request: RunRequest, settings: Settings) -> RunPlan:
     words = request.harbor_args
     typed = refer_to_secrets(words[2:] if words[:2] == ("harbor", "run") else words)  # people paste a whole command
-    typed, restored = _unmasked(typed, request.values_from)
+    typed, restored = _with_saved_values(typed, request.values_from)
     request = replace(request, harbor_args=typed)
     args = _with_local_path(parse_args(typed))
     _require_runnable(request, args)
@@ -100,7 +100,7 @@ def _notes(args: HarborArgs, spec: RunSpec) -> Iterator[str]:
         yield safe_line(f"The rest comes from the earlier job's config.json. The new job {spec.reach}.", 1000)
 
 
-def _unmasked(typed: tuple[str, ...], job: Path | None) -> tuple[tuple[str, ...], list[str]]:
+def _with_saved_values(typed: tuple[str, ...], job: Path | None) -> tuple[tuple[str, ...], list[str]]:
     """The arguments with the job's true values, and a note that names them. A mask that stays stops the start."""
     saved = spec_or_none(job) if job else None
     words = with_true_values(typed, saved) if saved else typed

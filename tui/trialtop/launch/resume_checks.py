@@ -13,7 +13,7 @@ from trialtop.core.job import Job, JobState
 from trialtop.core.locations import copies_dir
 from trialtop.core.record import LaunchRecord
 from trialtop.core.run_spec import RunSpec
-from trialtop.core.settings import ModelHost
+from trialtop.core.settings import OutsideProvider
 from trialtop.core.text import safe_line
 from trialtop.harbor.install import harbor_version, release_of
 from trialtop.harbor.spec import saved_spec
@@ -78,7 +78,7 @@ def _same_version(job: Job, harbor: Path) -> str | None:
     return version
 
 
-def inferred_setup(job: Job, spec: RunSpec, outside: dict[str, ModelHost]) -> JobSetup:
+def inferred_setup(job: Job, spec: RunSpec, outside: dict[str, OutsideProvider]) -> JobSetup:
     """How to run a job that no launch on this machine has run, as far as its files tell."""
     record = job.record or LaunchRecord(harbor_args=job.harbor_args)
     setup = JobSetup(str(job.path), record.cwd, record, sandbox=spec.sandbox)

@@ -28,6 +28,7 @@ from trialtop.harbor.output import no_consent
 from trialtop.harbor.plugin.pipe import PIPE
 from trialtop.harbor.process import PLUGINS
 from trialtop.harbor.secrets import first_masked, hide_secrets
+from trialtop.harbor.spec import with_values_in_force
 from trialtop.harbor.variables import ENV_DEFAULTS, env_files, harbor_variables
 from trialtop.host.processes import alive, identify
 from trialtop.jobs.launch_files import Begin, Control, JobSetup, Spec, Status, Ticket
@@ -36,7 +37,6 @@ from trialtop.jobs.phases import Opening, RunPhase, RunStatus
 from trialtop.jobs.queue import next_turn
 from trialtop.jobs.state import all_launches, launches_dir, link_of, make_links_dir
 from trialtop.jobs.store import RESERVE, locked, save
-from trialtop.launch.checks.arguments import with_values_in_force
 from trialtop.launch.on_event import require_runnable
 from trialtop.sandboxes import pinned
 

@@ -14,7 +14,18 @@ from trialtop.core.launch import Finding, RunPlan
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.variables import harbor_variables
-from trialtop.launch.checks import account, arguments, cluster, engine, install, machine, models, neighbours, tasks
+from trialtop.launch.checks import (
+    account,
+    arguments,
+    cluster,
+    engine,
+    install,
+    load,
+    machine,
+    models,
+    neighbours,
+    tasks,
+)
 from trialtop.launch.checks.cost_cap import check_caps
 from trialtop.launch.checks.findings import Findings, note
 from trialtop.sandboxes import sandboxes_for
@@ -28,7 +39,7 @@ def doctor(settings: Settings, jobs_dir: Path) -> list[Finding]:
         "harbor": install.check_harbor(settings.harbor),
         **engine.checks(sandboxes_for(), jobs_dir),
         "disk": machine.check_disk(jobs_dir),
-        "memory": machine.check_memory(),
+        "memory": load.check_memory(),
         "logout": machine.check_logout(),
         "network": machine.check_network(os.environ),
         "key": account.check_key(),
@@ -73,9 +84,9 @@ def check_plan(plan: RunPlan, settings: Settings) -> list[Finding]:
 
 def _check_load(plan: RunPlan) -> Findings:
     others = neighbours.working_here()
-    yield from machine.check_load(plan.jobs[0].spec, len(plan.jobs), after_others=plan.request.queue and bool(others))
+    yield from load.check_load(plan.jobs[0].spec, len(plan.jobs), after_others=plan.request.queue and bool(others))
     if others and not plan.request.queue:
-        yield from machine.check_beside(plan.jobs[0].spec, len(plan.jobs), others)
+        yield from load.check_beside(plan.jobs[0].spec, len(plan.jobs), others)
 
 
 def _side_by_side(checks: dict[str, Findings]) -> list[Finding]:

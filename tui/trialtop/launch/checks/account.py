@@ -23,7 +23,7 @@ _OWN_VARIABLES = ("OPENROUTER_API_KEY", "OPENROUTER_API_BASE")
 def check_key() -> Findings:
     if account := (yield from _read_account(sure_to_fail=bool(api_key()))):
         yield from _check_credit(account, None, sure_to_fail=False)
-        yield from _check_free_requests(account, None, sure_to_fail=False)
+        yield from _check_free_requests(account, sure_to_fail=False)
 
 
 def check_key_for(specs: list[RunSpec], variables: Mapping[str, str], cap: float | None) -> Findings:
@@ -45,8 +45,8 @@ def check_key_for(specs: list[RunSpec], variables: Mapping[str, str], cap: float
     if free:
         spec, agent = free[0]
         each, trials = min(agent.step_budget or USUAL_REQUESTS, USUAL_REQUESTS), planned_trials(spec)
-        need = trials and trials // len(spec.agents) * len(free), each
-        yield from _check_free_requests(account, need, sure_to_fail=built_in)
+        free_trials = trials and trials // len(spec.agents) * len(free)
+        yield from _check_free_requests(account, free_trials, each, sure_to_fail=built_in)
 
 
 def _read_account(*, sure_to_fail: bool) -> Generator[Finding, None, Account | None]:
@@ -78,7 +78,8 @@ def _check_credit(account: Account, cap: float | None, *, sure_to_fail: bool) ->
             yield problem("credit", f"{purse} has only {money(left)} left{against}.", fix)
 
 
-def _check_free_requests(account: Account, need: tuple[int | None, int] | None, *, sure_to_fail: bool) -> Findings:
+def _check_free_requests(account: Account, trials: int | None = None, each: int = 0, *, sure_to_fail: bool) -> Findings:
+    """`each` is how many requests one of the `trials` makes."""
     left, allowance = account.free_requests_left, account.free_requests_limit
     if left is None:
         return
@@ -86,12 +87,9 @@ def _check_free_requests(account: Account, need: tuple[int | None, int] | None, 
     if left <= 0:
         message = "No free requests are left today. They come back at 00:00 UTC."
         yield problem("credit", message, fix, sure_to_fail=sure_to_fail)
-    elif need:
-        trials, each = need
-        # A dataset of unknown size has more tasks than the small allowance covers.
-        if left < (trials or 10) * each:
-            message = (
-                f"{plural(left, 'free request')} left today would cover about {left // max(each, 1)} of "
-                f"{trials or 'the'} trials, at {each} requests each."
-            )
-            yield problem("credit", message, fix)
+    elif left < (trials or 10) * each:  # a dataset of unknown size has more tasks than the small allowance covers
+        message = (
+            f"{plural(left, 'free request')} left today would cover about {left // each} of "
+            f"{trials or 'the'} trials, at {each} requests each."
+        )
+        yield problem("credit", message, fix)

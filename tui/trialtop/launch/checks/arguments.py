@@ -7,11 +7,11 @@ from collections.abc import Mapping
 
 from trialtop.agents import profile_of
 from trialtop.core.flag_edit import FlagEdit
-from trialtop.core.harbor_args import HarborArgs, pair_text, parse_args
+from trialtop.core.harbor_args import HarborArgs, parse_args
 from trialtop.core.launch import RunPlan
 from trialtop.core.run_spec import RunSpec
 from trialtop.harbor.secrets import VARIABLE_FLAGS, hide_keys, is_masked
-from trialtop.harbor.spec import config_of_files, spec_of_config
+from trialtop.harbor.spec import config_of_files, spec_of_config, with_values_in_force
 from trialtop.launch.checks.findings import Findings, blocker, note, problem
 from trialtop.launch.plan import free_name
 
@@ -57,16 +57,6 @@ def _agent_fields(spec: RunSpec) -> set[str]:
     fields = {name for agent in spec.config.get("agents") or () for name, value in agent.items() if value}
     inner = {name for agent in spec.agents for name in (*agent.options, *agent.variables)}
     return fields - {"kwargs", "env"} | inner
-
-
-def with_values_in_force(args: HarborArgs, spec: RunSpec) -> HarborArgs:
-    """A config file's options and variables are checked as the flags that would set them."""
-    args = args.without("--ak", "--ae", "--ek", "--ve")
-    for flag, part in (*(("--ak", agent) for agent in spec.agents), ("--ek", spec.environment)):
-        args = args.plus(flag, *(pair_text(*pair) for pair in part.options.items()))
-    for flag, part in (*(("--ae", agent) for agent in spec.agents), ("--ve", spec.verifier)):
-        args = args.plus(flag, *map("=".join, part.variables.items()))
-    return args
 
 
 def _check_secrets(args: HarborArgs, variables: Mapping[str, str]) -> Findings:

@@ -41,7 +41,8 @@ def _check_launch_cap(agent: AgentSpec, source: CostSource, *, by_key: bool) -> 
             yield note(CHECK, f"{late}. Then the cap counts all that the key spends, and {_RESERVING}.")
         else:
             message = f"{late}. Then its first trial runs alone and uncapped, and {_RESERVING}."
-            message += " If it tells none, the other trials are held." * (source is CostSource.UNKNOWN)
+            if source is CostSource.UNKNOWN:
+                message += " If it tells none, the other trials are held."
             yield problem(CHECK, message, "set a limit at the provider too")
 
 

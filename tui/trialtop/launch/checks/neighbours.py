@@ -15,7 +15,7 @@ from trialtop.jobs.liveness import live_jobs, liveness
 from trialtop.jobs.state import all_launches
 from trialtop.launch.checks.arguments import another_name
 from trialtop.launch.checks.findings import Findings, blocker, note, problem
-from trialtop.launch.checks.machine import QUEUE
+from trialtop.launch.checks.load import QUEUE
 from trialtop.sandboxes import sandboxes_for
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from textual import events
 from textual.widget import Widget
 
-from trialtop.actions.reports import compare, list_calls, pool_of, pooled_trials, save, scp_command, summarise_pool
+from trialtop.actions.reports import compare, list_calls, pool_of, pooled_trials, summarise_pool
+from trialtop.actions.save import save, scp_command
 from trialtop.actions.watch import ReportFeed
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, told_apart
