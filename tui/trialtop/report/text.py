@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len, chop_cells
 
 from trialtop.report.cells import rows_of
-from trialtop.report.document import Block, Charts, Command, Heading, Line, Report, Scatter, Table, Text, Timeline
-from trialtop.report.document import Span as Span
+from trialtop.report.document import Block, Charts, Command, Heading, Line, Report, Scatter, Span, Table, Text, Timeline
 from trialtop.report.text_plots import chart_lines, scatter_lines, timeline_lines
 from trialtop.report.text_tables import table_lines, wrapped
 

@@ -22,7 +22,7 @@ class Passage(NamedTuple):
     anchor: str = ""  # a name to scroll to
 
 
-class Layout(NamedTuple):
+class LaidOut(NamedTuple):
     rows: list[Line]
     matches: list[tuple[int, int]]  # where each begins: the row, and the span within it
     anchors: dict[str, int]
@@ -46,9 +46,9 @@ def remark(text: str, role: str = "muted", gutter: Span = ("", "")) -> Passage:
 GAP = Passage([[]], searched=False)
 
 
-def lay_out(passages: Iterable[Passage], width: int, needle: str = "", height: int = 0) -> Layout:
+def lay_out(passages: Iterable[Passage], width: int, needle: str = "", height: int = 0) -> LaidOut:
     """Nothing is folded if there is a needle, or if all of it fits the height."""
-    layout = Layout([], [], {})
+    layout = LaidOut([], [], {})
     pattern = re.compile(re.escape(needle), re.IGNORECASE) if needle else None
     whole = [(each, list(_rows(each, width, pattern if each.searched else None))) for each in passages]
     folding = not needle and sum(len(rows) for _, rows in whole) > height

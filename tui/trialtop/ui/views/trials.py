@@ -32,6 +32,7 @@ class Contents(NamedTuple):
     def of(cls, trials: Sequence[Trial]) -> "Contents":
         arms = arm_names({trial.arm for trial in trials})
         running = any(trial.state is State.RUNNING for trial in trials)
+        judged = any(trial.reward is not None for trial in trials)  # by then, a cost that is told has come
         diagnoses = {trial.diagnosis.label for trial in trials if trial.diagnosis}
         most_tests = max([trial.tests_total or 0 for trial in trials], default=0)
         labels = {trial.labels for trial in trials}
@@ -41,7 +42,7 @@ class Contents(NamedTuple):
             "arm": min(20, max(3, *map(len, arms.values()))) if len(arms) > 1 else 0,
             "state": max([12, *map(len, diagnoses)]),
             "tests": most_tests and max(5, 2 * len(str(most_tests)) + 1),
-            "cost": 8 * (running or any(trial.usage.cost is not None for trial in trials)),
+            "cost": 8 * (any(trial.usage.cost is not None for trial in trials) or (running and not judged)),
             "reward": 6 * any(trial.reward not in (None, 0, 1) for trial in trials),  # else the state tells it
             "why": _WIDEST * bool(diagnoses),
             "labels": max([len(_labels(each, noted, touched)) for each in labels], default=0),
@@ -65,6 +66,7 @@ def trial_columns(
         )
 
     repeated = {"arm": "arm", "reason": "" if contents.running else "state"}.get(grouping)
+    least_why = 24 if contents.running else max(28, room // (2 if repeated else 3))
     columns = [
         Column[Trial]("", int(bool(marked)), lambda trial: ("■" * (trial_key(trial) in marked), "accent")),
         Column[Trial]("", 1, lambda trial: (GLYPHS[trial.state], trial.state)),
@@ -81,7 +83,11 @@ def trial_columns(
             6 if order == "reward" else widths["reward"],
             lambda trial: "" if trial.reward is None else f"{trial.reward:.3g}",
         ),
-        text("why", max(28, room // (2 if repeated else 3)), lambda trial: (trial.why or "", "muted")),
+        text(
+            "why",
+            least_why,
+            lambda trial: (trial.why or "", "muted"),
+        ),
         text("labels", 12, lambda trial: (_labels(trial.labels, bool(trial.note), trial.touched), "accent")),
     ]
     return [column for column in columns if column.width and column.title != (repeated or None)]

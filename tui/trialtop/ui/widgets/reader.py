@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from trialtop.ui.lines import Line
-from trialtop.ui.views.passages import Layout, Passage, lay_out, remark
+from trialtop.ui.views.passages import LaidOut, Passage, lay_out, remark
 from trialtop.ui.widgets.panel import FAR, Panel
 
 READING = (remark("Reading…"),)
@@ -17,7 +17,7 @@ class Reader(Panel):
         self.match = 0
         self.overrun: Callable[[int], object] = lambda direction: None  # a key asks to go past an end
         self._passages: Sequence[Passage] = READING
-        self._laid_out: tuple[tuple[int, str, int], Layout] | None = None
+        self._laid_out: tuple[tuple[int, str, int], LaidOut] | None = None
         # Where to scroll is settled when it is next drawn, since a hidden panel does not know its width.
         self._anchor: str | None = None
         self._to_match = False
@@ -81,7 +81,7 @@ class Reader(Panel):
         self.move(FAR)
 
     @property
-    def _layout(self) -> Layout:
+    def _layout(self) -> LaidOut:
         key = self.room[0], self.sought, self.room[1]
         if self._laid_out is None or self._laid_out[0] != key:
             self._laid_out = key, lay_out(self._passages, *key)
