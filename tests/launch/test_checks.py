@@ -77,6 +77,8 @@ def assert_finds(findings, severity, *texts):
     assert [finding.severity for finding in amiss] == [severity] * bool(severity), amiss
     assert all(text in f"{amiss[0].message} {amiss[0].fix}" for text in texts), amiss
     assert all(finding.fix or finding.severity is NOTE for finding in amiss)
+    # A flag travels as data, unless it asks the user to export a variable too.
+    assert all(each.edits or not each.fix.startswith("-") or "NAME" in each.fix or "${" in each.fix for each in amiss)
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ _FIELD_OF_FLAG = {
     "-i": "tasks",
     "--job-name": "name",
     "--queue": "queue",
+    "--harbor": "harbor",
     "--providers": "providers",
     "--reasoning": "reasoning",
     **{flag: field for field, flag in NUMBER_FLAGS.items()},

@@ -41,10 +41,10 @@ def _check_agents(args: HarborArgs, spec: RunSpec) -> Findings:
         message = f"Harbor ignores a model that is given without an agent, and runs {instead}."
         yield blocker("agent", message, FlagEdit("-a", named or "terminus-2"))
     if args.has("-a") and (lost := sorted(_agent_fields(in_file) - _agent_fields(spec) - {"name", "import_path"})):
-        message = f"-a replaces the config file's agents, and drops their {', '.join(lost)}."
+        message = f"Naming an agent replaces the config file's agents, and drops their {', '.join(lost)}."
         if any(agent.endpoint for agent in in_file.agents) and not spec.agent.endpoint:
             message += " The key would go to the default provider."
-        yield problem("agent", message, "Leave out -a and -m, and change a copy of the file")
+        yield problem("agent", message, "Leave out the agent and the model, and change a copy of the file")
     for agent in spec.agents:
         if profile_of(agent.loads).needs_model and not agent.model_name:
             yield blocker(

@@ -50,7 +50,7 @@ def _check_trial_cap(agent: AgentSpec, source: CostSource) -> Findings:
     if source is CostSource.NO_PRICE:
         yield from _no_price(agent)
     elif source in (CostSource.AT_END, CostSource.UNKNOWN):
-        message = f"{_tells_late(agent, source)}. Then --max-trial-cost cannot stop a trial."
+        message = f"{_tells_late(agent, source)}. Then the trial cap cannot stop a trial."
         yield problem(CHECK, message, "bound the agent's steps or time too")
 
 

@@ -97,5 +97,5 @@ def _check_import(harbor: Path, check: str, import_path: str) -> Findings:
     elif not found:
         here = Path(module.partition(".")[0])
         beside = os.path.isdir(here) or os.path.isfile(f"{here}.py")
-        fix = 'export PYTHONPATH="$PWD"' if beside else "trialtop run --harbor YOUR_VENV/bin/harbor …"
+        fix = 'export PYTHONPATH="$PWD"' if beside else FlagEdit("--harbor", "YOUR_VENV/bin/harbor", example=True)
         yield blocker(check, f"{harbor} cannot import {module}.", fix)
