@@ -35,7 +35,7 @@ def grid(args, providers, harbor=None, settings=None, reasoning=None, **guards):
     return start(plan_run(request, settings or Settings()))
 
 
-def test_terminus_is_pinned_in_each_arm_and_the_ledger_equals_what_the_server_saw(lab, any_harbor, monkeypatch):
+def test_terminus_is_pinned_in_each_job_and_the_ledger_equals_what_the_server_saw(lab, any_harbor, monkeypatch):
     with closing(OpenRouter()) as outside:
         outside.key, lab.openrouter.byok = "outside-key-0123456789", True
         monkeypatch.setenv("OUTSIDE_API_KEY", outside.key)
@@ -75,7 +75,7 @@ def test_a_ledger_that_cannot_be_written_fails_no_trial(lab, old_harbor):
     assert ended(path).counts.passed == 1
 
 
-def test_a_grid_is_one_launch_whose_arms_keep_their_own_keys_through_a_takeover_and_a_resume(lab, monkeypatch):
+def test_a_grid_is_one_launch_whose_jobs_keep_their_own_keys_through_a_takeover_and_a_resume(lab, monkeypatch):
     model, listener = lab.openrouter, Listener(lab.folder)
     (lab.folder / "plugins/teller.py").write_text(KEY_TELLER)
     (lab.folder / "model.key").write_text(model.key)

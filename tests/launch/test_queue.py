@@ -14,7 +14,7 @@ from trialtop.actions import control
 from trialtop.actions.cancel import plan_cancel
 from trialtop.actions.find import find_job
 from trialtop.actions.start import plan_start
-from trialtop.cli import main, run
+from trialtop.cli import common, main, run
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import JobState
@@ -142,20 +142,20 @@ def test_the_queue_waits_for_a_plain_harbor_and_asks_for_variables_meanwhile(lab
 
     providers = ("--providers", "auto,deepinfra", "--skip-checks", "--max-cost", "4")
     trialtop("run", "--queue", *providers, "--", *lab.args("fast", name="grid", agent="terminus-2"))
-    arms = look(find_job(None, lab.jobs)).launch.jobs
-    assert [(look(arm).launch.queue.place, look(arm).launch.queue.caps) for arm in arms] == [(2, 4), (2, 4)]
-    kill_supervisor(arms[0])
-    assert "(a grid of 2) never began" in trialtop("resume", arms[1], "--yes")
-    trialtop("cancel", arms[1], "--yes")
-    assert [look(arm).state for arm in arms] == [JobState.CANCELLED] * 2
+    grid = look(find_job(None, lab.jobs)).launch.jobs
+    assert [(look(job).launch.queue.place, look(job).launch.queue.caps) for job in grid] == [(2, 4), (2, 4)]
+    kill_supervisor(grid[0])
+    assert "(a grid of 2) never began" in trialtop("resume", grid[1], "--yes")
+    trialtop("cancel", grid[1], "--yes")
+    assert [look(job).state for job in grid] == [JobState.CANCELLED] * 2
 
     monkeypatch.setattr(checks.install, "check_sandbox", lambda *_: checks._check_load(beside))
-    monkeypatch.setattr(run, "has_terminal", lambda: True)
+    monkeypatch.setattr(common, "has_terminal", lambda: True)
     monkeypatch.setattr(run, "agrees", lambda offer: "Queue it" in offer.title)
     beside = plan(args := lab.args("fast", name="beside"))
     assert "Queued: 2 of 2" in trialtop("run", "--detach", "--", *args, "--ae", "TOKEN=made-up-literal")
     trialtop("cancel", "beside", "--yes")
-    notices = [str(notice_lines([look(path)], 0, str, 200)) for path in (arms[0], lab.jobs / "beside")]
+    notices = [str(notice_lines([look(path)], 0, str, 200)) for path in (grid[0], lab.jobs / "beside")]
     assert "resume queues it again" in notices[0] and "Only a new run queues it again" in notices[1]
 
     plain.kill()
