@@ -94,7 +94,7 @@ class Clean(Page):
         for unchecked in self._found.unchecked if self._found else ():
             lines += wrap(unchecked, width, "warning")
         lines += wrap(self._outcome, width, "ok") if self._outcome else []
-        return lines + (wrap(f"Marked: {total(self._marked)}.", width, "strong") if self._marked else [])
+        return lines + (wrap(f"Marked: {total(self._marked)}.", width, "strong") if chosen else [])
 
 
 def _why(item: Removable) -> Span:
