@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.jobs.made import finish_trial, only_trial, start_trial, step, trajectory, write
 from tests.lab.account import CHECKOUT
 from tests.report import made_up
+from trialtop.analysis.active_time import ActiveTime
 from trialtop.analysis.summary import figures
 from trialtop.cli.main import trialtop
 from trialtop.core.settings import Scoring
@@ -30,6 +31,10 @@ def report(job):
 
 def text(line):
     return "".join(words for words, _ in line)
+
+
+def title_of(job):
+    return text(title_line([job], ActiveTime(job.trials), 0))
 
 
 def test_an_input_count_without_the_cache():
@@ -85,7 +90,7 @@ def test_only_a_providers_figure_is_charged(tmp_path, agent, model, written, cos
 def test_two_arms_bear_neither_ones_name(tmp_path):
     for name in "ab":
         finish_trial(start_trial(tmp_path, f"task__{name * 7}", model=f"lab/model-{name}"))
-    title = text(title_line([read_job(tmp_path, Scoring())], 0))
+    title = title_of(read_job(tmp_path, Scoring()))
     assert "terminus-2 · 2 models" in title and "model-" not in title
 
 
@@ -103,7 +108,7 @@ def test_the_header_and_the_summary_leave_out_the_days_between_two_runs(tmp_path
         finish_trial(start_trial(tmp_path, f"task__{day * 7}"), **times)
     seconds = report(tmp_path)["seconds"]
     assert (seconds["active"], seconds["wall"]) == (1200, 2 * 86400 + 600)
-    assert "20m" in text(title_line([read_job(tmp_path, Scoring())], 0))
+    assert "20m" in title_of(read_job(tmp_path, Scoring()))
     assert "20m00s in all" in run("report", tmp_path).stdout
 
 

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from itertools import islice
 
 from msgspec import Struct
 
 from trialtop.analysis.statistics import Interval, mean_and_deviation, t_quantile
 from trialtop.core.job import Job, JobState
-from trialtop.core.trial import OUTCOMES, State, Trial
+from trialtop.core.trial import OUTCOMES, Trial
 
 LEAST_TRIALS = 5
 _MOST_TRIALS = 500  # more would hardly narrow the range, and this runs each second
@@ -48,7 +47,7 @@ def forecast(job: Job, now: float) -> Forecast:
         return Forecast()
     begun = job.trials[: job.counts.planned - job.counts.pending]
     seen = typical(begun[-_MOST_TRIALS:])
-    running = list(islice((trial for trial in reversed(begun) if trial.state is State.RUNNING), job.counts.running))
+    running = job.running
     cost = _final_cost(job, seen, running, unfinished)
     times = [seconds for trial in seen if (seconds := trial.seconds()) is not None]
     if len(times) < LEAST_TRIALS or job.state is JobState.PAUSED:

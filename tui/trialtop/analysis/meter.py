@@ -36,6 +36,7 @@ class Meter:
         self.reading = saved
         self._costs = dict(saved.under_way)
         self._earlier: set[str] | None = None  # the attempts that had ended before this meter began
+        self._any_ended_priced = False
 
     def count(self, attempts: Sequence[Attempt], key_usage: float | None = None) -> MeterReading:
         """An attempt that is left out, or shows less than before, keeps what it had."""
@@ -55,9 +56,10 @@ class Meter:
 
         unseen = [each for each in self.unseen(attempts) if each.on_key]
         untold = before.untold or any(each.ended and each.sight is Sight.LOST for each in unseen)
+        self._any_ended_priced |= any(each.priced and each.ended for each in attempts)
         source = before.source  # the key stays the source until the records have caught up with it
         if source is not MeterSource.KEY or before.told + ROUNDING < (before.spent or 0.0) <= told + ROUNDING:
-            priced = source is MeterSource.PRICED or any(each.priced for each in attempts)
+            priced = source is MeterSource.PRICED or self._any_ended_priced or any(each.priced for each in attempts)
             source = MeterSource.PRICED if priced else MeterSource.CHARGED
         if key_usage is not None and offset is None:
             offset = key_usage - spent

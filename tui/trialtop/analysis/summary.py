@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from msgspec import Struct
 
+from trialtop.analysis.active_time import active_seconds, last_sign
 from trialtop.analysis.statistics import Interval, Tally, pass_all_k, pass_at_k, quantile, task_interval
 from trialtop.core.job import Counts, Job, usage_of_trials
 from trialtop.core.notes import Overrules
@@ -178,25 +179,6 @@ def time_span(trials: Sequence[Trial]) -> Interval | None:
     """From the first start to the last sign of life."""
     moments = [at for trial in trials if trial.started for at in (trial.started, last_sign(trial)) if at]
     return (min(moments), max(moments)) if moments else None
-
-
-def active_seconds(trials: Iterable[Trial], now: float | None = None) -> float | None:
-    """The time in which any trial ran. A running one counts until `now`, or else to its last sign of life."""
-    spans = sorted(
-        (trial.started, (trial.state is State.RUNNING and now) or last_sign(trial) or trial.started)
-        for trial in trials
-        if trial.started
-    )
-    active = reached = 0.0
-    for start, end in spans:
-        if end > reached:
-            active += max(0.0, end - max(start, reached))
-            reached = end
-    return active if spans else None
-
-
-def last_sign(trial: Trial) -> float | None:
-    return trial.finished or trial.last_output or trial.started
 
 
 def _interval(counts: Counts, attempted: list[Tally], verdicts: list[Tally]) -> Interval | None:

@@ -4,7 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +20,8 @@ from trialtop.core.server import Copied, Remote, as_of
 from trialtop.core.text import safe_name
 from trialtop.core.trial import FILLS, Arm, State, Trial
 from trialtop.core.usage import NO_USAGE, CostBasis, Usage, total_usage
+
+_RUNNING = State.RUNNING  # looking it up takes longer than the test that it is for
 
 
 class JobState(StrEnum):
@@ -101,7 +105,7 @@ class SourceJob(Struct, frozen=True):
     path: Path | None  # None where it is not at hand
 
 
-class Job(Struct, frozen=True):
+class Job(Struct, frozen=True, dict=True):
     name: str
     path: Path
     state: JobState
@@ -137,6 +141,15 @@ class Job(Struct, frozen=True):
     copied: Copied | None = None  # as in `Liveness`
     remote: Remote | None = None  # for a job that is known only from a server's `status`: it has no trials
     remote_queue: QueuePlace | None = None  # where such a job stands in that server's queue
+
+    @cached_property
+    def running(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.state is _RUNNING]
+
+    @cached_property
+    def at_rest(self) -> list[Trial]:
+        """All other trials. They seldom change, and it is quick to compare them with those of an earlier snapshot."""
+        return [trial for trial in self.trials if trial.state is not _RUNNING]
 
     @property
     def queue(self) -> QueuePlace | None:
@@ -192,13 +205,36 @@ class Job(Struct, frozen=True):
         return self.launch.queue.words if self.launch.queue else self.launch.hold
 
 
+class UsageTally(NamedTuple):
+    """The usage of some trials, in a form to which that of others can be added."""
+
+    total: Usage
+    any_unpriced: bool
+    any_priced: bool  # of those that reached their agent: that the others cost nothing says nothing of the rest
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> "UsageTally":
+        return cls(
+            total_usage(trial.usage for trial in trials),
+            any(trial.unpriced for trial in trials),
+            any(trial.agent_started and trial.usage.cost is not None for trial in trials),
+        )
+
+    def plus(self, other: "UsageTally") -> "UsageTally":
+        total = total_usage((self.total, other.total))
+        return UsageTally(total, self.any_unpriced or other.any_unpriced, self.any_priced or other.any_priced)
+
+    @property
+    def usage(self) -> Usage:
+        if not self.any_unpriced:
+            return self.total
+        if self.total.cost or self.any_priced:
+            return replace(self.total, basis=max(self.total.basis, CostBasis.FLOOR))
+        return replace(self.total, cost=None)
+
+
 def usage_of_trials(trials: Sequence[Trial]) -> Usage:
-    usage = total_usage(trial.usage for trial in trials)
-    if not any(trial.unpriced for trial in trials):
-        return usage
-    # Trials that never reached their agent cost nothing, which says nothing of the rest.
-    priced = usage.cost or any(trial.agent_started and trial.usage.cost is not None for trial in trials)
-    return replace(usage, basis=max(usage.basis, CostBasis.FLOOR)) if priced else replace(usage, cost=None)
+    return UsageTally.of(trials).usage
 
 
 def told_apart(jobs: Sequence[Job]) -> list[Job]:

@@ -9,16 +9,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trialtop.analysis.summary import active_seconds
 from trialtop.core.files import MAX_LOCK, MAX_TRIALS, JsonFile, Unreadable, moment, names_in
-from trialtop.core.job import Counts, Job, JobState, Liveness, usage_of_trials
+from trialtop.core.job import Counts, Job, JobState, Liveness
 from trialtop.core.launch import Launch
-from trialtop.core.notes import Overrules
 from trialtop.core.record import LaunchRecord, Spent
 from trialtop.core.run_spec import RunSpec
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe, safe_line, safe_name
-from trialtop.core.trial import State, Trial
+from trialtop.core.trial import Trial
 from trialtop.core.usage import total_usage
 from trialtop.harbor.rerun_args import rerun_args
 from trialtop.harbor.schema import JobLock, JobResult
@@ -32,6 +30,7 @@ from trialtop.jobs.reused import reused_trials, sources_of
 from trialtop.jobs.spend import Accounts
 from trialtop.jobs.timeline import JobTimelines
 from trialtop.jobs.trial_folders import TrialFolders
+from trialtop.jobs.trial_list import TrialList
 from trialtop.sandboxes import Sandboxes
 
 
@@ -72,6 +71,7 @@ class JobReader:
         self._notebooks = {path: Notebook(path)} if notes else {}
         self._basis: object = None
         self._liveness: Liveness | None = None
+        self._listed_at: tuple[int, int] | None = None  # the folders' revision, and how many were unread
         self._job: Job | None = None
 
     def refresh(self, budget: float | None = None, *, may_fork: bool = False) -> Job:
@@ -79,10 +79,10 @@ class JobReader:
         deadline = None if budget is None else time.monotonic() + budget
         # Before the files: a Harbor that ends between the two looks must not seem to have died.
         now = liveness(self._path)
-        changed = self._read_job_files() or now != self._liveness
+        if any([self._read_job_files(), *(notebook.refresh() for notebook in self._notebooks.values())]):
+            self._listed_at = None
+        changed = self._listed_at is None or now != self._liveness
         self._liveness = now
-        for notebook in self._notebooks.values():
-            changed |= notebook.refresh()
         noted = self._timelines.refresh(hurry=deadline is not None and self._job is None, harbor=now.pid)
         finished = self._result.value is not None and self._result.value.finished_at is not None
         live = now.state.live or bool(now.copied) or (now.state is JobState.UNKNOWN and not finished)
@@ -126,14 +126,22 @@ class JobReader:
             self._config.problem = f"config.json: {error}"
             return RunSpec()
 
-    def _with_notes(self, trials: Sequence[Trial]) -> tuple[Trial, ...]:
+    def _noted(self, trials: Sequence[Trial]) -> Sequence[Trial]:
         for notebook in self._notebooks.values():
             trials = notebook.on(trials)
-        return tuple(self._notebooks[self._path].with_earlier(trials) if self._notebooks else trials)
+        return trials
+
+    def _list_trials(self, planned: int) -> None:
+        entries = self._folders.entries.values()
+        begun = _with_missing_claims(sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.id)))
+        pending = self._arms.pending([entry.slot for entry in entries], len(self._folders.unread), planned)
+        trials = self._noted([*self._reused, *begun, *pending])
+        self._list = TrialList(self._notebooks[self._path].with_earlier(trials) if self._notebooks else trials, begun)
+        self._reward_note = safe_line(_reward_note({entry.reward_keys for entry in entries} - {""}, self._scoring))
 
     def _assemble(self, now: Liveness) -> Job:
         config, lock, result = self._config.value, self._lock.value, self._result.value
-        entries, unread = list(self._folders.entries.values()), len(self._folders.unread)
+        unread = len(self._folders.unread)
         problems = [
             file.problem for file in (self._config, self._lock, self._result, self._record) if not now.state.live
         ]
@@ -141,17 +149,15 @@ class JobReader:
         excess = ""
         if planned > MAX_TRIALS:
             planned, excess = 0, f"result.json: it plans more than the limit of {MAX_TRIALS:,} trials"
-        begun = _with_missing_claims(sorted((entry.trial for entry in entries), key=lambda t: (t.started or inf, t.id)))
-        if now.copied:
-            begun = [_stopped_at(now.copied.at, trial) if trial.state is State.RUNNING else trial for trial in begun]
-        if now.state is JobState.CANCELLING:
-            begun = [replace(trial, stopping=True) if trial.state is State.RUNNING else trial for trial in begun]
-        pending = self._arms.pending([entry.slot for entry in entries], unread, planned)
-        trials = self._with_notes([*self._reused, *begun, *pending])
+        if self._listed_at != (self._folders.revision, unread):
+            self._listed_at = self._folders.revision, unread
+            self._list_trials(planned)
+        listed = self._list
+        listed.advance(self._noted([_as_it_runs(trial, now) for trial in self._folders.running]))
+        trials, counts = listed.trials, listed.counts
         problems += [notebook.problem for notebook in self._notebooks.values()]
-        counts = Counts.of(trials)
         state = _state(now, result, counts, unread)
-        started = moment(lock.created_at if lock else None) or (begun[0].started if begun else None)
+        started = moment(lock.created_at if lock else None) or listed.first_start
         launched = now.launch.started if now.launch and not now.launch.queue else None
         started = started or moment(result.started_at if result else None) or launched
         replaced = self._timelines.replaced()
@@ -166,8 +172,8 @@ class JobReader:
             state,
             trials,
             counts,
-            usage=usage_of_trials([*self._reused, *begun]),
-            overrules=Overrules.of(trials),
+            usage=listed.usage,
+            overrules=listed.overrules,
             replaced=len(replaced),
             replaced_usage=total_usage(usage for _, usage in replaced),
             replaced_attempts=replaced,
@@ -178,14 +184,14 @@ class JobReader:
             harbor_version=version and safe_name(version),
             harbor_means=means,
             harbor_mean=means[0][1] if means and len(self._arms) == 1 else None,
-            reward_note=safe_line(_reward_note({entry.reward_keys for entry in entries} - {""}, self._scoring)),
+            reward_note=self._reward_note,
             pass_at=self._scoring.pass_at,
             spec=spec,
             sandbox=safe_name(spec.sandbox),
             concurrency=spec.n_concurrent_trials if config is not None else None,
             started=started,
-            finished=None if state.live else _finished(started, result, begun, now.launch),
-            active=active_seconds(begun),
+            finished=None if state.live else _finished(started, result, listed.last_end, now.launch),
+            active=listed.active,
             harbor_args=record.harbor_args if record and record.harbor_args else self._args,
             served_by=frozenset(safe_name(name) for name in self._timelines.providers if name),
             unlisted=safe_line(self._folders.problem or excess),
@@ -197,9 +203,10 @@ class JobReader:
         )
 
 
-def _stopped_at(copied: float, trial: Trial) -> Trial:
-    """No clock runs in a copy: its trials neither grow older, nor fall silent, nor run out of time."""
-    return replace(trial, finished=copied, last_output=None, phase_limit=None)
+def _as_it_runs(trial: Trial, now: Liveness) -> Trial:
+    if now.copied:  # no clock runs in a copy: its trials neither grow older, nor fall silent, nor run out of time
+        return replace(trial, finished=now.copied.at, last_output=None, phase_limit=None)
+    return replace(trial, stopping=True) if now.state is JobState.CANCELLING else trial
 
 
 def _renamed_result(path: Path) -> str | None:
@@ -235,12 +242,12 @@ def _state(now: Liveness, result: JobResult | None, counts: Counts, unread: int)
 
 
 def _finished(
-    started: float | None, result: JobResult | None, trials: list[Trial], launch: Launch | None
+    started: float | None, result: JobResult | None, last_end: float | None, launch: Launch | None
 ) -> float | None:
     # Harbor writes the job's own times without a zone, so only their difference can be trusted.
     if started and result and (first := moment(result.started_at)) and (last := moment(result.finished_at)):
         return started + max(0, last - first)
-    return max(filter(None, (launch.ended if launch else None, *(trial.finished for trial in trials))), default=None)
+    return max(filter(None, (launch.ended if launch else None, last_end)), default=None)
 
 
 def _with_missing_claims(trials: list[Trial]) -> list[Trial]:

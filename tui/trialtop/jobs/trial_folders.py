@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from trialtop.core.files import CLOCK_GRAIN, MAX_TRIALS, Stamp, Unreadable, modified, read_json, stamp
 from trialtop.core.settings import Scoring
-from trialtop.core.trial import Trial, touched_sign
+from trialtop.core.trial import State, Trial, touched_sign
 from trialtop.harbor.schema import TrialResult
 from trialtop.host.forks import forked
 from trialtop.jobs.arms import Arms, Slot
@@ -48,6 +48,7 @@ class TrialFolders:
         self.entries: dict[str, Entry] = {}
         self.unread: list[str] = []
         self.problem = ""
+        self.revision = 0  # rises with every change but the progress of a running trial
         self._path, self._arms, self._timelines, self._scoring = path, arms, timelines, scoring
         self._accounts, self._steps, self._cwd = accounts, steps, cwd
         self._unfinished: dict[str, UnfinishedTrial] = {}
@@ -57,10 +58,16 @@ class TrialFolders:
         self._live: bool | None = None
         self._glanced: set[str] = set()
 
+    @property
+    def running(self) -> list[Trial]:
+        trials = (self.entries[name].trial for name in self._unfinished if name in self.entries)
+        return [trial for trial in trials if trial.state is State.RUNNING]
+
     def refresh(self, noted: set[str], *, live: bool, deadline: float | None, may_fork: bool) -> bool:
         """Whether anything changed. `noted` are the trials with new marks or calls."""
         sizes = len(self._unfinished), len(self.entries)
         changed = self._list(hurry=deadline is not None)
+        self.revision += changed
         again = {name for name in noted | self._glanced if name in self.entries}
         # The first screen does not wait for steps and signs. Its trials are read again with the next ones.
         glance = self._steps and deadline is not None and self._live is None and len(self.unread) > SCREENFUL
@@ -157,8 +164,9 @@ class TrialFolders:
     def _keep(self, name: str, entry: Entry) -> bool:
         if (command := self._timelines.of.get(name, EMPTY_TIMELINE).shell) is not None and not entry.trial.touched:
             entry = replace(entry, trial=replace(entry.trial, signs=(*entry.trial.signs, touched_sign(command))))
-        if entry == self.entries.get(name):
+        if entry == (before := self.entries.get(name)):
             return False
+        self.revision += not (before and _only_progressed(before, entry))
         self.entries[name] = entry
         return True
 
@@ -202,6 +210,11 @@ class TrialFolders:
         return Entry(
             watcher.read(self._arms.arm(slot), timeline, live=live and not unreadable, unreadable=unreadable), slot
         )
+
+
+def _only_progressed(before: Entry, after: Entry) -> bool:
+    old, new = before.trial, after.trial
+    return old.state is new.state is State.RUNNING and (old.started, before.slot) == (new.started, after.slot)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

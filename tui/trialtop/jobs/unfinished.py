@@ -57,7 +57,8 @@ class UnfinishedTrial:
         if timeline.released != self._attempt:  # Harbor's own retry uses the folder's name again
             self._attempt, self._log, self._account = timeline.released, None, None
         self._account = self._account or LiveAccount(self._folder, arm, self._accounts)
-        self._log = self._log or TrialLog(self._folder, arm.agent, Wanted(RECENT_STEPS, self._scoring.done_tools))
+        wanted = Wanted(RECENT_STEPS, self._scoring.done_tools, words=False)
+        self._log = self._log or TrialLog(self._folder, arm.agent, wanted)
         log = self._log.read(sandboxes=self._accounts.sandboxes if live and self._phase in _SPENDING else None)
         self._created = self._created or modified(f"{self._folder}/config.json")
         marked = timeline.phase and (timeline.phase, timeline.phase_started)

@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from itertools import chain
 from math import inf
 from pathlib import Path
 
@@ -37,6 +38,7 @@ class LaunchMeter:
         self.blind = ""  # the same, where the key does not stand in
         self._meter, self._key, self._reachable = Meter(saved), KeyUsage(), reachable
         self._heard: dict[str | None, tuple[float | None, float]] = {}  # each trial's cost, and when it rose
+        self._at_rest: dict[Path, tuple[object, list[tuple[Attempt, str]]]] = {}
 
     @property
     def reading(self) -> MeterReading:
@@ -48,7 +50,7 @@ class LaunchMeter:
 
     def count(self, jobs: Sequence[Job], key_seconds: float = KEY_SECONDS) -> None:
         mute = {trial.id for job in jobs for trial in self._mute(job)}
-        seen = [each for job in jobs for each in _attempts_of(job, reachable=self._reachable, mute=mute)]
+        seen = [each for job in jobs for each in self._to_count(job, mute)]
         self.attempts = [attempt for attempt, _ in seen]
         self._meter.count(self.attempts, self._key.usage)
         unseen = self._meter.unseen(self.attempts)
@@ -71,9 +73,20 @@ class LaunchMeter:
         if any(each.on_key for each in self._meter.unseen(self.attempts)):
             self._key.wait(LAST_KEY_SECONDS)
 
+    def _to_count(self, job: Job, mute: Container[str | None]) -> list[tuple[Attempt, str]]:
+        """An attempt that has ended and told its cost is counted again only when some trial at rest changes."""
+        basis = job.at_rest, job.replaced_attempts, _any_told(job)
+        counted, at_rest = self._at_rest.get(job.path, (None, []))
+        if basis != counted:
+            at_rest = [*_replaced_attempts(job), *_attempts_of(job, job.at_rest, reachable=self._reachable)]
+        running = list(_attempts_of(job, job.running, reachable=self._reachable, mute=mute))
+        still_open = [(each, why) for each, why in at_rest if not each.ended or each.sight is not Sight.TOLD]
+        self._at_rest[job.path] = basis, still_open
+        return at_rest + running
+
     def _mute(self, job: Job) -> Iterator[Trial]:
         """The working agents that have not lately recorded a call, while the job's disk cannot be written."""
-        working = [trial for trial in job.trials if trial.phase is Phase.AGENT]
+        working = [trial for trial in job.running if trial.phase is Phase.AGENT]
         writable = not working or _is_writable(job.path)
         for trial in working:
             if writable:
@@ -88,7 +101,8 @@ class LaunchMeter:
 
 def resumed_meter(saved: MeterReading, jobs: Sequence[Job]) -> MeterReading:
     reachable = all(sandboxes_of(job).reachable for job in jobs)
-    return carried_on(saved, [attempt for job in jobs for attempt, _ in _attempts_of(job, reachable=reachable)])
+    seen = (chain(_replaced_attempts(job), _attempts_of(job, job.trials, reachable=reachable)) for job in jobs)
+    return carried_on(saved, [attempt for attempt, _ in chain.from_iterable(seen)])
 
 
 def is_on_key(job: Job) -> bool:
@@ -104,15 +118,26 @@ def tells_late(agent: str, model: str | None, *, reachable: bool) -> bool:
     return profile.tells_cost is not TellsCost.EACH_CALL or not (profile.in_harbor or reachable)
 
 
-def _attempts_of(job: Job, *, reachable: bool, mute: Container[str | None] = ()) -> Iterator[tuple[Attempt, str]]:
-    """Each with why its cost is lost, if it is. Harbor's own retries reuse a trial's name, so they are numbered."""
+def _any_told(job: Job) -> bool:
+    return any(trial.usage.cost for trial in job.trials)
+
+
+def _replaced_attempts(job: Job) -> Iterator[tuple[Attempt, str]]:
+    """Harbor's own retries reuse a trial's name, so they are numbered."""
     on_key, earlier = is_on_key(job), Counter[str]()
     for folder, usage in job.replaced_attempts:
         priced = usage.basis is CostBasis.ESTIMATE
         yield Attempt(f"{folder}#{earlier[folder]}", usage.cost, priced=priced, on_key=on_key), ""
         earlier[folder] += 1
-    any_told = any(trial.usage.cost for trial in job.trials)
-    for trial in job.trials:
+
+
+def _attempts_of(
+    job: Job, trials: Sequence[Trial], *, reachable: bool, mute: Container[str | None] = ()
+) -> Iterator[tuple[Attempt, str]]:
+    """Each with why its cost is lost, if it is."""
+    on_key, any_told = is_on_key(job), _any_told(job)
+    earlier = Counter(folder for folder, _ in job.replaced_attempts)
+    for trial in trials:
         if (name := trial.folder) and not trial.origin:
             cost, late = trial.usage.cost, tells_late(trial.arm.agent, trial.arm.model, reachable=reachable)
             sight, why = _sight(trial, late=late, mute=trial.id in mute, any_told=any_told)

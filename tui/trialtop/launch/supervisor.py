@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from trialtop.analysis.holds import strictest
 from trialtop.core.job import Job, JobState
-from trialtop.core.trial import State
 from trialtop.harbor.plugin.pipe import CANCEL, PIPE, drain, notify
 from trialtop.harbor.process import was_interrupted
 from trialtop.host.processes import identify
@@ -194,7 +193,7 @@ class Supervisor:
         """An order stands while its trial runs: one whose network is cut must not be graded."""
         for index, run in enumerate(self._runs):
             if orders := self._guarded[index].stop | self._rulings.stop:
-                running = {trial.folder for trial in run.job.trials if trial.state is State.RUNNING}
+                running = {trial.folder for trial in run.job.running}
                 stop = {name: kind for name, kind in orders.items() if name in running}
                 self._guarded[index] = replace(self._guarded[index], stop=stop)
 

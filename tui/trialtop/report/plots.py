@@ -5,7 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from trialtop.analysis.summary import ArmSummary, grouped, last_sign, time_span
+from trialtop.analysis.active_time import last_sign
+from trialtop.analysis.summary import ArmSummary, grouped, time_span
 from trialtop.core.job import Job
 from trialtop.core.record import HostSample
 from trialtop.core.trial import State

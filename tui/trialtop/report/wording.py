@@ -172,7 +172,7 @@ def caveats(job: Job, *, brief: bool = True) -> Iterator[str]:
         yield f"A copy, {as_of(job.copied.at)}, of a job that had not ended on {job.copied.server}. Pull it again."
     if (parent := job.record and job.record.parent) and parent.by_outcome:
         yield f"A rerun of tasks chosen by outcome ({parent.selection}), so its pass rate is no score."
-    if installed := sum(trial.only_installed for trial in job.trials):
+    if job.counts.cancelled and (installed := sum(trial.only_installed for trial in job.trials)):
         yield f"--install-only worked in {plural(installed, 'trial')}. With no verdict, each counts as cancelled."
     if job.gone:
         endings = [f"{n:,} {ending}" for ending, n in Counter(ending for _, ending in job.gone).most_common()]

@@ -1,7 +1,8 @@
 """The app as its screens and widgets know it: it takes keys to actions, opens screens and tells the user things."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -46,6 +47,7 @@ class BaseScreen(Screen[None]):
 
 class BaseApp(QuietlyCrashingApp):
     style_of: Callable[[str], Style]
+    draws_at_once = True
 
     def __init__(self, jobs_dir: Path, settings: Settings) -> None:
         super().__init__()
@@ -111,6 +113,15 @@ class BaseApp(QuietlyCrashingApp):
                 problem = str(error)
         if problem:
             self.warn(problem)
+
+    @contextmanager
+    def drawn_at_next_tick(self, wanted: bool) -> Iterator[None]:
+        """A live cockpit is drawn each second. News that can wait for that saves a frame, which is most of its CPU."""
+        self.draws_at_once = not wanted
+        try:
+            yield
+        finally:
+            self.draws_at_once = True
 
     def tell(self, message: str, seconds: float = 5) -> None:
         self.clear_notifications()

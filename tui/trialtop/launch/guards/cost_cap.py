@@ -43,7 +43,7 @@ class CostCap(Guard):
         if (rise := (meter.reading.spent or 0.0) - before) > 0:
             self._largest_rise, self._rises = max(self._largest_rise, rise), self._rises + 1
         unseen = self._why_unseen(view.guards)
-        working = any(trial.phase is Phase.AGENT for job in view.jobs for trial in job.trials)
+        working = any(trial.phase is Phase.AGENT for job in view.jobs for trial in job.running)
         ruling = self._while_blind(view, unseen, working=working)
         if reason := self._wind_down.reason or cost_cap_reached(cap, meter.reading) or ruling.cancel:
             ruling = self._wind_down.rule(view, reason)

@@ -77,7 +77,7 @@ class ImageKeeper:
         use: dict[str, int] = {}
         for job in jobs:
             images = self._images(job)
-            running = [(-1, trial) for trial in job.trials if trial.state is State.RUNNING]
+            running = [(-1, trial) for trial in job.running]
             for place, trial in [*running, *enumerate(t for t in job.trials if t.state is State.PENDING)]:
                 for name in images.get(trial.task, ()):
                     use[name] = min(place, use.get(name, place))

@@ -14,7 +14,7 @@ class LostNode(Guard):
         self._met = 0.0  # kept, since a retry takes the trial out of its job
 
     def look(self, view: View) -> Ruling:
-        for trial in (trial for job in view.jobs for trial in job.trials):
+        for trial in (trial for job in view.jobs if job.counts.errored for trial in job.trials):
             if trial.diagnosis and trial.diagnosis.kind == POD_UNREACHABLE:
                 self._met = max(self._met, trial.finished or 0)
         due = self._met + NOTICE_SECONDS

@@ -13,7 +13,6 @@ from trialtop.core.job import Job
 from trialtop.core.launch import Guards
 from trialtop.core.machine import Disk, Host, Junk, Removable
 from trialtop.core.record import HostSample, Mark
-from trialtop.core.trial import State
 from trialtop.host.gauges import CpuMeter, HostSampler
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.launch_files import JobSetup, Status
@@ -83,7 +82,7 @@ class MachineGuard(Guard):
             return
         detail = f"The disk at {full.path} was full while this trial ran"
         for job in jobs:
-            running = {trial.folder for trial in job.trials if trial.folder and trial.state is State.RUNNING}
+            running = {trial.folder for trial in job.running if trial.folder}
             for name in running - self._met_full_disk:
                 self._journals[job.path].add(Mark(time.time(), name, "disk-full", detail=detail))
                 self._journals[job.path].event("disk", f"{name}: {detail}")

@@ -16,7 +16,7 @@ class TrialCost(Guard):
     def look(self, view: View) -> Ruling:
         if (cap := view.guards.max_trial_cost) is None:
             return Ruling()
-        working = [trial for job in view.jobs for trial in job.trials if trial.phase is Phase.AGENT]
+        working = [trial for job in view.jobs for trial in job.running if trial.phase is Phase.AGENT]
         dear = [trial for trial in working if (trial.usage.cost or 0) >= cap - ROUNDING]
         dear = list(filter(self._spenders.includes, dear))
         return Ruling(

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from trialtop.analysis.holds import Hold
-from trialtop.core.trial import Phase, State, Trial
+from trialtop.core.trial import Phase, Trial
 from trialtop.jobs.launch_files import Status
 from trialtop.launch.guards.base import Ruling, View
 
@@ -36,12 +36,7 @@ class WindDown:
         self._spenders = Spenders()
 
     def rule(self, view: View, reason: str) -> Ruling:
-        running = {
-            trial.folder: trial
-            for job in view.jobs
-            for trial in job.trials
-            if trial.folder and trial.state is State.RUNNING
-        }
+        running = {trial.folder: trial for job in view.jobs for trial in job.running if trial.folder}
         working = [name for name, trial in running.items() if self._spenders.includes(trial)]
         gated = all(run.gated for run in view.runs)
         if not running or not gated or (len(working) == len(running) and not self.reason):

@@ -10,6 +10,7 @@ from textual.widget import Widget
 
 from trialtop.actions.remembered import Visit
 from trialtop.actions.watch import GridFeed
+from trialtop.analysis.active_time import ActiveTime
 from trialtop.analysis.reasons import ReasonCount, reason_counts
 from trialtop.analysis.selection import Selected, Selection, term_for
 from trialtop.core.job import Job, JobState
@@ -44,6 +45,7 @@ class Cockpit(JobPage):
         self._listed: list[Path] | None = None
         self.news = ""  # what happened since the last visit
         self._reasons: list[ReasonCount] = []  # of a job that has ended
+        self._active_time = ActiveTime(())
         self._from_summary: Selection | None = None
         self._visit: Visit | None = None
         self._job_poller: Poller[tuple[Job, ...]] | None = None
@@ -159,11 +161,13 @@ class Cockpit(JobPage):
 
     def _show_jobs(self, jobs: tuple[Job, ...]) -> None:
         was_live, asked = self._live, self.jobs and self.jobs[0].launch and self.jobs[0].launch.asking
-        same = [(job.state, job.counts) for job in jobs] == [(job.state, job.counts) for job in self.jobs]
+        only_progress = was_live and list(map(_standing, jobs)) == list(map(_standing, self.jobs))
         self.jobs = jobs
-        self._reasons = [] if self._live else reason_counts(trial for job in jobs for trial in job.trials)
-        self.panels.show_jobs(jobs, _why_no_trials(jobs[0]))
-        if not (self._live and same):  # else the next second's tick draws the rest
+        if not only_progress:
+            trials = [trial for job in jobs for trial in job.trials]
+            self._active_time, self._reasons = ActiveTime(trials), [] if self._live else reason_counts(trials)
+        with self.app.drawn_at_next_tick(only_progress):
+            self.panels.show_jobs(jobs, _why_no_trials(jobs[0]))
             self.redraw()
         self.panels.start_gauges()
         if any(job.unread for job in jobs):
@@ -216,7 +220,7 @@ class Cockpit(JobPage):
                 [],
             ]
         now, news = time.time(), self.news
-        lines = [title_line(self.jobs, now), *progress_lines(self.jobs, width)]
+        lines = [title_line(self.jobs, self._active_time, now), *progress_lines(self.jobs, width)]
         lines += filter(None, [outlook_line(self.jobs, now, width)])
         lines += reason_lines(self._reasons, width)
         lines += notice_lines(self.jobs, now, self.app.hint, width)
@@ -248,6 +252,11 @@ class Cockpit(JobPage):
             self.app.open(TrialPage(listed, trials.index(table.trial), follow))
         elif table.grouped:
             table.do_fold()
+
+
+def _standing(job: Job) -> object:
+    """What the progress of a running trial leaves as it was."""
+    return job.state, job.at_rest, [(trial.id, trial.started) for trial in job.running]
 
 
 def _why_no_trials(job: Job) -> str:

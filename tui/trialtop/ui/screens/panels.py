@@ -1,6 +1,6 @@
 """The cockpit's five panels: which has the focus, and how the cursor in Trials ties the others to it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partialmethod
 
 from textual.containers import Container
@@ -91,11 +91,18 @@ class Panels(Widget):
             self.set_timer(0.2, lambda: self._page.fetch(self._page.app.feeds.gauges, self._poll_gauges))
 
     def _poll_gauges(self, gauges: Gauges) -> None:
-        self._page.poll(gauges.host, self._show_host, 2)
-        self._page.poll(gauges.containers, self._show_containers, 3)
-        self._page.poll(
+        self._poll_gauge(gauges.host, self._show_host, 2)
+        self._poll_gauge(gauges.containers, self._show_containers, 3)
+        self._poll_gauge(
             lambda: gauges.account() if self.usage.uses_key else machine.Reading(), self.usage.show_account, 1
         )
+
+    def _poll_gauge[T](self, read: Callable[[], T], show: Callable[[T], None], seconds: float) -> None:
+        def take(value: T) -> None:
+            with self._page.app.drawn_at_next_tick(any(job.state.live for job in self._jobs)):
+                show(value)
+
+        self._page.poll(read, take, seconds)
 
     def _show_host(self, host: machine.Host) -> None:
         self.host.add(host)

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
+from trialtop.analysis.active_time import ActiveTime
 from trialtop.analysis.flags import job_flag
 from trialtop.analysis.forecast import forecast
 from trialtop.analysis.pins import off_pin
 from trialtop.analysis.reasons import ReasonCount
-from trialtop.analysis.summary import active_seconds
 from trialtop.core import units
 from trialtop.core.job import Counts, Job, JobState
 from trialtop.core.launch import Guards, Launch, way_back
@@ -28,10 +28,10 @@ ROLE_OF = {
 }
 
 
-def title_line(jobs: Sequence[Job], now: float) -> Line:
+def title_line(jobs: Sequence[Job], active_time: ActiveTime, now: float) -> Line:
     job = next((job for job in jobs if job.state.live), jobs[0])
     described = described_arms(jobs)
-    took = None if job.copied else elapsed(jobs, now)
+    took = None if job.copied else _elapsed(jobs, active_time, now)
     return joined(
         [
             (job.name if len(jobs) == 1 else f"grid of {len(jobs)}", "title"),
@@ -117,10 +117,10 @@ def notice_lines(jobs: Sequence[Job], now: float, hint: Callable[[str], str], wi
     return [line for notice in notices for line in wrap(notice, width, "warning")[:2]][:4]
 
 
-def elapsed(jobs: Sequence[Job], now: float) -> float | None:
+def _elapsed(jobs: Sequence[Job], active_time: ActiveTime, now: float) -> float | None:
     """The summary's figure. Before any trial has started, the time since the launch."""
     starts = [start for job in jobs if job.state.live and (start := job.started or (job.launch and job.launch.started))]
-    active = active_seconds((trial for job in jobs for trial in job.trials), now)
+    active = active_time.seconds((trial for job in jobs for trial in job.running), now)
     return now - min(starts) if active is None and starts else active
 
 

@@ -35,10 +35,11 @@ class KeyBar(Canvas):
         self._ends: dict[str, int] = {}
 
     def draw(self, width: int, height: int) -> list[Line]:
+        typing = self.app.typing
         entries: list[tuple[str, Line]] = [
             (action_id, [(f" {key}", "title"), (f" {label} ", "")])
             for action_id, label in self._offered().items()
-            if (key := self.app.key_for(action_id, typing=self.app.typing))
+            if (key := self.app.key_for(action_id, typing=typing))
         ]
         while len(entries) > 3 and sum(width_of(spans) for _, spans in entries) > width:
             del entries[-3]

@@ -21,6 +21,8 @@ class Canvas(Widget):
         raise NotImplementedError
 
     def redraw(self) -> None:
+        if not self.app.draws_at_once:
+            return
         if not self.size:
             self._drawn_size = self.size  # so that it is drawn afresh when it is shown again
             return

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Hashable, Sequence
-from itertools import cycle
+from itertools import chain, cycle
 
 from trialtop.analysis.selection import EVERY_TRIAL, Selected, Selection, parse_selection
 from trialtop.core.errors import Refusal
@@ -31,7 +31,7 @@ class TrialsPanel(Table[Row]):
         self._kept: list[Trial] = []  # by the filter, in order
         self._groups: list[Group] = []
         self._contents = Contents.of(())
-        self._lasting: Sequence[object] = ()
+        self._lasting: object = None
 
     @property
     def trial(self) -> Trial | None:
@@ -51,6 +51,10 @@ class TrialsPanel(Table[Row]):
         """In the order of the rows, and each once, though one with two labels has two rows."""
         return list({id(row): row for row in self.items if isinstance(row, Trial)}.values())
 
+    @property
+    def _in_plain_order(self) -> bool:
+        return (self._order, self._descending) == ("state", False)
+
     def selected(self) -> Selected:
         """The marked trials; else those of the group whose heading is chosen; else all that the filter keeps."""
         if marked := [trial for trial in self._all if trial_key(trial) in self.marked]:
@@ -62,14 +66,17 @@ class TrialsPanel(Table[Row]):
 
     def start_afresh(self) -> None:
         self.following, self.filter, self.marked, self._folded = True, EVERY_TRIAL, set(), set()
+        self._lasting = None
 
     def show_jobs(self, jobs: Sequence[Job]) -> None:
-        self._all = [trial for job in jobs for trial in job.trials]
-        running = State.RUNNING
+        self._all = list(chain.from_iterable(job.trials for job in jobs))
         # Most seconds only bring new steps, which change no column.
-        lasting = [
-            (each.id, each.labels, each.note, each.signs) if each.state is running else each for each in self._all
-        ]
+        lasting = [(job.at_rest, [(t.id, t.started, t.labels, t.note, t.signs) for t in job.running]) for job in jobs]
+        if lasting == self._lasting and self._in_plain_order and not (self.filter.terms or self._grouping):
+            running = [trial for job in jobs for trial in job.running]
+            self._kept[: len(running)] = running  # they stand first, and nothing else has moved
+            self.redraw()
+            return
         if lasting != self._lasting:
             self._lasting, self._contents = lasting, Contents.of(self._all)
         if self.marked:  # a retry replaces trials, and a mark that shows must select something
@@ -101,8 +108,7 @@ class TrialsPanel(Table[Row]):
 
     def notes(self) -> list[str]:
         found = f"/{self.filter.text} · {len(self._kept):,} of {len(self._all):,}" if self.filter.terms else ""
-        plain_order = (self._order, self._descending) == ("state", False)
-        order = "" if plain_order else f"{self._order} {'↓' if self._descending else '↑'}"
+        order = "" if self._in_plain_order else f"{self._order} {'↓' if self._descending else '↑'}"
         by = ", then ".join(filter(None, (self._grouping, order)))
         return [f"{len(self.marked):,} marked" if self.marked else "", found, by and f"by {by}"]
 
