@@ -4,6 +4,7 @@ import json
 import os
 import re
 import socket
+import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -27,13 +28,14 @@ from tests.lab.waiting import wait_until
 from trialtop.sandboxes.docker.names import compose_name
 
 WINDOW = 40  # seconds
+CAP = "50000"  # dollars; above what 10,000 generated trials cost
 LAST_STEP = 100_000
 
 
 def streaming(lab, engine):
     """Real Harbor under the real supervisor. With an engine, each trial has an idle container to be measured."""
     (lab.folder / "plugins/streaming_agent.py").symlink_to(Path(__file__).with_name("streaming_agent.py"))
-    job = lab.run(lab.args("long:4", "fast:85", agent="streaming_agent:Agent", n=4, ordered=True), "--max-cost", "50")
+    job = lab.run(lab.args("long:4", "fast:85", agent="streaming_agent:Agent", n=4, ordered=True), "--max-cost", CAP)
     wait_until(lambda: len(list(job.glob("*/agent/trajectory.json"))) == 4)
     for trial in job.glob("*long*") if engine else ():
         start_project(engine, f"{compose_name(trial.name)}__env")
@@ -42,8 +44,11 @@ def streaming(lab, engine):
         terminal.wait_for("written@", "Swap")
         terminal.read_for(5)
         cpu, rate, delays = _watch(terminal, WINDOW, supervisor)
+    large = _grown_to_10_000(lab, job, supervisor)
     lab.trialtop("cancel", job, "--yes")
-    yield Row("CPU of cockpit and supervisor, 4 trials streaming", f"{cpu:.1%}", "", "≤ 4%", cpu <= 0.04)
+    for trials, share in (("89", cpu), ("10,000", large)):
+        measure = f"CPU of cockpit and supervisor, 4 trials of {trials} streaming"
+        yield Row(measure, f"{share:.1%}", "", "≤ 4%", share <= 0.04)
     yield Row("Bytes to the terminal, streaming", f"{rate / 1000:.2f} KB/s", "", "≤ 4 KB/s", rate <= 4000)
     late = p95(delays)
     yield Row(f"A step on disk to the screen, p95 of {len(delays)}", seconds(late), "", "< 0.5 s", late < 0.5)
@@ -62,6 +67,16 @@ def streaming(lab, engine):
     memory = peak_memory(_supervisor())
     lab.trialtop("cancel", job, "--yes")
     yield Row("Supervisor's peak memory, 89", f"{memory / MIB:.1f} MiB", "", "< 60 MiB", memory < 60 * MIB)
+
+
+def _grown_to_10_000(lab, job, supervisor):
+    """The share of a core, once generated trials have joined the job. Harbor does not know of them."""
+    finished = sorted(sized_job(lab.folder, 10_000).glob("task-*"))[: 10_000 - 4]
+    subprocess.run(["cp", "--archive", "--link", *finished, job], check=True)
+    with cockpit(job) as terminal:
+        terminal.wait_for(f"{len(finished):,}/10,000", "written@", "Swap", timeout=120)
+        terminal.read_for(5)
+        return _watch(terminal, WINDOW, supervisor)[0]
 
 
 def _supervisor():

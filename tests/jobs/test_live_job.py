@@ -1,6 +1,7 @@
 """A job's files as they change."""
 
 import os
+import random
 import shutil
 import time
 
@@ -8,11 +9,13 @@ import pytest
 
 from tests.jobs.made import finish_trial, record, start_trial, step, trajectory, write
 from trialtop.analysis.reasons import standing
-from trialtop.core.job import JobState, Liveness
+from trialtop.core.job import JobState, Liveness, usage_of_trials
+from trialtop.core.notes import Edit
 from trialtop.core.record import Call, Mark, Replaced
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Phase
-from trialtop.jobs.job import JobReader
+from trialtop.jobs.job import JobReader, read_job
+from trialtop.jobs.notes import write_edits
 
 
 @pytest.fixture
@@ -143,3 +146,27 @@ def test_a_resume_that_is_rolled_back_replaced_nothing(job, reader):
     assert reader.refresh().replaced_usage.cost == 1
     (job / "trialtop-replaced.jsonl").unlink()
     assert (reader.refresh().replaced, reader.refresh().replaced_usage.cost) == (0, None)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_reader_that_follows_a_job_agrees_with_one_that_opens_it_afresh(job, reader, seed):
+    rng, running = random.Random(seed), {}
+    for turn in range(40):
+        action = rng.choice(["start", "finish", "note", "step", "step", "step"]) if running else "start"
+        if action == "start":
+            running[start_trial(job, f"task{turn}__AAAAAAA")] = []
+        elif action == "finish":
+            del running[finish_trial(rng.choice(list(running)), reward=turn % 2, seconds=turn)]
+        elif action == "note":
+            write_edits(job, [Edit(turn, rng.choice(list(running)).name, labels=(f"seen{turn}",))])
+        else:
+            folder, steps = rng.choice(list(running.items()))
+            steps.append(step(f"make {turn}", cost=rng.choice([0.25, 0.5])))
+            write(folder / "agent/trajectory.json", trajectory(*steps))
+        followed, afresh = reader.refresh(), read_job(job, Scoring())
+        assert (followed.counts, followed.usage) == (afresh.counts, usage_of_trials(afresh.trials))
+        assert followed.active == pytest.approx(afresh.active)
+        assert [(t.id, t.steps, t.labels) for t in followed.trials] == [
+            (t.id, t.steps, t.labels) for t in afresh.trials
+        ]
+        assert {trial.path for trial in followed.running} == running.keys()

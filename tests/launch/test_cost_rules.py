@@ -191,3 +191,13 @@ def test_a_trials_cap_that_may_not_act_is_warned_of():
 )
 def test_a_jobs_providers_are_named(tmp_path, args, names):
     assert providers_of([Job("job", tmp_path, JobState.RUNNING, spec=spec_of_args(args.split()))]) == names
+
+
+def test_trials_at_rest_keep_their_cost_and_their_blindness_while_only_a_running_one_changes(tmp_path):
+    watched = Watched(tmp_path, max_cost=100)
+    told, mute = trial("told", 2.0, state=State.PASSED), trial("mute", state=State.FAILED)
+    for cost in (0.5, 1.0, 1.5):
+        assert "told no cost" in watched.look(told, mute, trial("running", cost)).hold.reason
+        assert watched.status.meter.spent == 2 + cost
+    assert not watched.look(told, trial("mute", 4.0, state=State.FAILED), trial("running", 1.5)).hold
+    assert watched.status.meter.spent == 7.5

@@ -4,9 +4,11 @@ import re
 
 import pytest
 
+from tests.jobs.made import finish_trial, start_trial, step, trajectory, write
 from tests.report.made_up import job, trial
 from tests.ui.user import cockpit
 from trialtop.analysis.selection import parse_selection
+from trialtop.core.job import JobState, Liveness
 from trialtop.ui.columns import Column, fitted
 from trialtop.ui.views.trial_groups import GROUPINGS, groups_of, in_order
 
@@ -101,3 +103,19 @@ def test_what_is_unknown_sorts_last_both_ways():
 def test_no_column_is_cut_beside_empty_space(width):
     columns = [Column("a", 10, str, grows_to=90), Column("b", 30, str, drop=1), Column("c", 5, str, grows_to=8, drop=2)]
     assert sum(column.width + column.gap for column in fitted(columns, width)) - 1 == width
+
+
+@pytest.mark.anyio
+async def test_a_new_step_repaints_its_trials_row_and_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr("trialtop.jobs.job.liveness", lambda path: Liveness(JobState.RUNNING))
+    log = start_trial(tmp_path / "job", "running__AAAAAAA") / "agent/trajectory.json"
+    finish_trial(start_trial(tmp_path / "job", "ended__AAAAAAA"))
+    write(log, trajectory(*[step("make")] * 2))
+    async with cockpit(tmp_path / "job") as user:
+        await user.sees("$0.0200", "Swap")
+        repainted, panel = [], user.app.cockpit.panels.trials
+        refresh = panel.refresh
+        panel.refresh = lambda *rows, **options: repainted.append([row.y for row in rows]) or refresh(*rows, **options)
+        write(log, trajectory(*[step("make")] * 3))
+        await user.until(lambda: "$0.0300" in user.chosen_row)
+        assert set(map(tuple, repainted)) == {(2,)}
