@@ -1,10 +1,13 @@
-"""What the screens poll. Each feed blocks, and is read on a thread of its own."""
+"""What the screens poll. Each feed blocks, and is read on a thread of its own.
+
+The readers of trials are imported on first use, since the first screen may come from a fork and need none of them.
+"""
 
 import functools
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from trialtop.core.job import Job, JobState
 from trialtop.core.machine import Container, Host, Reading
@@ -13,14 +16,17 @@ from trialtop.core.record import Event
 from trialtop.core.settings import Scoring
 from trialtop.core.step import Steps
 from trialtop.core.trial import State, Trial
+from trialtop.host.forks import forked, usable_cores
 from trialtop.jobs.clusters import cluster_of
 from trialtop.jobs.folders import JobSearch, grid_of, list_jobs
-from trialtop.jobs.job import JobReader, read_job
 from trialtop.jobs.liveness import liveness
-from trialtop.jobs.notes import notes_stamp
 from trialtop.jobs.record import read_records
-from trialtop.jobs.steps import StepFeed
 from trialtop.sandboxes import sandboxes_for
+
+if TYPE_CHECKING:
+    from trialtop.jobs.job import JobReader
+
+type FirstLook = Callable[[], dict[Path, tuple[Job, ...]]]
 
 _FIRST_LOOK, _LATER_LOOK = 0.006, 0.4  # seconds
 _REBUILT_EVERY = 15  # seconds
@@ -41,6 +47,7 @@ class Feeds:
         self._default = self._sandboxes_for("docker", cluster=None)
         self.sandboxes = self._default  # the watched job's, if they can be reached
         self.elsewhere = ""  # the watched job's environment, if they cannot
+        self.first_look: FirstLook = dict
         self._watched: list[Path] = []
 
     def watch(self, job: Job) -> None:
@@ -72,6 +79,16 @@ class Feeds:
         )
 
 
+def begin_first_look(jobs_dir: Path, job: Path | None, scoring: Scoring) -> FirstLook:
+    """Reads the first screen's trials on another core, while this one imports Textual."""
+
+    def look() -> dict[Path, tuple[Job, ...]]:
+        feeds = Feeds(jobs_dir, scoring)
+        return {path: GridFeed(feeds, path).poll() for path in ([job] if job else feeds.job_paths()[:1])}
+
+    return forked(look) if usable_cores() > 1 else dict
+
+
 def events_of(job: Job) -> list[Event]:
     return read_records(job.path, Event)
 
@@ -83,20 +100,31 @@ class GridFeed:
         self._feeds, self._path = feeds, path
         self._readers: dict[Path, JobReader] = {}
         self._sandboxes = feeds.sandboxes
+        self._in_a_hurry = True
 
     def poll(self) -> tuple[Job, ...]:
-        job = self._refresh(self._path)
+        first_look, self._feeds.first_look = self._feeds.first_look, dict
+        known = {job.path: job for job in first_look().get(self._path, ())}
+        job = known.get(self._path) or self._refresh(self._path)
         self._feeds.watch(job)
         if self._sandboxes is not self._feeds.sandboxes:  # only the job itself tells where it runs
             self._sandboxes, self._readers = self._feeds.sandboxes, {}
-        return tuple(job if path == self._path else self._refresh(path) for path in grid_of(job))
+        known[self._path] = job
+        jobs = tuple(known.get(path) or self._refresh(path) for path in grid_of(job))
+        self._in_a_hurry = False
+        return jobs
 
     def _refresh(self, path: Path) -> Job:
-        if path in self._readers:
-            return self._readers[path].refresh(_LATER_LOOK)
-        # Each look into a pod is a request, so there the list goes by what the supervisor has kept.
-        self._readers[path] = JobReader(path, self._feeds.scoring, self._sandboxes if self._sandboxes.local else None)
-        return self._readers[path].refresh(_FIRST_LOOK)
+        from trialtop.jobs.job import JobReader
+
+        if path not in self._readers:
+            # Each look into a pod is a request, so there the list goes by what the supervisor has kept.
+            sandboxes = self._sandboxes if self._sandboxes.local else None
+            self._readers[path] = JobReader(path, self._feeds.scoring, sandboxes)
+            job = self._readers[path].refresh(_FIRST_LOOK)
+            if self._in_a_hurry:
+                return job
+        return self._readers[path].refresh(_LATER_LOOK)
 
 
 class ChosenSteps:
@@ -116,6 +144,8 @@ class ChosenSteps:
             return None, Steps()
         folder, agent, running = wanted
         if wanted != self._read:
+            from trialtop.jobs.steps import StepFeed
+
             self._feed = StepFeed(folder, agent, self._feeds.scoring, self._feeds.sandboxes, self._keep)
         if running or wanted != self._read:
             self._steps, self._read = self._feed.poll(), wanted
@@ -140,6 +170,9 @@ class ReportFeed[T]:
         self._due = 0.0
 
     def poll(self) -> tuple[list[Job], T | None]:
+        from trialtop.jobs.job import read_job
+        from trialtop.jobs.notes import notes_stamp
+
         known = {job.path: job for job in self._known() if not job.unread}
         if (notes := list(map(notes_stamp, self._paths))) != self._notes:
             known = {} if self._notes else known  # what is known may be a second behind a new note

@@ -62,14 +62,16 @@ def open_cockpit(
 ) -> None:
     """`warnings` are repeated on screen, since the cockpit covers what was printed. `servers` opens the list."""
     gc.disable()  # what imports make lives for good, and searching it for garbage costs a tenth of the start
+    from trialtop.actions.watch import begin_first_look
+
+    settings = load_settings()
+    settings = replace(settings, scoring=scoring or settings.scoring, servers=tuple(servers or settings.servers))
+    first_look = begin_first_look(jobs_dir.absolute(), job, settings.scoring)
     from trialtop.ui.terminal import run_cockpit
 
     gc.freeze()
     gc.enable()
-
-    settings = load_settings()
-    settings = replace(settings, scoring=scoring or settings.scoring, servers=tuple(servers or settings.servers))
-    app = run_cockpit(jobs_dir.absolute(), job, settings, warnings, on_jobs=bool(servers))
+    app = run_cockpit(jobs_dir.absolute(), job, settings, first_look, warnings, on_jobs=bool(servers))
     for watched in app.cockpit.jobs:
         if watched.state.live:
             note(f"{watched.name} goes on. To come back: {shlex.join(['trialtop', safe_line(str(watched.path))])}")

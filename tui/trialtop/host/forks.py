@@ -27,10 +27,13 @@ def forked[T](work: Callable[[], T]) -> Callable[[], T]:
 
     def result() -> T:
         with receiver, suppress(EOFError, OSError):
-            return cast(T, receiver.recv())
+            value = cast(T, receiver.recv())
+            process.join()
+            return value
         return work()
 
     receiver, sender = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.get_context("fork").Process(target=deliver, daemon=True)
     with sender, suppress(OSError):
-        multiprocessing.get_context("fork").Process(target=deliver, daemon=True).start()
+        process.start()
     return result
