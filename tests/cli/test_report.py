@@ -73,3 +73,13 @@ def test_one_job_of_a_grid_stands_for_the_grid(copy_job):
 def test_a_mistyped_reward_key_is_refused_rather_than_scored_as_zero(recorded):
     with pytest.raises(Refusal, match="has the reward 'rewad'"):
         run("report", recorded / "mini-0.26", "--reward", "rewad")
+
+
+def test_the_next_steps_name_this_job_and_not_its_namesake(copy_job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    copy_job("terminus-0.26", "tb2")
+    copy_job("terminus-0.20", "../friday/tb2")
+    assert "trialtop retry tb2\n" in run("report", "jobs/tb2").stdout
+    other = run("report", "friday/tb2").stdout
+    assert "trialtop retry friday/tb2\n" in other and "trialtop rerun friday/tb2 " in other
+    assert "--where 'state:failed reason:looped'" in run("report", "tb2", "--where", "state:failed").stdout

@@ -141,6 +141,8 @@ def test_report_and_compare_pull_first_and_need_neither_proc_nor_docker(laptop, 
     laptop.serve("terminus-0.26")
     report = json.loads(laptop.run("report", "vm1:tb2", "--format", "json", before=NO_PROC).stdout)
     assert report["counts"]["passed"] == 3
+    advice = laptop.run("report", "vm1:tb2").stdout
+    assert f"vm1:{laptop.server_home}/jobs/tb2" in advice and "trialtop retry" not in advice
     compared = laptop.run("compare", "vm1:tb2", "vm2:jobs/tb2", before=NO_PROC).stdout
     assert "vm1/tb2" in compared
     assert "vm2/tb2" in compared

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
 from trialtop.core.files import modified, names_in
+from trialtop.core.locations import copies_dir
 from trialtop.core.server import ASKED_FROM_AFAR, OnServer, Remote, parse_remote
 from trialtop.core.settings_file import load_settings
-from trialtop.core.text import safe_line
+from trialtop.core.text import safe_line, safe_name
 from trialtop.jobs.folders import (
     JobSearch,
     has_job_files,
@@ -23,7 +24,7 @@ from trialtop.jobs.folders import (
     nearest_run,
     real_path,
 )
-from trialtop.jobs.liveness import launched_jobs
+from trialtop.jobs.liveness import copy_mark, launched_jobs
 
 
 def find_job(name: str | None, jobs_dir: Path) -> Path:
@@ -53,11 +54,29 @@ def find_job(name: str | None, jobs_dir: Path) -> Path:
     raise Refusal(f"There is no job {name!r}, as a folder or in {jobs_dir}.{_near(Path(name).name, list(known))}")
 
 
+def address_of(job: Path) -> str | Remote:
+    """What a command that is typed here must name to reach this job, since its bare name may be another's."""
+    if job.is_relative_to(real_path(copies_dir())) and (mark := copy_mark(job)):
+        return mark.remote
+    with suppress(Refusal):
+        if find_job(job.name, load_settings().jobs_dir) == job:
+            return safe_name(job.name)
+    here = real_path(Path())
+    return safe_line(str(job.relative_to(here) if job.is_relative_to(here) else job), 4096)
+
+
 def find_trial(name: str, jobs_dir: Path) -> Path:
-    """`name` is a trial's folder, JOB/TRIAL, or a trial's or task's name, which is sought in the newest jobs first."""
+    return find_attempts(name, jobs_dir)[0]
+
+
+def find_attempts(name: str, jobs_dir: Path) -> list[Path]:
+    """`name` is a trial's folder, JOB/TRIAL, or a trial's or task's name, which is sought in the newest jobs first.
+
+    A task may have several trials in that job, and the latest comes first.
+    """
     for path in (Path(name), jobs_dir / name):
         if is_trial(path):
-            return real_path(path)
+            return [real_path(path)]
     if has_job_files(name):
         raise _is_a_job(name)
     job, _, trial = name.rstrip("/").rpartition("/")
@@ -67,7 +86,7 @@ def find_trial(name: str, jobs_dir: Path) -> Path:
     for path in [find_job(job, jobs_dir)] if job else list_jobs(jobs_dir):
         names = [each for each in names_in(str(path)) if os.path.isdir(path / each)]
         if found := [path / each for each in names if trial in (each, each.rpartition("__")[0])]:
-            return max(found, key=lambda each: modified(str(each)) or 0)
+            return sorted(found, key=lambda each: modified(str(each)) or 0, reverse=True)
         seen += [each if "__" in trial else each.rpartition("__")[0] for each in names[:1000]]
     _require_local(name, jobs_dir)
     if is_listed(name, jobs_dir):

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from trialtop.actions.audit import QUICK_AUDIT, audit, with_findings
-from trialtop.actions.find import find_job_or_entry
+from trialtop.actions.find import address_of, find_job_or_entry
 from trialtop.actions.projection import earlier_trials
 from trialtop.analysis.ledger import Served, by_provider
 from trialtop.analysis.pins import off_pin
@@ -22,6 +22,7 @@ from trialtop.core.job import Job, told_apart
 from trialtop.core.leaks import Leaks
 from trialtop.core.places import TrialAt
 from trialtop.core.record import Call, Event, HostSample
+from trialtop.core.server import Remote
 from trialtop.core.settings import Scoring
 from trialtop.core.text import safe_line, safe_name
 from trialtop.host.forks import forked
@@ -83,16 +84,18 @@ def pool_of(jobs: Sequence[Job]) -> Pool:
     return pool(jobs, setups_of)
 
 
-def summarise(job: Job, search_all: bool = False, where: Selection = EVERY_TRIAL) -> Report:
+def summarise(job: Job, search_all: bool = False, where: Selection = EVERY_TRIAL, address: str | Remote = "") -> Report:
     search = partial(_leaks, job, search_all)
     leaks = forked(search) if spare_cores(len(job.trials)) else search
     found = _audit(job, where)
-    return summary(_with_audit(_summary_sources(job, leaks()), found), time.time(), where)
+    sources = replace(_summary_sources(job, leaks()), address=address)
+    return summary(_with_audit(sources, found), time.time(), where)
 
 
 def summarise_pool(pooled: Pool, search_all: bool = False, where: Selection = EVERY_TRIAL) -> Report:
     if len(pooled.named) == 1:
-        return summarise(pooled.whole(), search_all, where)
+        job = pooled.whole()
+        return summarise(job, search_all, where, "" if job.state.live else address_of(job.path))
     parts = [_summary_sources(job, _leaks(job, search_all)) for job in pooled.named if not job.chosen_by_outcome]
 
     def files(kind: Callable[[Leaks], Sequence[str]]) -> tuple[str, ...]:

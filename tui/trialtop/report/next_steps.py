@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from trialtop.analysis.reasons import ReasonCount, advice
 from trialtop.core.job import Job, JobState
+from trialtop.core.server import Remote
 from trialtop.core.trial import State
 from trialtop.core.units import plural
 from trialtop.report.document import Block, Column, Command, Heading, Span, Table
@@ -12,27 +13,30 @@ from trialtop.report.reasons import reason_span, reason_terms
 _FAILURES_ADVISED = 3
 
 
-def next_blocks(job: Job, reasons: Sequence[ReasonCount], within: str, *, one_job: bool) -> list[Block]:
-    """Trials with no verdict come first, since the number is not final without them."""
+def next_blocks(job: Job, reasons: Sequence[ReasonCount], within: str, address: str | Remote | None) -> list[Block]:
+    """Trials with no verdict come first, since the number is not final without them. A pool has no `address`."""
     failures = [each for each in reasons if each.state is State.FAILED]
     advised = [*(each for each in reasons if each.state is not State.FAILED), *failures[:_FAILURES_ADVISED]]
     rows = [(reason_span(job, each, within), Span(text)) for each in advised if (text := advice(each.trials[0]))]
     blocks: list[Block] = [Table((Column(), Column()), rows, wrap=True)] if rows else []
-    if one_job and not job.copied and not job.state.live:
-        blocks += [*(() if within else _to_finish(job)), *(_to_rerun(job, each, within) for each in failures[:1])]
+    if isinstance(address, Remote):
+        blocks.append(Command(("trialtop", "cockpit", str(address)), "Act on it in the cockpit on its server"))
+    elif address and not job.copied and not job.state.live:
+        blocks += () if within else _to_finish(job, address)
+        blocks += [_to_rerun(address, each, within) for each in failures[:1]]
     return [Heading("What to do next"), *blocks] if blocks else []
 
 
-def _to_finish(job: Job) -> Iterator[Command]:
+def _to_finish(job: Job, address: str) -> Iterator[Command]:
     counts = job.counts
     if job.state in (JobState.CANCELLED, JobState.DEAD) and job.trials:
-        yield Command(("trialtop", "resume", job.name), "Run the trials that are left")
+        yield Command(("trialtop", "resume", address), "Run the trials that are left")
     elif job.state is JobState.FINISHED and (unjudged := counts.errored + counts.lost):
-        yield Command(("trialtop", "retry", job.name), f"Run again what got no verdict: {plural(unjudged, 'trial')}")
+        yield Command(("trialtop", "retry", address), f"Run again what got no verdict: {plural(unjudged, 'trial')}")
     elif job.state is JobState.FINISHED and counts.passed and not (counts.partial or job.chosen_by_outcome):
-        yield Command(("trialtop", "pack", job.name, "-o", f"{job.name}-pack"), "Make a copy that is fit to publish")
+        yield Command(("trialtop", "pack", address, "-o", f"{job.name}-pack"), "Make a copy that is fit to publish")
 
 
-def _to_rerun(job: Job, commonest: ReasonCount, within: str) -> Command:
-    words = ("trialtop", "rerun", job.name, "--where", reason_terms(commonest, within))
+def _to_rerun(address: str, commonest: ReasonCount, within: str) -> Command:
+    words = ("trialtop", "rerun", address, "--where", reason_terms(commonest, within))
     return Command(words, "Try a change on the commonest failure; Harbor's arguments go after --")

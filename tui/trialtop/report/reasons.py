@@ -32,7 +32,8 @@ def reason_span(job: Job, each: ReasonCount, within: str) -> Span:
 
 
 def reason_terms(each: ReasonCount, within: str) -> str:
-    return f"{within} state:{each.state} {term_for('reason', each.reason)}".strip()
+    state = f"state:{each.state}"
+    return " ".join(filter(None, (within, state * (state not in within.split()), term_for("reason", each.reason))))
 
 
 def reasons_data(reasons: Sequence[ReasonCount]) -> list[dict[str, object]]:

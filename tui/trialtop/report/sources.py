@@ -11,6 +11,7 @@ from trialtop.core.audit import Audit
 from trialtop.core.job import Job
 from trialtop.core.leaks import Leaks
 from trialtop.core.record import Event, HostSample
+from trialtop.core.server import Remote
 from trialtop.core.trial import Arm, Trial
 
 
@@ -25,3 +26,4 @@ class JobSources(Struct, frozen=True):
     parts: Sequence["JobSources"] = ()  # those of each of them
     setups: Mapping[Arm, Setup] = {}
     audit: Audit = Audit()
+    address: str | Remote = ""  # by which a command reaches the job, if that is not its name

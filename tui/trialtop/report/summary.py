@@ -85,14 +85,15 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
 
     @cache
     def blocks() -> list[Block]:
-        built: list[Block] = [_lead(job, headline, selection, arms, now, pooled=bool(pool))]
+        address = sources.address or job.name
+        built: list[Block] = [_lead(job, str(address), headline, selection, arms, now, pooled=bool(pool))]
         if (check := is_check(arm.arm.agent for arm in arms)) and not selection:
             built = [*soundness_blocks(check_tasks(job.trials)), *built]
         built += [jobs_table(pool, arms)] if pool and job.trials and not selection else []
         built += [*warn(warnings), *summary_lines(sources.audit), *reason_blocks(job, reasons, where.text)]
         built += [Heading("What it cost"), facts(cost_facts(whole) | (token_facts(arms[0]) if len(arms) == 1 else {}))]
         built += [Heading("The whole sweep"), say(projected)] if projected else []
-        built += [] if check else next_blocks(job, reasons, where.text, one_job=not pool)
+        built += [] if check else next_blocks(job, reasons, where.text, None if pool else address)
         for number, arm in enumerate(arms, 1):
             heading = "In detail" if len(arms) == 1 else f"Arm {number}: {wording.identity(arm)}"
             built += arm_blocks(arm, heading, where.text, alone=len(arms) == 1, pooled=bool(pool))
@@ -129,12 +130,14 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
     return Report(f"{job.name}-summary", title, blocks, data, Sheet(TRIAL_KEYS, trials), warnings)
 
 
-def _lead(job: Job, headline: str, selection: str, arms: list[ArmSummary], now: float, pooled: bool) -> Text:
+def _lead(
+    job: Job, address: str, headline: str, selection: str, arms: list[ArmSummary], now: float, pooled: bool
+) -> Text:
     subject = (
         wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms and not pooled else ""
     )
     sureness = f"95% interval {interval(arms[0].figures)}" if len(arms) == 1 else ""
-    notes = [subject, sureness, wording.rerun_note(job), *wording.scoring_notes(job)]
+    notes = [subject, sureness, wording.rerun_note(job, address), *wording.scoring_notes(job)]
     if job.replaced:
         retries = plural(job.replaced, "retry", "retries")
         notes.append(f"{retries}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")

@@ -49,10 +49,10 @@ def no_score(job: Job) -> str:
     return " on tasks chosen by outcome" if job.chosen_by_outcome else ""
 
 
-def rerun_note(job: Job) -> str:
+def rerun_note(job: Job, address: str) -> str:
     if not job.parent_path:
         return ""
-    command = shlex.join(["trialtop", "compare", job.name])
+    command = shlex.join(["trialtop", "compare", address])
     return f"A rerun of {safe_name(job.parent_path.name)}. `{command}` shows what changed."
 
 
