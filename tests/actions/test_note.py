@@ -99,6 +99,13 @@ def test_every_export_has_the_notes_and_counts_the_overrules_but_the_guards_see_
     assert (unmoved.passed, unmoved.failed) == (1, 1)
 
 
+def test_an_overrule_does_not_guess_among_a_tasks_trials(job):
+    finish_trial(start_trial(job, "miss__CCCCCCC"), 0)
+    done = subprocess.run([TRIALTOP, "note", job / "miss", "broken", "--cause", "task"], capture_output=True, text=True)
+    assert done.returncode == 1 and MISS in done.stderr and "miss__CCCCCCC" in done.stderr
+    assert not (job / NOTES_FILE).exists()
+
+
 def test_a_foreign_file_is_read_as_far_as_it_can_be_and_loses_nothing(job):
     line = json.dumps({"format": 1, "at": 4e9, "trial": MISS, "text": "\x1b[2Jtheirs", "labels": ["a", "b c"]})
     before = f'\ufeff{line}\r\n\r\n{{"format": 2, "at": 5e9, "trial": "{MISS}", "clear": true}}\r\n{{"torn'.encode()

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import click
 
-from trialtop.actions.find import find_trial
+from trialtop.actions.find import find_attempts
 from trialtop.actions.note import note_trials, trial_at
 from trialtop.cli import common
-from trialtop.core.errors import BadInput
+from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.notes import VOID, Edit
 from trialtop.core.settings import Scoring
+from trialtop.core.text import safe_name
 from trialtop.core.trial import Cause
+from trialtop.core.units import some
 from trialtop.report.notes import described
 
 
@@ -45,7 +47,10 @@ def note(
         raise BadInput("--void is for a pass and --cause for a miss. Give one of them.")
     if text is not None and not text.strip():  # an unset shell variable must not wipe a note
         raise BadInput("TEXT is empty. --clear takes a note back.")
-    folder = find_trial(trial, jobs_dir)
+    folder, *others = attempts = find_attempts(trial, jobs_dir)
+    if others and (void or cause):  # a guess would change the score
+        names = some([safe_name(each.name) for each in attempts])
+        raise Refusal(f"That task has {len(attempts):,} trials: {names}. Name the one to overrule.")
     edit = Edit(clear=clear, text=text, labels=labels, overrule=VOID if void else cause)
     if edit != Edit():
         common.note(note_trials([folder], edit, scoring).message)
