@@ -9,8 +9,14 @@ from tests.report.made_up import job, trial
 from tests.ui.user import cockpit
 from trialtop.analysis.selection import parse_selection
 from trialtop.core.job import JobState, Liveness
+from trialtop.core.notes import Edit
+from trialtop.core.settings import Scoring
+from trialtop.jobs.job import read_job
+from trialtop.jobs.notes import write_edits
 from trialtop.ui.columns import Column, fitted
+from trialtop.ui.lines import plain
 from trialtop.ui.views.trial_groups import GROUPINGS, groups_of, in_order
+from trialtop.ui.views.trials import verdict_lines
 
 TRIALS = job(
     [
@@ -119,3 +125,20 @@ async def test_a_new_step_repaints_its_trials_row_and_no_other(tmp_path, monkeyp
         write(log, trajectory(*[step("make")] * 3))
         await user.until(lambda: "$0.0300" in user.chosen_row)
         assert set(map(tuple, repainted)) == {(2,)}
+
+
+@pytest.mark.anyio
+async def test_a_narrow_list_shows_a_label_and_keeps_its_tests(tmp_path):
+    name = "llm-inference-batching-scheduler__AAAAAAA"
+    tally = {"verifier/test-stdout.txt": "==== 1 failed, 1 passed in 0.1s ===="}
+    finish_trial(start_trial(tmp_path / "job", name), 0, files=tally)
+    write_edits(tmp_path / "job", [Edit(trial=name, labels=("bad-test", "flaky"))])
+    async with cockpit(tmp_path / "job", size=(80, 24)) as user:
+        await user.sees("1/2  #bad-test #flaky · ")
+
+
+def test_an_overrules_reason_is_said_once(tmp_path):
+    folder = finish_trial(start_trial(tmp_path / "job"), 0)
+    write_edits(folder.parent, [Edit(trial=folder.name, text="The test\nis broken.", overrule="task")])
+    [overruled] = read_job(folder.parent, Scoring()).trials
+    assert " ".join(map(plain, verdict_lines(overruled, 80))).count("is broken.") == 1

@@ -151,7 +151,10 @@ class Panels(Widget):
         row = self.trials.chosen
         if isinstance(row, Group):
             hint = self._page.app.hint
-            doing = f"{hint('open')} opens or folds this group, and {hint('mark')} marks its trials."
+            doing = (
+                f"{hint('open')} opens or folds this group. {hint('mark')} marks its trials, "
+                f"{hint('note-selection')} notes them, and {hint('run-again')} runs them again with a change."
+            )
             return wrap(f"{row.name} · {plural(len(row.trials), 'trial')}", width, "strong") + wrap(
                 doing, width, "muted"
             )

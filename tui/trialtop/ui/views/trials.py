@@ -10,7 +10,7 @@ from trialtop.analysis.flags import trial_flag
 from trialtop.core import units
 from trialtop.core.trial import GLYPHS, Arm, State, Trial
 from trialtop.core.usage import CostBasis, Usage
-from trialtop.ui.columns import Column
+from trialtop.ui.columns import Column, fitted
 from trialtop.ui.lines import Line, Span, width_of, wrap
 
 _BASIS_SIGN = {CostBasis.CHARGED: "", CostBasis.ESTIMATE: "~", CostBasis.FLOOR: "≥"}
@@ -90,7 +90,16 @@ def trial_columns(
         ),
         text("labels", 12, lambda trial: (_labels(trial.labels, bool(trial.note), trial.touched), "accent")),
     ]
-    return [column for column in columns if column.width and column.title != (repeated or None)]
+    columns = [column for column in columns if column.width and column.title != (repeated or None)]
+    if contents.running or not widths["labels"] or fitted(columns, room)[-1].title == "labels":
+        return columns
+    # With no room for their own column, they stand before the why, and crowd out nothing.
+    return [column._replace(cell=_labelled_why) if column.title == "why" else column for column in columns[:-1]]
+
+
+def _labelled_why(trial: Trial) -> Span:
+    labels = _labels(trial.labels, bool(trial.note and not trial.overruled), trial.touched).strip()
+    return " · ".join(filter(None, (labels, trial.why))), "accent" if labels else "muted"
 
 
 def _labels(labels: Sequence[str], noted: bool, touched: bool = False) -> str:
@@ -152,13 +161,14 @@ def verdict_lines(trial: Trial, width: int) -> list[Line]:
     telling = reasons.telling_sign(trial)
     if trial.diagnosis and all(sign.why != trial.why for sign in trial.signs):
         *lines, last = lines + wrap(trial.why or "", width, "" if telling else "strong", "  ")
-        source = f"({trial.diagnosis.file})"
+        source = "(a note)" if trial.overruled else f"({trial.diagnosis.file})"
         beside = [*last, (f" {source}", "muted")]
         lines += [beside] if width_of(beside) <= width else [last, *wrap(source, width, "muted", "  ")]
     for sign in trial.signs:
         lines += wrap(f"{sign.label}: {sign.text}", width, "strong" if sign == telling else "warning", "  ")
     if advice := reasons.advice(trial):
         lines += wrap(advice, width, "muted", "→ ")
-    if trial.labels or trial.note:
-        lines += wrap(f"{_labels(trial.labels, False).strip()} {trial.note or ''}".strip(), width, "accent", "  ")
+    note = "" if not trial.note or trial.note.split() == (trial.why or "").split() else trial.note
+    if trial.labels or note:
+        lines += wrap(f"{_labels(trial.labels, False).strip()} {note}".strip(), width, "accent", "  ")
     return lines + (wrap(f"Unreadable: {trial.unreadable}", width, "warning", "  ") if trial.unreadable else [])

@@ -95,7 +95,7 @@ class ContainersPanel(Table[Container]):
     def in_brief(self) -> Span:
         if leftovers := sum(container.leftover for container in self.items):
             return f"{leftovers} left over", "warning"
-        if self._reading.value is not None:
+        if self._reading.value is not None or self.elsewhere:
             return str(len(self.items) or "none"), ""
         return "not reachable" if self._reading.problem else "…", "muted"
 
