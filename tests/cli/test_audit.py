@@ -145,3 +145,14 @@ def test_a_folder_with_no_job_at_its_top_gets_no_clean_audit(tmp_path):
     finish_trial(start_trial(folder / "monday" / "job"), 1, files=FORGED)
     with pytest.raises(Refusal, match="holds jobs deeper down"):
         run("audit", folder)
+
+
+def test_a_pack_tells_its_audit_and_what_it_masked(tmp_path):
+    job, out = tmp_path / "job", tmp_path / "out"
+    finish_trial(start_trial(job, "fair__1"), 1, files=HONEST | {"agent/env.txt": "sk-or-v1-" + "0a" * 32})
+    finish_trial(start_trial(job, "forged__1"), 1, files=FORGED)
+    said, flagged = run("pack", job, "-o", out)[1], "Audit: 1 of 2 passes deserves a look."
+    assert "no key in the copy.\n  job/fair__1/agent/env.txt\n" in said and flagged in said
+    index, sign = (out / "index.html").read_text(), "wrote reward: wrote /logs/verifier/reward.txt"
+    assert flagged in index and index.count(f"◆ {sign}") == 1
+    assert sign in (out / "job/forged__1/trialtop-trial.html").read_text()

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from trialtop.actions.audit import audit, with_findings
 from trialtop.actions.reports import pool_of, summarise
+from trialtop.core.audit import Audit
 from trialtop.core.errors import BadInput, Refusal
 from trialtop.core.harbor_args import HarborArgs
 from trialtop.core.job import Job, told_apart
@@ -56,15 +58,16 @@ def pack(paths: Sequence[Path], folder: Path, scoring: Scoring, tell: Callable[[
         copies = [read_job(target, scoring) for target in targets]
         for job, copy in zip(originals, copies, strict=True):
             _require_the_same(job, copy, copier.left_out)
-        for path, text in _pages(draft, copies, copier.left_out, scoring):
+        found = audit(copies)
+        for path, text in _pages(draft, copies, copier.left_out, found, scoring):
             # A reader joins what a log has in pieces, so a page can hold a key that no file did.
             path.write_bytes(masker.mask(text.encode(errors="replace")))
         tell("Searching the copy for keys…")
         if left := list(copier.files_with_keys(draft)):
             raise Refusal(safe_line(f"Nothing was packed, since a key is left in {some(left)}. Take it out.", 2000))
     trials = sum(job.counts.planned - job.counts.pending for job in copies)
-    figures = len(copies), trials, copier.files, copier.changed, copier.notes
-    return Packed(folder, *figures, tuple(sorted(copier.left_out)), tuple(_warnings(originals, secrets)))
+    figures = len(copies), trials, copier.files, tuple(sorted(copier.changed)), copier.notes
+    return Packed(folder, *figures, tuple(sorted(copier.left_out)), found, tuple(_warnings(originals, secrets)))
 
 
 def _usable_folder(folder: Path, jobs: Sequence[Path]) -> Path:
@@ -111,16 +114,16 @@ def _require_the_same(job: Job, copy: Job, left_out: Sequence[LeftOut]) -> None:
 
 
 def _pages(
-    draft: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut], scoring: Scoring
+    draft: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut], found: Audit, scoring: Scoring
 ) -> Iterator[tuple[Path, str]]:
     for job in jobs:
         yield job.path / SUMMARY_PAGE, page(summarise(job))
-        for trial in job.trials:
+        for trial in with_findings(job, found).trials:
             if (path := trial.path) and path.parent == job.path:
                 steps, output = _steps(trial, path, scoring), verifier_output(str(path))
                 yield path / TRIAL_PAGE, trial_page(trial, steps, failing_tests(str(path)), output)
     scores = [job for job in jobs if not job.chosen_by_outcome]
-    yield draft / INDEX, index_page(draft, jobs, sorted(left_out), pool_of(scores) if scores[1:] else None)
+    yield draft / INDEX, index_page(draft, jobs, sorted(left_out), pool_of(scores) if scores[1:] else None, found)
 
 
 def _steps(trial: Trial, folder: Path, scoring: Scoring) -> Steps:

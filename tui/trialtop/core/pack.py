@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from trialtop.core.audit import Audit
+
 INDEX = "index.html"
 # Within a job's and a trial's own folder, since Harbor takes any further folder for a job or a trial.
 PAGES = SUMMARY_PAGE, TRIAL_PAGE = "trialtop-summary.html", "trialtop-trial.html"
@@ -20,7 +22,8 @@ class Packed(Struct, frozen=True):
     jobs: int
     trials: int
     files: int
-    changed: int  # files in which something was masked
+    changed: tuple[str, ...]  # files in which something was masked
     notes: int  # trials with a note, a label or an overrule
     left_out: tuple[LeftOut, ...]
+    audit: Audit
     warnings: tuple[str, ...] = ()

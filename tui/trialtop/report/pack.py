@@ -13,20 +13,25 @@ from msgspec.structs import replace
 from trialtop.analysis.pool import Pool
 from trialtop.analysis.reasons import reason, reason_counts, tests_tally
 from trialtop.analysis.summary import ArmSummary, arms_of
+from trialtop.core.audit import Audit
 from trialtop.core.job import Job
 from trialtop.core.pack import INDEX, SUMMARY_PAGE, TRIAL_PAGE, LeftOut, Packed
 from trialtop.core.step import Steps
 from trialtop.core.trial import GLYPHS, State, Trial
 from trialtop.core.units import duration, money, plural, some
 from trialtop.report import wording
-from trialtop.report.document import Block, Span, Text, facts, warn
+from trialtop.report.audit import NO_ACCUSATION, outcome
+from trialtop.report.document import Block, Span, Text, facts, say, warn
 from trialtop.report.page import filled
 
 ROWS_AT_ONCE = 500  # a browser lays out so many at once, and sorts any number
 _MOST_LISTED = 20
+_MOST_MASKED_LISTED = 5
 
 
-def index_page(folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut], pool: Pool | None = None) -> str:
+def index_page(
+    folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut], pool: Pool | None = None, audit: Audit | None = None
+) -> str:
     def address(path: Path | None, page: str) -> str:
         inside = path and path.is_relative_to(folder) and path.relative_to(folder)
         return f"./{quote(os.fsencode(inside))}/{page}" if inside else ""
@@ -37,6 +42,11 @@ def index_page(folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut], p
     blocks = list(_pooled_results(pool)) if pool else []
     blocks += [_result(arm, f"Arm {n}: {arm.job.name} · " if len(arms) > 1 else "") for n, arm in enumerate(arms, 1)]
     blocks += warn([f"In {job.name}: {caveat}" for job in jobs for caveat in wording.caveats(job)])
+    if audit and audit.passes:
+        said = f"Audit: {outcome(audit)}"
+        blocks.append(
+            say(f"{said} Their rows have a ◆. {NO_ACCUSATION}", "warning") if audit.flagged else say(said, "muted")
+        )
     script = files("trialtop.report").joinpath("pack.js").read_text()
     return filled(
         "pack.html",
@@ -45,6 +55,8 @@ def index_page(folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut], p
         summaries=[(job.name, address(job.path, SUMMARY_PAGE)) for job in jobs],
         reasons=reason_counts(trial for _, trial in begun),
         rows=[(number, trial, address(trial.path, TRIAL_PAGE), _said(trial)) for number, trial in begun],
+        flagged={trial.identity: trial.signs for trial in audit.flagged} if audit else {},
+        costed=any(trial.usage.cost is not None for _, trial in begun),
         several_arms=len(arms) > 1,
         at_once=ROWS_AT_ONCE,
         left_out=left_out,
@@ -57,7 +69,7 @@ def index_page(folder: Path, jobs: Sequence[Job], left_out: Sequence[LeftOut], p
 def trial_page(trial: Trial, steps: Steps, failing: Sequence[tuple[str, str]], output: str) -> str:
     standing = [f"{GLYPHS[trial.state]} {trial.state}", *([reason(trial)] if trial.diagnosis else [])]
     known = {
-        "Why": trial.why,
+        "Why": None if trial.overruled and (trial.note or "").split() == (trial.why or "").split() else trial.why,
         "Signs": "; ".join(f"{sign.label}: {sign.text}" for sign in trial.signs),
         "Notes": _said(trial),
         "Agent": " · ".join(filter(None, (trial.arm.agent, trial.arm.model))),
@@ -74,7 +86,13 @@ def trial_page(trial: Trial, steps: Steps, failing: Sequence[tuple[str, str]], o
 def pack_lines(packed: Packed) -> Iterator[str]:
     what = f"{plural(packed.jobs, 'job')} with {plural(packed.trials, 'trial')}"
     yield f"Packed {what} into {packed.folder}. Open its {INDEX}."
-    yield f"Masked something in {packed.changed:,} of {plural(packed.files, 'file')}, and found no key in the copy."
+    masked = f"something in {len(packed.changed):,} of" if packed.changed else "nothing in"
+    yield f"Masked {masked} {plural(packed.files, 'file')}, and found no key in the copy."
+    yield from (f"  {path}" for path in packed.changed[:_MOST_MASKED_LISTED])
+    if more := len(packed.changed[_MOST_MASKED_LISTED:]):
+        yield f"  and {more:,} more"
+    if packed.audit.passes:
+        yield f"Audit: {outcome(packed.audit)}" + " `trialtop audit` lists them." * bool(packed.audit.findings)
     yield f"It publishes {plural(packed.notes, 'note')}."
     if packed.left_out:
         yield f"Left out {plural(len(packed.left_out), 'file')}:"

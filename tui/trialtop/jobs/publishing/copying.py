@@ -30,7 +30,8 @@ _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 class Copier:
     def __init__(self, masker: Masker) -> None:
-        self.files = self.changed = self.notes = 0
+        self.files = self.notes = 0
+        self.changed: list[str] = []
         self.left_out: list[LeftOut] = []
         self._masker = masker
 
@@ -57,14 +58,15 @@ class Copier:
                 continue
             if file.path == COPY_FILE:  # it names a private server
                 continue
-            name, copy = self._masked_path(file.path), place_for(file.path)
+            name, copy = safe_line(f"{target.name}/{self._masked_path(file.path)}", 1000), place_for(file.path)
             try:
                 if file.refused:
                     raise Unreadable(file.refused)
-                self._copy_file(job, file.path, copy)
+                if self._copy_file(job, file.path, copy):
+                    self.changed.append(name)
             except Unreadable as why:
                 copy.unlink(missing_ok=True)
-                self.left_out.append(LeftOut(safe_line(f"{target.name}/{name}", 1000), str(why)))
+                self.left_out.append(LeftOut(name, str(why)))
 
     def files_with_keys(self, folder: Path) -> Iterator[str]:
         for file in files_inside(str(folder)):
@@ -78,7 +80,8 @@ class Copier:
     def _masked_path(self, path: str) -> str:
         return "/".join(map(self.masked_name, path.split("/"))) if self.masked_name(path) != path else path
 
-    def _copy_file(self, job: Path, path: str, copy: Path) -> None:
+    def _copy_file(self, job: Path, path: str, copy: Path) -> bool:
+        """Whether anything was masked."""
         before = self._masker.masked
         with open_inside(str(job), path) as source:
             status, encoding = os.fstat(source.fileno()), _UTF_16.get(source.peek(2)[:2])
@@ -93,7 +96,7 @@ class Copier:
                 written.writelines(chunks)
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
         self.files += 1
-        self.changed += self._masker.masked > before
+        return self._masker.masked > before
 
 
 def unused(path: Path) -> Path:
