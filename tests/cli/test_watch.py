@@ -6,6 +6,7 @@ import pytest
 
 from tests.lab.account import BIN
 from tests.lab.waiting import wait_until
+from tests.terminal import Terminal
 from trialtop.core.settings import Scoring
 from trialtop.jobs.job import JobReader
 
@@ -26,6 +27,16 @@ def test_status(lab, recorded):
     )
     assert json.loads(lab.trialtop("status", "--json").stdout) == {"schema": 1, "jobs": []}
     assert "There is no job 'missing'" in lab.trialtop("status", "missing", status=1).stderr
+
+
+def test_a_terminal_gets_lines_folded_between_words_and_a_pipe_gets_them_whole(lab, recorded):
+    job = recorded / "cancelled-0.26"
+    [whole] = lab.trialtop("status", job).stdout.splitlines()
+    with Terminal([BIN / "trialtop", "status", job], (60, 24)) as terminal:
+        terminal.wait_for_exit()
+        first, second, *_ = terminal.lines
+        assert terminal.text.split() == whole.split()
+    assert len(second) - len(second.lstrip()) == len("cancelled-0.26  cancelled   ") and first.strip() in whole
 
 
 def test_status_loads_no_heavy_library(recorded):

@@ -4,7 +4,9 @@ import functools
 import math
 import os
 import shlex
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -115,9 +117,19 @@ def note(message: str) -> None:
     click.echo(message, err=True)
 
 
+def folded(text: str, lead: str = "", *, err: bool = False) -> str:
+    """For a terminal, which would break it in mid-word. It hangs under the end of `lead`. A pipe gets whole lines."""
+    if not (sys.stderr if err else sys.stdout).isatty():
+        return lead + text
+    width = shutil.get_terminal_size().columns
+    indent = " " * (len(lead) if len(lead) <= width // 2 else 4)
+    wrapper = textwrap.TextWrapper(width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, (lead + text).splitlines()))
+
+
 def agrees[T](plan: Plan[T]) -> bool:
     if plan.text:
-        note(plan.text)
+        note(folded(plan.text, err=True))
     if not sys.stdin.isatty():
         raise Refusal(f"{plan.title} There is no terminal to ask on: add --yes.")
     return click.confirm(plan.title, err=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import click
 
+from trialtop.cli.common import folded
 from trialtop.core.launch import Finding
 from trialtop.report.document import Report
 from trialtop.report.formats import render
@@ -24,6 +25,6 @@ def print_report(report: Report, format: str, width: int | None = None) -> None:
 
 def print_findings(findings: Iterable[Finding], *, err: bool) -> None:
     for finding in findings:
-        click.echo(f"{finding.severity:8} {finding.check:9} {finding.message}", err=err)
-        if finding.fix:
+        click.echo(folded(finding.message, f"{finding.severity:8} {finding.check:9} ", err=err), err=err)
+        if finding.fix:  # on one line, since it may be a command to paste
             click.echo(f"{'':18} fix: {finding.fix}", err=err)

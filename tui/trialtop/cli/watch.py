@@ -14,7 +14,7 @@ from trialtop.actions.find import find_job, find_trial, here_and_there, what_it_
 from trialtop.actions.status import look_at, wait_for_end
 from trialtop.analysis.flags import job_flag
 from trialtop.analysis.status import job_status
-from trialtop.cli.common import complete_job, job_argument, jobs_dir_option, json_option, note, scoring_options
+from trialtop.cli.common import complete_job, folded, job_argument, jobs_dir_option, json_option, note, scoring_options
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job, JobState
 from trialtop.core.settings import Scoring
@@ -80,7 +80,7 @@ def job_lines(jobs: Iterable[Job], age: str = "") -> list[str]:
         rows.append((job.name, job.standing + (age and f", {age}"), _progress(job)))
         queue = queue or job.queue
     width = max((len(name) for name, _, _ in rows), default=0)
-    lines = [f"{name:{width}}  {state:10}  {progress}" for name, state, progress in rows]
+    lines = [folded(progress, f"{name:{width}}  {state:10}  ") for name, state, progress in rows]
     return [*lines, f"{queue.caps_words}."] if queue else lines
 
 
