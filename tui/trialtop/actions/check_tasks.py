@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from trialtop.actions.start import usual_at_once
 from trialtop.analysis import soundness
 from trialtop.analysis.soundness import TaskCheck, Verdict
 from trialtop.core.errors import BadInput
@@ -32,6 +33,8 @@ def check_request(
     words = ("-p", folder, *args.words, *named, "-c", str(ORACLE_AND_NOP))
     if len(spec_of_args(words).agents) != 2:
         raise BadInput("A check runs only oracle and nop. Take the agents out of the config file.")
+    if not args.has("-n", "-c") and args.get("-e") in (None, "docker", "podman"):
+        words = (*words, "-n", str(usual_at_once()))  # a starved solution times out, and its task would get the blame
     # Errors are what it looks for, and a sweep's hook may power the machine off.
     return RunRequest(words, jobs_dir, replace(settings.guards, max_error_streak=0, on_event=None), harbor)
 
