@@ -67,6 +67,14 @@ async def test_a_path_is_completed_and_the_name_and_number_at_once_reach_the_com
         await user.until(lambda: "-e daytona" in command(user) and " -n " not in command(user), "Harbor's own number")
 
 
+async def test_the_empty_model_field_shows_how_this_agents_model_is_written(jobs):
+    async with cockpit(jobs_dir=jobs) as user:
+        await user.press("n")
+        await user.sees("openrouter/vendor/name")
+        await user.press("down", *"claude-code")
+        await user.sees("anthropic/name")
+
+
 @pytest.mark.parametrize(
     ("typed", "completed"),
     [("ta", "tasks/"), ("tasks/l", "tasks/loop-1/"), ("~/a[", "~/a[1].yaml"), ("t*", None), ("a\0", None)],

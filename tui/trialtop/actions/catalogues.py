@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from trialtop.agents import profile_of
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
 from trialtop.core.provider import Endpoint, ListedModel
@@ -104,3 +105,9 @@ def require_providers(model: str) -> None:
 def endpoints(settings: Settings, model: str) -> Sequence[Endpoint]:
     own = (Endpoint(name, "from your settings") for name in settings.hosts)
     return [*list_endpoints(model.removeprefix(OPENROUTER)), Endpoint("auto", "OpenRouter chooses"), *own]
+
+
+def model_pattern(agent: str) -> str:
+    """How this agent's model is usually written."""
+    maker = profile_of(agent).maker
+    return f"{maker.prefixes[0]}/name" if maker else f"{OPENROUTER}vendor/name"

@@ -7,6 +7,7 @@ from textual.containers import Container
 from textual.widget import Widget
 from textual.widgets import Static
 
+from trialtop.actions.catalogues import model_pattern
 from trialtop.actions.rerun import on_which_tasks, request_like
 from trialtop.actions.start import Commands, default_job_name, preview, provider_models
 from trialtop.core.errors import BadInput, Refusal
@@ -32,7 +33,7 @@ _FIELDS = {
         "A dataset with its version, such as terminal-bench@2.0, or a folder of tasks. → completes a path.",
     ),
     "agent": ("oracle", "One of Harbor's agents, such as terminus-2, or your own module:Class."),
-    "model": ("openrouter/vendor/name", "The model as LiteLLM names it."),
+    "model": ("", "The model as LiteLLM names it. The list has OpenRouter's models."),
     "tasks": ("all", "Names or globs, with commas between them."),
     "count": ("all", "Run only the first so many tasks."),
     "attempts": ("1", "How often each task is tried. Several give pass@k and pass^k."),
@@ -66,9 +67,9 @@ class NewRun(Form):
         self._heading, self._given, self._at_once = title, request, at_once
         # Chosen once, so that the command shown is the one that runs.
         self._job_name = (request.parents and parse_args(request.harbor_args).get("--job-name")) or default_job_name()
-        texts, in_file = _texts(request), _IN_CONFIG if parse_args(request.harbor_args).has("-c") else ()
+        texts, self._in_file = _texts(request), _IN_CONFIG if parse_args(request.harbor_args).has("-c") else ()
         self.fields = {
-            name: Field(LABELS[name], texts[name], "as in -c" if name in in_file else empty, help_text)
+            name: Field(LABELS[name], texts[name], "as in -c" if name in self._in_file else empty, help_text)
             for name, (empty, help_text) in _FIELDS.items()
         } | self.fields
         for name in ("dataset", "extra", "harbor"):
@@ -152,6 +153,8 @@ class NewRun(Form):
             self.fields[field].fill(text)
 
     def _take_typed(self) -> None:
+        if "model" not in self._in_file:
+            self.fields["model"].input.placeholder = model_pattern(self.fields["agent"].value)
         try:
             self._typed: RunRequest | BadField = self._request()
         except BadField as problem:
