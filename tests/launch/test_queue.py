@@ -14,13 +14,14 @@ from trialtop.actions import control
 from trialtop.actions.cancel import plan_cancel
 from trialtop.actions.find import find_job
 from trialtop.actions.start import plan_start
+from trialtop.actions.watch import Feeds
 from trialtop.cli import common, main, run
 from trialtop.core.errors import Refusal
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import JobState
 from trialtop.core.launch import ANY_VARIABLES
 from trialtop.core.locations import state_dir
-from trialtop.core.settings import Settings
+from trialtop.core.settings import Scoring, Settings
 from trialtop.harbor.consent import foreseen_variables
 from trialtop.harbor.spec import spec_of_args
 from trialtop.host.gauges import HostSampler
@@ -93,6 +94,8 @@ def test_a_night_runs_in_order_past_launches_that_drop_out_and_powers_off_once(l
     kill_supervisor(masked)
     (lab.folder / "broken-tasks").rename(lab.folder / "gone")
     assert [look(path).state for path in (cancelled, killed)] == [JobState.CANCELLED, JobState.DEAD]
+    assert Feeds(lab.jobs, Scoring()).job_paths()[0] == first  # which the cockpit opens
+    assert trialtop("report").startswith("first · ")
     assert ["A resume queues" in look(path).message for path in (killed, masked)] == [True, False]
     assert "--ae TOKEN was masked" in trialtop("resume", "masked", "--yes", status=1)
     monkeypatch.chdir("/")

@@ -16,6 +16,7 @@ from trialtop.core.settings_file import load_settings
 from trialtop.core.text import safe_line, safe_name
 from trialtop.jobs.folders import (
     JobSearch,
+    begun_first,
     has_job_files,
     is_job,
     is_terminal_bench_1,
@@ -27,12 +28,12 @@ from trialtop.jobs.folders import (
 from trialtop.jobs.liveness import copy_mark, launched_jobs
 
 
-def find_job(name: str | None, jobs_dir: Path) -> Path:
-    """`name` is a job's folder, or its name under `jobs_dir`. None is the latest job."""
+def find_job(name: str | None, jobs_dir: Path, *, to_read: bool = False) -> Path:
+    """`name` is a job's folder, or its name under `jobs_dir`. None is the latest job: `to_read`, one that has begun."""
     if not name:
         # Never one from elsewhere: a mistyped --jobs-dir must not cancel another job.
         if jobs := [job for job in list_jobs(jobs_dir) if real_path(jobs_dir) in (job, job.parent)]:
-            return jobs[0]
+            return (begun_first(jobs) if to_read else jobs)[0]
         advice = "Name another folder with --jobs-dir, or try `trialtop demo`."
         raise Refusal(what_it_holds(jobs_dir) or f"There is no job in {jobs_dir}. {advice}")
     _require_local(name, jobs_dir)
@@ -110,13 +111,13 @@ def find_jobs(name: str | None, jobs_dir: Path) -> list[Path]:
 def find_named_jobs(names: Sequence[str], jobs_dir: Path) -> list[Path]:
     """Each name is a job or a folder of jobs. With none, the latest job."""
     named = (find_jobs(name, jobs_dir) or [find_job(name, jobs_dir)] for name in names)  # which says why not
-    return list(dict.fromkeys(path for paths in named for path in paths)) or [find_job(None, jobs_dir)]
+    return list(dict.fromkeys(path for paths in named for path in paths)) or [find_job(None, jobs_dir, to_read=True)]
 
 
 def find_job_or_entry(name: str | None, jobs_dir: Path) -> list[Path]:
     """A folder of jobs, as a leaderboard's entry is, stands for FOLDER/*/, unless a job has its name."""
     try:
-        return [find_job(name, jobs_dir)]
+        return [find_job(name, jobs_dir, to_read=True)]
     except Refusal:
         if name and _holds_jobs(name) and (inside := find_jobs(name, jobs_dir)):
             return sorted(inside)

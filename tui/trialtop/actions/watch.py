@@ -18,7 +18,7 @@ from trialtop.core.step import Steps
 from trialtop.core.trial import State, Trial
 from trialtop.host.forks import forked, usable_cores
 from trialtop.jobs.clusters import cluster_of
-from trialtop.jobs.folders import JobSearch, grid_of, list_jobs
+from trialtop.jobs.folders import JobSearch, begun_first, grid_of, list_jobs
 from trialtop.jobs.liveness import liveness
 from trialtop.jobs.record import read_records
 from trialtop.sandboxes import sandboxes_for
@@ -56,10 +56,7 @@ class Feeds:
         self._watched = grid_of(job)
 
     def job_paths(self) -> list[Path]:
-        """Queued jobs come last, so that the cockpit opens on the one that works."""
-        return sorted(
-            list_jobs(self.jobs_dir), key=lambda job: not job.exists() and liveness(job).state is JobState.QUEUED
-        )
+        return begun_first(list_jobs(self.jobs_dir))
 
     def has_any_job(self) -> bool:
         """Also deeper down."""

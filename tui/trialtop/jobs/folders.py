@@ -11,7 +11,7 @@ from math import inf
 from pathlib import Path
 
 from trialtop.core.files import modified, moment, names_in, read_text
-from trialtop.core.job import Job
+from trialtop.core.job import Job, JobState
 from trialtop.core.record import LaunchRecord
 from trialtop.core.text import safe_name
 from trialtop.jobs.liveness import launched_jobs, live_jobs, liveness
@@ -59,6 +59,12 @@ def list_jobs(jobs_dir: Path) -> list[Path]:
     elif not jobs and not os.path.exists(folder):  # as after `ssh HOST trialtop`, which starts in the home folder
         jobs = {path for path in live_jobs() if liveness(path).launch}
     return sorted(jobs, key=lambda path: (_started(path), path), reverse=True)
+
+
+def begun_first(jobs: Sequence[Path]) -> list[Path]:
+    """Those that wait in the queue, or were taken out of it, have nothing to show."""
+    unbegun = (JobState.QUEUED, JobState.CANCELLED)
+    return sorted(jobs, key=lambda job: not job.exists() and liveness(job).state in unbegun)
 
 
 def is_terminal_bench_1(path: Path) -> bool:
