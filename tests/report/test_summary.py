@@ -180,6 +180,17 @@ def test_it_reads_from_the_number_to_what_to_do_next():
     assert "trialtop re" not in prose(job(attempts(*"FER"), state=JobState.RUNNING))
 
 
+@pytest.mark.parametrize(
+    ("meter", "raised"),
+    [(MeterReading(2.1), True), (MeterReading(1.5, dearest=1.0), True), (MeterReading(0.5, dearest=0.5), False)],
+)
+def test_a_job_that_a_guard_cancelled_says_why_at_the_top_and_gives_a_resume_that_is_accepted(meter, raised):
+    launch = Launch((), Guards(max_cost=2), START, meter=meter, cancel_reason="a cap was reached")
+    text = prose(job(attempts(*"FC"), state=JobState.CANCELLED, launch=launch))
+    assert text.index("Cancelled: a cap was reached.") < text.index("Why trials missed")
+    assert "trialtop resume job" in text and ("trialtop resume job --max-cost USD" in text) == raised
+
+
 def test_a_plot_that_says_nothing_is_left_out():
     alike = prose(job([trial("P", f"task-{n}", seconds=23 + n % 2, steps=5) for n in range(20)]))
     assert "Trials by" not in alike and "Outcomes" not in alike

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from trialtop.analysis.holds import cost_cap_reached
+from trialtop.analysis.meter import trials_that_fit
 from trialtop.analysis.reasons import ReasonCount, advice
 from trialtop.core.job import Job, JobState
 from trialtop.core.server import Remote
@@ -30,11 +32,21 @@ def next_blocks(job: Job, reasons: Sequence[ReasonCount], within: str, address: 
 def _to_finish(job: Job, address: str) -> Iterator[Command]:
     counts = job.counts
     if job.state in (JobState.CANCELLED, JobState.DEAD) and job.trials:
-        yield Command(("trialtop", "resume", address), "Run the trials that are left")
+        if _is_at_its_cap(job):
+            yield Command(("trialtop", "resume", address, "--max-cost", "USD"), "Raise the cap, and run what is left")
+        else:
+            yield Command(("trialtop", "resume", address), "Run the trials that are left")
     elif job.state is JobState.FINISHED and (unjudged := counts.errored + counts.lost):
         yield Command(("trialtop", "retry", address), f"Run again what got no verdict: {plural(unjudged, 'trial')}")
     elif job.state is JobState.FINISHED and counts.passed and not (counts.partial or job.chosen_by_outcome):
         yield Command(("trialtop", "pack", address, "-o", f"{job.name}-pack"), "Make a copy that is fit to publish")
+
+
+def _is_at_its_cap(job: Job) -> bool:
+    """Then a plain resume is refused."""
+    if not job.launch or (cap := job.launch.guards.max_cost) is None:
+        return False
+    return bool(cost_cap_reached(cap, job.launch.meter)) or trials_that_fit(job.launch.meter, cap, running=0) == 0
 
 
 def _to_rerun(address: str, commonest: ReasonCount, within: str) -> Command:

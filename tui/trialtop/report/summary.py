@@ -11,7 +11,7 @@ from trialtop.analysis.reasons import reason, reason_counts, tests_tally
 from trialtop.analysis.selection import EVERY_TRIAL, Selection, narrowed
 from trialtop.analysis.soundness import check_tasks, is_check
 from trialtop.analysis.summary import ArmSummary, arms_of, figures
-from trialtop.core.job import Job
+from trialtop.core.job import Job, JobState
 from trialtop.core.text import safe_line, safe_name
 from trialtop.core.trial import GLYPHS, State, Trial
 from trialtop.core.units import UNKNOWN, between, duration, money, plural, some, tokens
@@ -137,7 +137,13 @@ def _lead(
         wording.identity(arms[0]) if len(arms) == 1 else f"{len(arms)} arms together" if arms and not pooled else ""
     )
     sureness = f"95% interval {interval(arms[0].figures)}" if len(arms) == 1 else ""
-    notes = [subject, sureness, wording.rerun_note(job, address), *wording.scoring_notes(job)]
+    notes = [
+        subject,
+        sureness,
+        "" if pooled else _why_cancelled(job),
+        wording.rerun_note(job, address),
+        *wording.scoring_notes(job),
+    ]
     if job.replaced:
         retries = plural(job.replaced, "retry", "retries")
         notes.append(f"{retries}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")
@@ -145,6 +151,11 @@ def _lead(
         notes.append(_forecast(job, now))
     spans = [Span(headline, "strong"), Span(selection, "warning"), *map(Span, notes)]
     return Text([span for span in spans if span.text])
+
+
+def _why_cancelled(job: Job) -> str:
+    reason = job.state is JobState.CANCELLED and job.launch and job.launch.cancel_reason
+    return f"Cancelled: {safe_line(reason)}." if reason else ""
 
 
 def _forecast(job: Job, now: float) -> str:
