@@ -60,6 +60,16 @@ async def test_it_opens_at_its_end_and_keys_go_to_failures_and_matches(job):
         await user.sees("╭ Tests", "no match", "✗ t.py::test_sum")
 
 
+async def test_a_miss_that_made_no_output_opens_at_its_last_steps(tmp_path):
+    failure = "FAILED t.py::test_fit - FileNotFoundError: [Errno 2] No such file or directory: '/app/fit.json'"
+    files = {"agent/trajectory.json": trajectory_of(3), "verifier/test-stdout.txt": f"{failure}\n1 failed in 0.1s\n"}
+    finish_trial(start_trial(tmp_path / "job"), files=files)
+    async with cockpit(tmp_path / "job", size=(80, 24)) as user:
+        await user.sees("✗ 1 no output")
+        await user.press("enter")
+        await user.sees("no output: /app/fit.json", "╭ Steps", "run 3.")
+
+
 async def test_in_a_narrow_window_outline_and_step_take_turns(job):
     async with cockpit(job, size=(80, 24)) as user:
         await user.sees("✗ 1")

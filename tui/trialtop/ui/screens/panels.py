@@ -152,8 +152,8 @@ class Panels(Widget):
         if isinstance(row, Group):
             hint = self._page.app.hint
             doing = (
-                f"{hint('open')} opens or folds this group. {hint('mark')} marks its trials, "
-                f"{hint('note-selection')} notes them, and {hint('run-again')} runs them again with a change."
+                f"{hint('open')} opens or folds this group. Press {hint('mark')} to mark its trials, "
+                f"{hint('note-selection')} to note them, or {hint('run-again')} to run them again with a change."
             )
             return wrap(f"{row.name} · {plural(len(row.trials), 'trial')}", width, "strong") + wrap(
                 doing, width, "muted"

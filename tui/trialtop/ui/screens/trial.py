@@ -66,7 +66,7 @@ class TrialPage(JobPage):
 
     def offered(self) -> dict[str, str]:
         tab, keys = self._tabs[self._tab], labels("next-match", "previous-match") if self._needle else {}
-        keys |= labels("stop-trial") if self.trial.state is State.RUNNING else {}
+        keys |= labels("stop-trial") if self.trial.state is State.RUNNING and not self.job.copied else {}
         if isinstance(tab, Split):
             keys["open"] = "list" if tab.reading else "read"
         keys |= {"next": "tabs"} | (labels("next-trial") if self._listed[1:2] else {})
@@ -162,7 +162,8 @@ class TrialPage(JobPage):
         at = self._listed[self._index]
         step, self._test = at.step, at.test
         asked = step is not None or at.test is not None or at.needle or at.spot
-        if not asked and (sign := leading_sign(at.trial)):
+        # The header names the missing file, and only the last steps tell why it is missing.
+        if not asked and (sign := leading_sign(at.trial)) and sign.name != "no-output":
             step, self._test = sign.step, sign.test
         if at.needle:
             self._needle = at.needle.strip().partition("\t")[0]  # a tab is shown as spaces
