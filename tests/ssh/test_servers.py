@@ -94,9 +94,11 @@ def test_a_slow_or_dead_server_shows_its_last_answer_and_holds_up_no_other(lapto
     assert ([job.name for job in late.jobs], late.problem) == (["slow:tb2"], "No answer in 0.3 seconds.")
     sshd.close()
     done = laptop.run("status", "vm1:jobs", status=1)
-    assert done.stdout.startswith("vm1:tb2  finished, ")
+    assert done.stdout.startswith("vm1:tb2  finished, seen ")
     assert " ago  3 passed" in done.stdout
     assert "Connection refused" in done.stderr
+    with Terminal([TRIALTOP, "vm1:jobs", "slow:jobs"], (80, 24)) as terminal:
+        terminal.wait_for("vm1:tb2", "finished?", "last seen ")
 
 
 def test_a_servers_queue_reads_as_it_does_there_and_is_not_pulled(laptop):

@@ -77,7 +77,7 @@ def show_status(paths: Sequence[str], jobs_dir: Path, scoring: Scoring, as_json:
 def job_lines(jobs: Iterable[Job], age: str = "") -> list[str]:
     rows, queue = [], None
     for job in jobs:
-        rows.append((job.name, job.standing + (age and f", {age}"), _progress(job)))
+        rows.append((job.name, job.standing + (age and f", seen {age}"), _progress(job)))
         queue = queue or job.queue
     width = max((len(name) for name, _, _ in rows), default=0)
     lines = [folded(progress, f"{name:{width}}  {state:10}  ") for name, state, progress in rows]

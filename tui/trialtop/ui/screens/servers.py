@@ -97,5 +97,5 @@ class Servers:
 
     def _notice(self, answer: Answer) -> str:
         if not answer.problem and (self._age(answer) or not answer.at):
-            return f"{answer.remote}: waiting for its answer…"
+            return f"{answer.remote}: waiting for its answer…" + (answer.age and f" The last came {answer.age}.")
         return answer.notice or ("" if answer.statuses else f"There is no job in {answer.remote}.")

@@ -44,7 +44,8 @@ def detail_lines(chosen: Listed | None, width: int) -> list[Line]:
         lines = wrap(f"{queue.words}. {queue.caps_words}.", width, "warning" if queue.hold else "")
         return [*lines, []][:2]
     job, trend = chosen.job, trend_text(chosen.trend, TREND_RUNS)
-    course = [(date_text(job.started), "muted"), (f"{_done(chosen)[0]} done", "muted")]
+    course = [(chosen.age and f"last seen {chosen.age}", "warning")]
+    course += [(date_text(job.started), "muted"), (f"{_done(chosen)[0]} done", "muted")]
     course += [(units.duration(job.active) if job.active else "", "muted"), (trend and f"trend {trend}", "")]
     course += [(job.overrules.words, "warning"), *((problem, "warning") for problem in job.problems if job.remote)]
     return [cut(joined((name, "") for name in described_arms([job])), width), cut(joined(course), width)]
@@ -53,7 +54,7 @@ def detail_lines(chosen: Listed | None, width: int) -> list[Line]:
 def _state(each: Listed) -> Span:
     if (queue := each.job.queue) and not each.age:
         return f"queued {queue.place}" + " !" * bool(queue.hold), "warning" if queue.hold else ROLE_OF[each.job.state]
-    return (f"{each.job.state}, {each.age}", "warning") if each.age else (each.job.standing, ROLE_OF[each.job.state])
+    return (f"{each.job.state}?", "warning") if each.age else (each.job.standing, ROLE_OF[each.job.state])
 
 
 def columns_for(jobs: Sequence[Listed]) -> list[Column[Listed]]:
