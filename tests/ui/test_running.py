@@ -63,6 +63,10 @@ def test_steer_cancel_and_resume_by_keys(lab):
     assert "no job in absent" in lab.trialtop("cancel", "--jobs-dir", "absent", "--yes", status=1).stderr
     with Terminal([TRIALTOP, job], size=(160, 45)) as terminal:
         terminal.wait_for("● 2", "2 at once", "no cost cap")
+        with Terminal([TRIALTOP, job], size=(80, 24)) as narrow:
+            narrow.wait_for("● 2")
+            narrow.press("o")
+            narrow.wait_for("Jobs · 1", "enter open  c cancel  p pause")
         terminal.press("b$nonsense" + ENTER)
         terminal.wait_for("Cost cap: '$nonsense'")
         terminal.press(CTRL_U + "$5" + ENTER)

@@ -64,6 +64,8 @@ class Jobs(JobPage):
         if self.job and self.job.remote:
             looking = {key: label for key, label in looking.items() if key not in ("history", "grep")}
             return looking | {"open": f"go to {self.job.remote.host}"} | super().offered()
+        if self.job and self.job.state.live and not self._marked:  # at 80 columns the last keys are left out
+            looking = labels("open") | self.job_keys() | looking
         return looking | self.job_keys() | labels("new-run", "run-again", "clean") | super().offered()
 
     def on_mount(self) -> None:
