@@ -3,6 +3,7 @@ import signal
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 from tests.jobs.made import finish_trial, start_trial, write
 from tests.lab.account import BIN
@@ -12,6 +13,7 @@ from tests.lab.waiting import wait_until
 from trialtop.actions import reports
 from trialtop.actions.check_tasks import check_request
 from trialtop.analysis.soundness import check_tasks
+from trialtop.cli.watch import job_lines
 from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import JobState
 from trialtop.core.settings import Scoring, Settings
@@ -57,6 +59,11 @@ def test_a_summary_and_a_comparison_of_oracle_and_nop_name_the_unsound_tasks(tmp
     for report in (reports.summarise(both), reports.compare([both]), reports.compare(apart)):
         text = render(report, "text")
         assert "Sound: 0 of 1 task (1 nop-passes)" in text and "noise" not in text
+
+
+def test_the_status_of_a_finished_check_gives_its_verdicts_and_no_pass_rate(tmp_path):
+    check = replace(made_job(tmp_path, oracle="F", nop="F"), state=JobState.FINISHED)
+    assert job_lines([check])[0].endswith("finished    Sound: 0 of 1 task (1 oracle-fails)")
 
 
 def test_one_task_of_each_kind_in_docker(lab, engine):

@@ -94,6 +94,8 @@ def _progress(job: Job) -> str:
     if job.queue and job.launch:
         cap = job.launch.guards.max_cost
         return f"{safe_line(job.message)} · {f'cap {money(cap)}' if cap else 'no cap'}"
+    if len(job.arms) == 2 and job.state is JobState.FINISHED and (verdicts := _soundness(job)):
+        return " · ".join([verdicts, *job.problems])
     counts = job.counts
     parts = [", ".join(f"{n:,} {state}" for state, n in counts.by_state.items()) or "no trials"]
     if installed := sum(trial.only_installed for trial in job.trials):
@@ -107,6 +109,17 @@ def _progress(job: Job) -> str:
         parts.append(f"{len(job.arms)} arms together")
     parts += [_spent(job), safe_line(job.message), job_flag(job, time.time()), *job.problems]
     return " · ".join(part for part in parts if part)
+
+
+def _soundness(job: Job) -> str:
+    """Of a check of tasks, whose pass rate means nothing: nop is meant to fail."""
+    from trialtop.analysis.soundness import check_tasks, is_check
+
+    if not is_check(trial.arm.agent for trial in job.trials):
+        return ""
+    from trialtop.report.soundness import sound_words
+
+    return sound_words(check_tasks(job.trials))
 
 
 def _spent(job: Job) -> str:

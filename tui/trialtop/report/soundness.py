@@ -31,15 +31,19 @@ def soundness(name: str, checks: Sequence[TaskCheck]) -> Report:
     return Report(name, name, lambda: blocks, {"schema": SCHEMA, "tasks": tasks}, Sheet((), ()))
 
 
-def soundness_blocks(checks: Sequence[TaskCheck], *, with_sound: bool = False) -> list[Block]:
+def sound_words(checks: Sequence[TaskCheck]) -> str:
     others = Counter(check.verdict or _UNTOLD for check in checks)
     sound = others.pop(Verdict.SOUND, 0)
     rest = ", ".join(f"{count:,} {verdict}" for verdict, count in others.items())
     lead = f"Sound: {sound:,} of {plural(len(checks), 'task')}"
-    blocks: list[Block] = [say(f"{lead} ({rest})" if rest else lead, "strong")]
+    return f"{lead} ({rest})" if rest else lead
+
+
+def soundness_blocks(checks: Sequence[TaskCheck], *, with_sound: bool = False) -> list[Block]:
+    blocks: list[Block] = [say(sound_words(checks), "strong")]
     if rows := [_row(check) for check in checks if with_sound or check.verdict is not Verdict.SOUND]:
         blocks.append(Table((Column("verdict"), Column("task"), Column("evidence")), rows, wrap=True))
-    if others[_UNTOLD]:
+    if not all(check.verdict for check in checks):
         blocks.append(say("A trial with no fair run says nothing of its task. Mend the cause, and retry it.", "muted"))
     return blocks
 
