@@ -1,9 +1,9 @@
 """ATIF, Harbor's trajectory format. terminus-2 rewrites it at each step; other agents get theirs when they end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 from msgspec.structs import replace
 
 from trialtop.agents import terminus
@@ -12,7 +12,7 @@ from trialtop.agents.atif_schema import NULL, Call, Entry, Metrics, Result, Traj
 from trialtop.agents.atif_usage import Counting, counting_of, stated_usage, usage_in
 from trialtop.agents.texts import content_text, join
 from trialtop.agents.tools import tool_call, with_result
-from trialtop.agents.transcript import Beside, Document, Transcript, Wanted, newest, waited
+from trialtop.agents.transcript import Beside, Document, Made, Transcript, Wanted, newest, waited
 from trialtop.core.files import Unreadable, decode, moment
 from trialtop.core.step import Step, ToolCall
 from trialtop.core.usage import NO_USAGE, amount, fuller_usage
@@ -31,7 +31,7 @@ class _Row(Struct, gc=False):
     number: int | None = None
 
 
-def parse(data: bytes, wanted: Wanted, beside: Beside) -> Transcript:
+def parse(data: bytes, wanted: Wanted, beside: Beside, made: Made) -> Transcript:
     chain = [decode(data, Trajectory)]
     while (name := chain[-1].continued_trajectory_ref) and (more := beside(name)):
         chain.append(decode(more, Trajectory))
@@ -57,7 +57,7 @@ def parse(data: bytes, wanted: Wanted, beside: Beside) -> Transcript:
     for number, row in enumerate((row for row in rows if not row.part and is_reply(row.entries)), 1):
         row.number = number
     shown = newest(rows, wanted.keep + 1)  # a step's time is told from the one before it
-    steps = [_step(row, done_tools, wanted.words) for row in shown]
+    steps = _steps(shown, done_tools, wanted.words, made)
     if wanted.times:
         steps = list(_timed(steps, shown, terminus.is_variant(agent)))
     return Transcript(newest(steps, wanted.keep), len(rows), len(replies), usage, claimed, error)
@@ -93,6 +93,16 @@ def _with_subagents(trajectory: Trajectory, rows: list[_Row], beside: Beside, de
                 yield from rows_of(child)
     for child in waiting.values():
         yield from rows_of(child)
+
+
+def _steps(rows: Sequence[_Row], done_tools: tuple[str, ...], words: bool, made: Made) -> list[Step]:
+    if made is None:
+        return [_step(row, done_tools, words) for row in rows]
+    keys = [hash((json.encode(row), done_tools)) for row in rows]
+    steps = [made.get(key) or _step(row, done_tools, words) for key, row in zip(keys, rows, strict=True)]
+    made.clear()
+    made.update(zip(keys, steps, strict=True))
+    return steps
 
 
 def _step(row: _Row, done_tools: tuple[str, ...], words: bool) -> Step:

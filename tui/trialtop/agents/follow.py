@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from trialtop.agents.api_replies import SavedReplies, reply_files
-from trialtop.agents.transcript import EMPTY, Document, Stream, Transcript, Wanted
+from trialtop.agents.transcript import EMPTY, Document, Made, Stream, Transcript, Wanted
 from trialtop.core.files import LOG_WINDOW, MAX_JSON, Unreadable, json_or_none, modified, read_bytes, stamp
 from trialtop.core.usage import CostBasis
 from trialtop.sandboxes import Sandboxes
@@ -28,6 +28,7 @@ class Follower:
         self.transcript = EMPTY
         self._seen: object = None
         self._stream: Stream | None = None
+        self._made: Made = None
         self._offset = 0
         self._from_end = False
 
@@ -82,7 +83,9 @@ class Follower:
             opened.add(name)
             return read_bytes(f"{self.folder}/{name}", MAX_JSON)
 
-        return format.parse(data, self.wanted, beside)
+        transcript = format.parse(data, self.wanted, beside, self._made)
+        self._made = self._made or {}
+        return transcript
 
     def _feed(self, format: type[Stream], data: bytes) -> Transcript:
         self._stream = self._stream or format(self.wanted)

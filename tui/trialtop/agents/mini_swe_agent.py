@@ -10,7 +10,7 @@ from trialtop.agents.api_replies import ApiUsage
 from trialtop.agents.profile import Log, Profile, TellsCost, failed_tries
 from trialtop.agents.texts import clip, content_text, join
 from trialtop.agents.tools import tool_call, with_result
-from trialtop.agents.transcript import Beside, Document, Transcript, Wanted, newest, waited
+from trialtop.agents.transcript import Beside, Document, Made, Transcript, Wanted, newest, waited
 from trialtop.analysis.facts import Retries
 from trialtop.core.files import decode, plausible_time
 from trialtop.core.regex import regex
@@ -70,7 +70,7 @@ class Trajectory(Shape):
     info: Info = field(default_factory=Info)
 
 
-def parse(data: bytes, wanted: Wanted, beside: Beside) -> Transcript:
+def parse(data: bytes, wanted: Wanted, beside: Beside, made: Made) -> Transcript:
     trajectory = decode(data, Trajectory)
     info, status = trajectory.info, trajectory.info.exit_status or ""
     steps: list[Step] = []

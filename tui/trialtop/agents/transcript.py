@@ -17,6 +17,8 @@ _LOOK_BACK = 500  # steps between a call and its result: those of a subagent
 _QUICKEST_REPLY = 0.01
 
 type Beside = Callable[[str], bytes | None]  # reads a file in the folder of a log, by its name
+# The steps that the last reading made, by a hash of their source. None at a first reading, which is often the only one.
+type Made = dict[int, Step] | None
 
 
 class Transcript(Struct, frozen=True):
@@ -53,7 +55,7 @@ class Wanted(Struct, frozen=True):
 class Document(Struct, frozen=True):
     """A log that is one JSON value, rewritten at each step."""
 
-    parse: Callable[[bytes, Wanted, Beside], Transcript]
+    parse: Callable[[bytes, Wanted, Beside, Made], Transcript]
     # The end of a huge one becomes a whole document: `opening`, then everything from the first `item`.
     opening: bytes
     item: bytes

@@ -45,8 +45,8 @@ def forecast(job: Job, now: float) -> Forecast:
     unfinished = job.counts.pending + job.counts.running
     if job.state not in (JobState.RUNNING, JobState.PAUSED) or job.unread or not unfinished:
         return Forecast()
-    begun = job.trials[: job.counts.planned - job.counts.pending]
-    seen = typical(begun[-_MOST_TRIALS:])
+    begun = job.counts.planned - job.counts.pending
+    seen = typical(job.trials[max(0, begun - _MOST_TRIALS) : begun])
     running = job.running
     cost = _final_cost(job, seen, running, unfinished)
     times = [seconds for trial in seen if (seconds := trial.seconds()) is not None]

@@ -21,8 +21,6 @@ from trialtop.core.text import safe_name
 from trialtop.core.trial import FILLS, Arm, State, Trial
 from trialtop.core.usage import NO_USAGE, CostBasis, Usage, total_usage
 
-_RUNNING = State.RUNNING  # looking it up takes longer than the test that it is for
-
 
 class JobState(StrEnum):
     QUEUED = "queued"
@@ -144,12 +142,17 @@ class Job(Struct, frozen=True, dict=True):
 
     @cached_property
     def running(self) -> list[Trial]:
-        return [trial for trial in self.trials if trial.state is _RUNNING]
+        return [trial for trial in self.trials if trial.state is State.RUNNING]
 
     @cached_property
     def at_rest(self) -> list[Trial]:
         """All other trials. They seldom change, and it is quick to compare them with those of an earlier snapshot."""
-        return [trial for trial in self.trials if trial.state is not _RUNNING]
+        return [trial for trial in self.trials if trial.state is not State.RUNNING]
+
+    def knowing(self, running: list[Trial], at_rest: list[Trial]) -> "Job":
+        """For its reader, which has these two at hand and so spares everyone a pass over a large job."""
+        vars(self).update(running=running, at_rest=at_rest)
+        return self
 
     @property
     def queue(self) -> QueuePlace | None:

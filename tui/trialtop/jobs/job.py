@@ -200,7 +200,7 @@ class JobReader:
             copied=now.copied,
             gone=() if state.live or unread or not result else _gone(result, self._folders.entries),
             problems=tuple(safe_line(problem) for problem in (*problems, excess, self._folders.problem) if problem),
-        )
+        ).knowing(listed.running, listed.at_rest)
 
 
 def _as_it_runs(trial: Trial, now: Liveness) -> Trial:

@@ -19,7 +19,8 @@ class TrialList:
         self._last_end_at_rest = max((trial.finished for trial in begun if trial.finished), default=None)
         self._trials = list(trials)
         self._places = {trial.id: place for place, trial in enumerate(trials) if trial.state is State.RUNNING}
-        self._usage_at_rest = UsageTally.of([trial for trial in trials if trial.state is not State.RUNNING])
+        self.at_rest = [trial for trial in trials if trial.state is not State.RUNNING]
+        self._usage_at_rest = UsageTally.of(self.at_rest)
         self._active = ActiveTime(begun)
 
     def advance(self, running: Iterable[Trial]) -> None:
@@ -34,17 +35,17 @@ class TrialList:
 
     @property
     def usage(self) -> Usage:
-        return self._usage_at_rest.plus(UsageTally.of(self._running)).usage
+        return self._usage_at_rest.plus(UsageTally.of(self.running)).usage
 
     @property
     def active(self) -> float | None:
-        return self._active.seconds(self._running)
+        return self._active.seconds(self.running)
 
     @property
     def last_end(self) -> float | None:
         """In a copy, running trials have an end too."""
-        return max(filter(None, (self._last_end_at_rest, *(trial.finished for trial in self._running))), default=None)
+        return max(filter(None, (self._last_end_at_rest, *(trial.finished for trial in self.running))), default=None)
 
     @property
-    def _running(self) -> list[Trial]:
+    def running(self) -> list[Trial]:
         return [self._trials[place] for place in self._places.values()]

@@ -1,5 +1,7 @@
 """Containers' use of CPU and memory."""
 
+import time
+
 from msgspec.structs import replace
 
 from trialtop.core.errors import Refusal
@@ -7,6 +9,7 @@ from trialtop.core.machine import Container
 from trialtop.sandboxes.docker.engine import Engine, Listed
 
 MOST_MEASURED = 16  # each costs a request
+FRESH_SECONDS = 5.0
 
 
 class UsageMeter:
@@ -14,16 +17,23 @@ class UsageMeter:
         self._engine = engine
         self._last: dict[str, Container] = {}
         self._cpu_times: dict[str, tuple[int, int]] = {}
+        self._due = 0.0
 
     def measured(self, containers: list[Container]) -> list[Container]:
+        running = [container for container in containers if container.state == "running"][:MOST_MEASURED]
+        known = {id for id, last in self._last.items() if last.cpu is not None}
+        if time.monotonic() >= self._due or not known == self._last.keys() == {each.id for each in running}:
+            self._due = time.monotonic() + FRESH_SECONDS
+            self._measure_all(running)
+        return [self._last.get(container.id, container) for container in containers]
+
+    def _measure_all(self, running: list[Container]) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
-        running = [container for container in containers if container.state == "running"][:MOST_MEASURED]
         self._cpu_times = {c.id: self._cpu_times[c.id] for c in running if c.id in self._cpu_times}
         # Side by side, because an engine older than 25 takes up to a second over each.
         with ThreadPoolExecutor(8) as pool:
             self._last = {container.id: container for container in pool.map(self._measure, running)}
-        return [self._last.get(container.id, container) for container in containers]
 
     def _measure(self, container: Container) -> Container:
         last = self._last.get(container.id, container)

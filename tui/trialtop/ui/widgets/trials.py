@@ -27,7 +27,7 @@ class TrialsPanel(Table[Row]):
         self._order, self._grouping = next(self._orders), next(self._groupings)
         self._descending = False
         self._folded: set[str] = set()
-        self._all: list[Trial] = []
+        self._jobs: Sequence[Job] = ()
         self._kept: list[Trial] = []  # by the filter, in order
         self._groups: list[Group] = []
         self._contents = Contents.of(())
@@ -44,12 +44,20 @@ class TrialsPanel(Table[Row]):
     @property
     def most_rows(self) -> int:
         """With no filter and no group folded."""
-        return len(self._all) + len(self._groups)
+        return self._count + len(self._groups)
 
     @property
     def listed(self) -> list[Trial]:
         """In the order of the rows, and each once, though one with two labels has two rows."""
         return list({id(row): row for row in self.items if isinstance(row, Trial)}.values())
+
+    @property
+    def _all(self) -> list[Trial]:
+        return list(chain.from_iterable(job.trials for job in self._jobs))
+
+    @property
+    def _count(self) -> int:
+        return sum(len(job.trials) for job in self._jobs)
 
     @property
     def _in_plain_order(self) -> bool:
@@ -69,7 +77,7 @@ class TrialsPanel(Table[Row]):
         self._lasting = None
 
     def show_jobs(self, jobs: Sequence[Job]) -> None:
-        self._all = list(chain.from_iterable(job.trials for job in jobs))
+        self._jobs = jobs
         # Most seconds only bring new steps, which change no column.
         lasting = [(job.at_rest, [(t.id, t.started, t.labels, t.note, t.signs) for t in job.running]) for job in jobs]
         if lasting == self._lasting and self._in_plain_order and not (self.filter.terms or self._grouping):
@@ -91,7 +99,7 @@ class TrialsPanel(Table[Row]):
     def relist(self) -> None:
         self._kept = in_order(self.filter.among(self._all, time.time()), self._order, self._descending)
         self._groups = groups_of(self._kept, self._grouping) if self._grouping else []
-        if self._all and not self._kept:
+        if self._count and not self._kept:
             self.empty = self.filter.why_none(self._all)
         self._show_rows()
         if self.following and not (self.trial and self.trial.state is State.RUNNING):
@@ -107,7 +115,7 @@ class TrialsPanel(Table[Row]):
         self.show(rows or self._kept)
 
     def notes(self) -> list[str]:
-        found = f"/{self.filter.text} · {len(self._kept):,} of {len(self._all):,}" if self.filter.terms else ""
+        found = f"/{self.filter.text} · {len(self._kept):,} of {self._count:,}" if self.filter.terms else ""
         order = "" if self._in_plain_order else f"{self._order} {'↓' if self._descending else '↑'}"
         by = ", then ".join(filter(None, (self._grouping, order)))
         return [f"{len(self.marked):,} marked" if self.marked else "", found, by and f"by {by}"]
