@@ -137,6 +137,13 @@ def test_only_the_newest_are_kept_and_a_torn_rewrite_changes_nothing(tmp_path):
     assert live.poll() is before
 
 
+def test_a_rewritten_log_reads_as_it_would_at_a_first_look(tmp_path):
+    live = feed(tmp_path)
+    for messages in (["a"], ["a", "b"], ["a", "b", "b"], ["a", "changed", "b", "c"], ["b", "c"]):
+        write(tmp_path / "agent/trajectory.json", trajectory(*map(step, messages)))
+        assert live.poll().steps == feed(tmp_path).poll().steps
+
+
 def test_a_long_stream_keeps_its_totals_but_not_its_steps(tmp_path):
     folder = start_trial(tmp_path)
     write(folder / "agent/opencode.txt", lines(*STREAMS["opencode.txt"][1:]) * 200)
