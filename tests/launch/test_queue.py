@@ -86,6 +86,8 @@ def test_a_night_runs_in_order_past_launches_that_drop_out_and_powers_off_once(l
     assert "cancelled is next in the queue" in plan_cancel(first).text
     assert "`trialtop resume` queues it again" in plan_cancel(killed).text
     assert "Only a new run queues it again" in plan_cancel(masked).text
+    for unnamed in (["cancel", "--yes"], ["resume"], ["guard", "--max-cost", "1"]):
+        assert "first is under way, and last was queued last" in trialtop(*unnamed, status=1)
     assert "nothing to pause" in trialtop("pause", "last", status=1)
     assert "without waiting for" in trialtop("run", "--dry-run", "--", *lab.args("fast", name="beside"))
 

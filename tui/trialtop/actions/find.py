@@ -25,7 +25,7 @@ from trialtop.jobs.folders import (
     nearest_run,
     real_path,
 )
-from trialtop.jobs.liveness import copy_mark, launched_jobs
+from trialtop.jobs.liveness import copy_mark, launched_jobs, liveness
 
 
 def find_job(name: str | None, jobs_dir: Path, *, to_read: bool = False) -> Path:
@@ -53,6 +53,14 @@ def find_job(name: str | None, jobs_dir: Path, *, to_read: bool = False) -> Path
     if name in known:
         return known[name]
     raise Refusal(f"There is no job {name!r}, as a folder or in {jobs_dir}.{_near(Path(name).name, list(known))}")
+
+
+def find_job_to_control(name: str | None, jobs_dir: Path) -> Path:
+    """With a queue, the latest job is not the one that spends, and a guess could stop the wrong one."""
+    job = find_job(name, jobs_dir)
+    if not name and (begun := find_job(None, jobs_dir, to_read=True)) != job and liveness(begun).state.live:
+        raise Refusal(safe_line(f"Name the job: {begun.name} is under way, and {job.name} was queued last.", 1000))
+    return job
 
 
 def address_of(job: Path) -> str | Remote:

@@ -9,7 +9,7 @@ import click
 
 from trialtop.actions import control
 from trialtop.actions.cancel import plan_cancel
-from trialtop.actions.find import find_job
+from trialtop.actions.find import find_job_to_control
 from trialtop.actions.stop_trial import plan_stop_trial
 from trialtop.cli.common import confirm, guard_options, job_argument, jobs_dir_flag, note, yes_option
 from trialtop.core import guard_fields
@@ -30,7 +30,7 @@ def _finding_job(command: Callable[..., None]) -> Callable[..., None]:
             if not job:
                 raise BadInput(f"{problem}\nName the job to go on without the settings.") from None
             note(f"Going on without the settings. {problem}")
-        command(find_job(job, jobs_dir or Settings().jobs_dir), **options)
+        command(find_job_to_control(job, jobs_dir or Settings().jobs_dir), **options)
 
     return with_path
 

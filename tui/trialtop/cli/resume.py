@@ -6,7 +6,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from trialtop.actions.find import find_job
+from trialtop.actions.find import find_job_to_control
 from trialtop.actions.resume import plan_resume
 from trialtop.cli.common import (
     confirm,
@@ -40,7 +40,7 @@ def resume(job: str | None, jobs_dir: Path, yes: bool, **options: Any) -> None:
       trialtop resume tb2
       trialtop resume tb2 --max-cost 10 --yes
     """
-    _resume(find_job(job, jobs_dir), yes, **options)
+    _resume(find_job_to_control(job, jobs_dir), yes, **options)
 
 
 @click.command()
@@ -65,7 +65,7 @@ def retry(job: str | None, jobs_dir: Path, yes: bool, **options: Any) -> None:
       trialtop retry tb2
       trialtop retry tb2 --cause provider --yes
     """
-    _resume(find_job(job, jobs_dir), yes, retry=True, **options)
+    _resume(find_job_to_control(job, jobs_dir), yes, retry=True, **options)
 
 
 def _resume(path: Path, yes: bool, scoring: Scoring, **options: Any) -> None:
