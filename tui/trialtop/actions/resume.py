@@ -16,14 +16,13 @@ from trialtop.analysis.meter import trials_that_fit
 from trialtop.core import units
 from trialtop.core.errors import Refusal
 from trialtop.core.guard_fields import parse_guards
-from trialtop.core.harbor_args import parse_args
 from trialtop.core.job import Job, JobState
 from trialtop.core.launch import Guards
 from trialtop.core.meter import MeterReading
 from trialtop.core.settings import Settings
 from trialtop.core.text import safe_line
 from trialtop.harbor.install import find_harbor
-from trialtop.harbor.secrets import first_masked
+from trialtop.harbor.secrets import note_on_plugins
 from trialtop.jobs.archive import movable_folders, replacement
 from trialtop.jobs.job import read_job
 from trialtop.jobs.kept import require_harbor_keeps
@@ -108,8 +107,7 @@ def _plan_launch(
             setups[job.path] = _moved_setup(job, earlier) or checks.inferred_setup(job, config, settings.hosts)
             lines.append(safe_line(f"Its config.json {config.reach}.", 1000))
         setups[job.path] = checks.checked_setup(job, config, setups[job.path], executable)
-        if masked := first_masked(parse_args(setups[job.path].plugin_args)):
-            lines.append(f"The value of {masked} was not stored, so the plugin gets a mask in its place.")
+        lines += filter(None, [note_on_plugins(setups[job.path].plugin_args)])
     lines += filter(None, [choice.kept])
     lines += _on_guards(guards, meter, inherited=earlier is not None)
     cwd = earlier.spec.cwd if earlier else os.getcwd()

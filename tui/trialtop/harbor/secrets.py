@@ -49,6 +49,12 @@ def first_masked(args: HarborArgs) -> str:
     return safe_line(f"{masked.flag} {(masked.value or '').partition('=')[0]}") if masked else ""
 
 
+def note_on_plugins(plugin_args: Iterable[str]) -> str:
+    """For whoever starts Harbor again with these stored arguments."""
+    masked = first_masked(parse_args(plugin_args))
+    return masked and f"The value of {masked} was not stored, so the plugin gets a mask in its place."
+
+
 def without_secrets(config: Any, secret: bool = False) -> Any:
     """A config whose every text is safe to show. All that lies under a secret's name is masked, but `${NAME}`."""
     if isinstance(config, dict):

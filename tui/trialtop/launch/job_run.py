@@ -16,6 +16,7 @@ from trialtop.core.text import safe_line
 from trialtop.harbor import process as harbor_process
 from trialtop.harbor.output import asked_variables, asks_something, no_consent, why_it_left
 from trialtop.harbor.plugin.pipe import notify
+from trialtop.harbor.secrets import note_on_plugins
 from trialtop.harbor.variables import saved_variables
 from trialtop.host.processes import alive, environment_of, identify
 from trialtop.jobs import archive
@@ -297,5 +298,6 @@ class JobRun:
         planned = next_round(view.jobs[index], run, view.control, supervisor.spec.scoring, view.now, outage=outage)
         self._note(retry=planned.retry)
         if planned.message:
-            self._journal.event("retry", planned.message)
+            plugins = note_on_plugins(self.setup.plugin_args) if planned.trials else ""
+            self._journal.event("retry", f"{planned.message} {plugins}".strip())
         return Begin("resume", replace=tuple(map(archive.replacement, planned.trials))) if planned.trials else None
