@@ -14,7 +14,7 @@ from trialtop.core.launch import Guards, Launch
 from trialtop.core.meter import MeterReading, MeterSource
 from trialtop.core.record import Event, HostSample, LaunchRecord
 from trialtop.core.settings import Scoring
-from trialtop.core.trial import Cause
+from trialtop.core.trial import Cause, Sign
 from trialtop.core.usage import CostBasis, Usage
 from trialtop.jobs.job import read_job
 from trialtop.report.formats import FORMATS, render
@@ -178,6 +178,14 @@ def test_it_reads_from_the_number_to_what_to_do_next():
     assert "trialtop resume job" in prose(job(attempts(*"PC"), state=JobState.CANCELLED))
     assert "trialtop pack job" in prose(job(attempts(*"PF")))
     assert "trialtop re" not in prose(job(attempts(*"FER"), state=JobState.RUNNING))
+
+
+def test_a_kind_that_signs_divide_says_how_its_count_meets_those_of_the_reasons():
+    near = trial("F", "near", signs=(Sign("near-miss", "one test failed"),))
+    assert "3 ✗ model: model fault By reason: 2 model fault, 1 near miss. it broke" in prose(
+        job([*attempts(*"FF"), near])
+    )
+    assert "By reason" not in prose(job(attempts(*"FF")))
 
 
 @pytest.mark.parametrize(

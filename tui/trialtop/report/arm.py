@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from trialtop.analysis.reasons import reason_counts
 from trialtop.analysis.selection import term_for
 from trialtop.analysis.summary import ArmSummary, CauseCount, Cost, Figures, Times
 from trialtop.core.trial import GLYPHS
@@ -112,12 +113,16 @@ def _attempts(seen: Figures) -> Iterator[Block]:
 
 
 def _cause_row(arm: ArmSummary, cause: CauseCount, within: str) -> tuple[Cell, ...]:
-    example = next((trial.path for trial in arm.trials if trial.diagnosis and trial.diagnosis.kind == cause.kind), None)
+    trials = [trial for trial in arm.trials if trial.diagnosis and trial.diagnosis.kind == cause.kind]
+    # Signs divide a kind, so its count here differs from that of the reason with its name.
+    reasons = {each.reason: len(each.trials) for each in reason_counts(trials)}
+    divided = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+    by_reason = f"By reason: {divided}. " if reasons.keys() - {cause.label} else ""
     own_arm = term_for("arm", arm.arm.id) if len(arm.trials) < len(arm.job.trials) else ""
     terms = (within, own_arm, f"cause:{cause.cause}", term_for("kind", cause.kind))
     where = Where(arm.job.path, " ".join(filter(None, terms)))
     return (
         Span(f"{cause.trials:,}"),
         Span(f"{GLYPHS[cause.state]} {cause.cause}: {cause.label}", cause.state, where),
-        Span(f"{cause.evidence} ({cause.example}, {cause.file})", link=example),
+        Span(f"{by_reason}{cause.evidence} ({cause.example}, {cause.file})", link=trials[0].path if trials else None),
     )
