@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from trialtop.analysis.holds import DAY, Streak
-from trialtop.core.job import Job, JobState
+from trialtop.core.job import Counts, Job, JobState
 from trialtop.core.launch import Guards
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import Arm, Cause, Diagnosis, Recovery, State, Trial
@@ -62,7 +62,7 @@ def test_no_trial_starts_until_kubernetes_can_know_whether_a_silent_pods_node_is
     guard = LostNode()
 
     def hold(now, *trials, went_on=0.0):
-        job = Job("job", Path(), JobState.RUNNING, trials)
+        job = Job("job", Path(), JobState.RUNNING, trials, Counts.of(trials))
         return guard.look(View(now, 0, replace(CONTROL, went_on=went_on), (job,), (RUN,), ())).hold
 
     assert planned(silent).trials == (silent,)
