@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trialtop.analysis.patterns import Found, Pattern
 from trialtop.analysis.selection import EVERY_TRIAL, Selection
-from trialtop.core.places import PLACES, STEPS_KEPT, Place, Spot, TrialAt, step_parts
+from trialtop.core.places import PLACES, STEPS_KEPT, SearchedPlace, Spot, TrialAt, step_parts
 from trialtop.core.settings import Scoring
 from trialtop.core.trial import State
 from trialtop.jobs.clusters import sandboxes_of
@@ -20,14 +20,14 @@ _LOOK = 0.5  # seconds of reading a job, between two looks at whether the search
 
 class Hit(NamedTuple):
     at: TrialAt  # opens on the match
-    place: Place
+    place: SearchedPlace
     found: Found
 
 
 class Search:
     """Its generators block. Another thread may read its figures, and stop it."""
 
-    def __init__(self, pattern: Pattern, scoring: Scoring, places: Collection[Place] = PLACES) -> None:
+    def __init__(self, pattern: Pattern, scoring: Scoring, places: Collection[SearchedPlace] = PLACES) -> None:
         self._pattern, self._scoring, self._places = pattern, scoring, places
         self.stopped = False
         self.searched: set[Path] = set()  # a trial that two jobs share counts once

@@ -13,7 +13,7 @@ from trialtop.actions.search import Hit, Search
 from trialtop.analysis.patterns import Pattern
 from trialtop.analysis.selection import Selection
 from trialtop.cli.common import jobs_argument, jobs_dir_option, json_option, note, scoring_options, where_option
-from trialtop.core.places import PLACES, Place
+from trialtop.core.places import PLACES, SearchedPlace
 from trialtop.core.settings import Scoring
 
 
@@ -30,7 +30,7 @@ from trialtop.core.settings import Scoring
 def grep(
     pattern: str,
     jobs: tuple[str, ...],
-    places: tuple[Place, ...],
+    places: tuple[SearchedPlace, ...],
     where: Selection,
     ignore_case: bool,
     fixed: bool,

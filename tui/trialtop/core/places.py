@@ -6,9 +6,9 @@ from trialtop.core.job import Job
 from trialtop.core.step import Step
 from trialtop.core.trial import Trial
 
-type Place = Literal["commands", "output", "messages", "verifier"]
+type SearchedPlace = Literal["commands", "output", "messages", "verifier"]
 
-PLACES: tuple[Place, ...] = ("commands", "output", "messages", "verifier")
+PLACES: tuple[SearchedPlace, ...] = ("commands", "output", "messages", "verifier")
 STEPS_KEPT = 10_000  # by the trial screen, and so by a search and by the rules
 
 
@@ -30,10 +30,10 @@ class TrialAt(NamedTuple):
     spot: Spot | None = None  # or else the match that lies here
 
 
-def step_parts(step: Step) -> list[tuple[Place, str]]:
+def step_parts(step: Step) -> list[tuple[SearchedPlace, str]]:
     """All that the trial screen shows of a step, in its order. A log that has no steps counts as output."""
-    said: Place = "output" if step.source == "log" else "messages"
-    parts: list[tuple[Place, str]] = [(said, step.reasoning), (said, step.message)]
+    said: SearchedPlace = "output" if step.source == "log" else "messages"
+    parts: list[tuple[SearchedPlace, str]] = [(said, step.reasoning), (said, step.message)]
     for call in step.calls:
         parts += [("commands", call.shown), ("output", call.output)]
     parts.append(("output", step.feedback))

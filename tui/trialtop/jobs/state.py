@@ -18,7 +18,7 @@ from trialtop.jobs.launch_files import STATUS_FORMAT, Control, Interrupt, Spec, 
 from trialtop.jobs.migration import upgraded_status
 from trialtop.jobs.phases import RunPhase
 
-FILE_OF: dict[type[Stored], str] = {Spec: "spec.json", Control: "control.json", Status: "status.json"}
+LAUNCH_FILE_OF: dict[type[Stored], str] = {Spec: "spec.json", Control: "control.json", Status: "status.json"}
 SPARE_INTERRUPT_FILE = "trialtop-cancel.json"  # in the job, when the state folder cannot be written
 _LINKS = "jobs"
 STILLBORN_SECONDS = 86400  # how long a job that never got its folder stays listed
@@ -84,9 +84,9 @@ def load[S: Stored](path: Path, kind: type[S]) -> S | None:
 
 
 def read_launch(folder: Path) -> LaunchState | None:
-    status = load(folder / FILE_OF[Status], Status)
-    spec = status and load(folder / FILE_OF[Spec], Spec)
-    control = spec and load(folder / FILE_OF[Control], Control)
+    status = load(folder / LAUNCH_FILE_OF[Status], Status)
+    spec = status and load(folder / LAUNCH_FILE_OF[Spec], Spec)
+    control = spec and load(folder / LAUNCH_FILE_OF[Control], Control)
     return LaunchState(folder.resolve(), spec, control, status) if status and spec and control else None
 
 

@@ -14,7 +14,7 @@ from trialtop.core.record import Stored
 from trialtop.harbor.plugin.files import write_even_if_full
 from trialtop.harbor.plugin.pipe import notify
 from trialtop.jobs.launch_files import Control
-from trialtop.jobs.state import FILE_OF, load
+from trialtop.jobs.state import LAUNCH_FILE_OF, load
 
 RESERVE = "reserve"  # room that is given up when the disk fills, which is when guards and a cancel are needed most
 
@@ -34,7 +34,7 @@ def locked_if_there(folder: Path) -> contextlib.AbstractContextManager[None]:
 
 
 def save(folder: Path, stored: Stored) -> None:
-    path, content = folder / FILE_OF[type(stored)], msgspec.json.encode(stored)
+    path, content = folder / LAUNCH_FILE_OF[type(stored)], msgspec.json.encode(stored)
     try:
         write_even_if_full(path, content)
     except OSError as error:
@@ -46,9 +46,9 @@ def save(folder: Path, stored: Stored) -> None:
 
 def amend(folder: Path, change: Callable[[Control], Control]) -> Control:
     with locked(folder):
-        control = load(folder / FILE_OF[Control], Control)
+        control = load(folder / LAUNCH_FILE_OF[Control], Control)
         if control is None:
-            raise Refusal(f"{folder / FILE_OF[Control]} cannot be read.")
+            raise Refusal(f"{folder / LAUNCH_FILE_OF[Control]} cannot be read.")
         control = change(control)
         save(folder, control)
     notify(folder)

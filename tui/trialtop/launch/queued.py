@@ -27,7 +27,7 @@ from trialtop.jobs.job import read_job
 from trialtop.jobs.launch_files import Begin, Control, Spec
 from trialtop.jobs.phases import Opening, RunPhase
 from trialtop.jobs.queue import ahead_of, plain_ahead_of
-from trialtop.jobs.state import FILE_OF, LaunchState, all_launches, load, read_launch
+from trialtop.jobs.state import LAUNCH_FILE_OF, LaunchState, all_launches, load, read_launch
 from trialtop.jobs.store import amend, locked, save
 from trialtop.launch.checks import check_plan
 from trialtop.launch.events import Events
@@ -100,7 +100,7 @@ class Queued:
         return self._launch.status.runs[0].opening.asking
 
     def _read_orders(self) -> None:
-        control = load(self._launch.folder / FILE_OF[Control], Control) or self._launch.control
+        control = load(self._launch.folder / LAUNCH_FILE_OF[Control], Control) or self._launch.control
         cancelled_at = self._launch.control.cancelled_at or control.cancelled_at
         if CANCEL in drain(self._pipe):
             cancelled_at = time.time()

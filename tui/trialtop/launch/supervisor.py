@@ -21,7 +21,7 @@ from trialtop.host.processes import identify
 from trialtop.jobs.journal import Journal
 from trialtop.jobs.launch_files import Begin, Control, Status
 from trialtop.jobs.phases import Retry, RunPhase
-from trialtop.jobs.state import FILE_OF, LaunchState, load, read_launch
+from trialtop.jobs.state import LAUNCH_FILE_OF, LaunchState, load, read_launch
 from trialtop.jobs.store import RESERVE, amend, save
 from trialtop.launch.events import Events
 from trialtop.launch.guards.background import InBackground
@@ -152,7 +152,7 @@ class Supervisor:
     def _read_orders(self) -> None:
         """A cancel can come by the file, by the pipe, or as a mark on a Harbor. It is never taken back."""
         called = drain(self._pipe)
-        stored = load(self.folder / FILE_OF[Control], Control) or self.control
+        stored = load(self.folder / LAUNCH_FILE_OF[Control], Control) or self.control
         self.control = replace(stored, cancelled_at=self.control.cancelled_at, cancel_reason=self.control.cancel_reason)
         if stored.cancelled_at or CANCEL in called or any(was_interrupted(run.status.harbor) for run in self._runs):
             self._cancel(stored.cancel_reason)

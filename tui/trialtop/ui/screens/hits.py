@@ -12,7 +12,7 @@ from trialtop.analysis.patterns import Found, Pattern
 from trialtop.analysis.selection import EVERY_TRIAL, Selected, Selection
 from trialtop.core.errors import Refusal
 from trialtop.core.job import Job
-from trialtop.core.places import PLACES, Place, TrialAt
+from trialtop.core.places import PLACES, SearchedPlace, TrialAt
 from trialtop.core.text import safe_line
 from trialtop.core.trial import GLYPHS
 from trialtop.core.units import plural
@@ -28,7 +28,7 @@ from trialtop.ui.widgets.bars import Banner
 from trialtop.ui.widgets.table import Table
 
 MOST_HITS = 5000
-_LOOKS: tuple[tuple[Place, ...], ...] = (PLACES, *((place,) for place in PLACES))
+_LOOKS: tuple[tuple[SearchedPlace, ...], ...] = (PLACES, *((place,) for place in PLACES))
 
 
 type _Trials = Callable[[Search], Iterable[TrialAt]]

@@ -1,4 +1,4 @@
-"""A trial's steps. Only those in view are laid out, so its place is a step and a line within it."""
+"""A trial's steps. Only those in view are laid out, so its position is a step and a line within it."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -8,7 +8,7 @@ from trialtop.ui.lines import Line, wrap
 from trialtop.ui.views.steps import stream_lines
 from trialtop.ui.widgets.panel import FAR, Panel
 
-type Place = tuple[int, int]
+type Position = tuple[int, int]
 
 
 class StepsPanel(Panel):
@@ -20,16 +20,16 @@ class StepsPanel(Panel):
         self._after_steps = after_steps
         self._steps = Steps()
         self._folded = True
-        self._place: Place | None = None  # None follows the end
+        self._position: Position | None = None  # None follows the end
 
     def show(self, steps: Steps) -> None:
         if self._steps.log and steps.log != self._steps.log:
-            self._place = None
+            self._position = None
         self._steps = steps
         self.redraw()
 
     def notes(self) -> list[str]:
-        following = "" if not self.live else "following" if self._place is None else "scrolled"
+        following = "" if not self.live else "following" if self._position is None else "scrolled"
         return [self.subject, following]
 
     def body(self, width: int, height: int) -> list[Line]:
@@ -41,19 +41,19 @@ class StepsPanel(Panel):
         first, last = (self._steps.skipped, 0), self._last_top()
         if last == first:
             return None
-        return 1 if self._place is None else min(1, (self._top()[0] - first[0]) / (last[0] - first[0] + 1))
+        return 1 if self._position is None else min(1, (self._top()[0] - first[0]) / (last[0] - first[0] + 1))
 
     def move(self, rows: int) -> None:
         if abs(rows) == FAR:
-            self._place = None if rows > 0 else (self._steps.skipped, 0)
+            self._position = None if rows > 0 else (self._steps.skipped, 0)
         else:
-            place = self._moved(self._top(), rows)
-            self._place = None if place >= self._last_top() else place
+            position = self._moved(self._top(), rows)
+            self._position = None if position >= self._last_top() else position
         self.redraw()
 
     def do_unfold(self) -> None:
-        if self._place:
-            self._place = self._top()[0], 0
+        if self._position:
+            self._position = self._top()[0], 0
         self._folded = not self._folded
         self.redraw()
 
@@ -68,15 +68,15 @@ class StepsPanel(Panel):
         previous = steps[index - 1] if index else None
         return stream_lines(steps[index], previous, self._steps.boilerplate, width, folded=self._folded)
 
-    def _top(self) -> Place:
+    def _top(self) -> Position:
         last = self._last_top()
-        return last if self._place is None else min(last, max(self._place, (self._steps.skipped, 0)))
+        return last if self._position is None else min(last, max(self._position, (self._steps.skipped, 0)))
 
-    def _last_top(self) -> Place:
+    def _last_top(self) -> Position:
         return self._moved((self._end, len(self._lines(self._end))), -self.room[1])
 
-    def _moved(self, place: Place, rows: int) -> Place:
-        step, row = place[0], place[1] + rows
+    def _moved(self, position: Position, rows: int) -> Position:
+        step, row = position[0], position[1] + rows
         while row < 0 and step > self._steps.skipped:
             step -= 1
             row += len(self._lines(step))
