@@ -76,6 +76,11 @@ def folder(recorded, tmp_path_factory):
     return folder
 
 
+def parsed(name, args):
+    # With the group's settings, since a command keeps the help flags of the first context that it meets.
+    return COMMANDS[name].make_context(name, args, **cli.trialtop.context_settings)
+
+
 @pytest.mark.parametrize("example", [each for each in examples() if not is_control(each)], ids=shlex.join)
 def test_an_example_runs(example, folder, home, monkeypatch, capsys):
     monkeypatch.chdir(folder)
@@ -83,7 +88,7 @@ def test_an_example_runs(example, folder, home, monkeypatch, capsys):
     name = args[0] if args else "cockpit"
     on_a_server = any(re.match(r"vm\d:", word) for word in args)  # a name that must never reach ssh
     if name in ("demo", "check-tasks") or on_a_server:  # other tests run them
-        assert COMMANDS[name].make_context(name, args[1:], **cli.trialtop.context_settings).params
+        assert parsed(name, args[1:]).params
         return
     if name in ("run", "rerun"):
         args.insert(1, "--dry-run")
@@ -107,7 +112,7 @@ def test_the_examples_that_control_a_job_run_on_a_live_one(lab):
     here = {"job": (), "yes": True, "on_event": None, "harbor": None}
     controls = sorted(filter(is_control, examples()), key=lambda each: (CONTROLS.index(each[0]), "--trial" not in each))
     for name, *args in controls:
-        context = COMMANDS[name].make_context(name, args)
+        context = parsed(name, args)
         context.params |= {key: value for key, value in here.items() if key in context.params}
         if context.params.get("trial"):
             context.params["trial"] = "block-1"

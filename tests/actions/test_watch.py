@@ -7,6 +7,9 @@ from trialtop.actions import watch
 from trialtop.core.settings import Scoring
 from trialtop.jobs.job import read_job
 
+# The cockpit forks before it has a thread, but a worker of pytest has one.
+pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+
 
 @pytest.mark.parametrize("named", [True, False])
 def test_the_first_screen_comes_from_a_fork_and_the_next_poll_reads_on(tmp_path, monkeypatch, named):

@@ -8,7 +8,7 @@ from tests.lab.compose import start_project
 from tests.lab.registry import Registry
 from tests.lab.tasks import IMAGE
 from tests.lab.waiting import wait_until
-from trialtop.cli.clean import clean
+from trialtop.cli.main import trialtop
 from trialtop.core.errors import Refusal
 from trialtop.core.machine import Junk
 from trialtop.launch.cleanup import leftovers, remove, remove_leftovers, survey
@@ -33,7 +33,7 @@ def docker():
 
 
 def run_clean(jobs, *options):
-    return CliRunner().invoke(clean, ["--jobs-dir", str(jobs), *options])
+    return CliRunner().invoke(trialtop, ["clean", "--jobs-dir", str(jobs), *options])
 
 
 def files_of(folder):
