@@ -37,7 +37,8 @@ def test_a_job_outlives_every_way_that_a_terminal_dies(sshd, lab, home):
             first.wait_for("paused")
             second.wait_for("paused")
             first.press("p")
-            second.wait_until(lambda: "paused" not in second.text and "running" in second.text, "the job to go on")
+            for each in (first, second):  # ssh sends no key while its own output lies unread
+                each.wait_until(lambda it=each: "paused" not in it.text and "running" in it.text, "the job to go on")
             assert len(cockpits()) == 2
             assert not [words for words in command_lines().values() if lab.openrouter.key in " ".join(words)]
             second.hang_up()
