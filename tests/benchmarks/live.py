@@ -28,7 +28,7 @@ from tests.lab.waiting import wait_until
 from trialtop.sandboxes.docker.names import compose_name
 
 WINDOW = 40  # seconds
-CAP = "50000"  # dollars; above what 10,000 generated trials cost
+CAP = "500000"  # dollars; a far cap, even when the cost of 10,000 generated trials arrives at once
 LAST_STEP = 100_000
 
 
