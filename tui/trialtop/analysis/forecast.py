@@ -10,7 +10,7 @@ from trialtop.core.job import Job, JobState
 from trialtop.core.trial import OUTCOMES, Trial
 
 LEAST_TRIALS = 5
-_MOST_TRIALS = 500  # more would hardly narrow the range, and this runs each second
+_MOST_TRIALS = 500  # more would hardly narrow the range
 
 
 class Forecast(Struct, frozen=True):
@@ -45,11 +45,8 @@ def forecast(job: Job, now: float) -> Forecast:
     unfinished = job.counts.pending + job.counts.running
     if job.state not in (JobState.RUNNING, JobState.PAUSED) or job.unread or not unfinished:
         return Forecast()
-    begun = job.counts.planned - job.counts.pending
-    seen = typical(job.trials[max(0, begun - _MOST_TRIALS) : begun])
-    running = job.running
-    cost = _final_cost(job, seen, running, unfinished)
-    times = [seconds for trial in seen if (seconds := trial.seconds()) is not None]
+    (times, costs), running = job.at_rest.once(_times_and_costs), job.running
+    cost = _final_cost(job, costs, unfinished)
     if len(times) < LEAST_TRIALS or job.state is JobState.PAUSED:
         return Forecast(cost=cost)
     used = sum(trial.seconds(now) or 0.0 for trial in running)
@@ -59,11 +56,16 @@ def forecast(job: Job, now: float) -> Forecast:
     return Forecast((max(0.0, low), high), cost) if middle > 0 else Forecast(None, cost, overdue=True)
 
 
-def _final_cost(job: Job, seen: list[Trial], running: list[Trial], unfinished: int) -> Interval | None:
-    costs = [trial.usage.cost for trial in seen if trial.usage.cost is not None]
+def _times_and_costs(trials: Sequence[Trial]) -> tuple[list[float], list[float]]:
+    seen = typical(trials)[-_MOST_TRIALS:]
+    times = [seconds for trial in seen if (seconds := trial.seconds()) is not None]
+    return times, [trial.usage.cost for trial in seen if trial.usage.cost is not None]
+
+
+def _final_cost(job: Job, costs: list[float], unfinished: int) -> Interval | None:
     if len(costs) < LEAST_TRIALS:
         return None
-    in_progress = sum(trial.usage.cost or 0.0 for trial in running)
+    in_progress = sum(trial.usage.cost or 0.0 for trial in job.running)
     settled = (job.spent.cost or 0.0) - in_progress
     low, _, high = likely_total(costs, unfinished)
     return None if in_progress > high else (settled + max(low, in_progress), settled + high)

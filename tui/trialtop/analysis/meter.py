@@ -35,6 +35,7 @@ class Meter:
     def __init__(self, saved: MeterReading) -> None:
         self.reading = saved
         self._costs = dict(saved.under_way)
+        self._total = 0.0  # of `_costs`
         self._earlier: set[str] | None = None  # the attempts that had ended before this meter began
         self._any_ended_priced = False
 
@@ -43,15 +44,17 @@ class Meter:
         if self._earlier is None:
             self._earlier = {each.id for each in attempts if each.ended and each.id not in self._costs}
             self._costs = {each.id: each.cost or 0.0 for each in attempts} | self._costs
+            self._total = sum(self._costs.values())
         before = self.reading
         told, offset = before.told, before.key_offset
         for attempt in attempts:
             if (rise := (attempt.cost or 0.0) - self._costs.setdefault(attempt.id, 0.0)) > 0:
                 self._costs[attempt.id] = attempt.cost or 0.0
+                self._total += rise
                 told += rise
                 if offset is not None and not attempt.on_key:
                     offset -= rise
-        told = max(told, sum(self._costs.values()))
+        told = max(told, self._total)
         spent = max(told, before.spent or 0.0)
 
         unseen = [each for each in self.unseen(attempts) if each.on_key]

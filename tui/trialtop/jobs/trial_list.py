@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from trialtop.analysis.active_time import ActiveTime
-from trialtop.core.job import Counts, UsageTally
+from trialtop.core.job import AtRest, Counts, UsageTally
 from trialtop.core.notes import Overrules
 from trialtop.core.trial import State, Trial
 from trialtop.core.usage import Usage
@@ -19,7 +19,7 @@ class TrialList:
         self._last_end_at_rest = max((trial.finished for trial in begun if trial.finished), default=None)
         self._trials = list(trials)
         self._places = {trial.id: place for place, trial in enumerate(trials) if trial.state is State.RUNNING}
-        self.at_rest = [trial for trial in trials if trial.state is not State.RUNNING]
+        self.at_rest = AtRest(trials)
         self._usage_at_rest = UsageTally.of(self.at_rest)
         self._active = ActiveTime(begun)
 
