@@ -70,6 +70,7 @@ def open_cockpit(
     from trialtop.ui.terminal import run_cockpit
 
     gc.freeze()
+    gc.set_threshold(10_000)  # one frame makes more objects than the default allows, and frees them itself
     gc.enable()
     app = run_cockpit(jobs_dir.absolute(), job, settings, first_look, warnings, on_jobs=bool(servers))
     for watched in app.cockpit.jobs:

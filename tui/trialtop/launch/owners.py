@@ -1,7 +1,7 @@
 """Tells which job a sandbox, or something made for one, belongs to."""
 
 import os
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -45,6 +45,7 @@ class Owners:
         self._sandboxes = sandboxes
         self._jobs_dir = jobs_dir
         self._trials: dict[Path, dict[str, str]] = {}
+        self._liveness = cache(liveness)
 
     @cached_property
     def jobs(self) -> list[Path]:
@@ -79,7 +80,7 @@ class Owners:
         if owner.job is None:
             ended = not self._unseen
         else:
-            state = liveness(owner.job).state
+            state = self._liveness(owner.job).state
             ended = not state.live and state is not JobState.UNKNOWN
         return ended and self._sandboxes.key(owner.trial) not in self._live_trials
 

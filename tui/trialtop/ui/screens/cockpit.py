@@ -61,7 +61,7 @@ class Cockpit(JobPage):
     def on_mount(self) -> None:
         if self.path:
             self.switch_to(self.path)
-        listing = self.poll(self.app.feeds.job_paths, self._jobs_listed, 3)
+        listing = self.poll(self.app.feeds.job_paths, self._jobs_listed, 5)
         if not self.path:
             listing.await_first(_PATIENCE)
         self.set_interval(1, self._tick)

@@ -94,7 +94,7 @@ class Panels(Widget):
         self._poll_gauge(gauges.host, self._show_host, 2)
         self._poll_gauge(gauges.containers, self._show_containers, 3)
         self._poll_gauge(
-            lambda: gauges.account() if self.usage.uses_key else machine.Reading(), self.usage.show_account, 1
+            lambda: gauges.account() if self.usage.uses_key else machine.Reading(), self.usage.show_account, 2
         )
 
     def _poll_gauge[T](self, read: Callable[[], T], show: Callable[[T], None], seconds: float) -> None:

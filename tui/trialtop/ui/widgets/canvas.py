@@ -41,7 +41,7 @@ class Canvas(Widget):
             self._drawn = self._drawing()
         width, style_of = self._drawn_size.width, self.app.style_of
         line = fit(self._drawn[y] if self.app.no_color else solid(self._drawn[y]), width)
-        return Strip([Segment(text, style_of(role)) for text, role in line if text], width).simplify()
+        return Strip(Segment.simplify(Segment(text, style_of(role)) for text, role in line if text), width)
 
     def _drawing(self) -> list[Line]:
         width, height = self._drawn_size = self.size
