@@ -20,14 +20,14 @@ SIZES = (1, 4)
 def on_a_cluster(lab, engine):
     with LabCluster(lab, engine).running(nodes=2) as cluster:
         cluster.kubectl("cordon", "node1")  # so that the node that is lost holds every pod
-        job = lab.run(
-            cluster.args(f"block:{SIZES[-1]}", agent="mini-swe-agent", n=SIZES[-1]), "--detach", "--auto-retry", "1"
-        )
+        args = cluster.args(f"block:{SIZES[-1]}", name="pods", agent="mini-swe-agent", n=SIZES[-1])
+        earlier = _first_calls(lab)
+        job = lab.run(args, "--detach", "--auto-retry", "1")
         lab.trialtop("limit", job, SIZES[0])
         asked = []
         for pods in SIZES:
             lab.trialtop("limit", job, pods)
-            wait_until(lambda pods=pods: sum(call.turn == 1 for call in lab.openrouter.calls) >= pods, timeout=240)
+            wait_until(lambda pods=pods: _first_calls(lab) >= earlier + pods, timeout=240)
             asked.append((len(cluster.pods()), *_cockpit(cluster, job)))
         (few, before, _), (many, after, memory) = asked
         yield Row(
@@ -40,6 +40,10 @@ def on_a_cluster(lab, engine):
         supervisor = psutil.Process(latest_launch(job).status.supervisor.pid).memory_info().rss
         yield Row("Memory with pods", f"cockpit {memory / MIB:.0f} MiB, supervisor {supervisor / MIB:.0f} MiB")
         yield _lose_a_node(lab, cluster, job)
+
+
+def _first_calls(lab):
+    return sum(call.turn == 1 for call in lab.openrouter.calls)
 
 
 def _cockpit(cluster, job):
