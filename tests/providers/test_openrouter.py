@@ -1,7 +1,12 @@
+import ssl
+import subprocess
+import threading
+from http.server import ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
 
+from tests.lab.server import Handler, serve, stop
 from trialtop.core.errors import Refusal
 from trialtop.core.locations import cache_dir
 from trialtop.core.price import Price, PriceList, Rates
@@ -76,6 +81,44 @@ def test_no_network_and_a_bad_address_are_told_apart(monkeypatch):
     assert "No network" in AccountWatcher().poll().problem
     monkeypatch.setenv("OPENROUTER_API_BASE", "api/v1")
     assert "not a URL" in AccountWatcher().poll().problem
+
+
+def test_a_login_in_netrc_does_not_replace_the_key(openrouter, home):
+    (home / ".netrc").write_text("default login me password hunter2\n")
+    assert read_account().limit == 10
+
+
+class Limit(Handler):
+    def do_GET(self):
+        self.send_json(200, {"data": {"limit": 7}})
+
+
+def test_a_proxy_is_used(monkeypatch):
+    proxy = serve(Limit, None)
+    monkeypatch.setenv("OPENROUTER_API_KEY", "sk-or-any")
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.server_port}")
+    assert read_account().limit == 7
+    stop(proxy)
+
+
+def test_a_private_certificate_is_trusted_only_when_its_variable_names_it(monkeypatch, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ThreadingHTTPServer(("127.0.0.1", 0), Limit)
+    context.load_cert_chain(certificate, key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    monkeypatch.setenv("OPENROUTER_API_KEY", "sk-or-any")
+    monkeypatch.setenv("OPENROUTER_API_BASE", f"https://127.0.0.1:{server.server_port}")
+    assert "cannot be reached" in AccountWatcher().poll().problem
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
+    assert "CA variable cannot be used" in AccountWatcher().poll().problem
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert read_account().limit == 7
+    stop(server)
 
 
 def test_the_watcher_keeps_the_last_value_backs_off_and_recovers(openrouter, clock):

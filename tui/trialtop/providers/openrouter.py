@@ -14,7 +14,7 @@ from trialtop.core.provider import Account
 from trialtop.core.usage import sum_known
 
 if TYPE_CHECKING:
-    import httpx
+    import requests
 
 TIMEOUT = 8.0
 POLL_SECONDS = 30.0
@@ -119,31 +119,34 @@ class AccountWatcher:
 
 
 @functools.cache
-def _client() -> "httpx.Client":
-    """Shared, because loading the certificates costs more than a request."""
-    import httpx
+def _session() -> "requests.Session":
+    """Shared, because loading the certificates costs more than a request. Docker's SDK loads this library anyway."""
+    import requests
 
-    return httpx.Client()
+    session = requests.Session()
+    session.auth = lambda request: request  # or a login in ~/.netrc would replace the key
+    return session
 
 
 def fetch[T](path: str, kind: type[T]) -> T:
     """No message quotes the library's error, which can hold the key or a proxy's password."""
-    import httpx
+    from requests import exceptions
 
     key = api_key()
     if not (key.isascii() and key.isprintable()):
         raise BadKey("Bad key: OPENROUTER_API_KEY holds a character that no key has.")
+    url, headers = api_base() + path, {"Authorization": f"Bearer {key}"} if key else {}
+    authorities = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR") or True  # as for LiteLLM
     try:
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        response = _client().get(api_base() + path, headers=headers, timeout=TIMEOUT)
-    except httpx.TimeoutException:
+        response = _session().get(url, headers=headers, timeout=TIMEOUT, verify=authorities, allow_redirects=False)
+    except exceptions.Timeout:
         raise Refusal("OpenRouter timed out.") from None
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol):
-        raise Refusal("OPENROUTER_API_BASE is not a URL.") from None
-    except httpx.HTTPError:
+    except (exceptions.ConnectionError, exceptions.ChunkedEncodingError, exceptions.ContentDecodingError):
         raise Refusal("No network: OpenRouter cannot be reached.") from None
-    except (OSError, ValueError, ImportError):
-        raise Refusal("A proxy or CA variable cannot be used: see `trialtop doctor`.") from None
+    except exceptions.MissingSchema:
+        raise Refusal("OPENROUTER_API_BASE is not a URL.") from None
+    except (OSError, ValueError):
+        raise Refusal("The address, a proxy or a CA variable cannot be used: see `trialtop doctor`.") from None
     status = response.status_code
     if status == 401:
         raise BadKey("Bad key (401): check OPENROUTER_API_KEY.")
