@@ -55,6 +55,8 @@ def test_a_trial_at_the_gate_or_on_its_way_there_stays_pending_after_a_cancel(la
     lab.trialtop("cancel", path, "--yes")
     job = look(path)
     assert (job.state, job.counts.passed, job.counts.cancelled, job.counts.pending) == (JobState.CANCELLED, 1, 1, 2)
+    again = lab.trialtop("cancel", path).stderr
+    assert again == "job is not running: it is cancelled.\nNothing is left running of job.\n"
 
 
 @pytest.mark.parametrize("ours", [True, False], ids=["ours", "plain"])

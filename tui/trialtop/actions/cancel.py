@@ -36,7 +36,7 @@ class CancelPlan(Plan[Outcome], frozen=True, kw_only=True):
             confirm(replace(forced, text=f"Harbor has not stopped. {forced.text}"))
         if not self.running.live and self.running.superseded:
             return Outcome(f"Stopped {self.path.name}. It has been started again since, and that run is left alone.")
-        return _stop_and_tidy(self.path, self.running)
+        return _stop_and_tidy(self.path, self.running, "Stopped" if self.title else "Nothing is left running of")
 
 
 def plan_cancel(path: Path, force: bool = False, resume_hint: str = "`trialtop resume`") -> CancelPlan:
@@ -126,7 +126,7 @@ def _require_no_other(path: Path, running: Running) -> None:
         raise _not_running(path, JobState.UNKNOWN)
 
 
-def _stop_and_tidy(path: Path, running: Running) -> Outcome:
+def _stop_and_tidy(path: Path, running: Running, lead: str = "Stopped") -> Outcome:
     freed, jobs = force_stop(path, running), running.jobs
     if left := next((item for item in freed.kept if item.kind is Junk.CONTAINER), None):
         raise Refusal(
@@ -134,7 +134,7 @@ def _stop_and_tidy(path: Path, running: Running) -> Outcome:
             "Put that right, then run `trialtop clean`."
         )
     _await_end(running)
-    stopped = f"Stopped {', '.join(job.name for job in jobs)}." + (f" {freed.description}" if freed.removed else "")
+    stopped = f"{lead} {', '.join(job.name for job in jobs)}." + (f" {freed.description}" if freed.removed else "")
     return Outcome("\n".join([stopped, *(f"Left: {item.name} ({item.refused})" for item in freed.kept)]))
 
 
