@@ -25,3 +25,8 @@ async def test_a_key_checks_tasks_and_the_summary_gives_the_verdicts(lab):
         await user.sees("Start this run?")
         await user.press("y")
         await user.sees("Sound: 0 of 1 task (1 oracle-fails)")
+        await user.press("escape")
+        await user.sees("a check of tasks")
+        await user.press("o")
+        await user.sees("Jobs", "a check")
+        assert "0%" not in user.text

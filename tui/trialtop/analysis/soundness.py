@@ -5,9 +5,8 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from trialtop.analysis.summary import grouped
-from trialtop.core.trial import Cause, State, Trial
+from trialtop.core.trial import NOP, ORACLE, Cause, State, Trial
 
-ORACLE, NOP = "oracle", "nop"
 _NOT_BUILT = ("build-failed", "unhealthy")
 
 
@@ -37,10 +36,6 @@ class _Run(Enum):
     MISSED = auto()
     NOT_BUILT = auto()
     UNFAIR = auto()
-
-
-def is_check(agents: Iterable[str]) -> bool:
-    return set(agents) == {ORACLE, NOP}
 
 
 def check_tasks(trials: Iterable[Trial]) -> list[TaskCheck]:

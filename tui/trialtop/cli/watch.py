@@ -21,6 +21,7 @@ from trialtop.core.settings import Scoring
 from trialtop.core.settings_file import load_settings
 from trialtop.core.step import Step
 from trialtop.core.text import safe_line
+from trialtop.core.trial import is_check
 from trialtop.core.units import money, tokens
 from trialtop.report.wording import spent_words
 
@@ -94,13 +95,14 @@ def _progress(job: Job) -> str:
     if job.queue and job.launch:
         cap = job.launch.guards.max_cost
         return f"{safe_line(job.message)} · {f'cap {money(cap)}' if cap else 'no cap'}"
-    if len(job.arms) == 2 and job.state is JobState.FINISHED and (verdicts := _soundness(job)):
-        return " · ".join([verdicts, *job.problems])
+    check = is_check(trial.arm for trial in job.trials)
+    if check and job.state is JobState.FINISHED:
+        return " · ".join([_soundness(job), *job.problems])
     counts = job.counts
     parts = [", ".join(f"{n:,} {state}" for state, n in counts.by_state.items()) or "no trials"]
     if installed := sum(trial.only_installed for trial in job.trials):
         parts.append(f"{installed:,} only installed, as --install-only asks")
-    if counts.attempted:
+    if counts.attempted and not check:
         parts.append(f"pass {counts.rate_range()}" + (f" ({counts.partial})" if counts.partial else ""))
     parts += ["tasks chosen by outcome" * job.chosen_by_outcome, job.overrules.words]
     if job.gone:
@@ -112,11 +114,7 @@ def _progress(job: Job) -> str:
 
 
 def _soundness(job: Job) -> str:
-    """Of a check of tasks, whose pass rate means nothing: nop is meant to fail."""
-    from trialtop.analysis.soundness import check_tasks, is_check
-
-    if not is_check(trial.arm.agent for trial in job.trials):
-        return ""
+    from trialtop.analysis.soundness import check_tasks
     from trialtop.report.soundness import sound_words
 
     return sound_words(check_tasks(job.trials))

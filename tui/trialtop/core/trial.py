@@ -1,5 +1,6 @@
 """A trial, and the one state that it is in."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,7 @@ class State(StrEnum):
 
 
 AGENT_TIMEOUT = "AgentTimeoutError"  # as `Trial.exception`
+ORACLE, NOP = "oracle", "nop"
 OUTCOMES = (State.PASSED, State.FAILED, State.ERRORED)  # of a trial that ran to its end
 _NO_VERDICT = {State.CANCELLED: "cancelled before its verdict", State.LOST: "it began, and left no readable result"}
 GLYPHS = {
@@ -177,6 +179,11 @@ class Arm(Struct, frozen=True, gc=False):
     @property
     def id(self) -> str:
         return "/".join(part for part in (self.job, self.agent, self.model, self.dataset, self.pin) if part)
+
+
+def is_check(arms: Iterable[Arm]) -> bool:
+    """Whether they check tasks. Their pass rate means nothing, since nop is meant to fail."""
+    return {arm.agent for arm in arms} == {ORACLE, NOP}
 
 
 class Trial(Struct, frozen=True, gc=False):

@@ -7,9 +7,10 @@ from string import ascii_letters
 
 from trialtop.analysis.changes import Setup, changed_tasks
 from trialtop.analysis.comparison import CONDITIONS, Side, pair, ran_apart, reruns, trials_by_task
-from trialtop.analysis.soundness import check_tasks, is_check
+from trialtop.analysis.soundness import check_tasks
 from trialtop.analysis.summary import ArmSummary, arms_of, time_span
 from trialtop.core.errors import BadInput
+from trialtop.core.trial import is_check
 from trialtop.core.units import duration, plural, some
 from trialtop.report import wording
 from trialtop.report.data import SCHEMA, TRIAL_KEYS, arm_data, trial_data
@@ -99,7 +100,7 @@ def _answer(sides: Sequence[Side], labels: Mapping[str, str]) -> Iterator[Block]
     if len(sides) < 2:
         yield say("There is nothing to compare yet: that takes two arms with trials.")
         return
-    if is_check(side.arm.arm.agent for side in sides):
+    if is_check(side.arm.arm for side in sides):
         yield from soundness_blocks(check_tasks(trial for side in sides for trial in side.arm.trials))
         return
     again = reruns(sides)

@@ -10,7 +10,7 @@ from trialtop.analysis.history import STANDINGS, History, Run, TaskHistory, Tren
 from trialtop.analysis.status import arm_status
 from trialtop.core.job import Job
 from trialtop.core.text import safe
-from trialtop.core.trial import GLYPHS, State, Trial
+from trialtop.core.trial import GLYPHS, State, Trial, is_check
 from trialtop.core.units import UNKNOWN, plural
 from trialtop.report.cells import sparkline
 from trialtop.report.data import SCHEMA
@@ -59,6 +59,8 @@ def history_report(folder: str, past: History, selection: str, warnings: Sequenc
 
 
 def rate_text(job: Job, places: int = 0) -> str:
+    if is_check(job.arms):
+        return "a check"
     remarks = ["overruled" if job.overrules.trials else "", why_no_score(job)]  # a column may cut the last
     return " ".join(filter(None, [job.counts.rate_range(places), *remarks])) if job.counts.attempted else ""
 

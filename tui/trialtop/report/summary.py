@@ -9,11 +9,11 @@ from msgspec.structs import asdict, replace
 from trialtop.analysis.forecast import LEAST_TRIALS, forecast
 from trialtop.analysis.reasons import reason, reason_counts, tests_tally
 from trialtop.analysis.selection import EVERY_TRIAL, Selection, narrowed
-from trialtop.analysis.soundness import check_tasks, is_check
+from trialtop.analysis.soundness import check_tasks
 from trialtop.analysis.summary import ArmSummary, arms_of, figures
 from trialtop.core.job import Job, JobState
 from trialtop.core.text import safe_line, safe_name
-from trialtop.core.trial import GLYPHS, State, Trial
+from trialtop.core.trial import GLYPHS, State, Trial, is_check
 from trialtop.core.units import UNKNOWN, between, duration, money, plural, some, tokens
 from trialtop.report import wording
 from trialtop.report.arm import arm_blocks, cost_facts, interval, token_facts
@@ -87,7 +87,7 @@ def summary(sources: JobSources, now: float, where: Selection = EVERY_TRIAL) -> 
     def blocks() -> list[Block]:
         address = sources.address or job.name
         built: list[Block] = [_lead(job, str(address), headline, selection, arms, now, pooled=bool(pool))]
-        if (check := is_check(arm.arm.agent for arm in arms)) and not selection:
+        if (check := is_check(arm.arm for arm in arms)) and not selection:
             built = [*soundness_blocks(check_tasks(job.trials)), *built]
         built += [jobs_table(pool, arms)] if pool and job.trials and not selection else []
         built += [*warn(warnings), *summary_lines(sources.audit), *reason_blocks(job, reasons, where.text)]

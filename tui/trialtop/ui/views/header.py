@@ -11,7 +11,7 @@ from trialtop.analysis.reasons import ReasonCount
 from trialtop.core import units
 from trialtop.core.job import Counts, Job, JobState
 from trialtop.core.launch import Guards, Launch, way_back
-from trialtop.core.trial import FILLS, GLYPHS, State
+from trialtop.core.trial import FILLS, GLYPHS, State, is_check
 from trialtop.report.wording import caveats
 from trialtop.ui.lines import Line, Span, fit, joined, whole_parts, width_of, wrap
 
@@ -133,6 +133,8 @@ def _figures(job: Job) -> Line:
     shown = [(f"{GLYPHS[state]} {n:,}", state) for state, n in counts.by_state.items() if state is not State.PENDING]
     done = counts.planned - counts.pending - counts.running
     line = joined([(f"{done:,}/{counts.planned:,}", "strong"), *shown], ("  ", ""))
+    if is_check(job.arms):
+        return [*line, ("  a check of tasks, in which nop should fail", "muted")]
     if counts.attempted:
         line += [("  pass ", ""), (counts.rate_range(0), "strong")]
         line += [(" on tasks chosen by outcome", "warning")] * job.chosen_by_outcome
