@@ -8,6 +8,7 @@ from trialtop.analysis.reasons import advice, reason
 from trialtop.analysis.signs import Miss, with_signs
 from trialtop.core.step import Step, ToolCall
 from trialtop.core.trial import Arm, Cause, Diagnosis, State, TimeSpent, Trial
+from trialtop.core.usage import Usage
 from trialtop.core.verifier import Failure
 
 ASKED = "Fit the curve, and write /app/fit.json."
@@ -202,3 +203,20 @@ def test_a_near_miss_keeps_the_failed_tests_words(passed, total, near):
     miss = trial(tests_passed=passed, tests_total=total)
     found = judged(said="AssertionError: masks overlap", miss=miss)
     assert ([sign.test for sign in found.signs], found.why) == (["test_0"] * near, miss.why)
+
+
+@pytest.mark.parametrize(
+    ("last", "whole_input", "broke_off"),
+    [
+        (Usage(input=0, output=44), 900, True),
+        (Usage(input=500, output=44), 900, False),
+        (Usage(output=44), 900, False),  # the log does not tell
+        (Usage(input=0, output=0), 900, False),  # the agent's own words
+        (Usage(input=0, output=44), 0, False),  # a provider that never counts input
+    ],
+)
+def test_a_reply_broke_off_only_if_it_alone_lacks_its_input(last, whole_input, broke_off):
+    steps = [*steps_of(shell("ls")), Step(2, message="Now I write the file:", usage=last)]
+    miss = trial(usage=Usage(input=whole_input))
+    assert reason(judged(steps, miss=miss)) == ("broke off" if broke_off else "wrong answer")
+    assert reason(judged(steps, NO_FIT, miss=miss)) == "no output"

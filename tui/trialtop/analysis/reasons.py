@@ -9,7 +9,7 @@ from trialtop.core.trial import MISS_SIGNS, Phase, Sign, State, Trial
 
 _MISSED = (State.FAILED, State.ERRORED, State.LOST)
 _PLAIN_KINDS = ("wrong-answer", "false-claim", "agent-exit", "failed-then-timeout")
-_EFFECTS = ("no-output", "near-miss")
+_YIELDING = ("no-output", "near-miss", "broke-off")
 _ADVICE = {
     "no-action": "Read the reply. If many trials end so, check that the model can call tools, and its output limit.",
     "bad-replies": "Read what the agent complained of. Another reply format, or a higher output limit, may help.",
@@ -20,6 +20,7 @@ _ADVICE = {
     "missing-tool": "The sandbox lacks that program. See whether the agent could have installed it, or done without.",
     "no-output": "The tests had nothing to check. Read the last steps to see why it stopped.",
     "near-miss": "Read the test that failed. Another attempt may pass.",
+    "broke-off": "The provider may have cut that reply short. Read it, and try another provider or attempt.",
 }
 _DOING = {Phase.ENVIRONMENT: "starting", Phase.AGENT_SETUP: "agent setup", Phase.VERIFIER: "verifying"}
 
@@ -30,7 +31,7 @@ def telling_sign(trial: Trial) -> Sign | None:
         return None
     # A timeout or a full context says more than the state in which it left the work.
     explained = trial.diagnosis is not None and trial.diagnosis.kind not in _PLAIN_KINDS
-    signs = {sign.name: sign for sign in trial.signs if not (explained and sign.name in _EFFECTS)}
+    signs = {sign.name: sign for sign in trial.signs if not (explained and sign.name in _YIELDING)}
     return next((signs[name] for name in MISS_SIGNS if name in signs), None)
 
 

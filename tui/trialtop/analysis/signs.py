@@ -155,6 +155,15 @@ def _near_miss(miss: Miss) -> list[Sign]:
     return _sign("near-miss", f"{trial.tests_passed} of {trial.tests_total} tests passed", test=test, why="")
 
 
+def _broke_off(miss: Miss) -> list[Sign]:
+    """A stream tells its usage last, so one that is cut has no input, though the replies before it had."""
+    last = miss.steps[-1] if miss.steps else None
+    if not (last and last.number and not last.calls and last.usage.input == 0 and last.usage.output):
+        return []
+    text = "its last reply has no tool call, and no count of its input"
+    return _sign("broke-off", text, last.number) if miss.trial.usage.input else []
+
+
 _RULES: tuple[Callable[[Miss], list[Sign]], ...] = (
     _no_action,
     _bad_replies,
@@ -163,4 +172,5 @@ _RULES: tuple[Callable[[Miss], list[Sign]], ...] = (
     _missing_tool,
     _no_output,
     _near_miss,
+    _broke_off,
 )

@@ -91,7 +91,7 @@ class Diagnosis(Struct, frozen=True, gc=False):
     lifts_at: float | None = None  # when a limit ends, where the error's text tells that
 
 
-# The most telling first: a cause stands before its effect, and a tally of tests comes last.
+# The most telling first: a cause stands before its effect, and what is only suspect comes last.
 MISS_SIGNS = (
     "no-action",
     "bad-replies",
@@ -102,6 +102,7 @@ MISS_SIGNS = (
     "missing-tool",
     "no-output",
     "near-miss",
+    "broke-off",
 )
 AUDIT_SIGNS = (
     "wrote-reward",

@@ -7,7 +7,7 @@ from trialtop.analysis.selection import Selected, term_for
 from trialtop.core.job import Job
 from trialtop.core.trial import GLYPHS
 from trialtop.core.units import plural
-from trialtop.report.document import Block, Column, Heading, Span, Table, Where
+from trialtop.report.document import Block, Column, Heading, Span, Table, Text, Where
 
 _COLUMNS = (Column(right=True), Column(), Column(optional=True))
 
@@ -24,6 +24,10 @@ def reason_blocks(job: Job, reasons: Sequence[ReasonCount], within: str) -> Iter
     ]
     if rows:
         yield from (Heading("Why trials missed"), Table(_COLUMNS, rows))
+    # It yields to every other reason, and so could hide a fault of the provider's behind the model's.
+    if broken := sum(sign.name == "broke-off" for each in reasons for trial in each.trials for sign in trial.signs):
+        said = f"In {broken:,} of these the last reply broke off, which may be the provider's doing: sign:broke-off"
+        yield Text([Span(said, "warning", Where(job.path, f"{within} sign:broke-off".strip()))])
 
 
 def reason_span(job: Job, each: ReasonCount, within: str) -> Span:
