@@ -75,6 +75,11 @@ _FIGURES: dict[str, tuple[Callable[[str], float], Callable[[Trial, float], float
 _FROM_STEPS = ("sign", "reason", "steps", "tests")
 _EXAMPLES = {"steps": "steps<5", "cost": "cost>0.5", "time": "time>10m", "reward": "reward>=0.5", "tests": "tests>=0.8"}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
+_CONNECTIVES = {
+    "and": "all terms must hold, so leave it out.",
+    "or": "a comma means or, as in state:failed,errored.",
+    "not": "a ! means not, as in !state:passed.",
+}
 _TERM = regex(r'(?:[^\s"]|"[^"]*")++')
 _PARTS = regex(r"([a-z_-]+)(:|[<>=!]*[<>=])(.*)", re.DOTALL)
 _VALUE = regex(r'(?:[^,"]|"[^"]*")++')
@@ -86,7 +91,8 @@ class _Word(NamedTuple):
     def holds(self, trial: Trial, now: float) -> bool:
         said = [trial.task, trial.name, trial.state, standing(trial, now), trial.arm.pin, trial.why]
         said += [trial.diagnosis.cause, trial.diagnosis.kind] if trial.diagnosis else []
-        said += [*trial.labels, *(name for sign in trial.signs for name in (sign.name, sign.label))]
+        said += [f"#{label}" for label in trial.labels]  # as it is shown
+        said += [name for sign in trial.signs for name in (sign.name, sign.label)]
         return self.word in "\n".join(filter(None, said)).lower()
 
 
@@ -192,7 +198,18 @@ def parse_selection(text: str) -> Selection:
             terms.append((_parse_term(bare.lower()), (len(term) - len(bare)) % 2 == 0))
         except BadInput as problem:
             raise BadInput(safe_line(f"Bad term {safe_line(term, 60)}: {problem}")) from None
+    _refuse_other_languages([term.lower() for term in typed], any(not isinstance(term, _Word) for term, _ in terms))
     return Selection(safe_line(" ".join(typed), LONGEST), tuple(terms))
+
+
+def _refuse_other_languages(typed: list[str], has_field: bool) -> None:
+    """Taken as plain words, these would quietly choose the wrong trials."""
+    for at, term in enumerate(typed):
+        if has_field and term in _CONNECTIVES:
+            raise BadInput(f'Bad term {term}: {_CONNECTIVES[term]} For the word itself, write "{term}".')
+        if at and term[0] in "<>=:" and typed[at - 1].lstrip("!") in (*_FIELDS, *_FIGURES):
+            whole = "".join(typed[at - 1 : at + (1 if term.strip("<>=:") else 2)])
+            raise BadInput(safe_line(f"Bad term {term}: a term has no spaces. Did you mean {whole}?"))
 
 
 def narrowed(job: Job, trials: Sequence[Trial]) -> Job:
