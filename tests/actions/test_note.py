@@ -60,6 +60,8 @@ def test_the_command_notes_prints_and_clears_and_a_renamed_job_keeps_its_notes(j
     assert KEY not in (job / NOTES_FILE).read_text()
     moved = job.rename(job.with_name("moved"))
     assert run(moved / MISS) == "overruled from failed (model) to errored (task)\n#flaky\nbad\ntest [masked]\n"
+    again = subprocess.run([TRIALTOP, "note", moved / MISS, "other"], capture_output=True, text=True, check=True)
+    assert again.stderr.endswith("That replaced this note:\nbad\ntest [masked]\n")
     run(moved / MISS, "--clear")
     assert seen(moved / MISS) == (None, ()) and read_job(moved, Scoring()).counts.failed == 1
 
@@ -219,7 +221,9 @@ async def test_the_cockpit_writes_notes_and_shows_one_from_a_shell(job):
         await user.press("g", "enter", "m", "tab", "backspace", "tab", *["backspace"] * 4, "ctrl+s")
         await user.sees(f"Noted {MISS}")
         assert seen(job / MISS)[1] == ("x",) and not read_job(job, Scoring()).overrules.trials
-        await user.press("escape", "s")
+        await user.press("m", *"draft", "escape")
+        await user.sees("This note is not saved", "draft")
+        await user.press("escape", "escape", "s")
         await user.sees("50.0% (1 of 2)")
         void_pass(job / PASS, "peeked", Scoring())
         await user.sees("0.0% (0 of 2; 1 overruled, 1 voided)")

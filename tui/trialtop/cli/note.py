@@ -53,6 +53,9 @@ def note(
         raise Refusal(f"That task has {len(attempts):,} trials: {names}. Name the one to overrule.")
     edit = Edit(clear=clear, text=text, labels=labels, overrule=VOID if void else cause)
     if edit != Edit():
+        before = trial_at(folder, scoring).note if text and not clear else None
         common.note(note_trials([folder], edit, scoring).message)
+        if before and text and before not in text:
+            common.note(f"That replaced this note:\n{before}")
     else:
         click.echo("\n".join(described(trial_at(folder, scoring))) or "Nothing is noted.")

@@ -8,6 +8,7 @@ from textual.widgets import Static, TextArea
 
 from trialtop.actions.note import folders_to_note, note_trials
 from trialtop.actions.plan import Outcome
+from trialtop.core.errors import Refusal
 from trialtop.core.notes import LONGEST_NOTE, Edit, overrule_of
 from trialtop.core.trial import Cause, Trial
 from trialtop.core.units import plural
@@ -35,6 +36,7 @@ class NoteForm(FieldsPage):
         self._old_overrule = overrule_of(first) if len(set(map(overrule_of, trials))) == 1 else ""
         self._text = TextArea(self._old_text, highlight_cursor_line=False, placeholder="What did you learn?")
         self._text.cursor_blink = False
+        self._warned_of = ""
         self._labels = Field("Labels", " ".join(self._old_labels), "none")
         self._overrule = Field("Overrule", overrule or self._old_overrule, "no")
 
@@ -66,6 +68,12 @@ class NoteForm(FieldsPage):
         return self.app.prepare(partial(note_trials, folders, edit, scoring), self._saved)
 
     do_open = do_save_note
+
+    def do_back(self) -> None:
+        if (text := self._text.text.strip()) not in ("", self._old_text, self._warned_of):
+            self._warned_of = text
+            raise Refusal(f"This note is not saved. {self.app.key_for('back', typing=True)} again discards it.")
+        self.close()
 
     def _saved(self, outcome: Outcome) -> None:
         self.close()
