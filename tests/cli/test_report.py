@@ -43,6 +43,7 @@ def test_every_json_key_is_documented(recorded, copy_job):
 def test_the_files_ending_picks_the_format(recorded, tmp_path):
     assert run("report", recorded / "mini-0.26", "-o", tmp_path / "new/mini.html").stdout == ""
     assert (tmp_path / "new/mini.html").read_text().startswith("<!doctype html>")
+    assert "written as plain text" in run("report", recorded / "mini-0.26", "-o", tmp_path / "mini.pdf").stderr
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -211,9 +211,7 @@ async def test_a_summary_is_saved_and_copied(recorded, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with cockpit(recorded / "terminus-0.26", size=(80, 24)) as user:
         await user.sees("passed")
-        await user.press("s")
-        await user.sees("95% interval")
-        await user.press("w")
+        await user.press("s", "w")  # before the summary is built
         found = await user.until(lambda: re.search(r"^scp .*? \.$", user.text, re.MULTILINE | re.DOTALL))
         pasted = found[0].replace("\\\n", "")
         assert shlex.split(pasted)[-2].endswith(f":{tmp_path}/trialtop-reports/terminus-0.26-summary.*")

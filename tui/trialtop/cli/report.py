@@ -111,7 +111,10 @@ def ledger(jobs: tuple[str, ...], format: str | None, output: Path | None, jobs_
 def deliver(document: Report, format: str | None, output: Path | None) -> None:
     if output and str(output) != "-":
         named = (name for name, suffix in SUFFIX_OF.items() if suffix == output.suffix.lower())
-        write(document, format or next(named, "text"), output)
+        format = format or next(named, None)
+        write(document, format or "text", output)
+        if output.suffix and not format:
+            note(f"It is written as plain text. The known endings are {', '.join(SUFFIX_OF.values())}.")
     else:
         print_report(document, format or "text")
         if format in (None, "text"):  # it shows its warnings itself

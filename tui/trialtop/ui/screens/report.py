@@ -44,6 +44,7 @@ class ReportPage(JobPage):
         self._pooled = title == "Summary" and len(paths) > 1
         self._jobs: list[Job] = []
         self._report: Report | None = None
+        self._awaits_saving = False
         self._saved: list[Path] = []
         self._scp: list[str] = []
 
@@ -79,6 +80,8 @@ class ReportPage(JobPage):
 
     def _built(self, built: tuple[list[Job], Report | None]) -> None:
         self._jobs, self._report = built
+        if self._awaits_saving:
+            self.do_save()
         self._lay_out()
 
     def on_report_panel_moved(self) -> None:
@@ -112,7 +115,9 @@ class ReportPage(JobPage):
                 self.app.open(TrialPage([at[each] for each in links], links.index(link)))
 
     def do_save(self) -> None:
-        report = self._built_report()
+        self._awaits_saving = self._report is None
+        if (report := self._report) is None:
+            return
 
         def write() -> tuple[list[Path], list[str]]:
             paths = save(report, Path("trialtop-reports"))
@@ -121,16 +126,13 @@ class ReportPage(JobPage):
         self.app.act(write, self._show_saved)
 
     def do_copy(self) -> None:
-        text = render(self._built_report(), "md")
+        if self._report is None:
+            raise Refusal("The report is not ready yet.")
+        text = render(self._report, "md")
         if len(text.encode()) > _LONGEST_COPY:
             raise Refusal(f"This report is too long for a terminal's clipboard. {self.app.hint('save')} saves it.")
         self.app.copy_to_clipboard(text)
         self.app.tell("Sent to your clipboard as Markdown. In tmux that needs: set -s set-clipboard on")
-
-    def _built_report(self) -> Report:
-        if self._report is None:
-            raise Refusal("The report is not ready yet.")
-        return self._report
 
     def _show_saved(self, saved: tuple[list[Path], list[str]]) -> None:
         self._saved, self._scp = saved
