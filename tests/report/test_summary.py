@@ -86,7 +86,7 @@ def test_costs_say_how_far_they_can_be_trusted():
     estimated = trial("F", usage=Usage(cost=1.0, basis=CostBasis.ESTIMATE))
     made = job([trial("P", cost=2.0), estimated, trial("F")], replaced=3, replaced_usage=Usage(cost=0.5))
     assert "$3.00 (a floor), and unknown for 1 trial; $1.50 a trial; at least $3.00 a pass" in prose(made)
-    assert "3 retries; the attempts replaced cost $0.50" in prose(made)
+    assert "A resume or retry replaced 3 attempts, which cost $0.50" in prose(made)
 
 
 def metered(spent, source=MeterSource.CHARGED, arms=1):
@@ -178,6 +178,13 @@ def test_it_reads_from_the_number_to_what_to_do_next():
     assert "trialtop resume job" in prose(job(attempts(*"PC"), state=JobState.CANCELLED))
     assert "trialtop pack job" in prose(job(attempts(*"PF")))
     assert "trialtop re" not in prose(job(attempts(*"FER"), state=JobState.RUNNING))
+
+
+def test_replies_that_broke_off_are_counted_whatever_reason_they_yield_to():
+    broke, unmade = Sign("broke-off", "no tool call"), Sign("no-output", "a does not exist")
+    text = prose(job([trial("F", "a", signs=(broke,)), trial("F", "b", signs=(unmade, broke))]))
+    assert "1 ✗ broke off" in text and "In 2 of these the last reply broke off" in text
+    assert "broke off" not in prose(job(attempts(*"FF")))
 
 
 def test_a_kind_that_signs_divide_says_how_its_count_meets_those_of_the_reasons():

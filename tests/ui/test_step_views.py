@@ -66,6 +66,8 @@ def test_a_write_and_a_heredoc_are_files_and_an_edit_is_a_diff():
         assert plain(rows(call)[1]) == " 1 │ def f(): pass"
         assert ("def", "accent") in rows(call)[1]
         assert plain(outline_line(Step(7, calls=(call,)), (), (), 1, 30)).strip() == "7  write /a.py"
+    read = ToolCall("other", "read", '{"limit": 10, "path": "/a.py"}')
+    assert plain(outline_line(Step(7, calls=(read,)), (), (), 1, 30)).strip() == "7  read /a.py"
     edit = ToolCall("edit", "e", path="/a.py", changes=(("a\nb\nc", "a\nB\nc"),))
     assert [row[1] for row in rows(edit)[1:]] == [(" a", "muted"), ("-b", "failed"), ("+B", "passed"), (" c", "muted")]
     assert [plain(row) for row in rows(shell("echo $((1<<n))\nls"))] == ["$ echo $((1<<n))", "  ls"]
@@ -107,4 +109,4 @@ def test_the_header_keeps_to_its_rows_and_only_the_finding_is_bold():
     assert [any(role == "strong" for _, role in line) for line in lines] == [False, True, False]
     assert "#flaky" in plain(lines[0])
     assert plain(lines[2]) == "overruled, was failed · note: seen twice"
-    assert plain(header_lines(trial, "", 78, 4)[3]).endswith("▃▃▁▁▁ model 7m30s · commands 1m00s · untold 1m30s")
+    assert plain(header_lines(trial, "", 78, 4)[3]).endswith("▃▃▁▁▁ model 7m30s · commands 1m00s · other 1m30s")

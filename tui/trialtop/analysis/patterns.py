@@ -69,5 +69,5 @@ def _excerpt(before: str, match: str, after: str, offset: int) -> Found:
 
 def _explain(problem: str) -> str:
     unsupported = problem.startswith(("invalid perl operator", "invalid escape sequence", "invalid named capture"))
-    advice = "There are no back-references or look-arounds." if unsupported else "A \\ makes a sign plain, as in \\(."
+    advice = "There are no back-references or look-arounds." if unsupported else "To find a ( itself, write \\(."
     return f"The pattern is no regular expression: {safe_line(problem.replace('(?m)', '', 1), 120)}. {advice}"

@@ -106,7 +106,7 @@ def _progress(job: Job) -> str:
         parts.append(f"pass {counts.rate_range()}" + (f" ({counts.partial})" if counts.partial else ""))
     parts += ["tasks chosen by outcome" * job.chosen_by_outcome, job.overrules.words]
     if job.gone:
-        parts.append(f"{len(job.gone):,} gone")
+        parts.append(f"{len(job.gone):,} gone" + ", counted as pending" * (len(job.gone) <= counts.pending))
     if len(job.arms) > 1:
         parts.append(f"{len(job.arms)} arms together")
     parts += [_spent(job), safe_line(job.message), job_flag(job, time.time()), *job.problems]

@@ -145,8 +145,8 @@ def _lead(
         *wording.scoring_notes(job),
     ]
     if job.replaced:
-        retries = plural(job.replaced, "retry", "retries")
-        notes.append(f"{retries}; the attempts replaced cost {money(job.replaced_usage.cost)} on top.")
+        replaced = f"A resume or retry replaced {plural(job.replaced, 'attempt')}"
+        notes.append(f"{replaced}, which cost {money(job.replaced_usage.cost)} on top.")
     if job.state.live and not selection and not pooled:
         notes.append(_forecast(job, now))
     spans = [Span(headline, "strong"), Span(selection, "warning"), *map(Span, notes)]

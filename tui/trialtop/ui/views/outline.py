@@ -16,7 +16,7 @@ _ERROR = re.compile(
     re.MULTILINE,
 )
 _PREAMBLE = re.compile(r"^\s*(?:#.*|cd [^\s;&]+ *(?:&&|;)|(?:from \S+ )?import [\w., ]+$)", re.MULTILINE)
-_FIRST_ARGUMENT = re.compile(r'\{"\w+": "([^"]*)')
+_FIRST_TEXT_ARGUMENT = re.compile(r'"\w+": "([^"]*)')
 
 
 def failure_mark(step: Step) -> str:
@@ -58,7 +58,7 @@ def _gist(step: Step, boilerplate: Sequence[str]) -> Line:
 
 def _call_gist(call: ToolCall) -> Line:
     if call.kind == "other":
-        argument = _FIRST_ARGUMENT.match(call.text)
+        argument = _FIRST_TEXT_ARGUMENT.search(call.text)
         return [(f"{call.tool} ", "accent"), (_first_line(argument[1]) if argument else "", "")]
     if call.kind != "shell":
         return [(f"{call.kind} ", "accent"), (call.path, "")]

@@ -100,7 +100,7 @@ def _time_line(spent: TimeSpent | None) -> Line:
         return []
     whole = max(spent.seconds, told)
     parts = [("model", spent.model, "▆", "accent"), ("commands", spent.commands, "▃", "warning")]
-    parts += [("untold", whole - told, "▁", "muted")] if whole - told >= whole / _TIME_BAR else []
+    parts += [("other", whole - told, "▁", "muted")] if whole - told >= whole / _TIME_BAR else []
     bar: Line = [(fill * round(_TIME_BAR * seconds / whole), role) for _, seconds, fill, role in parts]
     legend = joined((f"{name} {units.duration(seconds)}", role) for name, seconds, _, role in parts)
     return [*bar, (" ", ""), *legend]
