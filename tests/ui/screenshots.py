@@ -35,8 +35,9 @@ async def test_a_live_job_of_terminus_in_docker(lab, engine):
         save(user, "cockpit-small")
 
 
-async def test_the_demo_once_it_has_ended(tmp_path):
-    job = start_demo(tmp_path, load_settings(), {}, None).started[0]
+async def test_the_demo_once_it_has_ended(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # so that the summary's commands name the job, and not its path
+    job = start_demo(tmp_path / "jobs", load_settings(), {}, None).started[0]
     async with cockpit(job, size=(120, 36)) as user:
         await user.until(lambda: "What to do next" in user.text, "the summary", timeout=600)
         await user.pilot.resize_terminal(120, 28)
