@@ -73,11 +73,11 @@ def total_usage(usages: Iterable[Usage]) -> Usage:
 
 def amount(value: object) -> float | None:
     """A figure from a stranger's file, if it is one that can be added up."""
-    return value if isinstance(value, int | float) and value is not True and 0 <= value < 1e15 else None
+    return value if isinstance(value, (int, float)) and value is not True and 0 <= value < 1e15 else None
 
 
 def count(value: object) -> int | None:
-    return None if (found := amount(value)) is None else int(found)
+    return None if value is None or (found := amount(value)) is None else int(found)
 
 
 def usage_of(
