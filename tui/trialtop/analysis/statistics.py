@@ -1,6 +1,5 @@
 """Intervals and tests. A task is the unit throughout, since attempts at one task are alike."""
 
-import functools
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -86,7 +85,6 @@ def paired_t(differences: Sequence[float]) -> tuple[float, Interval | None]:
 
 
 @lru_cache(maxsize=64)
-@functools.lru_cache
 def t_quantile(share: float, freedom: int) -> float:
     """For a share above a half. The curve is concave there, so Newton's method climbs to it from 0."""
     peak = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(freedom * math.pi)
